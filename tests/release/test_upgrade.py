@@ -1,0 +1,153 @@
+"""The released program, named by RELEASED_EIGENWATCH, in one fleet with the working tree."""
+
+import asyncio
+import os
+import sys
+from asyncio.subprocess import PIPE
+
+import numpy as np
+import pytest
+from support.processes import Daemon, eventually
+from support.truth import gap
+
+from eigenwatch.http_client import HttpClient
+
+OLD = [os.environ.get("RELEASED_EIGENWATCH")]
+NEW = [sys.executable, "-P", "-m", "eigenwatch"]
+WINDOW = 300
+TOKEN = "a-token-that-is-long-enough"
+CONFIG = "--config", "fleet/coordinator.toml"
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not OLD[0], reason="set RELEASED_EIGENWATCH to the released command"),
+]
+
+
+class MixedFleet:
+    """A chain of keyed nodes, each under the one that joined before it."""
+
+    def __init__(self):
+        self.address = "tcp://127.0.0.1:0"
+        self.random = np.random.default_rng(0)
+        self.started, self.nodes, self.windows = [], {}, {}
+
+    async def start(self, program, *arguments):
+        process = await asyncio.create_subprocess_exec(
+            *program, *map(str, arguments), stdin=PIPE, stdout=PIPE, stderr=PIPE
+        )
+        self.started.append(Daemon(process))
+        return self.started[-1]
+
+    async def make_keys(self, program, *command):
+        outcome = await (await self.start(program, *command)).finish()
+        assert outcome.code == 0, outcome.err
+
+    async def start_coordinator(self, program, *options):
+        where = "--bind", self.address, "--http", "127.0.0.1:0", "--token", TOKEN
+        self.coordinator = await self.start(
+            program, "coordinator", *CONFIG, *where, "--fanout", 1, "--json", *options
+        )
+        listening = await self.coordinator.event("listening")
+        self.address, self.http = listening["address"], HttpClient(listening["http"], TOKEN)
+
+    async def start_node(self, program, name):
+        if not os.path.exists(f"{name}.key"):
+            await self.make_keys(program, "add-host", name, *CONFIG)
+        own = "--key", f"{name}.key", "--state", name, "--source", "-"
+        self.nodes[name] = await self.start(program, "node", "--coordinator", self.address, *own)
+        await self.nodes[name].write("a,b,c\n")
+        await eventually(lambda: name in self.members(), f"{name} to join")
+
+    async def stop(self, daemon):
+        daemon.process.terminate()
+        assert (await daemon.finish()).code == 0
+
+    def get(self, route):
+        return self.http.call("GET", f"/api/{route}")
+
+    def members(self):
+        return {node["name"]: node for node in self.get("status")["nodes"]}
+
+    async def feed(self, scales, names=None):
+        for name in names or self.nodes:
+            self.windows[name] = self.random.normal(size=(WINDOW, 3)) * scales
+            await self.nodes[name].write_rows(self.windows[name])
+        await self.settled()
+
+    async def settled(self):
+        rows = np.vstack(list(self.windows.values()))
+
+        def fits():
+            status = self.get("status")
+            model = status["state"] == "ok" and status["model"]
+            return model and model["rows"] == len(rows) and gap(model, rows) <= 0.25
+
+        await eventually(fits, "a model of every window")
+
+    def assert_undisturbed(self):
+        """An older process drops a frame that it cannot read, and then loses its seat."""
+        assert all(node.process.returncode is None for node in self.nodes.values())
+        assert self.get("status")["traffic"]["dropped_messages"] == 0
+        assert not self.coordinator.events("member", change="missing")
+
+
+@pytest.fixture
+async def fleet(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fleet = MixedFleet()
+    await fleet.make_keys(OLD, "init", "fleet", "--columns", "a,b,c", "--window", WINDOW)
+    yield fleet
+    for daemon in fleet.started:
+        await daemon.kill()
+
+
+@pytest.mark.parametrize(
+    ("programs", "strategy"),
+    [
+        pytest.param([OLD, OLD], "escrow", id="old nodes"),
+        pytest.param([NEW, OLD, NEW, OLD], "escrow", id="mixed"),
+        pytest.param([OLD, NEW, OLD], "peer", id="mixed peers"),
+    ],
+)
+async def test_a_new_coordinator_keeps_the_promise_over_any_tree(fleet, programs, strategy):
+    await fleet.start_coordinator(NEW, "--strategy", strategy)
+    names = [f"n{depth}" for depth in range(len(programs))]
+    for name, program in zip(names, programs, strict=True):
+        await fleet.start_node(program, name)
+    await fleet.feed([1, 1, 1])
+    assert [fleet.members()[name]["parent"] for name in names[1:]] == names[:-1]
+    for column, name in zip("bc", names[-2:], strict=True):  # each speaks through those above it
+        await fleet.feed([30 if column == each else 1 for each in "abc"], [name])
+
+        def blamed(name=name):
+            return any(i["nodes"][0]["name"] == name for i in fleet.coordinator.events("alert"))
+
+        await eventually(blamed, f"an alert that names {name}")
+    await fleet.coordinator.event("incident")
+    fleet.assert_undisturbed()
+
+
+async def test_a_rolling_upgrade_keeps_the_store_the_checkpoints_and_the_keys(fleet):
+    await fleet.start_coordinator(OLD)
+    for name in "xy":
+        await fleet.start_node(OLD, name)
+    await fleet.feed([1, 1, 1])
+    await fleet.feed([1, 9, 1])
+    await fleet.coordinator.event("incident")
+    stored = fleet.get("events")
+
+    await fleet.stop(fleet.coordinator)
+    await fleet.start_coordinator(NEW)
+    opened = fleet.get("events")[: len(stored)]
+    assert all(old.items() <= new.items() for old, new in zip(stored, opened, strict=True))
+    await fleet.feed([1, 1, 9])
+
+    for name in "xy":
+        await eventually(lambda n=name: fleet.members()[n]["state"] == "ok", "its return")
+        await fleet.stop(fleet.nodes[name])
+        await fleet.coordinator.event("member", node=name, change="left")
+        await fleet.start_node(NEW, name)
+        await fleet.settled()  # only its checkpoint holds its window
+    await fleet.feed([9, 1, 1])
+    fleet.assert_undisturbed()
