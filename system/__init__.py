@@ -1,0 +1,1 @@
+"""What any process needs of the operating system: files, folders, plug-ins and children."""

@@ -1,0 +1,29 @@
+"""Users' code, named in this host's own options and nowhere else."""
+
+import pkgutil
+import runpy
+from collections.abc import Callable
+from typing import Any
+
+from eigenwatch.models.errors import InputError
+
+Plugin = Callable[..., Any]
+
+
+def load_object(path: str) -> Any:
+    """What `MODULE:NAME` or `FILE.py:NAME` names."""
+    place, _, name = path.rpartition(":")
+    try:
+        return runpy.run_path(place)[name] if place.endswith(".py") else pkgutil.resolve_name(path)
+    except Exception as error:  # importing runs the user's code
+        raise InputError(
+            f"cannot load {path} as FILE.py:NAME, or as MODULE:NAME, installed or on PYTHONPATH "
+            f"({type(error).__name__}: {error})"
+        ) from error
+
+
+def load_plugin(path: str) -> Plugin:
+    plugin: Plugin = load_object(path)
+    if not callable(plugin):
+        raise InputError(f"{path} is neither a function nor a class")
+    return plugin
