@@ -1,0 +1,79 @@
+"""Numbers as people and spreadsheets spell them."""
+
+from collections.abc import Iterable
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from eigenwatch.models.table import GAP_SPELLINGS
+from eigenwatch.tables.cells.arrays import as_text
+
+_MISSING_FOLDED = pa.array(sorted({spelling.lower() for spelling in GAP_SPELLINGS}))
+_NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
+_GROUPED_BY_SPACE = r"^[+-]?\d{1,3}([ '’\x{a0}\x{202f}\x{2009}]\d{3})+([.,]\d*)?$"
+_OPEN = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+"""1,234 and 1.234 may each be a thousand times what they seem."""
+_SPELLED = {
+    ".": r"^[+-]?([1-9]\d{0,2}(,\d{3})+|\d*)(\.\d*)?(e[+-]?\d+)?$",
+    ",": r"^[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d*)?(e[+-]?\d+)?$",
+}
+_WITH_UNIT = (
+    r"^(?P<sign>[+-]?)(?P<currency>[$€£¥]?)[\s\pZ]*"
+    r"(?P<digits>[+-]?[.,]?\d(?:[\d.,'’\pZ]*\d)?\.?(?:[eE][+-]?\d+)?)"
+    r"(?P<gap>[\s\pZ]*)(?P<unit>(?:[\pL%‰°℃℉$€£¥/][\pL%°/·²³]*[23]?(?:[/ ]\pL+)?)?)$"
+)
+
+
+def matches(cells: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(cells, pattern, ignore_case=True)
+
+
+def tidy(column: pa.Array) -> pa.Array:
+    """As text, with null for every spelling of a missing value."""
+    cells = pc.replace_substring(as_text(column), "−", "-")
+    ungrouped = pc.replace_substring_regex(cells, r"[^\d.,+-]", "")
+    cells = pc.if_else(matches(cells, _GROUPED_BY_SPACE), ungrouped, cells)
+    return pc.if_else(pc.is_in(pc.utf8_lower(cells), _MISSING_FOLDED), None, cells)
+
+
+def split_units(cells: pa.Array) -> tuple[pa.Array, pa.Array] | None:
+    """Each cell's number, and the unit beside it, with a leading space if it had one."""
+    if not pc.any(matches(cells, r"[^\d.,]$|[$€£¥\pL][23]?$|^[+-]?[$€£¥]")).as_py():
+        return None
+    sign, currency, digits, gap, unit = pc.extract_regex(cells, _WITH_UNIT).flatten()
+    space = pc.if_else(pc.equal(gap, ""), "", " ")
+    numbers = tidy(pc.binary_join_element_wise(sign, digits, ""))
+    return numbers, pc.binary_join_element_wise(space, currency, unit, "")
+
+
+def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
+    """The one that most of these tidy cells allow no doubt about."""
+    cells = pa.concat_arrays([pa.array([], pa.string()), *columns])
+    point, comma = (matches(cells, _SPELLED[mark]) for mark in ".,")
+    points = pc.sum(pc.and_not(point, comma)).as_py() or 0
+    commas = pc.sum(pc.and_not(comma, point)).as_py() or 0
+    return None if points == commas == 0 else "." if points >= commas else ","
+
+
+def plainly(cells: pa.Array, decimal: str | None) -> pa.Array:
+    """Tidy cells as a program spells numbers, with null for those that are none."""
+    plain = cells
+    if decimal:
+        grouping = "," if decimal == "." else "."
+        bare = pc.replace_substring(pc.replace_substring(cells, grouping, ""), ",", ".")
+        plain = pc.if_else(matches(cells, _SPELLED[decimal]), bare, cells)
+    good = matches(plain, _NUMBER)
+    if decimal == ",":
+        good = pc.and_not(good, pc.and_not(matches(cells, r"\."), matches(cells, _SPELLED[","])))
+    return pc.if_else(good, plain, None)
+
+
+def complaint(cell: pa.Scalar, decimal: str | None) -> str:
+    quoted = repr(cell.as_py()[:40])
+    if decimal is None and matches(cell, _OPEN).as_py():
+        return f"{quoted} can be read two ways: pass --decimal , or --decimal ."
+    if matches(cell, r"^[+-]?\d*[.,]\d+$").as_py():
+        return f"{quoted} is not a number where the decimal mark is {decimal!r} (--decimal)"
+    if matches(cell, r"^[+-]?\d[\d.,]*\pL+$").as_py():
+        return f"{quoted} is not a number; if it ends in a unit, pass --unit COLUMN=UNIT"
+    return f"{quoted} is not a number"

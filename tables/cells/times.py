@@ -1,0 +1,169 @@
+"""A time column as seconds since 1970."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from eigenwatch.models.arrays import Vector
+from eigenwatch.models.errors import InputError
+from eigenwatch.tables.cells.arrays import flags, floats
+from eigenwatch.tables.cells.spelling import matches, tidy
+from eigenwatch.tables.cells.zones import LocalClock, repeated_hour
+from eigenwatch.tables.faults import Faults
+from eigenwatch.tables.format import TIME_UNITS_S, TableFormat
+
+_LATEST_S = 1e11
+"""The year 5138. A larger number counts something smaller than seconds."""
+_ORIGINS_S = {"spreadsheet": datetime(1899, 12, 30, tzinfo=UTC).timestamp()}
+_SPREADSHEET_DAYS = 18_264, 73_051
+"""From 1950 to 2100."""
+_DAYS: tuple[str, ...] = (
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d.%m.%Y",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d-%m-%Y",
+)
+_DAYS += ("%m-%d-%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
+_DAYS += ("%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d.%m.%y", "%d-%b-%y")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+_PATTERNS = tuple(day + clock for day in _DAYS for clock in _CLOCKS)
+_OFFSET = r"(\d:\d\d(:\d\d)?([.,]\d+)?|T\d+) ?(Z|[+-]\d\d(:?\d\d){0,2})$"
+_IN_UTC = r"\b(UTC|GMT)\b"
+
+
+class Times:
+    """Converts the batches of one source. Its first times settle the form of the rest."""
+
+    def __init__(self, table_format: TableFormat, faults: Faults) -> None:
+        self._faults = faults
+        self._doubted = False
+        self._name = ",".join(table_format.time)
+        self._form = table_format.time_format
+        self._given = self._form is not None
+        self._zone = table_format.timezone
+        self._clock = LocalClock(self._zone) if self._zone else None
+
+    def convert(self, parts: Sequence[pa.Array]) -> Vector:
+        """Several columns, such as a date and a time of day, are joined by spaces."""
+        if len(parts) == 1 and pa.types.is_timestamp(parts[0].type):
+            cells, times_s = parts[0], _seconds(parts[0])
+        else:
+            cells = pc.binary_join_element_wise(*map(tidy, parts), " ")
+            if cells.null_count == len(cells):
+                return np.full(len(cells), np.nan)
+            bare = cells if self._given else pc.replace_substring_regex(cells, " (UTC|GMT)$", "")
+            self._form = self._form or self._settle(bare.drop_null())
+            times_s = _read(bare, self._form)
+        unread = ~(np.abs(times_s) < _LATEST_S) & flags(cells.is_valid())
+        for row in np.flatnonzero(unread).tolist():
+            self._faults.bad_cell(row, self._name, self._complaint(_text(cells, row), times_s[row]))
+        times_s = np.where(unread, np.nan, times_s)
+        if self._clock:
+            return self._in_zone(self._clock, cells, times_s)
+        if not self._doubted and (at := repeated_hour(times_s)) and not self._zoned(cells)[at]:
+            self._doubted = True
+            cause = f"its times step back to {_text(cells, at)!r}, as clocks did that night"
+            self._faults.doubt(f"{cause}; if they are local times, pass --timezone")
+        return times_s
+
+    def _in_zone(self, clock: LocalClock, cells: pa.Array, times_s: Vector) -> Vector:
+        local = np.flatnonzero(np.isfinite(times_s) & ~self._zoned(cells))
+        times_s[local] = clock.instants(times_s[local])
+        for row in local[np.isnan(times_s[local])].tolist():
+            skipped = f"{_text(cells, row)!r} never was in {self._zone}, whose clocks skipped it"
+            self._faults.bad_cell(row, self._name, f"{skipped}: check --timezone")
+        if clock.merged and not self._doubted:
+            self._doubted = True
+            self._faults.doubt(
+                f"its rows pass only once through an hour that came twice in {self._zone}; "
+                "if they were sorted by local time, those of the second pass are an hour early"
+            )
+        return times_s
+
+    def _zoned(self, cells: pa.Array) -> NDArray[np.bool_]:
+        """Which times say their own zone, as a count of seconds does."""
+        if pa.types.is_timestamp(cells.type):
+            return np.full(len(cells), cells.type.tz is not None)
+        form = self._form or ""
+        if form in TIME_UNITS_S or "%z" in form:
+            return np.full(len(cells), form != "spreadsheet")
+        return flags(matches(cells, f"{_OFFSET}|{_IN_UTC}"))
+
+    def _settle(self, cells: pa.Array) -> str:
+        first = cells[0].as_py()
+        if _is_number(first):
+            if len(first) in (8, 12, 14) and first[:2] in ("19", "20") and first.isdigit():
+                raise self._ambiguous(first, ["s", "%Y%m%d%H%M%S"[: len(first) - 2]])
+            if _SPREADSHEET_DAYS[0] <= float(first) <= _SPREADSHEET_DAYS[1]:
+                raise self._ambiguous(first, ["s", "spreadsheet"])
+            return "s"
+        if _parse(first, "iso") is not None:
+            return "iso"
+        forms = [pattern for pattern in _PATTERNS if _parse(first, pattern) is not None]
+        if len(forms) < 2:
+            return forms[0] if forms else "iso"
+        readings = [_read(cells, form) for form in forms]
+        fewest = min(np.isnan(reading).sum() for reading in readings)
+        best = [at for at, reading in enumerate(readings) if np.isnan(reading).sum() == fewest]
+        # "May" is its own abbreviation, which leaves no doubt about the date.
+        if len(best) > 1 and "%m" in forms[0]:
+            raise self._ambiguous(first, [forms[at] for at in best])
+        return forms[best[0]]
+
+    def _ambiguous(self, cell: str, forms: Sequence[str]) -> InputError:
+        choices = " or ".join(f"--time-format {form!r}" for form in forms)
+        return InputError(
+            f"in column {self._name!r}, {cell!r} can be read two ways: pass {choices}"
+        )
+
+    def _complaint(self, cell: str, time_s: float) -> str:
+        if np.isfinite(time_s) and self._form in TIME_UNITS_S:
+            return f"{cell[:40]!r} is too large for seconds: pass --time-format ms, us or ns"
+        form = {"iso": "2024-01-31 13:45", **dict.fromkeys(TIME_UNITS_S, "1706708700")}
+        like = form.get(self._form or "", self._form)
+        return f"{cell[:40]!r} is not a time like {like}; --time-format takes a strptime pattern"
+
+
+def _text(cells: pa.Array, row: int) -> str:
+    return str(cells.slice(row, 1).cast(pa.string())[0])
+
+
+def _read(cells: pa.Array, form: str) -> Vector:
+    """NaN for a cell that is not in this form."""
+    try:
+        if form in TIME_UNITS_S:
+            return floats(cells) * TIME_UNITS_S[form] + _ORIGINS_S.get(form, 0)
+        if form == "iso":
+            zoned = datetime.fromisoformat(cells.drop_null()[0].as_py()).tzinfo
+            return _seconds(cells.cast(pa.timestamp("ns", "UTC" if zoned else None)))
+    except ValueError:
+        pass  # the slow way takes more spellings, and finds the cell at fault
+    distinct = cells.dictionary_encode()
+    parsed = [_parse(cell, form) for cell in distinct.dictionary.to_pylist()]
+    return floats(pa.array(parsed, pa.float64()).take(distinct.indices))
+
+
+def _parse(cell: str, form: str) -> float | None:
+    try:
+        if form in TIME_UNITS_S:
+            return float(cell) * TIME_UNITS_S[form] + _ORIGINS_S.get(form, 0)
+        time = datetime.fromisoformat(cell) if form == "iso" else datetime.strptime(cell, form)
+        return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    except ValueError:
+        return None
+
+
+def _is_number(cell: str) -> bool:
+    return _parse(cell, "s") is not None
+
+
+def _seconds(timestamps: pa.Array) -> Vector:
+    microseconds = timestamps.cast(pa.timestamp("us", timestamps.type.tz), safe=False)
+    return floats(microseconds.cast(pa.int64())) / 1e6

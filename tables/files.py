@@ -1,0 +1,61 @@
+"""A file, a folder or standard input, read once to its end."""
+
+import contextlib
+import lzma
+import os
+import zlib
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from eigenwatch.models.errors import InputError
+from eigenwatch.models.table import Table
+from eigenwatch.tables import scratch
+from eigenwatch.tables.format import TableFormat
+from eigenwatch.tables.reader import TableReader
+from eigenwatch.tables.source import Progress, Request, Source, count_rows
+
+_UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, pa.ArrowException)
+
+
+class FileSource(Source):
+    def __init__(self, path: str, table_format: TableFormat) -> None:
+        self.warnings: list[str] = []
+        """About lines that are not rows, once it has been read."""
+        self._path = path
+        self._format = table_format
+
+    def tables(self, request: Request) -> Iterator[Table]:
+        name = "standard input" if self._path == "-" else self._path
+        reader = TableReader(request, self._format, lambda: self.wanted)
+        read = scratch.stored_tables if self._path.endswith(scratch.SUFFIX) else reader.file
+        with explained(name):
+            progress, rows = self._progress(), 0
+            for table in read(self._path):
+                rows += count_rows(table)
+                if progress:
+                    self.repeated, self.position = progress.count(count_rows(table))
+                yield table
+            if not rows and request.on_bad_line is None:
+                raise InputError("it has no rows")
+        self.warnings = [f"{name}: {text}" for text in reader.faults.warnings()]
+
+    def _progress(self) -> Progress | None:
+        if self.position is None or self._path == "-" or not os.path.isfile(self._path):
+            self.position = None
+            return None
+        with open(self._path, "rb") as file:
+            progress = Progress(file.fileno(), self.position)
+            progress.cover(os.fstat(file.fileno()).st_size)
+        return progress
+
+
+@contextlib.contextmanager
+def explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+    except _UNREADABLE as error:
+        cause = os.strerror(code) if (code := getattr(error, "errno", None)) else str(error)
+        raise InputError(f"cannot read {name}: {' '.join(cause.split())[:200]}") from error

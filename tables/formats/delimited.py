@@ -1,0 +1,209 @@
+"""The rows of CSV and its relatives: a block at a time by pyarrow, or line by line if need be."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.csv
+
+from eigenwatch.models.errors import InputError
+from eigenwatch.models.table import GAP_SPELLINGS
+from eigenwatch.tables.cells.arrays import single
+from eigenwatch.tables.faults import Faults
+from eigenwatch.tables.formats.header import (
+    COMMENT,
+    DELIMITERS,
+    SPACES,
+    Layout,
+    TooManyCells,
+    all_numbers,
+    header_names,
+    is_number,
+    split,
+)
+from eigenwatch.tables.formats.lines import OVERLONG, TOO_LONG, lines_of, whole_records
+from eigenwatch.tables.formats.selection import POOL, Selection
+from eigenwatch.tables.names import find_fields
+
+_FILLING = ' \t,;|"-=+\n'
+_RULE = re.compile(r"---|===")
+_UNUSUAL_LINE = re.compile(r'\n(?:[ \ufeff]*#(?!N/A)|[ \t,;|"=+-]+\n)')
+_SAR_MARKS = "LINUX-RESTART", "LINUX RESTART", ";COM ", " COM ", "\tCOM "
+"""Those of a reboot and of a comment, which may have as many cells as a row."""
+_AVERAGE = "Average:"
+"""What starts the lines with which sar ends a report."""
+_WORD = re.compile(r"[^\W\d]{2}")
+
+
+class DelimitedReader:
+    """Yields the wanted cells as text, or as floats where allowed. Live, every line is one row."""
+
+    def __init__(self, layout: Layout, selection: Selection, faults: Faults) -> None:
+        self.layout = layout
+        self._selection = selection
+        self._faults = faults
+        self._floats_parse = True
+        self._in_other_table = False
+
+    def batches(self, blocks: Iterator[str]) -> Iterator[pa.RecordBatch]:
+        for block in blocks if self._faults.live else whole_records(blocks):
+            if (old := self.layout).fields is not self._selection.fields:
+                self.layout = Layout.of(old.delimiter, old.names, self._selection, old.surroundings)
+            if block and not block.isspace():
+                columns = self._by_block(block) or self._by_line(block)
+                yield pa.RecordBatch.from_arrays(columns, [t for t, _ in self.layout.columns])
+
+    def _by_block(self, block: str) -> list[pa.Array] | None:
+        unusual = self._in_other_table or _UNUSUAL_LINE.search(f"\n{block}")
+        if unusual or self.layout.delimiter == SPACES:
+            return None
+        as_floats = self._selection.as_floats and self._floats_parse and self.layout.numeric
+        if as_floats and (columns := self._parsed(block, pa.float64())):
+            return columns
+        signs = (*self.layout.surroundings.units, *_SAR_MARKS)
+        if any(sign in block for sign in signs) or self._may_hold_header(block):
+            return None
+        if columns := self._parsed(block, pa.string()):
+            self._floats_parse = False
+        return columns
+
+    def _may_hold_header(self, block: str) -> bool:
+        name = max((self.layout.names[at] for _, at in self.layout.columns), key=len, default="")
+        if all_numbers([name]):
+            return False
+        name, mark = re.escape(name.rpartition('"')[2]), re.escape(self.layout.delimiter)
+        # The name stands first in the pattern, which makes the search many times faster.
+        return bool(re.search(f'{name}(?<![^{mark}\n "\ufeff]{name})[ "]*[{mark}\n]', block))
+
+    def _parsed(self, block: str, numbers: pa.DataType) -> list[pa.Array] | None:
+        data, quoted = block.encode(), '"' in block
+        wanted = [str(position) for _, position in self.layout.columns]
+        types = dict.fromkeys(wanted, pa.string())
+        types |= {str(at): numbers for _, at in self.layout.columns if at in self.layout.numeric}
+        names = [str(position) for position in range(len(self.layout.names))]
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, block_size=len(data) + 1, column_names=names
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.layout.delimiter, newlines_in_values=quoted
+                ),
+                pyarrow.csv.ConvertOptions(
+                    include_columns=list(types),
+                    column_types=types,
+                    null_values=[*GAP_SPELLINGS],
+                    strings_can_be_null=not self._selection.verbatim,
+                    check_utf8=False,
+                ),
+                memory_pool=POOL,
+            )
+        except pa.ArrowInvalid:
+            return None
+        # An unclosed quote swallows the lines after it.
+        if quoted and len(table) != block.count("\n"):
+            return None
+        return [single(table[name]) for name in wanted]
+
+    def _by_line(self, block: str) -> list[pa.Array]:
+        """The slow way, which tells rows from other lines, and says which row is at fault."""
+        rows: list[list[str | None]] = []
+        blank: list[str | None] = [None] * len(self.layout.columns)
+        missing = frozenset(() if self._selection.verbatim else GAP_SPELLINGS)
+        lines = lines_of(block)
+        for line in lines:
+            try:
+                cells = self._row(line, lines)
+            except InputError as error:
+                self._faults.bad_row(len(rows), str(error))
+                rows.append(blank)
+                if self._faults.live:
+                    continue
+                break
+            if cells:
+                wanted = (cells[at] for _, at in self.layout.columns)
+                rows.append([None if cell in missing else cell for cell in wanted])
+            elif cells is not None:
+                rows.append(blank)
+        columns = zip(*rows, strict=True) if rows else [()] * len(blank)
+        return [pa.array(cells, pa.string()) for cells in columns]
+
+    def _row(self, line: str, more: Iterator[str]) -> list[str] | None:
+        """Its cells; none at all for a blank row, and None for a line that is not a row."""
+        layout, around = self.layout, self.layout.surroundings
+        is_comment = bool(COMMENT.match(line))
+        if line == OVERLONG:
+            raise InputError(TOO_LONG)
+        if not line.strip(_FILLING):
+            if self._selection.every_column or not line.strip(" \n") or _RULE.search(line):
+                return None
+            if not line.strip(f'{layout.delimiter} "\n'):
+                # A spreadsheet's empty row is no document, nor a gap in every feature.
+                if not (self._selection.raw and layout.delimiter in line):
+                    return []
+                self._faults.note(line)
+                return None
+        try:
+            may_run_on = not (self._faults.live or is_comment)
+            cells = split(line, layout.delimiter, more if may_run_on else (), not is_comment)
+        except csv.Error as error:
+            raise InputError(f"its quotes do not pair up ({error})") from None
+        fits, has_number = layout.fits(cells), layout.has_number(cells)
+        if not has_number and self._is_header(line, cells):
+            self._in_other_table = False
+            return None
+        if not has_number and line in around.above:
+            return None
+        if is_comment and not (fits and (has_number or not layout.numeric)):
+            return None
+        # A first cell may be a label such as #12, but no number or catalogue's row starts so.
+        if (
+            (is_comment and (self._selection.every_column or 0 in layout.numeric))
+            or (layout.numeric and not (fits and has_number) and any(m in line for m in _SAR_MARKS))
+            or (line.startswith(_AVERAGE) and layout.delimiter == SPACES)
+            or (not fits and not has_number and self._is_note(line, cells))
+            or (not fits and line.partition(layout.delimiter)[0] in around.labels)
+            or line in around.units
+        ):
+            self._faults.note(line)
+            return None
+        if self._in_other_table:
+            raise InputError("it belongs to a table with other columns")
+        if not fits:
+            found = "1 cell" if len(cells) == 1 else f"{len(cells):,} cells"
+            raise InputError(f"it has {found}, and the header {len(layout.names):,}")
+        return cells
+
+    def _is_header(self, line: str, cells: list[str]) -> bool:
+        """Joined files and restarted loggers repeat it, perhaps with its columns moved."""
+        old = self.layout
+        # The first cell of sar's header is the time.
+        if all_numbers(old.names) or any(map(is_number, set(cells[1:]) - set(old.names))):
+            return False
+        names = header_names(line, old.delimiter)
+        if old.names in (names, [cell.strip() for cell in cells]):
+            return True
+        if not old.numeric:
+            return False
+        titles = [title for title, _ in old.columns]
+        if len(found := find_fields(titles, names)) == len(titles):
+            numeric = list(find_fields(self._selection.numeric, names).values())
+            self.layout = replace(old, names=names, columns=list(found.items()), numeric=numeric)
+            return True
+        if len(names) > 2 and names[:2] == old.names[:2] and any(names[:2]):
+            self._in_other_table = True
+            raise InputError(f"it is the header of a table with other columns: {line[:60]!r}")
+        return False
+
+    def _is_note(self, line: str, cells: list[str]) -> bool:
+        """A short line that ends in words, and is not a row under another delimiter."""
+        if not self.layout.numeric or len(cells) > len(self.layout.names):
+            return False
+        try:
+            is_row = any(self.layout.fits(split(line, mark)) for mark in DELIMITERS)
+        except TooManyCells:
+            return False
+        return not is_row and bool(cells and _WORD.search(cells[-1]))

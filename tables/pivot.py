@@ -1,0 +1,156 @@
+"""A long table, of one metric's value to a row, as a wide one with a column for each metric."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from eigenwatch.models.errors import InputError
+from eigenwatch.models.table import Table
+from eigenwatch.tables.cells.arrays import as_text
+from eigenwatch.tables.cells.numbers import Numbers
+from eigenwatch.tables.faults import Faults
+from eigenwatch.tables.format import TIME, TableFormat
+from eigenwatch.tables.formats.selection import check_size
+from eigenwatch.tables.names import as_label, find_fields, require_fields
+from eigenwatch.tables.ordering import gathered, in_pieces
+from eigenwatch.tables.source import Request, select_rows
+
+_METRIC, _VALUE = "\tmetric", "\tvalue"
+_MOST_NAMES_REMEMBERED = 4_096
+_MOST_VALUES_WAITING = 100_000
+
+
+class LongRows:
+    """Values make one row if they share a time, the keys, and every text field such as a host."""
+
+    def __init__(self, table_format: TableFormat, numbers: Numbers, faults: Faults) -> None:
+        assert table_format.pivot
+        self._pivot = table_format.pivot
+        self._keys = [key for key in self._pivot.keys if key not in table_format.time]
+        self._numbers = numbers
+        self._faults = faults
+        self._metrics: list[str] = []
+        self._codes: dict[str, int] = {}
+        """A number for each metric that was ever asked for."""
+        self._names: dict[str, None] = {}
+        self._waiting: list[Table] = []
+        self._given_up_s = -np.inf
+        """The time of the last row that was given without all its metrics."""
+
+    def table(self, columns: dict[str, pa.Array], request: Request) -> dict[str, NDArray[Any]]:
+        """One batch, still long. A metric that is not wanted has the code -1."""
+        self._metrics = list(dict.fromkeys((*request.fields, *request.raw_fields)))
+        names, name_of_row = _distinct(columns[self._pivot.name])
+        # Names from earlier batches take part, so that `T` never stands in for `t`.
+        known = list(self._names | dict.fromkeys(names))
+        self._names = dict.fromkeys(known[:_MOST_NAMES_REMEMBERED])
+        found = {m: known[at] for m, at in find_fields(self._metrics, known).items()}
+        self._names |= dict.fromkeys(found.values())
+        rows = {
+            m: np.flatnonzero(name_of_row == names.index(n)) for m, n in found.items() if n in names
+        }
+        converted = self._numbers.convert(
+            {metric: columns[self._pivot.value].take(at) for metric, at in rows.items()},
+            lambda row, metric, why: self._faults.bad_cell(int(rows[metric][row]), metric, why),
+        )
+        codes, values = np.full(len(name_of_row), -1), np.full(len(name_of_row), np.nan)
+        for metric, at in rows.items():
+            codes[at], values[at] = self._code(metric), converted[metric]
+        keys = {key: _labels(columns[key]) for key in (*request.text_fields, *self._keys)}
+        return keys | {_METRIC: codes, _VALUE: values}
+
+    def all_at_once(self, tables: Iterable[Table]) -> Iterator[Table]:
+        """In any order, such as all of one metric and then all of the next."""
+        long = gathered(map(self._wanted, tables))
+        if long and not self._faults.live:
+            try:
+                require_fields(self._metrics, list(self._names))
+            except InputError as error:
+                raise InputError(f"pivoted by {self._pivot.name!r}, {error}") from None
+        if long and len(long[_VALUE]):
+            yield from in_pieces(self._widened(long, *_wide_rows(long)))
+
+    def as_they_come(self, tables: Iterable[Table]) -> Iterator[Table]:
+        """A row is given once it has every metric, or else once a later one has begun."""
+        for table in map(self._wanted, tables):
+            if not len(table[_VALUE]):
+                continue
+            long = gathered([*self._waiting, table])
+            row_of, first = _wide_rows(long)
+            metrics = np.bincount(np.unique([row_of, long[_METRIC]], axis=1)[0])
+            times = long[TIME][first] if TIME in long else first
+            partial = metrics < len(self._metrics)
+            # From the last value to come, not the latest: one wild date would end all waiting.
+            waits = partial & (times >= times[row_of[-1]])
+            waits &= waits[row_of].sum() <= _MOST_VALUES_WAITING
+            self._waiting = [select_rows(long, waits[row_of])] if waits.any() else []
+            if TIME in long and (partial & ~waits).any():
+                self._give_up(times[partial & ~waits])
+            if not waits.all():
+                ready = select_rows(long, ~waits[row_of])
+                yield self._widened(ready, *_wide_rows(ready))
+
+    def _give_up(self, times_s: NDArray[Any]) -> None:
+        if times_s[0] <= self._given_up_s:
+            self._faults.refuse(
+                "values came after their rows had been skipped as incomplete: "
+                "a live long table must be in order of time, not of metric"
+            )
+        self._given_up_s = times_s[-1]
+
+    def _code(self, metric: str) -> int:
+        return self._codes.setdefault(metric, len(self._codes))
+
+    def _wanted(self, table: Table) -> Table:
+        wanted = table[_METRIC] >= 0
+        if TIME in table and (undated := wanted & np.isnan(table[TIME])).any():
+            for row in np.flatnonzero(undated).tolist():
+                self._faults.bad_row(row - len(wanted), "it has no time, so it belongs to no row")
+            self._faults.end_batch(0)
+            wanted &= ~undated
+        return select_rows(table, wanted)
+
+    def _widened(self, long: Table, row_of: NDArray[np.intp], first: NDArray[np.intp]) -> Table:
+        check_size(8 * len(first) * len(self._metrics))
+        wide = {key: long[key][first] for key in long if key not in (_METRIC, _VALUE)}
+        for metric in self._metrics:
+            given = (long[_METRIC] == self._code(metric)) & ~np.isnan(long[_VALUE])
+            rows, values = row_of[given], long[_VALUE][given]
+            wide[metric] = column = np.full(len(first), np.nan)
+            column[rows] = values
+            for row in np.unique(rows[column[rows] != values]).tolist():
+                self._clash(metric, values[rows == row])
+                column[row] = np.nan
+        return wide
+
+    def _clash(self, metric: str, values: NDArray[Any]) -> None:
+        one, other = np.unique(values)[:2]
+        self._faults.refuse(
+            f"{metric!r} is both {one:g} and {other:g} in one row: name the column that tells "
+            "them apart with --pivot-by, or with --by if it names hosts"
+        )
+
+
+def _distinct(column: pa.Array) -> tuple[list[str], NDArray[Any]]:
+    """Its different cells, and which of them each row has."""
+    encoded = as_text(column).fill_null("").dictionary_encode()
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+
+
+def _labels(column: pa.Array) -> NDArray[Any]:
+    cells, cell_of_row = _distinct(column)
+    return np.array([*map(as_label, cells)], object).take(cell_of_row)
+
+
+def _wide_rows(long: Table) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The wide row of each long one, and the first long row of each wide one, in time order."""
+    identity = np.zeros(len(long[_VALUE]), np.int64)
+    for key in long.keys() - {_METRIC, _VALUE}:
+        codes = pa.array(long[key]).dictionary_encode(null_encoding="encode").indices.to_numpy()
+        identity = np.unique(identity * len(codes) + codes, return_inverse=True)[1]
+    _, first = np.unique(identity, return_index=True)
+    order = np.lexsort((first, long[TIME][first])) if TIME in long else np.argsort(first)
+    return np.argsort(order)[identity], first[order]
