@@ -1,0 +1,1 @@
+"""Every feature as a histogram on the bins of a reference, and its distance from that."""
