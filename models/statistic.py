@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.ring import Portions
+from eigenwatch.models.windows.ring import Portions
 
 
 class Window(Protocol):
@@ -24,6 +24,19 @@ class Window(Protocol):
 class ViewableWindow(Window, Protocol):
     def pieces(self, count: int, skip: int) -> list[Matrix]:
         """Views of `count` rows after the oldest `skip`. They last until the next change."""
+
+
+@runtime_checkable
+class CountedWindow(ViewableWindow, Protocol):
+    """It numbers its rows, so that a reader can tell which came and went since it last looked."""
+
+    entered: int
+    """How many rows it has been given."""
+
+    def __len__(self) -> int: ...
+
+    def newest(self, count: int) -> list[Matrix]:
+        """As `pieces`, for the last `count` rows."""
 
 
 @runtime_checkable

@@ -8,9 +8,9 @@ import numpy as np
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.maps.layers import Values
 from eigenwatch.models.maps.pyramid import Bytes
-from eigenwatch.models.maps.samples import FOLDS, Folds, Sample
+from eigenwatch.models.maps.samples import FOLDS, Folds, PixelSample
 
-Learn = Callable[[dict[int, Sample]], Callable[[Values], Bytes]]
+Learn = Callable[[dict[int, PixelSample]], Callable[[Values], Bytes]]
 """From training samples to a function from pixels, a row for each band, to classes from 1."""
 
 

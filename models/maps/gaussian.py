@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Matrix, Vector, to_triangle, triangle_size
+from eigenwatch.models.covariance.moments import Moments
 from eigenwatch.models.errors import InputError
 from eigenwatch.models.maps.layers import Layers, Values
-from eigenwatch.models.moments import Moments
 
 MAX_BANDS = 256
 MAX_CLASSES = 255

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.ring import Portions, Ring
+from eigenwatch.models.windows.ring import Portions, Ring
 
 Tally = Callable[[Matrix], Vector]
 """The sum of the vectors that some rows stand for."""
@@ -30,24 +30,28 @@ class SumsStatistic:
         return sum(values[1:], values[0])
 
     def window(self, capacity: int) -> "SumsWindow":
-        return SumsWindow(Ring(capacity, self.columns), self.dimensions, self.count)
+        return SumsWindow(capacity, self)
 
 
 class SumsWindow:
     """Counts are exact. Other sums are rebuilt before rounding, or a departed spike, can show."""
 
-    def __init__(self, ring: Ring, dimensions: int, count: Tally | None) -> None:
-        self._ring = ring
-        self._count = count
-        self._sum, self._magnitude, self._rounding = np.zeros((3, dimensions))
+    def __init__(self, capacity: int, statistic: SumsStatistic) -> None:
+        self._ring = Ring(capacity, statistic.columns)
+        self._columns, self._count = statistic.columns, statistic.count
+        self._sum, self._magnitude, self._rounding = np.zeros((3, statistic.dimensions))
 
     def push(self, rows: Matrix) -> None:
         added = rows[-self._ring.capacity :]
-        removed = self._ring.push(added)
-        if self._count:
-            self._sum += self._count(added) - self._count(removed)
-        else:
-            self._slide(added, removed)
+        self._slide(added, self._ring.push(added))
+
+    def drop(self, count: int) -> None:
+        removed = np.concatenate([np.empty((0, self._columns)), *self._ring.pieces(count)])
+        self._ring.drop(count)
+        self._slide(removed[:0], removed)
+
+    def pieces(self, count: int, skip: int) -> list[Matrix]:
+        return self._ring.pieces(count, skip)
 
     def value(self) -> Vector:
         return np.concatenate(([len(self._ring)], self._sum))
@@ -56,6 +60,9 @@ class SumsWindow:
         return self._ring.frozen()
 
     def _slide(self, added: Matrix, removed: Matrix) -> None:
+        if self._count:
+            self._sum += self._count(added) - self._count(removed)
+            return
         self._sum += added.sum(axis=0) - removed.sum(axis=0)
         self._magnitude += np.abs(added).sum(axis=0)
         self._rounding += self._magnitude

@@ -50,6 +50,11 @@ class Moments:
         """The scatter divided by the count."""
         return self.scatter / max(self.count, 1.0)
 
+    @property
+    def variances(self) -> Vector:
+        variances: Vector = self.scatter.diagonal().clip(min=0) / max(self.count, 1.0)
+        return variances
+
     def pack(self) -> Vector:
         return np.concatenate(([self.count], self.mean, to_triangle(self.scatter)))
 

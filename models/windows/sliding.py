@@ -7,14 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector, to_triangle, triangle_size
-from eigenwatch.models.moments import Moments
-from eigenwatch.models.ring import Portions, Ring
+from eigenwatch.models.covariance.moments import Moments
+from eigenwatch.models.windows.ring import Portions, Ring
 
 # Sums are rebuilt once their worst-case rounding reaches a billionth of a column's scatter.
 _ROUNDING_BUDGET = 1e-9 / np.finfo(np.float64).eps
 _CHUNK_VALUES = 1 << 16
 _FEWEST_CHUNK_ROWS = 2_048
 _FOLDED_ROWS = 64
+_MOST_WAITING_ROWS = 128
+_SAMPLED_ROWS = 31
 _ONES = np.ones(_CHUNK_VALUES)
 _FEWEST_BATCH_ROWS = 256
 _BATCH_ROWS_PER_COLUMN = 8
@@ -39,36 +41,40 @@ class MomentsWindow:
 
     Rows are numbered as they come. A large batch leaves the sums in one piece, as soon as its
     first row leaves the window; the rest of it is added back only if the sums are asked for.
+    Single rows wait to be summed together, until then too.
     """
 
     def __init__(self, capacity: int, columns: int) -> None:
+        self.entered = 0
         self._ring = Ring(capacity, columns)
         self._chunk_rows = max(_CHUNK_VALUES // columns, _FEWEST_CHUNK_ROWS)
         self._origin = np.zeros(columns)
         self._sum = np.zeros(columns)
         self._products = np.zeros((columns, columns))
         self._rounding = np.zeros(columns)
+        self._waiting: list[Matrix] = []
+        self._waiting_rows = 0
         self._batches: deque[_Batch] = deque()
         self._oldest = self._summed_from = 0
         self._value: Vector | None = None
 
+    def __len__(self) -> int:
+        return min(len(self._ring) + self._waiting_rows, self._ring.capacity)
+
     def push(self, rows: Matrix) -> None:
         if not len(rows):
             return
+        self.entered += len(rows)
         self._value = None
-        rows, held = rows[-self._ring.capacity :], len(self._ring)
-        if 2 * len(rows) >= held:
-            self._ring.extend(rows)
-            self._rebuild()
-            return
-        added, end = self._sums([rows]), self._oldest + held
-        self._add(*added)
-        if len(rows) >= max(_BATCH_ROWS_PER_COLUMN * len(self._origin), _FEWEST_BATCH_ROWS):
-            self._batches.append(_Batch(end, end + len(rows), *added))
-        self._let_go(max(held + len(rows) - self._ring.capacity, 0))
-        self._ring.extend(rows)
+        if self._waiting_rows + len(rows) < _MOST_WAITING_ROWS:
+            self._waiting.append(rows.copy())
+            self._waiting_rows += len(rows)
+        else:
+            self._admit_waiting()
+            self._admit(rows)
 
     def drop(self, count: int) -> None:
+        self._admit_waiting()
         self._value = None
         if 2 * count >= len(self._ring):
             self._ring.drop(count)
@@ -77,6 +83,7 @@ class MomentsWindow:
             self._let_go(count)
 
     def moments(self) -> Moments:
+        self._admit_waiting()
         if self._summed_from > self._oldest:
             self._add(*self._sums(self._ring.pieces(self._summed_from - self._oldest)))
             self._summed_from = self._oldest
@@ -94,10 +101,35 @@ class MomentsWindow:
         return self._value
 
     def rows(self) -> Portions:
+        self._admit_waiting()
         return self._ring.frozen()
 
     def pieces(self, count: int, skip: int) -> list[Matrix]:
+        self._admit_waiting()
         return self._ring.pieces(count, skip)
+
+    def newest(self, count: int) -> list[Matrix]:
+        if self._waiting and count == len(self._waiting[-1]):
+            return self._waiting[-1:]
+        return self.pieces(count, len(self) - count)
+
+    def _admit_waiting(self) -> None:
+        if waiting := self._waiting:
+            self._waiting, self._waiting_rows = [], 0
+            self._admit(waiting[0] if len(waiting) == 1 else np.concatenate(waiting))
+
+    def _admit(self, rows: Matrix) -> None:
+        rows, held = rows[-self._ring.capacity :], len(self._ring)
+        if 2 * len(rows) >= held:
+            self._ring.extend(rows)
+            self._rebuild(_typical(rows))
+            return
+        added, end = self._sums([rows]), self._oldest + held
+        self._add(*added)
+        if len(rows) >= max(_BATCH_ROWS_PER_COLUMN * len(self._origin), _FEWEST_BATCH_ROWS):
+            self._batches.append(_Batch(end, end + len(rows), *added))
+        self._let_go(max(held + len(rows) - self._ring.capacity, 0))
+        self._ring.extend(rows)
 
     def _add(self, total: Vector, products: Matrix) -> None:
         self._sum += total
@@ -124,15 +156,21 @@ class MomentsWindow:
         self._ring.drop(count)
         self._oldest = kept_from
 
-    def _rebuild(self) -> None:
+    def _rebuild(self, origin: Vector | None = None) -> None:
+        """Without an origin it finds the mean, which takes another pass."""
         self._batches.clear()
         self._oldest = self._summed_from = 0
         self._origin[:] = self._rounding[:] = 0
-        if pieces := self._ring.pieces():
+        pieces = self._ring.pieces()
+        if origin is not None:
+            self._origin[:] = origin
+        elif pieces:
             # The first pass finds the mean; from one of the rows, a flat column's is exact.
             self._origin[:] = pieces[0][0]
             self._origin += sum(map(_column_sums, self._offsets(pieces))) / len(self._ring)
         self._sum, self._products = self._sums(pieces)
+        if origin is not None:
+            self._rounding += self._products.diagonal()
 
     def _sums(self, pieces: Iterable[Matrix]) -> tuple[Vector, Matrix]:
         total, products = np.zeros(self._sum.shape), np.zeros(self._products.shape)
@@ -148,6 +186,13 @@ class MomentsWindow:
             for start in range(0, len(rows), self._chunk_rows):
                 chunk = rows[start : start + self._chunk_rows]
                 yield _minus(chunk, self._origin, scratch[: len(chunk)])
+
+
+def _typical(rows: Matrix) -> Vector:
+    """Each column's median in a sample. A flat column's is exact."""
+    sample = np.sort(rows[:: len(rows) // _SAMPLED_ROWS + 1], axis=0)
+    median: Vector = sample[len(sample) // 2]
+    return median
 
 
 def _minus(rows: Matrix, origin: Vector, offsets: Matrix) -> Matrix:

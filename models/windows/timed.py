@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.ring import Portions, Ring
 from eigenwatch.models.statistic import ShrinkingWindow
+from eigenwatch.models.windows.ring import Portions, Ring
 
 
 class TimedWindow:
@@ -19,6 +19,7 @@ class TimedWindow:
         self.span_s = span_s
         self.crowded_out = 0
         """Rows that left before their time, because the window was at its capacity."""
+        self.entered = 0
         self._rows = rows
         self._times = Ring(capacity, 1)
         self._unstamped = 0
@@ -35,6 +36,7 @@ class TimedWindow:
     def push(self, rows: Matrix, times_s: Vector | None = None) -> None:
         """Times never fall. Rows without them take that of the next call to `age`."""
         self._rows.push(rows)
+        self.entered += len(rows)
         if times_s is None:
             self._unstamped += len(rows)
         else:
@@ -64,6 +66,9 @@ class TimedWindow:
 
     def pieces(self, count: int, skip: int) -> list[Matrix]:
         return self._rows.pieces(count, skip)
+
+    def newest(self, count: int) -> list[Matrix]:
+        return self._rows.pieces(count, len(self) - count)
 
     def times_s(self, now_s: float) -> Vector:
         """The time of each of `rows`."""

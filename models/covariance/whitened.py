@@ -3,24 +3,13 @@
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector, from_triangle, to_triangle, triangle_size
-from eigenwatch.models.moments import Moments
+from eigenwatch.models.covariance.floor import Floor, is_flat
+from eigenwatch.models.covariance.moments import Moments
 from eigenwatch.models.zone import Exchange, MovableZone
 
-FLOOR_FRACTION = 1e-3
-SMALLEST_SPREAD = 1e-50
-"""A column with less is flat. With LARGEST_VALUE, this keeps whitened squares finite."""
 LARGEST_VALUE = 1e60
-_ROUNDING_ULPS = 256
+"""With the smallest spread, this keeps whitened squares finite."""
 _NEAR_TOLERANCES = 2
-
-
-def variance_floor(model: Moments, resolution: float) -> Vector:
-    """The diagonal F that lets constant and collinear columns be whitened."""
-    variance = model.covariance.diagonal()
-    floor = np.where(variance > SMALLEST_SPREAD**2, FLOOR_FRACTION * variance, resolution**2)
-    # Below a few last digits of the mean, a change cannot be told from rounding.
-    rounding: Vector = (_ROUNDING_ULPS * np.spacing(model.mean)) ** 2
-    return np.maximum(floor, rounding)
 
 
 class WhitenedZone(MovableZone):
@@ -30,29 +19,40 @@ class WhitenedZone(MovableZone):
     included), and the mean is within `tolerance` standard deviations.
 
     >>> rows = np.array([[-1.0], [1.0]])
-    >>> zone = WhitenedZone(Moments.of(rows), tolerance=0.25, resolution=1e-6)
+    >>> zone = WhitenedZone(Moments.of(rows), tolerance=0.25, floor=Floor())
     >>> [zone.fits(zone.embed(Moments.of(rows * scale).pack())) for scale in (1.1, 1.2)]
     [True, False]
     """
 
-    def __init__(self, model: Moments, tolerance: float, resolution: float) -> None:
+    def __init__(self, model: Moments, tolerance: float, floor: Floor) -> None:
         self.tolerance = tolerance
         self._columns = len(model.mean)
         self.size = triangle_size(self._columns + 1)
-        self._model, self._mean, self._resolution = model, model.mean, resolution
-        floored = model.covariance + np.diag(variance_floor(model, resolution))
+        self._model, self._mean, self._floor = model, model.mean, floor
+        floored = model.covariance + np.diag(floor.of(model))
         spread = np.sqrt(floored.diagonal())
         values, vectors = np.linalg.eigh(floored / np.outer(spread, spread))
         # The symmetric root is unique, so every host derives the same W from the model, and each
         # whitened axis stays as close as it can to the column that it came from.
-        self._whiten = (vectors / np.sqrt(values)) @ vectors.T / spread
-        self._unwhiten = spread[:, None] * ((vectors * np.sqrt(values)) @ vectors.T)
-        self._centre = self._whiten @ model.covariance @ self._whiten.T
+        self.whiten = (vectors / np.sqrt(values)) @ vectors.T / spread
+        self.unwhiten = spread[:, None] * ((vectors * np.sqrt(values)) @ vectors.T)
+        self._centre = self.whiten @ model.covariance @ self.whiten.T
+
+    def below_floor(self) -> tuple[float, Vector] | None:
+        """The direction with the least variance, if that is under its floor: their ratio, and
+        each column's share of the direction. Flat columns are left aside."""
+        varying = ~is_flat(self._model)
+        values, vectors = np.linalg.eigh(self._centre[np.ix_(varying, varying)])
+        if not len(values) or values[0] >= 0.5:
+            return None
+        shares = np.zeros(self._columns)
+        shares[varying] = vectors[:, 0] ** 2
+        return float(max(values[0], 0.0) / (1 - values[0])), shares
 
     def embed(self, statistic: Vector) -> Vector:
         moments = Moments.unpack(statistic, self._columns)
-        shift = self._whiten @ (moments.mean - self._mean)
-        change = self._whiten @ moments.scatter @ self._whiten.T
+        shift = self.whiten @ (moments.mean - self._mean)
+        change = self.whiten @ moments.scatter @ self.whiten.T
         change += moments.count * (shift[:, None] * shift - self._centre)
         return np.concatenate(([moments.count], moments.count * shift, to_triangle(change)))
 
@@ -78,15 +78,15 @@ class WhitenedZone(MovableZone):
         change = self.change(part[1:] / part[0])
         shift = change[0, 1:]
         values, vectors = np.linalg.eigh(self._centre + change[1:, 1:] - np.outer(shift, shift))
-        root = self._unwhiten @ (vectors * np.sqrt(values.clip(min=0)))
+        root = self.unwhiten @ (vectors * np.sqrt(values.clip(min=0)))
         # What rounding leaves in a flat column must not pass for its variance.
         root[self._model.scatter.diagonal() <= 0] = 0
-        mean = self._mean + self._unwhiten @ shift
+        mean = self._mean + self.unwhiten @ shift
         return Moments(float(part[0]), mean, part[0] * (root @ root.T)).pack()
 
     def about(self, statistic: Vector) -> "WhitenedZone":
         moments = Moments.unpack(statistic, self._columns)
-        return WhitenedZone(moments, self.tolerance, self._resolution)
+        return WhitenedZone(moments, self.tolerance, self._floor)
 
     def exchange(self, statistic: Vector) -> Exchange | None:
         centre = self.embed(statistic) / statistic[0]
@@ -95,8 +95,8 @@ class WhitenedZone(MovableZone):
         other = self.about(statistic)
         # (1, z) here is `frame` times (1, z) there.
         frame = np.eye(self._columns + 1)
-        frame[1:, 0] = self._whiten @ (other._mean - self._mean)
-        frame[1:, 1:] = self._whiten @ other._unwhiten
+        frame[1:, 0] = self.whiten @ (other._mean - self._mean)
+        frame[1:, 1:] = self.whiten @ other.unwhiten
 
         def convert(part: Vector) -> Vector:
             converted = to_triangle(frame @ self.change(part[1:]) @ frame.T)

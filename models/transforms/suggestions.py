@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.transforms import Transform
+from eigenwatch.models.transforms.columns import Transform
 
 _MOST_ROWS = 2_048
 _FEWEST_ROWS = 30
@@ -19,7 +19,7 @@ _WILD_RANGES = 10
 _CLIP_RANGES = 2
 
 
-class Sample:
+class WarmUpRows:
     """A node's first complete rows, as they entered its window."""
 
     def __init__(self, window: int) -> None:

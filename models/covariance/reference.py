@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from eigenwatch.models.arrays import Matrix
-from eigenwatch.models.moments import Moments
-from eigenwatch.models.severity import log_ratio
+from eigenwatch.models.covariance.floor import Floor
+from eigenwatch.models.covariance.moments import Moments
+from eigenwatch.models.covariance.severity import log_ratio
 
 _MOST_BLOCKS = 512
 _BLOCK_VALUES = 1 << 23
@@ -33,9 +34,9 @@ def pooled(blocks: Iterable[Moments]) -> Moments:
     return sum(rest, first)
 
 
-def widest_stray(blocks: list[Moments], window_rows: float, resolution: float) -> float:
+def widest_stray(blocks: list[Moments], window_rows: float, floor: Floor) -> float:
     """The largest severity of any window of the reference against the whole of it."""
     whole = pooled(blocks)
     length = max(1, min(round(window_rows / blocks[0].count), len(blocks) // 2))
     starts = range(0, len(blocks) - length, max(1, length // 8))
-    return max(log_ratio(whole, pooled(blocks[at : at + length]), resolution) for at in starts)
+    return max(log_ratio(whole, pooled(blocks[at : at + length]), floor) for at in starts)

@@ -4,9 +4,10 @@ import math
 from abc import ABC, abstractmethod
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.models.leading import LeadingZone
-from eigenwatch.models.moments import Moments
-from eigenwatch.models.whitened import WhitenedZone
+from eigenwatch.models.covariance.floor import Floor
+from eigenwatch.models.covariance.leading import LeadingZone
+from eigenwatch.models.covariance.moments import Moments
+from eigenwatch.models.covariance.whitened import WhitenedZone
 from eigenwatch.models.zone import Zone
 
 
@@ -15,21 +16,21 @@ class Check(ABC):
     """Tolerances lie strictly between 0 and this."""
 
     @abstractmethod
-    def zone(self, model: Moments, axis: Vector, tolerance: float, resolution: float) -> Zone:
+    def zone(self, model: Moments, axis: Vector, tolerance: float, floor: Floor) -> Zone:
         """`axis` is the model's first eigenvector, as the coordinator chose it."""
 
 
 class CovarianceCheck(Check):
     tolerance_limit = 1.0
 
-    def zone(self, model: Moments, axis: Vector, tolerance: float, resolution: float) -> Zone:
-        return WhitenedZone(model, tolerance, resolution)
+    def zone(self, model: Moments, axis: Vector, tolerance: float, floor: Floor) -> Zone:
+        return WhitenedZone(model, tolerance, floor)
 
 
 class LeadingCheck(Check):
     tolerance_limit = math.inf
 
-    def zone(self, model: Moments, axis: Vector, tolerance: float, resolution: float) -> Zone:
+    def zone(self, model: Moments, axis: Vector, tolerance: float, floor: Floor) -> Zone:
         return LeadingZone(model, axis, tolerance)
 
 

@@ -31,7 +31,9 @@ class Ring:
         self.capacity = capacity
         self._slots = np.empty((0, columns))
         self._first = self._count = 0
-        self._frozen: weakref.WeakSet[_Frozen] = weakref.WeakSet()
+        self.stored = 0
+        """How many rows it has ever taken."""
+        self._frozen: weakref.WeakSet[FrozenRows] = weakref.WeakSet()
 
     def __len__(self) -> int:
         return self._count
@@ -55,6 +57,7 @@ class Ring:
         if len(rows) > room:
             self._slots[: len(rows) - room] = rows[room:]
         self._count += len(rows)
+        self.stored += len(rows)
 
     def drop(self, count: int) -> None:
         """Let the oldest rows go."""
@@ -83,7 +86,7 @@ class Ring:
 
     def frozen(self) -> Portions:
         """The rows held now, to be read once. The ring may change between portions."""
-        frozen = _Frozen(self, (self._count, self._slots.shape[1]))
+        frozen = FrozenRows(self, (self._count, self._slots.shape[1]))
         self._frozen.add(frozen)
         return frozen
 
@@ -101,12 +104,14 @@ class Ring:
             self._first = moved
 
 
-class _Frozen:
+class FrozenRows:
     """Copies rows only as they are read, or as they leave the ring unread."""
 
     def __init__(self, ring: Ring, shape: tuple[int, int]) -> None:
         self.shape = shape
-        self._ring = ring
+        self.ring = ring
+        self.finish = ring.stored
+        """The number of the row after its last."""
         self._rescued: deque[Matrix] = deque()
         self._skip, self._unread = 0, shape[0]
 
@@ -116,11 +121,15 @@ class _Frozen:
                 self._copy(portion_rows(self.shape[1]))
             yield self._rescued.popleft()
 
+    def skip(self, count: int) -> None:
+        """Leave the oldest rows unread. Call it before the ring changes."""
+        self._skip, self._unread = self._skip + count, self._unread - count
+
     def rescue(self, leaving: int) -> None:
         self._copy(leaving - self._skip)
         self._skip = max(self._skip - leaving, 0)
 
     def _copy(self, count: int) -> None:
-        for piece in self._ring.pieces(min(count, self._unread), self._skip):
+        for piece in self.ring.pieces(min(count, self._unread), self._skip):
             self._rescued.append(piece.copy())
             self._skip, self._unread = self._skip + len(piece), self._unread - len(piece)

@@ -9,6 +9,11 @@ import numpy as np
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.errors import InputError
 
+_REGAINED = 0.25
+_TOO_FAST = 1.5
+_ZEROS_IN_A_DIP = 5
+"""A counter that stays at zero for longer is taken to be idle."""
+
 
 @dataclass(frozen=True)
 class Transform:
@@ -33,9 +38,9 @@ class Transform:
 class Transformer:
     """Transforms one stream of rows. The result does not depend on how it is cut into batches.
 
-    >>> counter = np.array([[10.0], [13.0], [2.0], [900.0]])
+    >>> counter = np.array([[10.0], [13.0], [0.0], [19.0], [900.0]])
     >>> Transformer([Transform("sent", rate=True, high=100)], ["sent"]).apply(counter)[0].ravel()
-    array([ nan,   3.,  nan, 100.])
+    array([ nan,   3.,  nan,  nan, 100.])
     """
 
     def __init__(self, transforms: Sequence[Transform], columns: Sequence[str]) -> None:
@@ -71,18 +76,41 @@ def signed_log1p(values: Matrix) -> Matrix:
 
 
 class _Counter:
+    """A fall is a reset, or else a dip: a faulty reading, after which the count carries on."""
+
     def __init__(self) -> None:
         self._last_value = self._last_time = math.nan
+        self._peak = self._depth = math.nan
+        """The value before the latest fall, and the size of that fall."""
+        self._since_fall = math.inf
+        self._fastest = 0.0
 
     def rates(self, values: Vector, times: Vector) -> Vector:
-        """A reset has no rate: what was counted just before it is unknown."""
         present = np.isfinite(values)
         rates = np.full(len(values), np.nan)
         if present.any():
-            values, times = values[present], times[present]
             with np.errstate(all="ignore"):
-                rises = np.diff(values, prepend=self._last_value)
-                spans = np.diff(times, prepend=self._last_time)
-                rates[present] = np.where((rises >= 0) & (spans > 0), rises / spans, np.nan)
-            self._last_value, self._last_time = values[-1], times[-1]
+                rates[present] = self._rates(values[present], times[present])
         return rates
+
+    def _rates(self, values: Vector, times: Vector) -> Vector:
+        """A fall has no rate: what was counted just before it is unknown."""
+        before = np.append(self._last_value, values[:-1])
+        rises, spans = values - before, np.diff(times, prepend=self._last_time)
+        rates = np.where((rises >= 0) & (spans > 0), rises / spans, np.nan)
+        self._last_value, self._last_time = values[-1], times[-1]
+
+        readings = np.arange(len(values))
+        fall = np.maximum.accumulate(np.where(rises < 0, readings, -1))
+        peak = np.where(fall < 0, self._peak, before[fall])
+        depth = np.where(fall < 0, self._depth, -rises[fall])
+        since_fall = np.where(fall < 0, self._since_fall + 1 + readings, readings - fall)
+        self._peak, self._depth, self._since_fall = peak[-1], depth[-1], since_fall[-1]
+
+        # The end of a dip regains much of the fall at once, faster than the counter ever runs.
+        regains = (before < peak) & (rises >= _REGAINED * depth)
+        fastest = np.fmax.accumulate(np.fmax(np.where(regains, 0, rates), self._fastest))
+        self._fastest = fastest[-1]
+        ends_dip = regains & (rates > _TOO_FAST * fastest)
+        in_dip = (values == 0) & (since_fall <= _ZEROS_IN_A_DIP)
+        return np.where(ends_dip | in_dip, np.nan, rates)

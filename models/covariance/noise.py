@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eigenwatch.models.moments import Moments
-from eigenwatch.models.reference import pooled
-from eigenwatch.models.whitened import WhitenedZone
+from eigenwatch.models.covariance.floor import Floor
+from eigenwatch.models.covariance.moments import Moments
+from eigenwatch.models.covariance.reference import pooled
+from eigenwatch.models.covariance.whitened import WhitenedZone
 
 _SIGN_PATTERNS = 16
 _STRONGEST_MEMORY = 0.8
@@ -21,7 +22,7 @@ def automatic_tolerance(noise: float | None) -> float:
     return most if noise is None else round(min(max(_NOISES_PER_TOLERANCE * noise, least), most), 2)
 
 
-def sampling_noise(blocks: Sequence[Moments], resolution: float) -> float | None:
+def sampling_noise(blocks: Sequence[Moments], floor: Floor) -> float | None:
     """The typical divergence between two windows, from consecutive blocks of one.
 
     The blocks' deviations, added with random signs, mimic a window's. That keeps whatever
@@ -31,7 +32,7 @@ def sampling_noise(blocks: Sequence[Moments], resolution: float) -> float | None
     if len(blocks) < 3:
         return None
     whole = pooled(blocks)
-    zone = WhitenedZone(whole, 1.0, resolution)
+    zone = WhitenedZone(whole, 1.0, floor)
     deviations = np.array([zone.embed(block.pack())[1:] for block in blocks]) / whole.count
     energy = float((deviations**2).sum())
     if not energy:

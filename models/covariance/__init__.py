@@ -1,0 +1,1 @@
+"""A mean and a covariance: their moments, their zones, and how far one is from another."""

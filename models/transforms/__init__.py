@@ -1,0 +1,1 @@
+"""Per-column transforms, and the suggestion of them."""

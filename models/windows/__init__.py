@@ -1,0 +1,1 @@
+"""Sliding windows of rows, by count and by time."""
