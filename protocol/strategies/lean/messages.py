@@ -1,0 +1,84 @@
+"""What lean's guards say to each other. Corrections are deltas, and rest on the ordered channel."""
+
+from eigenwatch.models.arrays import Vector
+from eigenwatch.protocol.wire.codec import WatchMessage
+from eigenwatch.protocol.wire.records import Record, record
+
+
+@record("subtree")
+class Subtree(Record):
+    """A claim. A leaf has one level."""
+
+    nodes: int
+    levels: int
+
+
+@record("shares")
+class Shares(Record):
+    """The grant: what each link's slack is made of."""
+
+    leaf: float
+    """The fraction of a leaf's own copy."""
+    relay: float
+    """The fraction of the copy of a node with children."""
+    common: float
+    """The fraction of the reference."""
+    count: float
+    """The fraction of the slack's weight by which a copy's count may be off."""
+
+    def __post_init__(self) -> None:
+        if not (
+            0 < self.common < 1 and all(0 <= x < 1 for x in (self.leaf, self.relay, self.count))
+        ):
+            raise ValueError("a share lies between 0 and 1")
+
+
+@record("block")
+class RoughBlock(Record):
+    """Corrections to an average block, or the block itself."""
+
+    steps: tuple[bytes, ...]
+    whole: Vector | None = None
+
+
+@record("blocks")
+class RoughBlocks(Record):
+    each: tuple[RoughBlock, ...]
+
+
+@record("mend")
+class Mend(WatchMessage):
+    """Up: corrections to the copy of a subtree, or in their place its whole statistic."""
+
+    watch: int
+    epoch: int
+    version: int
+    """Of the reference that the corrections were rounded under."""
+    steps: tuple[bytes, ...]
+    movers: tuple[str, ...] = ()
+    """From a relay: the nodes whose change this is."""
+    shares: bytes = b""
+    """And their shares of it, in 255ths."""
+    whole: Vector | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.movers) != len(self.shares):
+            raise ValueError("its lists do not match")
+
+
+@record("refer")
+class Refer(WatchMessage):
+    """Down: corrections to the reference, or a whole new one."""
+
+    watch: int
+    epoch: int
+    steps: tuple[bytes, ...]
+    whole: Vector | None = None
+
+
+@record("recount")
+class Recount(WatchMessage):
+    """Up, once an epoch: a copy cannot be kept, so the root must collect."""
+
+    watch: int
+    epoch: int
