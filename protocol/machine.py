@@ -1,15 +1,12 @@
 """What a state machine looks like to the shell that runs it, over ZeroMQ or in simulation."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
+
+from eigenwatch.protocol.events import Event
 
 Route = str | bytes
 """An address to dial, with `#` and its public key if it has one, or the way back to a caller."""
-
-Event = dict[str, Any]
-"""Something to tell the user, ready for JSON. `event` holds its kind."""
-OnEvent = Callable[[Event], None]
 
 
 class Caller(bytes):

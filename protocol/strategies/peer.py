@@ -18,10 +18,17 @@ import numpy as np
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.errors import InputError
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.codec import WatchMessage
-from eigenwatch.protocol.records import ProtocolError, Record, expect, expect_size, record
-from eigenwatch.protocol.strategy import Guard, Introduce, NodeGuard, RootGuard, Round, Strategy
-from eigenwatch.protocol.switchboard import PARENT
+from eigenwatch.protocol.monitor.strategy import (
+    Epoch,
+    Guard,
+    Introduce,
+    NodeGuard,
+    RootGuard,
+    Strategy,
+)
+from eigenwatch.protocol.transport.switchboard import PARENT
+from eigenwatch.protocol.wire.codec import WatchMessage
+from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size, record
 
 SHARED_FRACTION = 0.25
 """Of the weight that a neighbour has not given, the part put into the agreement."""
@@ -69,15 +76,15 @@ class _Peer(Guard):
     def claim(self, children: Sequence[Record | None]) -> PeerCount:
         return PeerCount(len(self.above) + sum(expect(PeerCount, c).nodes for c in children))
 
-    def begin(self, round_: Round) -> None:
-        self._round = round_
-        self.neighbours = (*self.above, *round_.children)
-        self.sent: Matrix = np.zeros((len(self.neighbours), round_.zone.size))
-        opening = expect(Opening, round_.grant)
+    def begin(self, epoch: Epoch) -> None:
+        self._epoch = epoch
+        self.neighbours = (*self.above, *epoch.children)
+        self.sent: Matrix = np.zeros((len(self.neighbours), epoch.zone.size))
+        opening = expect(Opening, epoch.grant)
         self.sent[:, 0] = opening.weight
         self._mitigation_s = self._settings.mitigation_s + max(opening.extra_wait_s, 0.0)
         self.received: Matrix = self.sent.copy()
-        self.own = np.zeros(round_.zone.size)
+        self.own = np.zeros(epoch.zone.size)
         self._tries = 0
         self._flagged_since_s = self.deadline_s = math.inf
         self.flagged = self.volunteers = False
@@ -85,7 +92,7 @@ class _Peer(Guard):
     def receive(self, sender: str, message: WatchMessage) -> None:
         if sender not in self.neighbours:
             raise ProtocolError("gossip from a stranger")
-        part = expect_size(expect(Gossip, message).part, self._round.zone.size)
+        part = expect_size(expect(Gossip, message).part, self._epoch.zone.size)
         self.received[self.neighbours.index(sender)] = part
 
     def _react(self, now_s: float) -> None:
@@ -101,12 +108,12 @@ class _Peer(Guard):
         self._may_send_s, self._tries = now_s + self._settings.bucket_s, self._tries + 1
         for edge, part in corrections.items():
             self.sent[edge] = part
-            gossip = Gossip(self._round.watch, self._round.epoch, part)
-            self._round.tell(self.neighbours[edge], gossip)
+            gossip = Gossip(self._epoch.watch, self._epoch.epoch, part)
+            self._epoch.tell(self.neighbours[edge], gossip)
 
     def _judge(self, knowledge: Vector, now_s: float) -> None:
         """A flag that has stood for the mitigation time starts the convergecast."""
-        self.flagged = not self._round.zone.fits(knowledge)
+        self.flagged = not self._epoch.zone.fits(knowledge)
         self._flagged_since_s = min(self._flagged_since_s, now_s) if self.flagged else math.inf
         ripe_s = self._flagged_since_s + self._mitigation_s
         self.volunteers = now_s >= ripe_s
@@ -143,7 +150,7 @@ class _Peer(Guard):
         return others
 
     def _region(self, part: Vector) -> int | None:
-        return self._round.zone.region(part[1:] / part[0]) if part[0] > 0 else None
+        return self._epoch.zone.region(part[1:] / part[0]) if part[0] > 0 else None
 
 
 class PeerNode(_Peer, NodeGuard):

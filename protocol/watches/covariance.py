@@ -1,39 +1,43 @@
 """The watch on a fleet's mean and covariance."""
 
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import astuple
 from itertools import pairwise
+from typing import ClassVar
 
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.attribution import column_shares, moved_correlations
-from eigenwatch.models.checks import CHECKS
-from eigenwatch.models.eigenstate import Eigenstate
+from eigenwatch.models.arrays import Vector
+from eigenwatch.models.covariance.checks import CHECKS
+from eigenwatch.models.covariance.eigenstate import Eigenstate
+from eigenwatch.models.covariance.floor import DEFAULT_FRACTION, FRACTIONS, SMALLEST_SPREAD, Floor
+from eigenwatch.models.covariance.moments import Moments
+from eigenwatch.models.covariance.noise import automatic_tolerance, sampling_noise
+from eigenwatch.models.covariance.regrouping import before_change, leading_directions
+from eigenwatch.models.covariance.whitened import LARGEST_VALUE, WhitenedZone
 from eigenwatch.models.errors import InputError
-from eigenwatch.models.moments import Moments
-from eigenwatch.models.noise import automatic_tolerance, sampling_noise
-from eigenwatch.models.severity import log_ratio
 from eigenwatch.models.statistic import ViewableWindow, Window
-from eigenwatch.models.whitened import (
-    LARGEST_VALUE,
-    SMALLEST_SPREAD,
-    WhitenedZone,
-    variance_floor,
-)
-from eigenwatch.models.window import MomentsStatistic
+from eigenwatch.models.transforms.columns import Transform
+from eigenwatch.models.transforms.suggestions import WarmUpRows
+from eigenwatch.models.windows.sliding import MomentsStatistic
 from eigenwatch.models.zone import Zone
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.machine import Event
-from eigenwatch.protocol.records import drawing_zone, expect_size, record
+from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.events.answers import Alert, Cause, ModelBuilt, NodeShare, StayersChange
+from eigenwatch.protocol.events.processes import Notice, Warned
+from eigenwatch.protocol.monitor.comparison import Comparison
+from eigenwatch.protocol.monitor.strategy import Strategy
+from eigenwatch.protocol.monitor.watch import Collected, ColumnTransform, Ruling, Watch
 from eigenwatch.protocol.strategies import Escrow
-from eigenwatch.protocol.strategy import Strategy
-from eigenwatch.protocol.watch import Collected, ColumnTransform, Ruling, Watch
+from eigenwatch.protocol.wire.records import drawing_zone, expect_size, record
 
 DEFAULT_TOLERANCE = 0.25
 _LEAST_TOLERANCE = 1e-5
+_SENSITIVITIES = 0.01, 100.0
 _BLOCKS = 10
 _NOISES_TO_ALERT = 2
+_LARGEST_TO_ADD = 100.0
+"""Beside a greater divergence, rounding would swamp the other directions."""
 ALERT_FRACTION = 1 / 3
 """The least divergence that rebuilds the model, as a fraction of the tolerance."""
 STAYERS_ALERT_FRACTION = 1 / 2
@@ -44,6 +48,7 @@ STAYERS_ALERT_FRACTION = 1 / 2
 class CovarianceWatch(Watch):
     """Its model is the packed moments, the eigenvector that checks agree on, and the tolerance."""
 
+    takes_baseline: ClassVar[bool] = True
     columns: tuple[str, ...]
     window: int
     tolerance: float | None = DEFAULT_TOLERANCE
@@ -54,6 +59,11 @@ class CovarianceWatch(Watch):
     name: str = "covariance"
     span_s: float | None = None
     transforms: tuple[ColumnTransform, ...] = ()
+    floor: float = DEFAULT_FRACTION
+    """The share of a column's variance below which a direction is not resolved."""
+    sensitivity: float = 1.0
+    least_spreads: tuple[float, ...] = ()
+    """One for each column, or none."""
 
     def __post_init__(self) -> None:
         count = len(self.columns)
@@ -83,6 +93,15 @@ class CovarianceWatch(Watch):
                 f"the resolution must lie between {SMALLEST_SPREAD:g} and {LARGEST_VALUE:g}, "
                 f"not {self.resolution:g}"
             )
+        spreads = self.least_spreads
+        if len(spreads) not in (0, count) or not all(0 <= s <= LARGEST_VALUE for s in spreads):
+            raise InputError(f"each --least-spread must lie between 0 and {LARGEST_VALUE:g}")
+        for name, value, (least, most) in (
+            ("floor", self.floor, FRACTIONS),
+            ("sensitivity", self.sensitivity, _SENSITIVITIES),
+        ):
+            if not least <= value <= most:
+                raise InputError(f"--{name} must lie between {least:g} and {most:g}, not {value:g}")
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -91,6 +110,19 @@ class CovarianceWatch(Watch):
     @property
     def statistic(self) -> MomentsStatistic:
         return MomentsStatistic(len(self.columns))
+
+    @property
+    def comparison(self) -> Comparison:
+        fixed_tolerance = None if self.check == "covariance" else DEFAULT_TOLERANCE
+        logged = tuple(transform.column for transform in self.transforms if transform.log1p)
+        return Comparison(self.columns, self._floor, fixed_tolerance, self.sensitivity, logged)
+
+    def floor_of(self, moments: Moments) -> Vector:
+        """For each column, the variance below which a direction is not resolved."""
+        return self._floor.of(moments)
+
+    def advice(self) -> WarmUpRows:
+        return WarmUpRows(self.window)
 
     def zone(self, model: Vector) -> Zone:
         size = self.statistic.size
@@ -107,121 +139,132 @@ class CovarianceWatch(Watch):
         stretches = (window.pieces(end - start, start) for start, end in cuts)
         return tuple(sum(map(Moments.of, pieces), empty).pack() for pieces in stretches)
 
-    def judge(self, collected: Collected, model: Vector | None, shown: Event | None) -> Ruling:
+    def judge(self, collected: Collected, model: Vector | None, announced: Event | None) -> Ruling:
+        previous = announced if isinstance(announced, ModelBuilt) else None
         if model is None:
-            return self._rebuild(collected, shown, "seed")
-        before, after = collected.stayers or (model, collected.total)
-        tolerance = model[-1]
-        if before[0] and after[0]:
-            reference, present = self._moments(before), self._moments(after)
-            if collected.stayers:
-                axis = Eigenstate.of(reference.covariance).vectors[0]
-                zone, noise = self._zone(reference, axis, tolerance), _noise_at(shown, after[0])
-                # A few survivors are noisier than the fleet. `leading` has no measure of that.
-                chance = _NOISES_TO_ALERT * (noise or 0.0) * (self.check == "covariance")
-                least = max(STAYERS_ALERT_FRACTION * tolerance, chance)
-            else:
-                zone, least = self.zone(model), ALERT_FRACTION * tolerance
-            divergence = zone.distance(zone.embed(after)[1:] / after[0])
-            if divergence >= least:
-                alert = {
-                    "event": "alert",
-                    "divergence": divergence,
-                    "tolerance": float(tolerance),
-                    **self.blame(reference, present),
-                    "nodes": [{"name": n, "share": s} for n, s in collected.movers.items()],
-                }
-                if collected.stayers:
-                    alert["stayers_severity"] = log_ratio(reference, present, self.resolution)
-                return self._rebuild(collected, shown, "alert", alert)
-        return self._rebuild(collected, shown, "membership") if collected.stayers else Ruling()
+            return self._rebuild(collected, previous, "seed", *self._unresolved(collected.total))
+        untold = previous.stayers if previous else None
+        untold = None if untold and untold.alerted else untold
+        if collected.stayers:
+            return self._judge_stayers(collected, collected.stayers, model[-1], previous, untold)
+        zone, total, tolerance = self.zone(model), collected.total, model[-1]
+        divergence = zone.distance(zone.embed(total)[1:] / total[0])
+        if divergence < ALERT_FRACTION * tolerance and collected.error is None:
+            return Ruling()
+        alert = self._alert(collected, divergence, tolerance, *map(self._moments, (model, total)))
+        return self._rebuild(collected, previous, "alert", alert, stayers=untold)
 
-    def blame(self, before: Moments, after: Moments) -> Event:
-        """The `columns` and `correlations` that a change came from."""
-        zone = WhitenedZone(before, 1.0, self.resolution)
-        shares = column_shares(zone.change(zone.embed(after.pack())[1:] / after.count))
-        spreads = [np.sqrt(side.covariance.diagonal().clip(min=0)) for side in (before, after)]
-        columns = [
-            {
-                "name": self.columns[index],
-                "share": float(shares[index]),
-                "mean": [float(before.mean[index]), float(after.mean[index])],
-                "spread": [float(spread[index]) for spread in spreads],
-            }
-            for index in np.argsort(-shares, kind="stable")
-        ]
-        pairs = [
-            {"columns": [self.columns[first], self.columns[second]], "correlation": [was, now]}
-            for first, second, was, now in moved_correlations(before.covariance, after.covariance)
-        ]
-        return {"columns": columns, "correlations": pairs}
+    def _judge_stayers(
+        self,
+        collected: Collected,
+        stayers: tuple[Vector, Vector],
+        tolerance: float,
+        previous: ModelBuilt | None,
+        untold: StayersChange | None,
+    ) -> Ruling:
+        """Each change of members rebuilds the model, so small moves must be added up to be seen."""
+        before, after = map(self._moments, stayers)
+        if not (before.count and after.count):
+            return self._rebuild(collected, previous, "membership", stayers=untold)
+        zone = self._zone(before, Eigenstate.of(before.covariance).vectors[0], tolerance)
+        offset = zone.embed(stayers[1])[1:] / after.count
+        divergence, least, moved = zone.distance(offset), STAYERS_ALERT_FRACTION * tolerance, None
+        if isinstance(zone, WhitenedZone):
+            # A few survivors are noisier than the fleet. `leading` has no measure of that.
+            least = max(least, _NOISES_TO_ALERT * (_noise_at(previous, after.count) or 0.0))
+        if isinstance(zone, WhitenedZone) and divergence < _LARGEST_TO_ADD:
+            change = zone.change(offset) + (untold.matrix if untold else 0.0)
+            values, vectors = leading_directions(change)
+            if len(values):
+                divergence = abs(values[0])
+                moved = StayersChange(values.tolist(), vectors.tolist(), bool(divergence >= least))
+            if untold and divergence >= least:
+                before = before_change(after, change, self._floor)
+        if divergence < least:
+            return self._rebuild(collected, previous, "membership", stayers=moved)
+        alert = self._alert(collected, divergence, tolerance, before, after)
+        alert = alert.replace(stayers_severity=self.comparison.severity(before, after))
+        return self._rebuild(collected, previous, "alert", alert, stayers=moved)
+
+    def _alert(
+        self, collected: Collected, divergence: float, tolerance: float, *compared: Moments
+    ) -> Alert:
+        before, after = compared
+        return Alert(
+            float(divergence),
+            float(tolerance),
+            self.comparison.column_shares(before, after),
+            self.comparison.correlations(before, after),
+            [NodeShare(name, share) for name, share in collected.movers.items()],
+        )
+
+    def _unresolved(self, total: Vector) -> list[Notice]:
+        text = self.check == "covariance" and self.comparison.below_floor(self._moments(total))
+        return [Notice(text)] if text else []
+
+    @property
+    def _floor(self) -> Floor:
+        return Floor(self.floor, self.resolution, self.least_spreads)
 
     def _moments(self, packed: Vector) -> Moments:
         return Moments.unpack(packed, len(self.columns))
 
     def _zone(self, moments: Moments, axis: Vector, tolerance: float) -> Zone:
-        return CHECKS[self.check].zone(moments, axis, float(tolerance), self.resolution)
+        return CHECKS[self.check].zone(moments, axis, float(tolerance), self._floor)
 
     def _rebuild(
-        self, collected: Collected, shown: Event | None, cause: str, *first: Event
+        self,
+        collected: Collected,
+        previous: ModelBuilt | None,
+        cause: Cause,
+        *first: Event,
+        stayers: StayersChange | None = None,
     ) -> Ruling:
         total = self._moments(collected.total)
-        previous: Matrix | None = np.array(shown["eigenvectors"]) if shown else None
-        state = Eigenstate.of(total.covariance, previous)
-        noise, tolerance, warnings = self._calibrate(collected, shown, cause)
-        model = {
-            "event": "model",
-            "cause": cause,
-            "rows": round(total.count),
-            "columns": list(self.columns),
-            "mean": total.mean.tolist(),
-            "covariance": total.covariance.tolist(),
-            "floor": variance_floor(total, self.resolution).tolist(),
-            "eigenvalues": state.values.tolist(),
-            "eigenvectors": state.vectors.tolist(),
-            "tolerance": tolerance,
-            "noise": noise,
-        }
-        if self.transforms:
-            model["transforms"] = [asdict(transform) for transform in self.transforms]
+        state = Eigenstate.of(total.covariance, previous.eigenvectors if previous else None)
+        noise, tolerance, warnings = self._calibrate(collected, previous, cause)
+        model = ModelBuilt(
+            cause,
+            round(total.count),
+            list(self.columns),
+            total.mean,
+            total.covariance,
+            self.floor_of(total),
+            state.values,
+            state.vectors,
+            float(tolerance),
+            noise,
+            error=collected.error or 0.0,
+            transforms=[Transform(*astuple(transform)) for transform in self.transforms],
+            stayers=stayers,
+        )
         packed = np.concatenate((total.pack(), state.vectors[0], [tolerance]))
         return Ruling(packed, (*warnings, *first, model))
 
     def _calibrate(
-        self, collected: Collected, shown: Event | None, cause: str
+        self, collected: Collected, previous: ModelBuilt | None, cause: str
     ) -> tuple[float | None, float, list[Event]]:
         """The noise, the tolerance and any warning. Windows that hold a change measure nothing."""
         noise = None
         if cause != "alert":
-            noise = sampling_noise(list(map(self._moments, collected.blocks)), self.resolution)
+            noise = sampling_noise(list(map(self._moments, collected.blocks)), self._floor)
         if noise is None:
-            noise = _noise_at(shown, collected.total[0])
+            noise = _noise_at(previous, collected.total[0])
         tolerance = self.tolerance or automatic_tolerance(noise)
-        if shown:
-            tolerance = min(tolerance, shown["tolerance"])  # a promise is never loosened
-        if shown or self.check != "covariance" or noise is None or noise <= tolerance:
+        if previous:
+            tolerance = min(tolerance, previous.tolerance)  # a promise is never loosened
+        if previous or self.check != "covariance" or noise is None or noise <= tolerance:
             return noise, tolerance, []
         text = (
             f"two windows of {round(collected.total[0]):,} rows like these differ by about "
             f"{noise:.2g}, more than the tolerance of {tolerance:g}; unless that is a cycle "
-            "which the window spans, alerts will be routine: use a longer window"
+            "which the window spans, alerts will be routine: let it fill, or use a longer window"
         )
-        return noise, tolerance, [{"event": "warning", "noise": noise, "text": text}]
+        return noise, tolerance, [Warned(text, noise=noise)]
 
 
-def _noise_at(shown: Event | None, rows: float) -> float | None:
+def _noise_at(previous: ModelBuilt | None, rows: float) -> float | None:
     """The present model's noise, scaled to another number of rows."""
-    if shown is None or shown["noise"] is None:
+    if previous is None or previous.noise is None:
         return None
-    return float(shown["noise"] * np.sqrt(shown["rows"] / rows))
-
-
-def moments_of(event: Event) -> Moments:
-    """Those that a `model` or `baseline` event holds."""
-    rows = float(event["rows"])
-    return Moments(rows, np.array(event["mean"]), rows * np.array(event["covariance"]))
-
-
-def unit_tolerance(watch: CovarianceWatch, model: Event) -> float:
-    """Only the `covariance` check has a tolerance without units; others get its default."""
-    return float(model["tolerance"] if watch.check == "covariance" else DEFAULT_TOLERANCE)
+    return float(previous.noise * np.sqrt(previous.rows / rows))

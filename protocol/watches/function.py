@@ -5,10 +5,10 @@ from eigenwatch.models.threshold.function import Function
 from eigenwatch.models.threshold.registry import registered
 from eigenwatch.models.threshold.sums import SumsStatistic
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.records import record
+from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.strategies import ThresholdEscrow
-from eigenwatch.protocol.strategy import Strategy
 from eigenwatch.protocol.watches.threshold import ThresholdWatch
+from eigenwatch.protocol.wire.records import local, record
 
 
 @record("function")
@@ -22,6 +22,8 @@ class FunctionWatch(ThresholdWatch):
     band: float = 0.0
     strategy: Strategy = ThresholdEscrow()
     name: str = "function"
+    span_s: float | None = None
+    below: bool = local(False)
 
     def __post_init__(self) -> None:
         limits.check_name(self.function_name, "function")

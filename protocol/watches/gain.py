@@ -1,21 +1,22 @@
 """The watch on one term's information gain for a label."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.errors import InputError
+from eigenwatch.models.table import Table
 from eigenwatch.models.threshold import text
 from eigenwatch.models.threshold.gain import InformationGain, count_cells
 from eigenwatch.models.threshold.sums import SumsStatistic
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.records import record
+from eigenwatch.protocol.events.answers import Verdict
+from eigenwatch.protocol.monitor.strategy import Strategy
+from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.strategies import ThresholdEscrow
-from eigenwatch.protocol.strategy import Strategy
-from eigenwatch.protocol.watch import Table, Watch
 from eigenwatch.protocol.watches.threshold import ThresholdWatch
+from eigenwatch.protocol.wire.records import local, record
 
 
 @record("gain")
@@ -31,6 +32,8 @@ class GainWatch(ThresholdWatch):
     band: float = 0.0
     strategy: Strategy = ThresholdEscrow()
     name: str = "gain"
+    span_s: float | None = None
+    below: bool = local(False)
 
     def __post_init__(self) -> None:
         if text.tokens(self.term) != [self.term]:
@@ -83,8 +86,8 @@ class GainWatch(ThresholdWatch):
         )
         return alike and super().same_rows(other)
 
-    def _particulars(self) -> dict[str, Any]:
-        return {"term": self.term}
+    def _verdict(self, total: Vector, above: bool) -> Verdict:
+        return super()._verdict(total, above).replace(term=self.term)
 
     def _doubts(self, total: Vector) -> Iterator[str]:
         documents, _, label_only, term_only, both = total

@@ -6,17 +6,18 @@ from itertools import pairwise
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix
+from eigenwatch.models.covariance.whitened import LARGEST_VALUE
 from eigenwatch.models.errors import InputError
+from eigenwatch.models.table import Table
 from eigenwatch.models.threshold import text
 from eigenwatch.models.threshold.kl import KLDivergence
 from eigenwatch.models.threshold.sums import SumsStatistic
-from eigenwatch.models.whitened import LARGEST_VALUE
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.records import record
+from eigenwatch.protocol.monitor.strategy import Strategy
+from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.strategies import ThresholdEscrow
-from eigenwatch.protocol.strategy import Strategy
-from eigenwatch.protocol.watch import Table, Watch
 from eigenwatch.protocol.watches.threshold import ThresholdWatch
+from eigenwatch.protocol.wire.records import local, record
 
 
 @record("histogram")
@@ -32,6 +33,8 @@ class HistogramWatch(ThresholdWatch):
     band: float = 0.0
     strategy: Strategy = ThresholdEscrow()
     name: str = "histogram"
+    span_s: float | None = None
+    below: bool = local(False)
 
     def __post_init__(self) -> None:
         limits.check_name(self.field, "field")

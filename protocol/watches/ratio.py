@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix
+from eigenwatch.models.table import Table
 from eigenwatch.models.threshold.ratio import Ratio
 from eigenwatch.models.threshold.sums import SumsStatistic
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.records import record
+from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.strategies import ThresholdEscrow
-from eigenwatch.protocol.strategy import Strategy
-from eigenwatch.protocol.watch import Table
 from eigenwatch.protocol.watches.threshold import ThresholdWatch
+from eigenwatch.protocol.wire.records import local, record
 
 
 @record("ratio")
@@ -26,6 +26,8 @@ class RatioWatch(ThresholdWatch):
     band: float = 0.0
     strategy: Strategy = ThresholdEscrow()
     name: str = "ratio"
+    span_s: float | None = None
+    below: bool = local(False)
 
     def __post_init__(self) -> None:
         for field in self.fields:

@@ -3,18 +3,20 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
+from eigenwatch.models.covariance.whitened import LARGEST_VALUE
 from eigenwatch.models.errors import InputError
 from eigenwatch.models.threshold.function import Function
 from eigenwatch.models.threshold.question import Question, ThresholdZone, average_of
-from eigenwatch.models.whitened import LARGEST_VALUE
-from eigenwatch.protocol.machine import Event
-from eigenwatch.protocol.records import ProtocolError, expect_size
-from eigenwatch.protocol.watch import Collected, Ruling, Watch
+from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.events.answers import Verdict
+from eigenwatch.protocol.events.processes import Warned
+from eigenwatch.protocol.monitor.watch import Collected, Ruling, Watch
+from eigenwatch.protocol.wire.records import ProtocolError, expect_size
 
 
 class ThresholdWatch(Watch):
@@ -61,35 +63,25 @@ class ThresholdWatch(Watch):
             raise ProtocolError("a model without rows")
         return ThresholdZone(self.question, model[1:], bool(model[0]))
 
-    def judge(self, collected: Collected, model: Vector | None, shown: Event | None) -> Ruling:
+    def judge(self, collected: Collected, model: Vector | None, announced: Event | None) -> Ruling:
         total = collected.total
         before = None if model is None else bool(model[0])
         above = self.question.answer(average_of(total), before)
         events: list[Event] = []
         if before is None:
-            events += ({"event": "warning", "text": text} for text in self._doubts(total))
+            events += map(Warned, self._doubts(total))
         if above != before:
-            cause = "seed" if before is None else "membership" if collected.stayers else "data"
-            events.append(self._verdict(total, above, cause))
+            verdict = self._verdict(total, above)
+            if before is not None:
+                verdict = verdict.replace(cause="membership" if collected.stayers else "data")
+            events.append(verdict)
         return Ruling(np.concatenate(([above], total)), tuple(events))
 
-    def _verdict(self, total: Vector, above: bool, cause: str) -> Event:
-        value = self.function.value(average_of(total))
-        return {
-            "event": "verdict",
-            **self._particulars(),
-            "above": above,
-            "subject": self.subject,
-            "value": value if math.isfinite(value) else None,
-            "threshold": self.threshold,
-            "band": self.band,
-            "rows": round(total[0]),
-            "cause": cause,
-        }
-
-    def _particulars(self) -> dict[str, Any]:
-        """The fields that this kind of watch adds to a verdict."""
-        return {}
+    def _verdict(self, total: Vector, above: bool) -> Verdict:
+        value = float(self.function.value(average_of(total)))
+        finite = value if math.isfinite(value) else None
+        rows = round(total[0])
+        return Verdict(bool(above), self.subject, finite, self.threshold, self.band, rows, "seed")
 
     def _doubts(self, total: Vector) -> Iterator[str]:
         """Signs, in the first windows, that the user has named the wrong thing."""

@@ -1,0 +1,85 @@
+"""What a drift watch announces. Distances are Jensen-Shannon divergences, in bits."""
+
+from typing import Literal
+
+import msgspec
+
+from eigenwatch.protocol.events.answers import NodeShare, WatchEvent
+
+Example = int | str
+"""The `--id` of a row of the reference."""
+DriftCause = Literal["seed", "data", "membership"]
+
+
+class ReferenceBin(msgspec.Struct, frozen=True):
+    name: str
+    share: float
+    examples: list[Example]
+
+
+class ReferenceFeature(msgspec.Struct, frozen=True):
+    name: str
+    type: str
+    bins: list[ReferenceBin]
+
+
+class ReferenceSet(WatchEvent, tag="reference", frozen=True):
+    """It replaces any earlier reference of its watch, and no feature has drifted from it yet."""
+
+    rows: int
+    source: str
+    features: list[ReferenceFeature]
+
+
+class FeatureDistance(msgspec.Struct, frozen=True):
+    name: str
+    distance: float
+    level: float
+    clearing: float
+    drifted: bool
+    counts: list[int]
+    """In the order of the reference's bins. A bin's share is its count over their sum."""
+
+
+class Distances(WatchEvent, tag="distances", frozen=True):
+    rows: int
+    features: list[FeatureDistance]
+
+
+class MovedBin(msgspec.Struct, frozen=True):
+    name: str
+    before: float
+    after: float
+    examples: list[Example]
+
+
+class UnseenValue(msgspec.Struct, frozen=True):
+    value: str
+    share: float
+
+
+class FeatureDrifted(WatchEvent, tag="drifted", frozen=True):
+    feature: str
+    distance: float
+    level: float
+    rows: int
+    cause: DriftCause
+    text: str
+    bins: list[MovedBin]
+    unseen: list[UnseenValue]
+    nodes: list[NodeShare]
+    everywhere: bool
+    """Whether no node stands out from the rest."""
+
+
+class FeatureWorsened(FeatureDrifted, tag="worsened", frozen=True):
+    """A drift is told as soon as it shows. This says what it has since grown to, and where."""
+
+
+class FeatureRecovered(WatchEvent, tag="recovered", frozen=True):
+    feature: str
+    distance: float
+    level: float
+    clearing: float
+    rows: int
+    cause: DriftCause

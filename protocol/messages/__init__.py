@@ -1,0 +1,1 @@
+"""What processes say to each other, apart from watches and tiles."""

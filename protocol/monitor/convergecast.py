@@ -1,0 +1,156 @@
+"""Collections: a request goes down the tree, snapshots pool on the way up, terms come down."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from eigenwatch.models.arrays import Vector
+from eigenwatch.models.covariance.attribution import top_movers
+from eigenwatch.models.statistic import Window
+from eigenwatch.protocol.monitor.strategy import Collection, Forecast
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.wire.codec import WatchMessage
+from eigenwatch.protocol.wire.records import ProtocolError, Record, expect_size, record
+
+
+@record("basis")
+class EpochModel(Record):
+    """A model, and the collection that it was built from."""
+
+    session: int
+    epoch: int
+    vector: Vector
+
+
+@record("collect")
+class Collect(WatchMessage):
+    """Opens an epoch. `regroup` says that the members may have changed, and brings the model."""
+
+    watch: int
+    epoch: int
+    regroup: bool = False
+    model: EpochModel | None = None
+    forecast: Forecast | None = None
+    model_epoch: int = 0
+    """The collection that the model was built from, if this coordinator built it."""
+
+
+@record("mover")
+class Mover(Record):
+    name: str
+    score: float
+
+
+@record("pool")
+class Pool(Record):
+    """The snapshots of a subtree."""
+
+    total: Vector
+    newcomers: int = 0
+    """How many nodes count in `total` and have no part in the present model."""
+    score: float = 0.0
+    """The sum of every node's distance from its own contribution to the model."""
+    movers: tuple[Mover, ...] = ()
+    before: Vector | None = None
+    """In a regrouping: what the nodes contributed to the last model that each was in."""
+    after: Vector | None = None
+    """And the same nodes' snapshots."""
+    blocks: tuple[Vector, ...] = ()
+    """In a regrouping: `total` cut into consecutive stretches of the windows."""
+    digest: Record | None = None
+    rough_blocks: Record | None = None
+    """In place of `blocks`, if the strategy rounds them."""
+
+
+@record("snapshot")
+class Snapshot(WatchMessage):
+    watch: int
+    epoch: int
+    pool: Pool
+    claim: Record | None
+
+
+@record("offer")
+class Offer(WatchMessage):
+    """A snapshot for the next epoch that nobody asked for, or without one, its withdrawal."""
+
+    watch: int
+    epoch: int
+    snapshot: Snapshot | None
+
+    @property
+    def slot(self) -> Hashable:
+        return self.tag, self.watch
+
+
+@record("terms")
+class Terms(WatchMessage):
+    """Closes a collection, or replaces its forecast. An empty model means no rows."""
+
+    watch: int
+    epoch: int
+    grant: Record | None
+    model: Vector
+    model_epoch: int
+
+
+class Convergecast:
+    """One process's wait for its children's snapshots."""
+
+    def __init__(self, children: tuple[str, ...], watch: Watch) -> None:
+        self._children = children
+        self._watch = watch
+        self._statistic = watch.statistic
+        self._snapshots: dict[str, Snapshot] = {}
+
+    @property
+    def complete(self) -> bool:
+        return len(self._snapshots) == len(self._children)
+
+    def add(self, child: str, snapshot: Snapshot | None) -> None:
+        """Take a child's snapshot in place of its last. None withdraws that."""
+        if child not in self._children:
+            raise ProtocolError("a snapshot from a node that was not asked")
+        if snapshot is None:
+            self._snapshots.pop(child, None)
+            return
+        pool = snapshot.pool
+        if pool.rough_blocks:
+            blocks = self._watch.strategy.restore_blocks(self._watch, pool.total, pool.rough_blocks)
+            snapshot = replace(snapshot, pool=(pool := replace(pool, blocks=blocks)))
+        for statistic in (pool.total, pool.before, pool.after, *pool.blocks):
+            if statistic is not None and expect_size(statistic, self._statistic.size)[0] < 0:
+                raise ProtocolError("a snapshot with a negative weight")
+        self._snapshots[child] = snapshot
+
+    def claims(self) -> list[Record | None]:
+        return [self._snapshots[child].claim for child in self._children]
+
+    def collection(self, total: Vector, window: Window | None = None) -> Collection:
+        """As yet without its model."""
+        totals = {child: self._snapshots[child].pool.total for child in self._children}
+        claims = dict(zip(self._children, self.claims(), strict=True))
+        return Collection(self._watch, np.empty(0), total, totals, claims, window)
+
+    def pool(self, *own: Pool) -> Pool:
+        pools = [*own, *(self._snapshots[child].pool for child in self._children)]
+        total = self._merge(pool.total for pool in pools)
+        digests = [pool.digest for pool in pools if pool.digest]
+        return Pool(
+            total=np.zeros(self._statistic.size) if total is None else total,
+            newcomers=sum(pool.newcomers for pool in pools),
+            score=sum(pool.score for pool in pools),
+            movers=top_movers(mover for pool in pools for mover in pool.movers),
+            before=self._merge(pool.before for pool in pools),
+            after=self._merge(pool.after for pool in pools),
+            blocks=tuple(
+                self._statistic.merge(stretch)
+                for stretch in zip(*(pool.blocks for pool in pools if pool.blocks), strict=False)
+            ),
+            digest=self._watch.merge_digests(digests) if digests else None,
+        )
+
+    def _merge(self, statistics: Iterable[Vector | None]) -> Vector | None:
+        present = [statistic for statistic in statistics if statistic is not None]
+        return self._statistic.merge(present) if present else None

@@ -1,0 +1,285 @@
+"""One watch at one node: answers collections, and between them lets the strategy guard."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.statistic import Window
+from eigenwatch.models.zone import EmptyZone, MovableZone, Zone
+from eigenwatch.protocol import limits
+from eigenwatch.protocol.monitor.convergecast import (
+    Collect,
+    Convergecast,
+    EpochModel,
+    Mover,
+    Offer,
+    Pool,
+    Snapshot,
+    Terms,
+)
+from eigenwatch.protocol.monitor.strategy import Collection, Epoch, Forecast
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.transport.switchboard import PARENT
+from eigenwatch.protocol.wire.codec import WatchMessage
+from eigenwatch.protocol.wire.records import (
+    ProtocolError,
+    Record,
+    drawing_zone,
+    expect_size,
+    record,
+)
+
+_TIMEOUTS_TO_ARRIVE = 2
+
+
+@record("taken")
+class OwnSnapshot(Record):
+    """This node's statistic as it gave it to one collection."""
+
+    session: int
+    epoch: int
+    statistic: Vector
+
+
+@dataclass(slots=True)
+class Memory:
+    """What a node keeps of a watch while it moves about the tree."""
+
+    window: Window
+    ready: bool = False
+    """Whether the warm-up is over. Until then the node relays, and contributes nothing."""
+    snapshot: OwnSnapshot | None = None
+    contribution: OwnSnapshot | None = None
+    """Its part in the current model."""
+
+    def revise(self, statistic: Vector) -> None:
+        """The coordinator has learnt of this statistic without a collection."""
+        if self.snapshot:
+            self.snapshot = replace(self.snapshot, statistic=statistic)
+        if self.contribution:
+            part = replace(self.contribution, statistic=statistic)
+            self.contribution = part if statistic[0] else None
+
+
+@dataclass(frozen=True, slots=True)
+class Seat:
+    """A node's place in the tree. A monitor lasts as long as the seat does."""
+
+    name: str
+    session: int
+    tell: Callable[[str, WatchMessage], None]
+    children: Callable[[], tuple[str, ...]]
+    timeout_s: float
+
+
+class NodeMonitor:
+    """It guards from a collection's terms, or from its request if that brings a forecast."""
+
+    def __init__(self, number: int, watch: Watch, memory: Memory, seat: Seat) -> None:
+        self.guard = watch.strategy.node_guard(seat.name)
+        self._number = number
+        self._watch = watch
+        self._memory = memory
+        self._seat = seat
+        self._zone: Zone = EmptyZone()
+        self._embedded: tuple[Zone, Vector, Vector] | None = None
+        self._children: tuple[str, ...] = ()
+        self._below = Convergecast((), watch)
+        self._unsent: Pool | None = None
+        self._early: list[tuple[str, WatchMessage]] = []
+        self._epoch = 0
+        self._collection: Collection | None = None
+        self._on_its_way: tuple[float, Vector] | None = None
+        self._in_model = self._rows_moved = False
+        self._counted = self._guarding = self._check_due = self._offered = self._offer_stale = False
+
+    @property
+    def deadline_s(self) -> float:
+        return self.guard.deadline_s if self._guarding else math.inf
+
+    def window_changed(self) -> None:
+        self._check_due = self._rows_moved = True
+
+    def silent_for(self, coming: Matrix) -> int:
+        """How many of these rows surely bring no message. Those with a gap will be skipped."""
+        if not self._guarding or self._check_due:
+            return 0
+        complete = np.flatnonzero(~np.isnan(coming.sum(axis=1)))
+        silent = self.guard.silent_for(coming[complete])
+        return int(complete[silent]) if silent < len(complete) else len(coming)
+
+    def receive(self, sender: str, message: WatchMessage) -> None:
+        if isinstance(message, Collect | Terms) and sender != PARENT:
+            raise ProtocolError(f"{message.tag} from below")
+        if isinstance(message, Collect):
+            self._collect(message)
+        elif isinstance(message, Terms):
+            self._accept(message)
+        elif message.epoch != self._epoch:
+            return  # it crossed a collection on the wire
+        elif isinstance(message, Snapshot):
+            if self._unsent:
+                self._below.add(sender, message)
+                self._answer_when_complete()
+        elif not self._guarding:
+            # By a side link, a message can overtake the terms that it follows from.
+            self._early = [*self._early[-limits.MAX_NODES :], (sender, message)]
+        elif isinstance(message, Offer):
+            self._below.add(sender, message.snapshot)
+            self._check_due = self._offer_stale = True
+        else:
+            self._check_due = True  # even if the guard refuses the message
+            self.guard.receive(sender, message)
+
+    def check(self, now_s: float) -> None:
+        if self._guarding and (self._check_due or now_s >= self.guard.deadline_s):
+            rows_moved, self._check_due, self._rows_moved = self._rows_moved, False, False
+            self.guard.look(self._part, rows_moved, now_s)
+            self._review_offer()
+        self._follow_spoken(now_s)
+
+    def _follow_spoken(self, now_s: float) -> None:
+        """What was said has arrived if the seat outlasts a timeout. If not, it is still news."""
+        if self._on_its_way and now_s > self._on_its_way[0]:
+            self._memory.revise(self._on_its_way[1])
+            self._on_its_way = None
+        if self.guard.spoken is not None and not self._on_its_way:
+            self._on_its_way = now_s + _TIMEOUTS_TO_ARRIVE * self._seat.timeout_s, self.guard.spoken
+            self.guard.spoken = None
+
+    def _part(self) -> Vector:
+        return self._embed(self._statistic())
+
+    def _statistic(self) -> Vector:
+        if self._counted:
+            return self._memory.window.value()
+        return np.zeros(self._watch.statistic.size)
+
+    def _embed(self, statistic: Vector) -> Vector:
+        """A collection finds the work done by the last check, and so is answered sooner."""
+        last = self._embedded
+        if last is None or last[0] is not self._zone or last[1] is not statistic:
+            last = self._embedded = self._zone, statistic, self._zone.embed(statistic)
+        return last[2]
+
+    def _collect(self, request: Collect) -> None:
+        forecast_zone = self._zone_about(request.forecast) if request.forecast else None
+        for spoken in (self._on_its_way[1] if self._on_its_way else None, self.guard.spoken):
+            if spoken is not None:
+                self._memory.revise(spoken)
+        self._on_its_way = self.guard.spoken = None
+        if request.regroup:
+            self._regroup(request.model)
+        else:
+            self._note_model(self._seat.session, request.model_epoch)
+        self._epoch, self._guarding, self._early = request.epoch, False, []
+        self._broadcast(request)
+        self._below = Convergecast(self._children, self._watch)
+        self._unsent = self._take_snapshot(request.epoch, request.regroup)
+        if request.forecast and forecast_zone:
+            self._zone = forecast_zone
+            self._begin(request.forecast.grant, self._unsent.total)
+        self._answer_when_complete()
+
+    def _zone_about(self, forecast: Forecast) -> Zone:
+        if not (self._guarding and isinstance(self._zone, MovableZone)):
+            raise ProtocolError("a forecast with no zone to move")
+        with drawing_zone():
+            return self._zone.about(expect_size(forecast.statistic, self._watch.statistic.size))
+
+    def _regroup(self, model: EpochModel | None) -> None:
+        """Who counts changes only here, so that no ordinary collection mistakes it for data."""
+        memory = self._memory
+        self._zone = self._watch.zone(model.vector) if model else EmptyZone()
+        self._children, self._counted = self._seat.children(), memory.ready
+        if model:
+            self._note_model(model.session, model.epoch)
+        else:
+            memory.contribution = None
+        # A node that was away keeps its part in an older model, or its change would go untold.
+        part = memory.contribution
+        self._in_model = bool(
+            model and part and (part.session, part.epoch) == (model.session, model.epoch)
+        )
+
+    def _note_model(self, session: int, epoch: int) -> None:
+        """If the model was built from the last snapshot, that is this node's part in it."""
+        snapshot = self._memory.snapshot
+        if snapshot and (snapshot.session, snapshot.epoch) == (session, epoch):
+            self._memory.contribution = snapshot if snapshot.statistic[0] else None
+
+    def _take_snapshot(self, epoch: int, regroup: bool) -> Pool:
+        now, contribution = self._statistic(), self._memory.contribution
+        self._memory.snapshot = OwnSnapshot(self._seat.session, epoch, now)
+        self._rows_moved = False
+        blocks = self._watch.blocks(self._memory.window) if regroup and now[0] else ()
+        digest = self._watch.digest(self._seat.name, self._memory.window) if now[0] else None
+        if contribution is None or not self._counted:
+            return Pool(now, newcomers=int(now[0] > 0), blocks=blocks, digest=digest)
+        then = contribution.statistic
+        score = 0.0
+        if now is not then:
+            score = self._zone.distance((self._embed(now) - self._zone.embed(then))[1:])
+        before, after = (then, now) if regroup else (None, None)
+        newcomer = int(regroup and not self._in_model)
+        return Pool(
+            now, newcomer, score, (Mover(self._seat.name, score),), before, after, blocks, digest
+        )
+
+    def _pooled_with(self, own: Pool) -> Snapshot:
+        claim, pool = self.guard.claim(self._below.claims()), self._below.pool(own)
+        if pool.blocks:
+            rough = self._watch.strategy.round_blocks(self._watch, pool.total, pool.blocks)
+            pool = replace(pool, blocks=(), rough_blocks=rough) if rough else pool
+        return Snapshot(self._number, self._epoch, pool, claim)
+
+    def _answer_when_complete(self) -> None:
+        if self._unsent and self._below.complete:
+            snapshot = self._pooled_with(self._unsent)
+            self._seat.tell(PARENT, snapshot)
+            window = self._memory.window if self._counted else None
+            self._collection = self._below.collection(snapshot.pool.total, window)
+            self._unsent = None
+
+    def _review_offer(self) -> None:
+        willing = self.guard.volunteers and self._below.complete
+        if willing != self._offered or (willing and self._offer_stale):
+            snapshot = None
+            if willing:
+                snapshot = self._pooled_with(self._take_snapshot(self._epoch + 1, regroup=False))
+            self._seat.tell(PARENT, Offer(self._number, self._epoch, snapshot))
+        self._offered, self._offer_stale = willing, False
+
+    def _accept(self, terms: Terms) -> None:
+        snapshot = self._memory.snapshot
+        answered = self._epoch and not self._unsent and terms.epoch == self._epoch + self._guarding
+        if not answered or snapshot is None:
+            raise ProtocolError("terms for a collection that this node has not answered")
+        self._zone = self._watch.zone(terms.model) if len(terms.model) else EmptyZone()
+        self._epoch = terms.epoch
+        self._note_model(self._seat.session, terms.model_epoch)
+        self._broadcast(terms)
+        self._below = Convergecast(self._children, self._watch)
+        collection, self._collection = self._collection, None
+        if collection:
+            collection = replace(collection, model=terms.model)
+        self._begin(terms.grant, snapshot.statistic, collection)
+
+    def _begin(
+        self, grant: Record | None, snapshot: Vector, collection: Collection | None = None
+    ) -> None:
+        start, place = self._embed(snapshot), (self._children, self._seat.tell, collection)
+        self.guard.begin(Epoch(self._number, self._epoch, self._zone, grant, start, *place))
+        self._offered = False
+        # Rows kept arriving during the collection, and their drift is checked now.
+        self._guarding = self._check_due = True
+        early, self._early = self._early, []
+        for sender, message in early:
+            self.receive(sender, message)
+
+    def _broadcast(self, message: WatchMessage) -> None:
+        for child in self._children:
+            self._seat.tell(child, message)

@@ -1,0 +1,216 @@
+"""One watch at the coordinator: collects when the strategy asks, and rules on the result."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from eigenwatch.models.arrays import Vector
+from eigenwatch.models.zone import EmptyZone, Zone
+from eigenwatch.protocol.events import Event, OnEvent
+from eigenwatch.protocol.events.answers import ModelBuilt
+from eigenwatch.protocol.events.processes import Warned
+from eigenwatch.protocol.monitor.convergecast import (
+    Collect,
+    Convergecast,
+    EpochModel,
+    Offer,
+    Pool,
+    Snapshot,
+    Terms,
+)
+from eigenwatch.protocol.monitor.strategy import Epoch, Estimate, Forecast, Introduce
+from eigenwatch.protocol.monitor.watch import Collected, Watch
+from eigenwatch.protocol.wire.codec import WatchMessage
+from eigenwatch.protocol.wire.records import drawing_zone
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A watch's present answer: all that a restarted coordinator needs to resume it."""
+
+    model: EpochModel
+    weight: float
+    announcement: Event | None
+
+
+@dataclass(frozen=True, slots=True)
+class Root:
+    """The coordinator, as its monitors see it."""
+
+    session: int
+    tell: Callable[[str, WatchMessage], None]
+    emit: OnEvent
+    introduce: Introduce
+
+
+class RootMonitor:
+    def __init__(self, number: int, watch: Watch, root: Root, answer: Answer | None = None) -> None:
+        self.watch = watch
+        self.answer = answer
+        self.epoch = answer.model.epoch if answer else 0
+        self.successor: Watch | None = None
+        self.collections = self.rebuilds = 0
+        self.number = number
+        self._root = root
+        self.guard = watch.strategy.root_guard(root.introduce)
+        self.guard.watch = watch
+        self._zone: Zone = EmptyZone()
+        self._children: tuple[str, ...] = ()
+        self._below = Convergecast((), watch)
+        self._forecast: Forecast | None = None
+        self._early: dict[str, WatchMessage] = {}
+        self.collecting = False
+        self._regrouping = self._guarding = self._check_due = self._said_empty = False
+
+    @property
+    def announcement(self) -> Event | None:
+        """The event that told of the present answer."""
+        return self.answer.announcement if self.answer else None
+
+    @property
+    def empty(self) -> bool:
+        """Whether no node had a row at the last collection. The model, if any, is only kept."""
+        return isinstance(self._zone, EmptyZone)
+
+    @property
+    def deadline_s(self) -> float:
+        return self.guard.deadline_s if self._guarding else math.inf
+
+    def suspend(self) -> None:
+        """A node is gone, so nothing holds and no collection can end until `regroup`."""
+        self.collecting = self._guarding = False
+
+    def regroup(self, children: tuple[str, ...]) -> None:
+        self._children = children
+        self._collect(regroup=True)
+
+    def receive(self, sender: str, message: WatchMessage) -> None:
+        if message.epoch != self.epoch:
+            return  # it crossed a collection on the wire
+        if isinstance(message, Snapshot):
+            if self.collecting:
+                self._below.add(sender, message)
+        elif self._guarding and isinstance(message, Offer):
+            self._below.add(sender, message.snapshot)
+            self._check_due = True
+        elif self._guarding:
+            self._check_due = True  # even if the guard refuses the message
+            self.guard.receive(sender, message)
+        elif self._forecast:
+            # Reports are cumulative, so each child's last is enough.
+            self._early[sender] = message
+
+    def check(self, now_s: float) -> None:
+        if self.collecting and self._below.complete:
+            self._conclude()
+        while self._guarding and (self._check_due or now_s >= self.guard.deadline_s):
+            self._check_due = False
+            asks = self.guard.check(now_s)
+            self._rule_on_finding()
+            offered = self.guard.volunteers and self._below.complete
+            if asks or (offered and self.empty):
+                self._collect(regroup=self.empty)
+            elif offered:
+                self.epoch, self._regrouping = self.epoch + 1, False
+                self.collecting, self._guarding = True, False
+                self._conclude()
+
+    def _collect(self, regroup: bool) -> None:
+        self.epoch += 1
+        self.collecting, self._guarding, self._regrouping = True, False, regroup
+        self._below, self._early = Convergecast(self._children, self.watch), {}
+        self._forecast = None if regroup else self.guard.forecast()
+        model = self.answer.model if regroup and self.answer else None
+        if model:
+            self._zone = self.watch.zone(model.vector)
+        request = self.epoch, regroup, model, self._forecast, self._model_epoch()
+        self._broadcast(Collect(self.number, *request))
+
+    def _conclude(self) -> None:
+        # If these snapshots are refused, the collection stays open until its deadline.
+        below, self._below = self._below, Convergecast(self._children, self.watch)
+        with drawing_zone():
+            claim, pool = self.guard.claim(below.claims()), below.pool()
+        before = self.answer
+        if pool.total[0]:
+            self._rule(pool)
+        else:
+            self._stand_empty()
+        self._said_empty = self.empty
+        total = self._zone.embed(pool.total)
+        self.guard.zone, self.guard.model_stayed = self._zone, self.answer is before
+        forecast, self._forecast = self._forecast, None
+        model = self.answer.model.vector if self.answer and not self.empty else np.empty(0)
+        if forecast and self.guard.honours(forecast, total):
+            grant = forecast.grant
+        else:
+            # Reports made under the forecast must not pass for reports under these terms.
+            self.epoch += forecast is not None
+            grant = self.guard.grant(claim, total)
+            self._broadcast(Terms(self.number, self.epoch, grant, model, self._model_epoch()))
+        place = self._children, self._root.tell, replace(below.collection(pool.total), model=model)
+        self.guard.begin(Epoch(self.number, self.epoch, self._zone, grant, total, *place))
+        self.collections += 1
+        self.collecting, self._guarding, self._check_due = False, True, True
+        early, self._early = self._early, {}
+        for sender, message in early.items():
+            self.receive(sender, message)
+
+    def _model_epoch(self) -> int:
+        model = self.answer.model if self.answer else None
+        return model.epoch if model and model.session == self._root.session else 0
+
+    def _rule(self, pool: Pool) -> None:
+        movers = {m.name: m.score / max(pool.score, m.score) for m in pool.movers}
+        collected = Collected(pool.total, self._stayers(pool), movers, pool.blocks, pool.digest)
+        zone = self._judge(collected, float(pool.total[0]))
+        assert self.answer is not None
+        self._zone = zone or self.watch.zone(self.answer.model.vector)
+
+    def _rule_on_finding(self) -> None:
+        found, self.guard.finding = self.guard.finding, None
+        if isinstance(found, Estimate):
+            collected = Collected(found.total, None, found.movers, error=found.error)
+            self._judge(collected, float(found.total[0]))
+        elif found is not None and self.answer:
+            # The nodes' parts in the answer are still those of the epoch's collection.
+            self._judge(Collected(found, None, {}), self.answer.weight)
+
+    def _judge(self, collected: Collected, weight: float) -> Zone | None:
+        """Returns the new model's zone, if there is a new model."""
+        old = self.answer
+        model, announcement = (old.model.vector, old.announcement) if old else (None, None)
+        # A model that no zone can be drawn about must not be announced or stored.
+        with drawing_zone():
+            ruling = self.watch.judge(collected, model, announcement)
+            zone = None if ruling.model is None else self.watch.zone(ruling.model)
+        events = [e.replace(watch=self.watch.name, epoch=self.epoch) for e in ruling.events]
+        for event in events:
+            self._root.emit(event)
+        self.successor = ruling.successor
+        if ruling.model is not None:
+            built = EpochModel(self._root.session, self.epoch, ruling.model)
+            self.answer = Answer(built, weight, events[-1] if events else announcement)
+            self.rebuilds += old is not None and any(isinstance(e, ModelBuilt) for e in events)
+        return zone
+
+    def _stayers(self, pool: Pool) -> tuple[Vector, Vector] | None:
+        if not (self._regrouping and self.answer):
+            return None
+        if pool.before is None or pool.after is None:
+            return np.zeros_like(pool.total), np.zeros_like(pool.total)
+        if not pool.newcomers and pool.before[0] == self.answer.weight:
+            return None
+        return pool.before, pool.after
+
+    def _stand_empty(self) -> None:
+        self._zone = EmptyZone()
+        if not self._said_empty and (self.answer or self.watch.needs_warm_up):
+            text = f"{self.watch.name} watches nothing: no node has a complete row in its window"
+            self._root.emit(Warned(text, self.watch.name))
+
+    def _broadcast(self, message: WatchMessage) -> None:
+        for child in self._children:
+            self._root.tell(child, message)

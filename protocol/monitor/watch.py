@@ -1,0 +1,159 @@
+"""A watch: one question about the fleet, as a statistic, a zone and a strategy."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.errors import InputError
+from eigenwatch.models.statistic import Statistic, Window
+from eigenwatch.models.table import Table, stack_fields
+from eigenwatch.models.transforms.columns import Transform
+from eigenwatch.models.transforms.suggestions import WarmUpRows
+from eigenwatch.models.zone import Zone
+from eigenwatch.protocol import limits
+from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.monitor.comparison import Comparison
+from eigenwatch.protocol.monitor.strategy import Strategy
+from eigenwatch.protocol.wire.records import Record, record
+
+SPANS_S = 0.1, 1e9
+"""The shortest and the longest window by time."""
+_TIMED_VALUES = 1 << 25
+
+
+def timed_capacity(columns: int) -> int:
+    """The most rows of a window by time: 256 MB, with their times."""
+    return _TIMED_VALUES // (columns + 1)
+
+
+@record("transform")
+class ColumnTransform(Transform, Record):
+    """A transform that can travel."""
+
+
+@dataclass(frozen=True, slots=True)
+class Collected:
+    """The result of a collection."""
+
+    total: Vector
+    """The pooled statistic of every node's snapshot."""
+    stayers: tuple[Vector, Vector] | None
+    """If the members changed: those who stayed, as they were in the model and as they are now."""
+    movers: Mapping[str, float]
+    """The nodes that changed most, with their shares of all the nodes' change."""
+    blocks: Sequence[Vector] = ()
+    """After a change of members: what the watch's `blocks` gave, pooled."""
+    digest: Record | None = None
+    """What the watch's `digest` gave, merged."""
+    error: float | None = None
+    """If set, `total` is a strategy's estimate, good to this much, and must become the model."""
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    model: Vector | None = None
+    """The new model, or None if the present one stays."""
+    events: tuple[Event, ...] = ()
+    """The last of them announces the answer."""
+    successor: "Watch | None" = None
+    """A watch to run in this one's place for as long as this one stays configured."""
+
+
+class Watch(Record, ABC):
+    """A model is a vector from which every process derives the same zone."""
+
+    kind: ClassVar[str] = "covariance"
+    needs_warm_up: ClassVar[bool] = True
+    """Whether a node counts only once its window is full."""
+    takes_baseline: ClassVar[bool] = False
+    name: str
+    window: int
+    strategy: Strategy
+    span_s: float | None = None
+    """If set, rows leave at this age, and `window` only bounds their number."""
+    transforms: tuple[ColumnTransform, ...] = ()
+    below: bool = False
+    """For a threshold: whether the trouble is a value under it, and not over it."""
+
+    def __post_init__(self) -> None:
+        limits.check_name(self.name, "watch")
+        if self.strategy.suits != self.kind:
+            raise InputError(
+                f"the strategy {self.strategy.tag!r} can watch a {self.strategy.suits}, "
+                f"not a {self.kind}"
+            )
+        self.strategy.accept(self)
+        largest = limits.MAX_WINDOW_VALUES // max(len(self.labels), 1)
+        if not 1 <= self.window <= largest:
+            raise InputError(f"the window must hold 1 to {largest:,} rows, not {self.window:,}")
+        if self.span_s is not None and not SPANS_S[0] <= self.span_s <= SPANS_S[1]:
+            raise InputError(f"a window by time lasts {SPANS_S[0]:g} to {SPANS_S[1]:,.0f} seconds")
+        transformed = [transform.column for transform in self.transforms]
+        for column in transformed:
+            if column not in self.fields or transformed.count(column) > 1:
+                raise InputError(f"a transform names {column!r}, which is not a watched column")
+
+    @property
+    @abstractmethod
+    def fields(self) -> tuple[str, ...]:
+        """What to read from a source as numbers."""
+
+    @property
+    def text_fields(self) -> tuple[str, ...]:
+        """What to read as `str | None`. A list comes as JSON."""
+        return ()
+
+    @property
+    def raw_fields(self) -> tuple[str, ...]:
+        """What to read as the source has it: each cell a number, text, a vector or None."""
+        return ()
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """For each column of `rows`, the field to blame when it is missing."""
+        return *self.fields, *self.text_fields, *self.raw_fields
+
+    @property
+    @abstractmethod
+    def statistic(self) -> Statistic: ...
+
+    @abstractmethod
+    def zone(self, model: Vector) -> Zone: ...
+
+    @abstractmethod
+    def judge(self, collected: Collected, model: Vector | None, announced: Event | None) -> Ruling:
+        """Decide what a collection with at least one row means. Without a model, seed one.
+
+        `announced` is the event that announced the present answer.
+        """
+
+    @property
+    def comparison(self) -> Comparison | None:
+        """Set if its rows are measurements, whose moves the hosts and the coordinator weigh."""
+        return None
+
+    def advice(self) -> WarmUpRows | None:
+        """Collects a node's first rows, if they can suggest transforms."""
+        return None
+
+    def rows(self, table: Table) -> Matrix:
+        """One row for each of the table's, with NaN where a value is missing."""
+        return stack_fields(table, self.fields)
+
+    def blocks(self, window: Window) -> tuple[Vector, ...]:
+        """Statistics of consecutive stretches of a window, for a watch that measures its noise."""
+        return ()
+
+    def digest(self, node: str, window: Window) -> Record | None:
+        """What else a node tells a collection."""
+        return None
+
+    def merge_digests(self, digests: Sequence[Record]) -> Record | None:
+        return None
+
+    def same_rows(self, other: "Watch") -> bool:
+        """Whether a window filled for `other` serves this watch as it is."""
+        mine, theirs = ((w.tag, w.labels, w.window, w.span_s, w.transforms) for w in (self, other))
+        return mine == theirs

@@ -1,0 +1,1 @@
+"""The tile queue's messages, and the owner of a job."""

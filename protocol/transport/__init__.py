@@ -1,0 +1,1 @@
+"""ZeroMQ sockets, their keys, and the lossless channels built on them."""

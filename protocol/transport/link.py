@@ -1,0 +1,190 @@
+"""The ZeroMQ sockets of one process: a ROUTER that listens, and a DEALER for each address dialled.
+
+Sends never block and may be lost; channels make up for that. ZMTP heartbeats stay off, because
+libzmq can abort when they meet a full receive queue.
+"""
+
+import asyncio
+import errno
+import random
+from collections.abc import Callable
+from typing import Any
+
+import zmq
+
+from eigenwatch.models.errors import InputError
+from eigenwatch.protocol import limits
+from eigenwatch.protocol.machine import Caller, Route
+from eigenwatch.protocol.transport.address import is_loopback, split_address
+from eigenwatch.protocol.transport.keys import Key, Security
+
+_DRAIN_FRAMES = 256
+_LINGER_MS = 200
+_FIRST_REDIAL_S = 0.2
+_LONGEST_REDIAL_S = 5.0
+_QUEUE_FRAMES = 4 * limits.MAX_UNACKNOWLEDGED_FRAMES
+_CURVE_OVERHEAD_BYTES = 33
+"""ZeroMQ applies its size limit before it decrypts."""
+_POLLIN = int(zmq.POLLIN)
+
+Socket = zmq.Socket[bytes]
+
+
+class Link:
+    """Belongs to the running event loop, and calls `wake` when frames may have arrived."""
+
+    def __init__(self, wake: Callable[[], None], security: Security = Security()) -> None:
+        self.admits: Callable[[str], bool] = lambda key: False
+        """With a key, the allow-list: asked at each handshake, and again for each frame."""
+        self.refused = 0
+        self.patience_s: Callable[[], float] = lambda: _LONGEST_REDIAL_S
+        """The longest pause between redials that will not get this process given up on."""
+        self._security = security
+        self._gate: Socket | None = None
+        self._wake = wake
+        self._loop = asyncio.get_running_loop()
+        self._context: zmq.Context[Socket] = zmq.Context()
+        self._listener: Socket | None = None
+        self._dialled: dict[str, Socket] = {}
+        self._unanswered: dict[str | None, float] = {}
+        """Since when. It outlasts a socket, so that dialling anew does not end the back-off."""
+
+    def listen(self, address: str) -> str:
+        """Bind, and return the address with the port that was given for port 0."""
+        host, _ = split_address(address)
+        if not (is_loopback(host) or self._security.key or self._security.insecure):
+            raise InputError(
+                f"listening on {address} needs --key (see `eigenwatch init`), or else --insecure"
+            )
+        self._listener = self._open(zmq.ROUTER, host)
+        if self._security.key:
+            self._demand_keys(self._listener, self._security.key)
+        self._listener.router_mandatory = True
+        self._listener.backlog = limits.MAX_FANOUT
+        try:
+            self._listener.bind(address.replace("//localhost:", "//127.0.0.1:"))
+        except zmq.ZMQError as error:
+            cause = zmq.strerror(error.errno or 0)
+            if error.errno == errno.ENODEV:
+                cause = "give an IP address or an interface of this host, not a host name"
+            raise InputError(f"cannot listen on {address}: {cause}") from error
+        return str(self._listener.getsockopt_string(zmq.LAST_ENDPOINT))
+
+    def send(self, route: Route, data: bytes) -> None:
+        try:
+            if isinstance(route, str):
+                (self._dialled.get(route) or self._dial(route)).send(data, zmq.NOBLOCK)
+            elif self._listener is not None:
+                self._listener.send(route, zmq.NOBLOCK | zmq.SNDMORE)
+                self._listener.send(data, zmq.NOBLOCK)
+        except zmq.ZMQError as error:
+            # A full, vanished or misnamed peer: its channel resends, or times out.
+            if error.errno not in (zmq.EAGAIN, zmq.EHOSTUNREACH, zmq.EINVAL):
+                raise
+
+    def hang_up(self, address: str) -> None:
+        if socket := self._dialled.pop(address, None):
+            self._close(socket)
+            kept = (*self._dialled, address)
+            self._unanswered = {a: s for a, s in self._unanswered.items() if a in kept}
+
+    def receive(self) -> list[tuple[Route, bytes]]:
+        """What has arrived, up to a limit that leaves other tasks their turn."""
+        arrived: list[tuple[Route, bytes]] = []
+        while self._gate is not None and _readable(self._gate):
+            self._answer_handshake(self._gate)
+        for address, socket in self._sockets():
+            for _ in range(_DRAIN_FRAMES):
+                if not _readable(socket):
+                    break
+                self._unanswered.pop(address, None)
+                if address is not None or self._gate is None:
+                    arrived.append((address or socket.recv(), _single_frame(socket)))
+                    continue
+                # A ROUTER gives the caller's properties with its routing id too.
+                routing_id = socket.recv(copy=False)
+                caller, data = Caller(routing_id.bytes), _single_frame(socket)
+                caller.key = str(routing_id.get("User-Id"))
+                if self.admits(caller.key):
+                    arrived.append((caller, data))
+                else:
+                    self.refused += 1
+        return arrived
+
+    def pending(self) -> bool:
+        """Ask after sending: ZeroMQ signals on edges, and a send can swallow one."""
+        return any(map(_readable, self._every_socket()))
+
+    def close(self) -> None:
+        for socket in self._every_socket():
+            self._close(socket)
+        self._context.term()
+
+    def _sockets(self) -> list[tuple[str | None, Socket]]:
+        listening = [] if self._listener is None else [(None, self._listener)]
+        return [*listening, *self._dialled.items()]
+
+    def _every_socket(self) -> list[Socket]:
+        return [s for s in (self._listener, self._gate, *self._dialled.values()) if s is not None]
+
+    def _dial(self, route: str) -> Socket:
+        """An address without a key of its own is the coordinator's."""
+        address, _, peer_key = route.partition("#")
+        socket = self._dialled[route] = self._open(zmq.DEALER, split_address(address)[0])
+        if key := self._security.key:
+            socket.curve_secretkey = bytes.fromhex(key.secret)
+            socket.curve_publickey = bytes.fromhex(key.public)
+            socket.curve_serverkey = bytes.fromhex(peer_key or key.coordinator)
+        now_s, longest_s = self._loop.time(), min(self.patience_s(), _LONGEST_REDIAL_S)
+        pause_s = max(now_s - self._unanswered.setdefault(route, now_s), _FIRST_REDIAL_S)
+        # ZeroMQ doubles the pause up to its limit. The jitter keeps a fleet out of step.
+        jitter = random.uniform(0.5, 1)
+        socket.reconnect_ivl = max(int(1_000 * jitter * min(pause_s, longest_s)), 1)
+        socket.reconnect_ivl_max = max(int(1_000 * jitter * longest_s), 1)
+        socket.connect(address)
+        return socket
+
+    def _demand_keys(self, listener: Socket, key: Key) -> None:
+        """Without a ZAP handler, CURVE lets in anyone who knows our public key."""
+        self._gate = self._open(zmq.REP, "")
+        self._gate.bind("inproc://zeromq.zap.01")
+        listener.curve_secretkey = bytes.fromhex(key.secret)
+        listener.curve_server = True
+        listener.zap_domain = b"eigenwatch"
+        listener.set(zmq.ZAP_ENFORCE_DOMAIN, 1)
+
+    def _answer_handshake(self, gate: Socket) -> None:
+        version, request, _, _, _, mechanism, *credentials = gate.recv_multipart()
+        key = credentials[0].hex() if mechanism == b"CURVE" else ""
+        admitted = self.admits(key)
+        self.refused += not admitted
+        verdict = (b"200", b"OK") if admitted else (b"400", b"unknown key")
+        gate.send_multipart([version, request, *verdict, key.encode(), b""])
+
+    def _open(self, kind: int, host: str) -> Socket:
+        socket = self._context.socket(kind)
+        socket.linger = _LINGER_MS
+        socket.maxmsgsize = limits.MAX_FRAME_BYTES + _CURVE_OVERHEAD_BYTES
+        socket.sndhwm = socket.rcvhwm = _QUEUE_FRAMES
+        socket.tcp_keepalive = 1
+        socket.ipv6 = ":" in host
+        self._loop.add_reader(socket.fileno(), self._wake)
+        return socket
+
+    def _close(self, socket: Socket) -> None:
+        self._loop.remove_reader(socket.fileno())
+        socket.close()
+
+
+def _readable(socket: Socket) -> bool:
+    events: Any = socket.get(zmq.EVENTS)
+    return bool(events & _POLLIN)
+
+
+def _single_frame(socket: Socket) -> bytes:
+    """The size limit is per frame, so a multipart message is read as an empty, invalid one."""
+    data = socket.recv()
+    while socket.get(zmq.RCVMORE):
+        socket.recv()
+        data = b""
+    return data

@@ -1,0 +1,170 @@
+"""All the channels of one process: bytes in and out, messages to and from named peers."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.events.processes import Log
+from eigenwatch.protocol.machine import Effects, Route, key_of
+from eigenwatch.protocol.transport.channel import Channel
+from eigenwatch.protocol.wire.codec import (
+    Header,
+    Message,
+    Signal,
+    WatchMessage,
+    decode_frame,
+    encode_frame,
+    encode_record,
+)
+from eigenwatch.protocol.wire.records import ProtocolError
+
+PARENT = ""
+"""How a node names the process above it. No node has this name."""
+
+
+def beside(name: str) -> str:
+    """How a node names the other end of a side link. No node has such a name."""
+    return f"\t{name}"
+
+
+class Switchboard:
+    def __init__(self) -> None:
+        self.traffic: Counter[str] = Counter()
+        """Frames and bytes sent, and messages dropped, under the names that users see."""
+        self.told = self.heard = 0
+        """Watch messages put on, and taken off, channels. Equal sums mean none is in flight."""
+        self._channels: dict[str, Channel] = {}
+        self._peers: dict[int, str] = {}
+        self._to_flush: dict[str, Channel] = {}
+        self._effects = Effects()
+        self._drop_reported = False
+
+    def dial(self, peer: str, ticket: int, address: str, revision: int) -> None:
+        """What was queued since `accept` with the same ticket is kept."""
+        if self._peers.get(ticket) != peer:
+            self.accept(peer, ticket, None, revision)
+        self._channels[peer].dial(address)
+        self._to_flush[peer] = self._channels[peer]
+
+    def accept(self, peer: str, ticket: int, key: str | None, revision: int) -> None:
+        """Expect `peer` to dial in with this ticket and key."""
+        self.close(peer)
+        if not ticket or ticket in self._peers:
+            raise ProtocolError("a ticket was issued twice")
+        self._channels[peer] = Channel(ticket, key, revision)
+        self._peers[ticket] = peer
+
+    def expects(self, key: str) -> bool:
+        return any(channel.key == key for channel in self._channels.values())
+
+    def close(self, peer: str) -> None:
+        channel = self._channels.pop(peer, None)
+        if channel is None:
+            return
+        del self._peers[channel.ticket]
+        self._to_flush.pop(peer, None)
+        if channel.route is not None:
+            self._transmit(channel)
+            self._send(channel.route, channel.farewell())
+            if isinstance(channel.route, str):
+                self.hang_up(channel.route)
+
+    def hang_up(self, address: str) -> None:
+        if all(channel.route != address for channel in self._channels.values()):
+            self._effects.hang_ups.append(address)
+
+    def connected(self, peer: str) -> bool:
+        return peer in self._channels and self._channels[peer].heard
+
+    def tell(self, peer: str, message: Message) -> None:
+        """Send in order and without loss, unless the channel breaks or is gone."""
+        channel = self._channels.get(peer)
+        if channel and (
+            sent := message if message.known_to(channel.revision) else message.fallback()
+        ):
+            self.told += channel.put(sent) and isinstance(sent, WatchMessage)
+            self._to_flush[peer] = channel
+
+    def post(self, route: Route, message: Message) -> None:
+        """Send outside any channel. The sender repeats it until it is answered."""
+        self._send(route, encode_frame(Header(), [encode_record(message)]))
+
+    def emit(self, event: Event) -> None:
+        self._effects.events.append(event)
+
+    def take_events(self) -> list[Event]:
+        events, self._effects.events = self._effects.events, []
+        return events
+
+    def receive(self, route: Route, data: bytes) -> tuple[str | None, list[Message]]:
+        """A frame's sender (None outside a channel) and its messages, if they are due."""
+        with self.dropping():
+            header, messages = decode_frame(data)
+            if not header.ticket:
+                return None, messages
+            peer = self._peers.get(header.ticket)
+            if peer is None:
+                self._answer_stranger(route, header)
+                return None, []
+            channel = self._to_flush[peer] = self._channels[peer]
+            dialled = isinstance(channel.route, str)
+            if route != channel.route if dialled else key_of(route) != channel.key:
+                raise ProtocolError("a ticket in the wrong hands")
+            channel.route = route  # a reconnected peer comes by a new route
+            if channel.admit(header, bool(messages)):
+                self.heard += sum(isinstance(message, WatchMessage) for message in messages)
+                return peer, messages
+        return None, []
+
+    @contextmanager
+    def dropping(self) -> Iterator[None]:
+        """Count a message that breaks the protocol, and carry on."""
+        try:
+            yield
+        except ProtocolError as error:
+            self.traffic["dropped_messages"] += 1
+            if not self._drop_reported:
+                self._drop_reported = True
+                self.emit(Log(f"dropped a message from a peer: {error}"))
+
+    def tick(self) -> None:
+        self._drop_reported = False
+        for channel in self._channels.values():
+            channel.tick()
+        self._to_flush.update(self._channels)
+
+    def pulses(self) -> list[tuple[Route, bytes]]:
+        """Frames that say only "still here". Another thread may ask, even during a turn."""
+        channels = [channel for channel in list(self._channels.values()) if channel.heard]
+        return [(c.route, encode_frame(Header(c.ticket))) for c in channels if c.route is not None]
+
+    def broken(self) -> list[str]:
+        """The peers whose channels have failed. The caller closes them."""
+        return [peer for peer, channel in self._to_flush.items() if channel.broken]
+
+    def flush(self) -> Effects:
+        for channel in self._to_flush.values():
+            self._transmit(channel)
+        self._to_flush.clear()
+        effects, self._effects = self._effects, Effects()
+        return effects
+
+    def _answer_stranger(self, route: Route, header: Header) -> None:
+        if header.signal != Signal.CLOSED:
+            self.traffic["dropped_messages"] += 1
+            # Spares the peer a timeout after we restarted or gave up on it.
+            if not isinstance(route, str):
+                self._send(route, encode_frame(Header(header.ticket, signal=Signal.CLOSED)))
+
+    def _transmit(self, channel: Channel) -> None:
+        if channel.route is not None:
+            for data, counts_as in channel.frames():
+                self._send(channel.route, data, counts_as)
+
+    def _send(self, route: Route, data: bytes, counts_as: str = Message.counts_as) -> None:
+        self.traffic[f"{counts_as}messages"] += 1
+        self.traffic[f"{counts_as}bytes"] += len(data)
+        if isinstance(route, str) and route in self._effects.hang_ups:
+            self._effects.hang_ups.remove(route)
+        self._effects.sends.append((route, data))

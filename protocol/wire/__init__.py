@@ -1,0 +1,1 @@
+"""Typed records, and the frames that carry them."""

@@ -1,0 +1,151 @@
+import contextlib
+import json
+from pathlib import Path
+
+import msgpack
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.fleets import Rig
+
+from eigenwatch.protocol import limits
+from eigenwatch.protocol.messages.overlay import Adopt, Join, Place, Settings
+from eigenwatch.protocol.monitor.convergecast import Collect, Mover, Pool, Snapshot, Terms
+from eigenwatch.protocol.strategies.escrow import Loan, Report, Stakes
+from eigenwatch.protocol.tiles import messages as _tiles  # noqa: F401 (importing registers the records)
+from eigenwatch.protocol.transport.switchboard import PARENT
+from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.protocol.wire.codec import (
+    Header,
+    decode_frame,
+    decode_record,
+    encode_frame,
+    encode_record,
+)
+from eigenwatch.protocol.wire.records import ProtocolError, unknown_to
+from eigenwatch.protocol.wire.revisions import FIRST_REVISION, with_revision
+from eigenwatch.replay.pacing import messages as _pacing  # noqa: F401
+from eigenwatch.replay.simulator.fleet import COORDINATOR
+
+WATCH = CovarianceWatch(("a", "b"), 50)
+counts = st.integers(0, 2**63 - 1)
+numbers = st.floats(allow_nan=False, allow_infinity=False)
+vectors = st.lists(numbers, max_size=8).map(lambda values: np.array(values, float))
+names = st.text(st.characters(categories=["L", "N"]), min_size=1, max_size=20)
+movers = st.lists(st.builds(Mover, names, numbers), max_size=3).map(tuple)
+pools = st.builds(Pool, vectors, counts, numbers, movers, st.none() | vectors)
+messages = st.one_of(
+    st.builds(Report, counts, counts, vectors),
+    st.builds(Snapshot, counts, counts, pools, st.builds(Stakes, counts, numbers)),
+    st.builds(Terms, counts, counts, st.builds(Loan, numbers), vectors, counts),
+    st.builds(Join, names, counts, counts, st.just("tcp://127.0.0.1:1")),
+    st.just(Place(1, 2, 3, None, None, Settings((WATCH,), 1.0, 1.0))),
+)
+
+
+def frame(*plain_messages, version=1):
+    return msgpack.packb([version, 0, 0, 0, 0, list(plain_messages)])
+
+
+@given(st.builds(Header, counts, counts, counts, counts), st.lists(messages, max_size=4))
+def test_frames_come_back_as_they_went(header, sent):
+    bodies = [encode_record(message) for message in sent]
+    read_header, read = decode_frame(encode_frame(header, bodies))
+    assert read_header == header
+    assert [type(message) for message in read] == [type(message) for message in sent]
+    assert [encode_record(message) for message in read] == bodies
+
+
+@settings(max_examples=400)
+@given(messages, st.integers(0, 10_000), st.binary(max_size=3), st.integers(0, 3))
+def test_a_damaged_frame_is_refused_or_is_a_valid_one(message, position, noise, cut):
+    data = encode_frame(Header(), [encode_record(message)])
+    position %= len(data)
+    with contextlib.suppress(ProtocolError):
+        header, read = decode_frame(data[:position] + noise + data[position + cut :])
+        again = decode_frame(encode_frame(header, [encode_record(m) for m in read]))[1]
+        assert list(map(encode_record, again)) == list(map(encode_record, read))
+
+
+RELEASED = {
+    f"{file.parent.name}: {records}": frame
+    for file in sorted(Path(__file__).parents[2].glob("fixtures/v*/frames.json"))
+    for records, frame in json.loads(file.read_text()).items()
+}
+
+
+@pytest.mark.parametrize("records", RELEASED)
+def test_released_frames_are_read_and_written_byte_for_byte(records):
+    data = bytes.fromhex(RELEASED[records])
+    header, read = decode_frame(data)
+    assert encode_frame(header, [encode_record(message) for message in read]) == data
+
+
+BAD_FRAMES = {
+    "not valid msgpack": b"\xc1",
+    "wire version 2": frame(version=2),
+    "NaN or infinity": frame(["report", 0, 1, np.array([1.0, np.nan]).tobytes()]),
+    "not a finite number": frame(["pace", 1, float("inf")]),
+    "not a vector": frame(["report", 0, 1, b"123"]),
+    "not a count": frame(["roll", -1]),
+    "unexpected record 'mover'": frame(["mover", "a", 1.0]),
+    "unexpected record 'pickle'": frame(["pickle", b""]),
+    "too many fields": frame(["roll", 1, 2]),
+    "invalid roll": frame(["roll"]),
+    "printable": frame(["join", "a\nb", 1, 1, "tcp://127.0.0.1:1"]),
+    "not an address": frame(["join", "a", 1, 1, "ipc:///tmp/x"]),
+    "maps and extension": frame({}),
+    "too many arrays": frame(*[[[]] * 10_000] * 30),
+    "a frame of": bytes(limits.MAX_FRAME_BYTES + 1),
+}
+
+
+@pytest.mark.parametrize("cause", BAD_FRAMES)
+def test_a_bad_frame_is_refused_with_its_cause(cause):
+    with pytest.raises(ProtocolError, match=cause):
+        decode_frame(BAD_FRAMES[cause])
+
+
+def test_bad_frames_and_misplaced_messages_are_counted_and_stop_nobody():
+    random = np.random.default_rng(0)
+    rig = Rig(WATCH, nodes=2, fanout=1)
+    rig.feed_all(lambda _: random.normal(size=(50, 2)))
+    top, epoch = rig.coordinator.membership.top()[0], rig.monitor.epoch
+    for machine in (rig.coordinator, *rig.nodes.values()):
+        for data in BAD_FRAMES.values():
+            machine.receive(b"stranger", data, rig.network.now_s)
+    upward = [Report(0, epoch, np.ones(2)), Report(7, epoch, np.ones(6)), Collect(0, epoch)]
+    for message in upward:
+        for name, node in rig.nodes.items():
+            node.board.tell(PARENT, message)
+            rig.network.turn(rig.addresses[name])
+    rig.coordinator.board.tell(top, Terms(0, epoch + 5, Loan(1e9), np.ones(8), 0))
+    rig.network.turn(COORDINATOR)
+    rig.feed_all(lambda _: random.normal(size=(50, 2)) * 3)
+    assert rig.summary()["dropped_messages"] == 3 * len(BAD_FRAMES) + 2 * len(upward) + 1
+    assert rig.of_kind("alert")
+    assert rig.gap() <= WATCH.tolerance
+
+
+def test_a_name_may_be_spelt_with_a_zero_width_joiner():
+    join = Join("می\u200cرود", 1, 1, "tcp://127.0.0.1:1")
+    assert decode_frame(encode_frame(Header(), [encode_record(join)]))[1] == [join]
+
+
+def test_an_added_field_is_left_out_while_it_holds_its_default_and_for_an_older_reader():
+    released = msgpack.packb(["adopt", [], "a", 7, None])
+    plain, revised = Adopt((), "a", 7), Adopt((), "a", 7, revision=2)
+    assert encode_record(plain) == encode_record(revised, FIRST_REVISION) == released
+    assert decode_record(Adopt, encode_record(revised)) == revised
+    assert [list(unknown_to(FIRST_REVISION, adopt)) for adopt in (plain, revised)] == [
+        [],
+        ["revision"],
+    ]
+
+
+@pytest.mark.parametrize("random_bits", [0, 1, (1 << 62) - 1])
+def test_a_join_tells_its_revision_in_a_form_that_the_first_reads(random_bits):
+    for revision in (FIRST_REVISION, 2, 255):
+        join = Join("a", with_revision(random_bits, revision), 1, "tcp://127.0.0.1:1")
+        assert decode_record(Join, encode_record(join, FIRST_REVISION)).revision == revision
