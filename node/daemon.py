@@ -3,23 +3,30 @@
 import asyncio
 import contextlib
 import dataclasses
+import math
 import secrets
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Callable
 from functools import partial
 from pathlib import Path
 
 from eigenwatch.models.errors import InputError
-from eigenwatch.node.keeper import Hold, Keeper
-from eigenwatch.node.listening import listen_for_children
+from eigenwatch.node.checkpoint.checkpointer import Checkpointer, Hold
+from eigenwatch.node.detect.host import Host, episodes_of
+from eigenwatch.node.intake.feed import LiveFeed
+from eigenwatch.node.intake.pump import Pump
 from eigenwatch.node.machine import NodeMachine
-from eigenwatch.node.pump import Pump
-from eigenwatch.node.sources import SourceOptions, TableFormat, open_source
-from eigenwatch.node.sources.source import Position
+from eigenwatch.node.sources import SourceOptions, open_source
+from eigenwatch.node.tree.listening import listen_for_children
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.driver import Driver, first_to_finish
-from eigenwatch.protocol.keys import Security
-from eigenwatch.protocol.machine import Event, OnEvent, keyed
-from eigenwatch.protocol.state_folder import hold_folder
+from eigenwatch.protocol.events import Event, OnEvent
+from eigenwatch.protocol.events.processes import Log
+from eigenwatch.protocol.machine import Machine, keyed
+from eigenwatch.protocol.transport.driver import Driver, first_to_finish
+from eigenwatch.protocol.transport.keys import Security
+from eigenwatch.system.state_folder import hold_folder
+from eigenwatch.tables import TableFormat
+from eigenwatch.tables.source import Position
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -37,6 +44,8 @@ class NodeConfig:
     state: Path | None = None
     checkpoint_s: float = 10.0
     source_options: SourceOptions = SourceOptions()
+    share_rows: bool = False
+    """Whether the coordinator may fetch the rows around this host's troubles."""
 
     def __post_init__(self) -> None:
         if not 0.01 <= self.checkpoint_s <= limits.MAX_WAIT_S:
@@ -48,40 +57,56 @@ class Joined:
     """A node that knows what is watched, with its last checkpoint restored."""
 
     machine: NodeMachine
+    turned: Machine
     driver: Driver
-    keeper: Keeper | None
+    checkpointer: Checkpointer | None
 
     async def keep(self, hold: Hold = contextlib.nullcontext) -> None:
         """Write checkpoints, if there is a state folder, until cancelled."""
-        await (self.keeper.run(self.machine, hold) if self.keeper else asyncio.Event().wait())
+        await (
+            self.checkpointer.run(self.machine, hold)
+            if self.checkpointer
+            else asyncio.Event().wait()
+        )
 
     def note_position(self, position: Position | None) -> None:
-        if self.keeper:
-            self.keeper.position = position
+        if self.checkpointer:
+            self.checkpointer.position = position
 
 
 @contextlib.asynccontextmanager
-async def joined(config: NodeConfig, on_event: OnEvent) -> AsyncIterator[Joined]:
-    """Join the fleet, and leave it cleanly when cancelled."""
+async def joined(
+    config: NodeConfig,
+    on_event: OnEvent,
+    wrap: Callable[[NodeMachine], Machine] = lambda machine: machine,
+) -> AsyncIterator[Joined]:
+    """Join the fleet, and leave it cleanly when cancelled. `wrap` gives what the driver turns."""
     key = config.security.key
     with contextlib.ExitStack() as stack:
-        keeper = None
+        checkpointer = None
         if config.state:
             stack.enter_context(hold_folder(config.state, "node"))
-            path = config.state / "checkpoint.npz"
-            keeper = Keeper(path, config.name, config.checkpoint_s, partial(_log, on_event))
+            log = partial(_log, on_event)
+            checkpointer = Checkpointer(config.state, config.name, config.checkpoint_s, log)
         driver = stack.enter_context(Driver(on_event, config.security))
         address = await listen_for_children(
             driver.link, config.coordinator, config.listen, config.advertise, on_event
         )
         coordinator = keyed(config.coordinator, key.coordinator if key else None)
-        machine = NodeMachine(config.name, secrets.randbits(62), address, coordinator)
+        incarnation = secrets.randbits(62)
+        machine = NodeMachine(config.name, incarnation, address, coordinator)
+        machine.host = Host(config.name, config.share_rows, time.time, episodes_of(incarnation))
+        machine.resuming = checkpointer is not None
         driver.link.admits = machine.admits
-        await driver.run(machine, done=lambda: machine.settings is not None)
-        if keeper:
-            keeper.resume(machine, config.source)
+        driver.link.patience_s = lambda: machine.settings.tick_s if machine.settings else math.inf
+        stack.enter_context(driver.pulsing(machine.board.pulses))
+        turned = wrap(machine)
+        await driver.run(turned, done=lambda: machine.settings is not None)
+        if checkpointer:
+            checkpointer.resume(machine)
+            machine.resuming = False
         try:
-            yield Joined(machine, driver, keeper)
+            yield Joined(machine, turned, driver, checkpointer)
         except asyncio.CancelledError:
             driver.carry_out(machine.leave())
             raise
@@ -99,10 +124,17 @@ async def run_node(config: NodeConfig, on_event: OnEvent) -> None:
     form = config.table_format
     source = open_source(config.source, form, config.source_options, config.security, tell)
     async with joined(config, on_event) as node:
-        pump = Pump(source, form, node.machine, partial(_log, tell))
+        if node.checkpointer:
+            source.position = node.checkpointer.position or Position()
+        pump = Pump(LiveFeed(source, node.machine, partial(_log, tell)))
+
+        def on_poured() -> None:
+            node.note_position(source.position)
+            node.driver.wake()
+
         turning = node.driver.run(node.machine, pump.note_demand)
-        await first_to_finish(turning, pump.run(node.driver.wake, node.note_position), node.keep())
+        await first_to_finish(turning, pump.run(on_poured), node.keep())
 
 
 def _log(on_event: OnEvent, text: str) -> None:
-    on_event({"event": "log", "text": text})
+    on_event(Log(text))

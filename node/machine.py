@@ -1,100 +1,114 @@
 """A whole node as a pure state machine. The daemon and the simulator both run this."""
 
+import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.errors import InputError
-from eigenwatch.node.intake import Intake
-from eigenwatch.node.seating import Seating
-from eigenwatch.node.self_check import SelfCheck
-from eigenwatch.protocol.codec import Message, WatchMessage
+from eigenwatch.node.detect.host import Host
+from eigenwatch.node.intake.watch_intake import Intake
+from eigenwatch.node.tree.seating import Seating
 from eigenwatch.protocol.machine import Effects, Route, key_of
-from eigenwatch.protocol.node_monitor import NodeMonitor, Seat
-from eigenwatch.protocol.overlay import (
+from eigenwatch.protocol.messages.findings import Dismissal, Noted, RowsWanted, SharedRows
+from eigenwatch.protocol.messages.overlay import (
     Adopt,
     Count,
+    Envelope,
     Evict,
-    Expecting,
     Introduction,
-    Lost,
     Place,
     RollCall,
     Settings,
-    Severed,
     Status,
+    Trouble,
+    Upward,
 )
-from eigenwatch.protocol.pacing import BEFORE_ALL_S, Pace, Paced, finite_or_none
-from eigenwatch.protocol.records import ProtocolError
-from eigenwatch.protocol.switchboard import PARENT, Switchboard
-from eigenwatch.protocol.symptoms import WELL, Symptom
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.protocol.monitor.node_monitor import NodeMonitor, Seat
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.transport.switchboard import PARENT, Switchboard
+from eigenwatch.protocol.wire.codec import Message, WatchMessage
+from eigenwatch.protocol.wire.records import ProtocolError
+from eigenwatch.protocol.wire.revisions import FIRST_REVISION, REVISION, with_revision
+
+_TROUBLE_CHARACTERS = 500
 
 
 class NodeMachine:
-    def __init__(self, name: str, incarnation: int, address: str, coordinator: str) -> None:
+    def __init__(
+        self, name: str, incarnation: int, address: str, coordinator: str, revision: int = REVISION
+    ) -> None:
         """`incarnation` tells this process from any other of the same name."""
         self._coordinator = coordinator
         self._coordinator_key = coordinator.partition("#")[2] or None
         self.board = Switchboard()
+        incarnation = with_revision(incarnation, revision)
         self.seating = Seating(name, incarnation, address, coordinator, self.board)
+        self.host = Host(name)
+        self.resuming = False
+        """Whether a checkpoint is yet to be restored, which may hold troubles that still last."""
         self.settings: Settings | None = None
-        self.intakes: list[Intake] = []
+        self.intakes: dict[str, Intake] = {}
+        """By the name of their watch."""
+        self.handlers: dict[type[Message], Callable[[str, Any], None]] = {}
+        """For other messages than the machine's own. Each is given the sender too."""
         self.rows_repeated = 0
         """How many of the coming rows a restored window has already had."""
         self.bad_lines = 0
         """Lines that the source could not read. They arrive as incomplete rows."""
-        self.replaying = False
-        """Whether windows by time follow the data's clock, and not this host's."""
-        self.pace = Pace(0, 0.0)
-        """In a replay, how far to read."""
-        self.last_row_s: float | None = None
-        self.next_row_s = -math.inf
-        """In a replay with a time column: the times of the last row read, and of the next."""
-        self._monitors: list[NodeMonitor] = []
-        self._inbox: list[tuple[str, WatchMessage]] = []
+        self.troubles: dict[str, str] = {}
+        """What is wrong with each part of this node, such as its source. Empty if nothing is."""
+        self.ended = False
+        self._monitors: dict[str, NodeMonitor] = {}
+        self._inbox: list[tuple[NodeMonitor, str, WatchMessage]] = []
         self._next_tick_s = self._warm_at_s = math.inf
-        self._ended = False
         self._roll = 0
         self._reported: object = None
-        self._paced: dict[str, Paced] | None = None
+
+    @property
+    def watches(self) -> tuple[Watch, ...]:
+        """The same tuple until the node takes another seat."""
+        return self.settings.watches if self.settings else ()
 
     @property
     def deadline_s(self) -> float:
+        return min(self.upkeep_s, self.timers_s, *(i.deadline_s for i in self.intakes.values()))
+
+    @property
+    def upkeep_s(self) -> float:
+        """When liveness, joining or the warm-up next needs a turn."""
         joining_s = math.inf if self.seating.place else self.seating.next_join_s
-        timers_s = math.inf if self._is_paced else self.timers_s
-        aging_s = [intake.deadline_s for intake in self.intakes if not self.replaying]
-        return min(self._next_tick_s, self._warm_at_s, joining_s, timers_s, *aging_s)
+        return min(self._next_tick_s, self._warm_at_s, joining_s)
 
     @property
     def timers_s(self) -> float:
         """The next protocol timer. The network is not quiet while any is pending."""
-        return min((monitor.deadline_s for monitor in self._monitors), default=math.inf)
+        return min((monitor.deadline_s for monitor in self._monitors.values()), default=math.inf)
 
-    @property
-    def hungry(self) -> bool:
-        """In a replay, whether this step needs more rows. The node holds its tongue till then."""
-        if self.pace.until_s is not None:
-            return self.next_row_s <= self.pace.until_s
-        return bool(self.pace.rows) and not self._ended and self.intakes[0].rows < self.pace.rows
-
-    @property
-    def next_change_s(self) -> float | None:
-        """In a replay by time, when a row next enters or leaves a window."""
-        return finite_or_none(min(self.next_row_s, *(i.next_change_s for i in self.intakes)))
-
-    def push(self, blocks: Sequence[Matrix], times_s: Vector | None = None) -> None:
-        """Take the same rows for each watch, as its `rows` method gives them."""
-        repeated = min(self.rows_repeated, len(blocks[0]))
+    def push(
+        self,
+        blocks: Mapping[str, Matrix],
+        times_s: Vector | None = None,
+        arrivals_s: Vector | None = None,
+    ) -> None:
+        """Take the same rows for each watch, as its `rows` method gives them. See `Intake.push`."""
+        repeated = min(self.rows_repeated, max(map(len, blocks.values()), default=0))
         self.rows_repeated -= repeated
-        for intake, rows in zip(self.intakes, blocks, strict=True):
-            intake.pass_over(rows[:repeated])
-            intake.push(rows[repeated:], None if times_s is None else times_s[repeated:])
-        for monitor in self._monitors:
+        dates_s = [None if dates is None else dates[repeated:] for dates in (times_s, arrivals_s)]
+        for name, rows in blocks.items():
+            self.intakes[name].pass_over(rows[:repeated])
+            self.intakes[name].push(rows[repeated:], *dates_s)
+        for monitor in self._monitors.values():
             monitor.window_changed()
 
+    def silent_for(self, watch: str, coming: Matrix) -> int:
+        """How many of these rows, once transformed, surely bring no status or watch message."""
+        if watch not in self._monitors:
+            return 0
+        return self._monitors[watch].silent_for(coming[: self.intakes[watch].steady_for(coming)])
+
     def end_input(self) -> None:
-        self._ended, self.next_row_s = True, math.inf
+        self.ended = True
         self._end_warm_up()
 
     def admits(self, key: str) -> bool:
@@ -104,6 +118,10 @@ class NodeMachine:
     def leave(self) -> Effects:
         self.seating.leave()
         return self.board.flush()
+
+    def pass_down(self, message: Message) -> None:
+        for child in self.seating.children():
+            self.board.tell(child, message)
 
     def receive(self, route: Route, data: bytes, now_s: float) -> None:
         sender, messages = self.board.receive(route, data)
@@ -119,125 +137,143 @@ class NodeMachine:
                     self._take_seat(place, now_s)
 
     def advance(self, now_s: float) -> Effects:
+        self.keep_seat(now_s)
+        self.age(now_s)
+        self.report(now_s)
+        self.monitor(now_s)
+        return self.board.flush()
+
+    def keep_seat(self, now_s: float) -> None:
         if self.settings and now_s >= self._next_tick_s:
             self._next_tick_s = now_s + self.settings.tick_s
             self.board.tick()
         if now_s >= self._warm_at_s:
             self._end_warm_up()
         self.seating.advance(now_s)
-        hungry = self.hungry
-        if not hungry:
-            self._age(now_s)
         if self.seating.place is None:
-            self._monitors, self._inbox = [], []
-        elif not hungry:
-            self._report_status(self.seating.place)
-            self._check_self(now_s)
-            if not self.pace.hush:
-                self._monitor(self.pace.clock_s if self._is_paced else now_s)
-            self._answer_pace()
-        return self.board.flush()
+            self._monitors, self._inbox = {}, []
 
-    @property
-    def _is_paced(self) -> bool:
-        return self.settings is not None and self.settings.paced
+    def age(self, now_s: float) -> None:
+        """Move the windows by time on."""
+        for name, intake in self.intakes.items():
+            if intake.age(now_s) and name in self._monitors:
+                self._monitors[name].window_changed()
+
+    def report(self, now_s: float | None) -> None:
+        """Tell the coordinator of this host's health. Without a time, nothing counts as silence."""
+        if now_s is not None and self.settings:
+            least_silence_s = math.inf if self.ended else self.settings.timeout_s
+            for check in filter(None, (intake.self_check for intake in self.intakes.values())):
+                check.wait(now_s, least_silence_s)
+        if place := self.seating.place:
+            self._report_status(place)
+            if not self.resuming:
+                self._report_findings(place)
+
+    def monitor(self, now_s: float) -> None:
+        inbox, self._inbox = self._inbox, []
+        for monitor, sender, message in inbox:
+            with self.board.dropping():
+                monitor.receive(sender, message)
+        for monitor in self._monitors.values():
+            monitor.check(now_s)
 
     def _take_seat(self, place: Place, now_s: float) -> None:
-        watches = place.settings.watches
-        if self.settings is None:
-            self.intakes = [Intake(watch) for watch in watches]
-            self._warm_at_s = now_s + place.settings.warmup_s
-        elif len(watches) != len(self.intakes) or not all(
-            watch.same_rows(intake.watch)
-            for watch, intake in zip(watches, self.intakes, strict=True)
-        ):
-            raise InputError(
-                "the coordinator now has other watches, columns, transforms or window: "
-                "start this node again"
-            )
         self.settings = place.settings
-        self.replaying |= place.settings.paced
+        if self._take_watches(place.settings.watches, now_s):
+            self._warm_at_s = now_s + (0 if self.ended else place.settings.warmup_s)
         self._next_tick_s = now_s + place.settings.tick_s
         self._reported, self._roll = None, 0
-        seat = Seat(self.seating.name, place.session, self.board.tell, self.seating.children)
-        for index, check in enumerate(intake.self_check for intake in self.intakes):
-            # The last word may have been lost, or be an earlier process's.
-            self.board.tell(PARENT, check.condition if check else Symptom(seat.name, index, WELL))
-        self._monitors = [
-            NodeMonitor(index, watch, self.intakes[index].memory, seat)
-            for index, watch in enumerate(watches)
-        ]
+        seat = Seat(
+            self.seating.name,
+            place.session,
+            self.board.tell,
+            self.seating.children,
+            place.settings.timeout_s,
+        )
+        self._monitors, self._inbox = {}, []
+        for number, (name, intake) in enumerate(self.intakes.items()):
+            if intake.self_check:
+                intake.self_check.outbox.take_seat()
+            self._monitors[name] = NodeMonitor(number, intake.watch, intake.memory, seat)
+
+    def _take_watches(self, watches: Sequence[Watch], now_s: float) -> bool:
+        """Keep every window that still serves, and say whether any must start empty."""
+        spare, kept = dict(self.intakes), {}
+        for by_name in (True, False):
+            for watch in (watch for watch in watches if watch.name not in kept):
+                names = spare.keys() & {watch.name} if by_name else spare
+                if name := next((n for n in names if watch.same_rows(spare[n].watch)), None):
+                    kept[watch.name] = spare.pop(name)
+                    kept[watch.name].serve(watch, now_s)
+        self.intakes = {
+            watch.name: kept.get(watch.name) or Intake(watch, self.host) for watch in watches
+        }
+        return len(kept) < len(watches)
 
     def _dispatch(self, sender: str, message: Message) -> None:
         from_above = sender == PARENT
-        if isinstance(message, WatchMessage) and message.watch < len(self._monitors):
-            self._inbox.append((sender, message))
-        elif isinstance(message, Status | Symptom | Lost | Expecting | Severed) and not from_above:
+        if isinstance(message, WatchMessage) and self.settings and self._monitors:
+            monitor = self._monitors[self.settings.name_of(message.watch)]
+            self._inbox.append((monitor, sender, message))
+        elif isinstance(message, Upward) and not from_above:
             self.board.tell(PARENT, message)
-        elif isinstance(message, Paced) and not from_above and self._paced is not None:
-            self._paced[sender] = message
+        elif isinstance(message, Adopt | Introduction | Envelope) and from_above and message.path:
+            self.board.tell(message.path[0], dataclasses.replace(message, path=message.path[1:]))
+        elif isinstance(message, Envelope) and from_above:
+            self._dispatch(sender, message.message)
         elif isinstance(message, Adopt | Introduction) and from_above:
             self.seating.obey(message)
         elif isinstance(message, RollCall) and from_above:
             self._roll = message.number
-            self._pass_down(message)
-        elif isinstance(message, Pace) and from_above and self._is_paced:
-            self.pace, self._paced = message, {}
-            self._pass_down(message)
+            self.pass_down(message)
+        elif isinstance(message, Noted | Dismissal | RowsWanted) and from_above:
+            self._answer(message)
+        elif handle := self.handlers.get(type(message)):
+            handle(sender, message)
         else:
             raise ProtocolError(f"{message.tag} is out of place")
 
-    def _pass_down(self, message: Message) -> None:
-        for child in self.seating.children():
-            self.board.tell(child, message)
-
-    def _monitor(self, clock_s: float) -> None:
-        inbox, self._inbox = self._inbox, []
-        for sender, message in inbox:
-            with self.board.dropping():
-                self._monitors[message.watch].receive(sender, message)
-        for monitor in self._monitors:
-            monitor.check(clock_s)
-
     def _end_warm_up(self) -> None:
         self._warm_at_s = math.inf
-        for intake in self.intakes:
+        for intake in self.intakes.values():
             intake.end_warm_up()
 
-    def _age(self, now_s: float) -> None:
-        clock_s = self.pace.until_s if self.replaying else now_s
-        if clock_s is None or clock_s == BEFORE_ALL_S:
-            return  # the data's clock has not started
-        for index, intake in enumerate(self.intakes):
-            if intake.age(clock_s) and self._monitors:
-                self._monitors[index].window_changed()
-
     def _report_status(self, place: Place) -> None:
-        health = self._roll, [intake.health for intake in self.intakes]
+        troubles = tuple(
+            Trouble(part, text[:_TROUBLE_CHARACTERS])
+            for part, text in self.troubles.items()
+            if text
+        )
+        health = (
+            self._roll,
+            [trouble.part for trouble in troubles],
+            [intake.health for intake in self.intakes.values()],
+        )
         if health != self._reported:
             self._reported = health
-            intakes = tuple(intake.status() for intake in self.intakes)
+            intakes = tuple(intake.status() for intake in self.intakes.values())
             tally = {**self.board.traffic, "bad_lines": self.bad_lines}
             counts = tuple(Count(*item) for item in tally.items())
-            status = Status(self.seating.name, place.ticket, self._roll, intakes, counts)
+            status = Status(self.seating.name, place.ticket, self._roll, intakes, counts, troubles)
             self.board.tell(PARENT, status)
 
-    def _check_self(self, now_s: float) -> None:
-        assert self.settings is not None
-        least_silence_s = math.inf if self._ended else self.settings.timeout_s
-        for index, (watch, intake) in enumerate(
-            zip(self.settings.watches, self.intakes, strict=True)
-        ):
-            if not intake.self_check and intake.memory.ready and isinstance(watch, CovarianceWatch):
-                intake.self_check = SelfCheck(self.seating.name, index, watch, intake.memory.window)
-            if check := intake.self_check:
-                for symptom in check.symptoms(None if self.replaying else now_s, least_silence_s):
-                    self.board.tell(PARENT, symptom)
+    def _report_findings(self, place: Place) -> None:
+        node, first_revision = self.seating.name, place.revision == FIRST_REVISION
+        for number, (watch, intake) in enumerate(self.intakes.items()):
+            if intake.self_check and (outbox := intake.self_check.outbox).has_news:
+                news = outbox.symptoms(node, number) if first_revision else outbox.news(node, watch)
+                for message in news:
+                    self.board.tell(PARENT, message)
 
-    def _answer_pace(self) -> None:
-        if self._paced is not None and len(self._paced) == len(self.seating.children()):
-            rows, timers_s = self.intakes[0].rows, finite_or_none(self.timers_s)
-            talk, times = (self.board.told, self.board.heard), (self.last_row_s, self.next_change_s)
-            own = Paced(*talk, rows, rows, self._ended, timers_s, *times)
-            self.board.tell(PARENT, Paced.of([own, *self._paced.values()]))
-            self._paced = None
+    def _answer(self, message: Noted | Dismissal | RowsWanted) -> None:
+        intake = self.intakes.get(message.watch)
+        check = intake.self_check if intake else None
+        if isinstance(message, RowsWanted):
+            about = self.seating.name, message.watch, message.episode
+            unwatched = SharedRows(*about, "it no longer has that watch")
+            self.board.tell(PARENT, check.rows_around(message.episode) if check else unwatched)
+        elif check and isinstance(message, Noted):
+            check.outbox.take_note(message)
+        elif check:
+            check.dismiss(message.episode)

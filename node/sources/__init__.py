@@ -1,38 +1,39 @@
-"""Sources: files, standard input, a socket and the host, as tables of the fields that are wanted.
+"""Sources: files, standard input, a socket, the host and exporters, as tables of wanted fields.
 
 Each is imported when used: pyarrow adds 22 MB, which a node that parses nothing should not pay.
 """
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from eigenwatch.models.errors import InputError
-from eigenwatch.node.sources.format import TIME, OnBadLine, TableFormat
-from eigenwatch.node.sources.source import Request, Source
-from eigenwatch.protocol.keys import Security
-from eigenwatch.protocol.machine import OnEvent
-from eigenwatch.protocol.watch import Table
+from eigenwatch.protocol.events import OnEvent
+from eigenwatch.protocol.events.processes import Log, SourceOpened
+from eigenwatch.protocol.transport.keys import Security
+from eigenwatch.tables import TableFormat, open_file
+from eigenwatch.tables.source import Source
 
-__all__ = [
-    "TIME",
-    "OnBadLine",
-    "SourceOptions",
-    "TableFormat",
-    "open_file",
-    "open_source",
-    "read_tables",
-]
+
+@dataclass(frozen=True, slots=True)
+class Scraping:
+    metrics: Sequence[str] = ()
+    """Columns, each as NAME=SELECTOR."""
+    timeout_s: float = 10.0
+    token: str | None = field(default=None, repr=False)
+    token_file: Path | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class SourceOptions:
     follow: bool = False
     interval_s: float = 1.0
-    """Between samples of the host."""
+    """Between samples of the host or of an exporter."""
     allow: Path | None = None
     """The folder of the keys that may push to a socket."""
+    scraping: Scraping = Scraping()
 
 
 def open_source(
@@ -44,46 +45,34 @@ def open_source(
 ) -> Source:
     """The source that `--source` names. `on_event` is also called from the thread that reads."""
     if options.follow and (name == "host" or "://" in name):
-        raise InputError(f"--follow takes a file, not {name}")
+        raise InputError("--follow takes a file, not the host or an address")
     if name == "host":
         from eigenwatch.node.sources.host import HostSource
 
         return HostSource(options.interval_s)
+    if name.lower().startswith(("http://", "https://")):
+        from eigenwatch.node.sources.prometheus.scrape import ExporterSource
+
+        return ExporterSource(
+            name, options.scraping, options.interval_s, lambda text: on_event(Log(text))
+        )
     if "://" in name:
-        from eigenwatch.node.sources.messages import SocketSource
+        if not name.startswith("tcp://") or "@" in name:  # not quoted: it may hold a password
+            raise InputError(
+                "--source is not an address like http://HOST:PORT/PATH or tcp://HOST:PORT"
+            )
+        from eigenwatch.node.sources.socket import SocketSource
 
         source = SocketSource(name, table_format, security, options.allow)
         text = f"Reading rows on {source.address}"
-        on_event({"event": "source", "address": source.address, "text": text})
+        on_event(SourceOpened(source.address, text))
         return source
     if options.follow:
         from eigenwatch.node.sources.followed import FollowedFile
 
-        return FollowedFile(
-            name, table_format, lambda text: on_event({"event": "log", "text": text})
-        )
+        return FollowedFile(name, table_format, lambda text: on_event(Log(text)))
     if name != "-" and not os.path.exists(name):  # a node that joined first would be missed
+        if re.match(r"[^/@]*:[^/]*@", name):
+            raise InputError("an address with USER:PASSWORD@ begins with http:// or https://")
         raise InputError(f"there is no file {name}; --follow waits for one")
     return open_file(name, table_format)
-
-
-def open_file(path: str, table_format: TableFormat) -> Source:
-    """A path, or standard input for `-`, read once to its end."""
-    from eigenwatch.node.sources.files import FileSource
-
-    return FileSource(path, table_format)
-
-
-def read_tables(
-    source: str,
-    fields: Sequence[str],
-    table_format: TableFormat,
-    on_bad_line: OnBadLine | None = None,
-    text_fields: Sequence[str] = (),
-) -> Iterator[Table]:
-    """Read a path, or standard input for `-`. Numbers are float64, with NaN for missing ones.
-
-    A bad line raises InputError; given `on_bad_line`, it becomes an incomplete row instead.
-    `text_fields` come as arrays of `str | None`, with a list as JSON. An empty CSV cell is "".
-    """
-    return open_file(source, table_format).tables(Request(fields, text_fields, on_bad_line))

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from eigenwatch.models.errors import InputError
-from eigenwatch.node.sources.files import BINARY_SUFFIXES, TableReader, explained
-from eigenwatch.node.sources.format import TableFormat
-from eigenwatch.node.sources.source import FINGERPRINT_BYTES, Position, Request, Source, count_rows
-from eigenwatch.protocol.watch import Table
+from eigenwatch.models.table import Table
+from eigenwatch.tables.files import explained
+from eigenwatch.tables.format import TableFormat
+from eigenwatch.tables.reader import TableReader
+from eigenwatch.tables.source import Progress, Request, Source, count_rows
 
+_BINARY_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".parquet", ".pq", ".arrows")
 _POLL_S = 0.1
 _OVERLAP_BYTES = 256
 
@@ -20,26 +22,29 @@ _OVERLAP_BYTES = 256
 class FollowedFile(Source):
     def __init__(self, path: str, table_format: TableFormat, log: Callable[[str], None]) -> None:
         irregular = path == "-" or (os.path.exists(path) and not os.path.isfile(path))
-        if irregular or Path(path).suffix.lower() in BINARY_SUFFIXES:
+        if irregular or Path(path).suffix.lower() in _BINARY_SUFFIXES:
             raise InputError(f"--follow takes a file of plain CSV or JSON Lines, not {path}")
         self._path = path
         self._format = table_format
         self._log = log
 
     def tables(self, request: Request) -> Iterator[Table]:
-        reader = TableReader(request, self._format)
+        reader = TableReader(request, self._format, lambda: self.wanted)
         skip_backlog = request.only_new and os.path.exists(self._path)
+        before = None if request.only_new else self.position
         with explained(self._path):
             while True:
                 with self._open_when_there() as file:
-                    tail = _Tail(self._path, file.fileno())
+                    progress = Progress(file.fileno(), before)
+                    tail = _Tail(self._path, file.fileno(), progress)
                     for table in reader.stream(tail.read, self._path):
+                        if not tail.in_backlog:
+                            progress.expect_no_repeats()
+                        self.repeated, self.position = progress.count(count_rows(table))
                         if not (skip_backlog and tail.in_backlog):
-                            tail.position.rows += count_rows(table)
-                            self.position = None if request.only_new else tail.position
                             yield table
                 self._log(f"{self._path} was rotated or truncated; reading it from the start")
-                skip_backlog = False
+                skip_backlog, before = False, None
 
     def _open_when_there(self) -> BinaryIO:
         attempts = itertools.count()
@@ -55,8 +60,9 @@ class FollowedFile(Source):
 class _Tail:
     """One file's bytes as they are written. They end when it is replaced or truncated."""
 
-    def __init__(self, path: str, descriptor: int) -> None:
-        self.position = Position()
+    def __init__(self, path: str, descriptor: int, progress: Progress) -> None:
+        self._progress = progress
+        self._begun = False
         self._path = path
         self._descriptor = descriptor
         self._opened = os.fstat(descriptor)
@@ -76,8 +82,8 @@ class _Tail:
             if not data:
                 time.sleep(_POLL_S)
             # A writer that keeps its offset through a truncation leaves a hole of zeros.
-            elif data := data if self.position.start else data.lstrip(b"\0"):
-                self.position.start += data[: FINGERPRINT_BYTES - len(self.position.start)]
+            elif data := data if self._begun else data.lstrip(b"\0"):
+                self._begun = True
                 return data
 
     def _read_on(self, size: int) -> bytes | None:
@@ -88,6 +94,7 @@ class _Tail:
         data = os.pread(self._descriptor, known + size, self._offset - known)
         if not data.startswith(self._overlap):
             return None
+        self._progress.see(data[known:], self._offset)
         self._offset += len(data) - known
         self._overlap = data[-_OVERLAP_BYTES:]
         return data[known:]

@@ -1,19 +1,16 @@
 """`--source host`: this machine's own load, sampled through psutil."""
 
 import math
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
-import numpy as np
 import psutil
 
 from eigenwatch.models.errors import InputError
-from eigenwatch.node.sources.names import require_fields
-from eigenwatch.node.sources.source import Request, Source
-from eigenwatch.protocol.watch import Table
+from eigenwatch.node.sources.sampling import SampledSource
+from eigenwatch.tables.names import require_fields
 
-_INTERVALS_S = 0.02, 86_400.0
-"""The kernel counts processor time in hundredths of a second."""
+_SYSFS = Path("/sys")
 
 
 def _memory() -> float:
@@ -22,15 +19,28 @@ def _memory() -> float:
     return float(100 * (1 - memory.available / memory.total))
 
 
-def _disks(counter: str) -> float:
-    totals = psutil.disk_io_counters()
-    return float(getattr(totals, counter)) if totals else 0.0
+def _physical(folder: str, totals: dict[str, int]) -> dict[str, int]:
+    """Partitions, LVM, RAID, bonds and bridges count the bytes of the devices under them again.
+
+    On Linux only the latter have a `device` link. A container sees none, and counts what it has.
+    """
+    return {
+        name: total
+        for name, total in totals.items()
+        if (_SYSFS / folder / name.replace("/", "!") / "device").exists()
+    } or totals
 
 
-def _network(counter: str) -> float:
+def _disks(counter: str) -> dict[str, int]:
+    disks = psutil.disk_io_counters(perdisk=True) or {}
+    return _physical("block", {name: getattr(disk, counter) for name, disk in disks.items()})
+
+
+def _network(counter: str) -> dict[str, int]:
     """Loopback is left out: it is not the network, and local nodes talk over it."""
     cards = psutil.net_io_counters(pernic=True)
-    return float(sum(getattr(cards[name], counter) for name in cards.keys() - {"lo", "lo0"}))
+    outward = cards.keys() - {"lo", "lo0"}
+    return _physical("class/net", {name: getattr(cards[name], counter) for name in outward})
 
 
 _GAUGES: dict[str, Callable[[], float]] = {
@@ -38,7 +48,7 @@ _GAUGES: dict[str, Callable[[], float]] = {
     "load": lambda: psutil.getloadavg()[0],
     "memory": _memory,
 }
-_COUNTERS: dict[str, Callable[[], float]] = {
+_COUNTERS: dict[str, Callable[[], dict[str, int]]] = {
     "disk_read": lambda: _disks("read_bytes"),
     "disk_write": lambda: _disks("write_bytes"),
     "net_in": lambda: _network("bytes_recv"),
@@ -47,34 +57,34 @@ _COUNTERS: dict[str, Callable[[], float]] = {
 COLUMNS = (*_GAUGES, *_COUNTERS)
 
 
-class HostSource(Source):
+class HostSource(SampledSource):
     def __init__(self, interval_s: float) -> None:
-        shortest_s, longest_s = _INTERVALS_S
-        if not shortest_s <= interval_s <= longest_s:
-            raise InputError(f"the interval must be {shortest_s:g} to {longest_s:,.0f} seconds")
-        self._interval_s = interval_s
+        super().__init__(interval_s)
+        self._before: dict[str, tuple[float, Mapping[str, int]]] = {}
 
-    def tables(self, request: Request) -> Iterator[Table]:
+    def check(self, field: str) -> None:
         try:
-            found = require_fields([*request.fields, *request.text_fields], COLUMNS)
+            require_fields([field], COLUMNS)
         except InputError as error:
             raise InputError(f"--source host: {error}") from None
-        columns = {field: COLUMNS[position] for field, position in found.items()}
-        before, before_s = _read(columns), time.monotonic()
-        while True:
-            # Counted from the last sample, so a host that was suspended does not catch up.
-            time.sleep(max(before_s + self._interval_s - time.monotonic(), 0))
-            now_s, now = time.monotonic(), _read(columns)
-            row = dict(now)
-            for field in (field for field in columns if columns[field] in _COUNTERS):
-                rise = now[field] - before[field]  # a device that is unplugged takes its count
-                row[field] = rise / (now_s - before_s) if rise >= 0 else math.nan
-            yield {field: np.array([value]) for field, value in row.items()}
-            before, before_s = now, now_s
 
+    def sample(self, fields: Sequence[str], now_s: float) -> tuple[dict[str, float], str]:
+        columns = {field: COLUMNS[require_fields([field], COLUMNS)[field]] for field in fields}
+        try:
+            read = {
+                column: _GAUGES[column]() if column in _GAUGES else self._rate(column, now_s)
+                for column in set(columns.values())
+            }
+        except (OSError, NotImplementedError, psutil.Error) as error:
+            raise InputError(
+                f"--source host cannot read this machine's counters: {error}"
+            ) from error
+        return {field: read[column] for field, column in columns.items()}, ""
 
-def _read(columns: dict[str, str]) -> dict[str, float]:
-    try:
-        return {field: (_GAUGES | _COUNTERS)[column]() for field, column in columns.items()}
-    except (OSError, NotImplementedError, psutil.Error) as error:
-        raise InputError(f"--source host cannot read this machine's counters: {error}") from error
+    def _rate(self, column: str, now_s: float) -> float:
+        """Device by device, so that plugging one in or out makes no leap."""
+        totals = _COUNTERS[column]()
+        before_s, before = self._before.get(column, (math.nan, {}))
+        self._before[column] = now_s, totals
+        rises = [totals[device] - before[device] for device in totals.keys() & before.keys()]
+        return sum(rises) / (now_s - before_s) if min(rises, default=0) >= 0 else math.nan

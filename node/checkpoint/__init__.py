@@ -1,0 +1,1 @@
+"""A node's state on disk, so that a restart resumes it."""

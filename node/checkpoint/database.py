@@ -1,0 +1,223 @@
+"""`checkpoint.sqlite`, in which the cost of a checkpoint follows what has changed.
+
+A window is a log of chunks: new rows are appended, and chunks whose rows have all left are
+deleted. All else is in named parts, cut into blocks, of which only those that differ are written.
+"""
+
+import contextlib
+import hashlib
+import io
+import secrets
+import sqlite3
+import weakref
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from eigenwatch.models.arrays import Matrix
+from eigenwatch.models.windows.ring import FrozenRows, Ring
+from eigenwatch.node.checkpoint.format import Bookmark, Checkpoint, KeptWatch, KeptWindow
+from eigenwatch.protocol.messages.overlay import IntakeStatus
+from eigenwatch.protocol.monitor.node_monitor import OwnSnapshot
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.wire.codec import decode_record, encode_record
+from eigenwatch.protocol.wire.records import ProtocolError, Record, record
+
+CHECKPOINT_FORMAT = 2
+_BLOCK_BYTES = 3_900
+"""A block and its key fit one of SQLite's pages."""
+_SCHEMA = f"""
+    BEGIN;
+    CREATE TABLE IF NOT EXISTS chunks (
+        log INTEGER, finish INTEGER, digest BLOB, data BLOB, PRIMARY KEY (log, finish)
+    );
+    CREATE TABLE IF NOT EXISTS blocks (
+        part TEXT, number INTEGER, digest BLOB, data BLOB, PRIMARY KEY (part, number)
+    );
+    PRAGMA user_version = {CHECKPOINT_FORMAT};
+"""
+
+Job = Callable[[], object]
+
+
+@record("window log")
+class _Log(Record):
+    """The window is the `rows` before row number `finish`. If it is timed, times come last."""
+
+    watch: str
+    status: IntakeStatus
+    number: int
+    finish: int
+    rows: int
+    columns: int
+    timed: bool
+    learned: tuple[str, ...]
+
+
+@record("checkpoint contents")
+class _Contents(Record):
+    name: str
+    logs: tuple[_Log, ...]
+    bookmark: Bookmark | None
+
+
+class LoggedRows:
+    """A window in the file. Damage shows at once, and not halfway through using the rows."""
+
+    def __init__(self, path: Path, log: _Log) -> None:
+        self.log, self._path = log, path
+        self.shape = log.rows, log.columns
+        lengths, times = [], [np.empty(0)]
+        for chunk in self._chunks():
+            lengths.append(len(chunk))
+            times += [chunk[:, -1].copy()] * log.timed
+        if sum(lengths) != log.rows:
+            raise ValueError("rows are missing")
+        self.times_s = np.concatenate(times) if log.timed else None
+
+    def __iter__(self) -> Iterator[Matrix]:
+        return (chunk[:, : self.log.columns] for chunk in self._chunks())
+
+    def _chunks(self) -> Iterator[Matrix]:
+        log, first = self.log, self.log.finish - self.log.rows
+        query = "SELECT finish, digest, data FROM chunks WHERE log = ? AND finish > ? ORDER BY 1"
+        with contextlib.closing(sqlite3.connect(self._path)) as db:
+            for finish, digest, data in db.execute(query, (log.number, first)):
+                chunk = np.frombuffer(_checked(data, digest), "<f8")
+                yield chunk.reshape(-1, log.columns + log.timed)[first - finish :]
+
+
+def read_checkpoint(path: Path) -> Checkpoint | None:
+    """None if no checkpoint was ever finished."""
+    with contextlib.closing(sqlite3.connect(path)) as db:
+        ((version,),) = db.execute("PRAGMA user_version")
+        if version > CHECKPOINT_FORMAT:
+            raise ProtocolError("it is from a newer Eigenwatch")
+        if not version:
+            return None
+
+        def part(*key: str) -> bytes:
+            query = "SELECT data, digest FROM blocks WHERE part = ? ORDER BY number"
+            return b"".join(_checked(*row) for row in db.execute(query, ["\n".join(key)]))
+
+        contents, windows = decode_record(_Contents, part("contents")), []
+        for log in contents.logs:
+            watch = decode_record(Watch, part(log.watch, "watch"))  # type: ignore[type-abstract]
+            snapshot, contribution = (
+                decode_record(OwnSnapshot, stored) if (stored := part(log.watch, name)) else None
+                for name in ("snapshot", "contribution")
+            )
+            learned = {
+                name: np.load(io.BytesIO(part(log.watch, "learned", name)), allow_pickle=False)
+                for name in log.learned
+            }
+            kept, rows = KeptWatch(watch, log.status, snapshot, contribution), LoggedRows(path, log)
+            windows.append(KeptWindow(kept, rows, rows.times_s, learned))
+    return Checkpoint(contents.name, windows, contents.bookmark)
+
+
+class CheckpointWriter:
+    """Each checkpoint is one transaction, so the last stays whole until this one is."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._db: sqlite3.Connection | None = None
+        self._logs = weakref.WeakKeyDictionary[Ring, tuple[int, int]]()
+        """Each ring's log, and how far the log's numbers of rows are ahead of the ring's."""
+        self._finishes: dict[int, int] = {}
+
+    def go_on_from(self, stored: LoggedRows, restored: FrozenRows) -> None:
+        """So that a restart writes no row again."""
+        self._logs[restored.ring] = stored.log.number, stored.log.finish - restored.finish
+
+    def jobs(self, take: Callable[[], Checkpoint]) -> Iterator[Job]:
+        """Iterating touches the windows, a portion at a time. Each job waits for the disk."""
+        yield self._begin
+        checkpoint, parts, logs = take(), dict[str, bytes](), []
+        # Before any job, while no row has left: the rows that the file holds are not copied.
+        places = [self._place(window) for window in checkpoint.windows]
+        for window, (log, unsaved) in zip(checkpoint.windows, places, strict=True):
+            logs.append(log)
+            finish, times_s = log.finish - unsaved, window.times_s
+            for rows in window.rows:
+                if times_s is not None:
+                    start = len(times_s) - (log.finish - finish)
+                    rows = np.column_stack((rows, times_s[start : start + len(rows)]))
+                finish += len(rows)
+                yield partial(self._append, log.number, finish, rows)
+            parts |= _parts_of(window)
+        contents = _Contents(checkpoint.name, tuple(logs), checkpoint.bookmark)
+        yield partial(self._finish, logs, parts | {"contents": encode_record(contents)})
+
+    def abandon(self) -> None:
+        """Roll back a checkpoint that is under way."""
+        if db := self._db:
+            self._db = None
+            db.close()
+
+    def _place(self, window: KeptWindow) -> tuple[_Log, int]:
+        """The window's log, and how many of its rows are new to that."""
+        rows, kept = window.rows, window.kept
+        assert isinstance(rows, FrozenRows)
+        number, ahead = self._logs.setdefault(rows.ring, (secrets.randbits(62), 0))
+        count, columns = rows.shape
+        finish = rows.finish + ahead
+        unsaved = min(finish - self._finishes.get(number, finish - count), count)
+        rows.skip(count - unsaved)
+        form = columns, window.times_s is not None, tuple(window.learned)
+        return _Log(kept.watch.name, kept.status, number, finish, count, *form), unsaved
+
+    def _begin(self) -> None:
+        """It asks the file what it holds, so a failed checkpoint or a deleted file is made good."""
+        self.abandon()
+        self._db = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
+        self._db.executescript(_SCHEMA)
+        self._finishes = dict(self._db.execute("SELECT log, max(finish) FROM chunks GROUP BY log"))
+
+    def _append(self, log: int, finish: int, rows: Matrix) -> None:
+        assert self._db is not None
+        data = rows.astype("<f8", copy=False).tobytes()
+        self._db.execute(
+            "INSERT INTO chunks VALUES (?, ?, ?, ?)", (log, finish, _digest(data), data)
+        )
+
+    def _finish(self, logs: list[_Log], parts: dict[str, bytes]) -> None:
+        db = self._db
+        assert db is not None
+        firsts = {log.number: log.finish - log.rows for log in logs}
+        spent = self._finishes | firsts
+        db.executemany("DELETE FROM chunks WHERE log = ? AND finish <= ?", spent.items())
+        held = {(p, n): d for p, n, d in db.execute("SELECT part, number, digest FROM blocks")}
+        for name, data in parts.items():
+            for number, start in enumerate(range(0, len(data), _BLOCK_BYTES)):
+                block = data[start : start + _BLOCK_BYTES]
+                if held.pop((name, number), None) != (digest := _digest(block)):
+                    db.execute(
+                        "REPLACE INTO blocks VALUES (?, ?, ?, ?)", (name, number, digest, block)
+                    )
+        db.executemany("DELETE FROM blocks WHERE part = ? AND number = ?", held)
+        db.commit()
+        self.abandon()
+
+
+def _parts_of(window: KeptWindow) -> dict[str, bytes]:
+    kept, parts = window.kept, {}
+    for name in ("watch", "snapshot", "contribution"):
+        if value := getattr(kept, name):
+            parts[name] = encode_record(value)
+    for name, array in window.learned.items():
+        np.save(file := io.BytesIO(), array, allow_pickle=False)
+        parts[f"learned\n{name}"] = file.getvalue()
+    return {f"{kept.watch.name}\n{name}": data for name, data in parts.items()}
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()[:8]
+
+
+def _checked(data: bytes, digest: bytes) -> bytes:
+    if _digest(data) != digest:
+        raise ValueError("a digest differs")
+    return data

@@ -1,0 +1,96 @@
+"""What a node keeps across a restart, and putting it back."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eigenwatch.models.arrays import Vector
+from eigenwatch.models.windows.ring import Portions
+from eigenwatch.node.intake.watch_intake import Intake
+from eigenwatch.protocol.messages.overlay import IntakeStatus
+from eigenwatch.protocol.monitor.node_monitor import OwnSnapshot
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.wire.records import Record, record
+
+
+@record("kept watch")
+class KeptWatch(Record):
+    watch: Watch
+    status: IntakeStatus
+    snapshot: OwnSnapshot | None
+    contribution: OwnSnapshot | None
+
+
+@record("bookmark")
+class Bookmark(Record):
+    """A file's `Position`: how many of its rows are in the windows."""
+
+    rows: int
+    length: int
+    digest: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Now:
+    """One instant on the machine's clock, which a reboot resets, and on the calendar's."""
+
+    machine_s: float = 0.0
+    calendar_s: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class KeptWindow:
+    kept: KeptWatch
+    rows: Portions
+    times_s: Vector | None
+    """For a window by time, when its rows came, by the calendar."""
+    learned: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """The state of its detector."""
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    name: str
+    windows: Sequence[KeptWindow]
+    bookmark: Bookmark | None
+
+    @classmethod
+    def of(
+        cls, name: str, intakes: Collection[Intake], bookmark: Bookmark | None, now: Now = Now()
+    ) -> "Checkpoint":
+        """It holds this instant, though the windows move on while their rows are read."""
+        epoch_s = now.calendar_s - now.machine_s
+        windows = [
+            KeptWindow(
+                KeptWatch(i.watch, i.status(), i.memory.snapshot, i.memory.contribution),
+                i.memory.window.rows(),
+                None if i.timed is None else i.timed.times_s(now.machine_s) + epoch_s,
+                {name: array.copy() for name, array in i.learned().items()},
+            )
+            for i in intakes
+        ]
+        return cls(name, windows, bookmark)
+
+    def restore(self, intakes: Collection[Intake], now: Now = Now()) -> dict[str, KeptWindow]:
+        """Fill each watch that a window serves, and return those windows by the watches' names."""
+        restored = {}
+        for intake in intakes:
+            watch = intake.watch
+            serving = [w for w in self.windows if watch.same_rows(w.kept.watch)]
+            if not serving:
+                continue
+            own = next((w for w in serving if w.kept.watch.name == watch.name), None)
+            window = restored[watch.name] = own or serving[0]
+            if (times_s := window.times_s) is not None:
+                # If the calendar was set back, no row may lie in the future, or after a later one.
+                times_s = now.machine_s - (now.calendar_s - times_s).clip(min=0)
+                times_s = np.minimum.accumulate(times_s[::-1])[::-1]
+            intake.restore(window.rows, times_s, window.kept.status)
+            intake.recall(window.learned)
+            if own:  # another watch has another model
+                intake.memory.snapshot = own.kept.snapshot
+                intake.memory.contribution = own.kept.contribution
+        return restored

@@ -1,0 +1,1 @@
+"""Each host's judgement of its own rows."""

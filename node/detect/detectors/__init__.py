@@ -1,0 +1,1 @@
+"""One detector for each kind of trouble: moves, gaps, a frozen source and a silent one."""

@@ -1,0 +1,1 @@
+"""Rows on their way from a source into the windows."""

@@ -1,0 +1,104 @@
+"""`--source tcp://HOST:PORT`: rows that other programs push to a ZeroMQ socket."""
+
+import io
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import zmq
+from zmq.auth.thread import ThreadAuthenticator
+from zmq.utils import z85
+
+from eigenwatch.models.errors import InputError
+from eigenwatch.models.table import Table
+from eigenwatch.protocol.transport.address import is_loopback, split_address
+from eigenwatch.protocol.transport.keys import Key, Security, read_allowed
+from eigenwatch.tables.format import TableFormat
+from eigenwatch.tables.reader import TableReader
+from eigenwatch.tables.source import Request, Source
+
+MAX_MESSAGE_BYTES = 1 << 20
+_QUEUED_MESSAGES = 64
+"""For each sender. Beyond them its own socket fills, and then its sends wait."""
+_DRAIN_MESSAGES = 4_096
+_DOMAIN = "eigenwatch"
+
+
+class SocketSource(Source):
+    """Each message stands alone, so senders may come, go and interleave."""
+
+    def __init__(
+        self, address: str, table_format: TableFormat, security: Security, allow: Path | None
+    ) -> None:
+        host, _ = split_address(address)
+        if not (is_loopback(host) or security.key or security.insecure):
+            raise InputError(
+                f"reading rows on {address} needs --key (see `eigenwatch init`), or else --insecure"
+            )
+        if allow and not (security.key and allow.is_dir()):
+            raise InputError("--source-allow takes a folder of allowed keys, and needs --key")
+        self._format = table_format
+        self._socket: zmq.Socket[bytes] = zmq.Context().socket(zmq.PULL)
+        self._socket.linger = 0
+        self._socket.maxmsgsize = MAX_MESSAGE_BYTES
+        self._socket.rcvhwm = _QUEUED_MESSAGES
+        self._socket.ipv6 = ":" in host
+        if security.key:
+            self._demand_keys(security.key, allow)
+        try:
+            self._socket.bind(address.replace("//localhost:", "//127.0.0.1:"))
+        except zmq.ZMQError as error:
+            cause = zmq.strerror(error.errno or 0)
+            raise InputError(f"cannot read rows on {address}: {cause}") from error
+        self.address = str(self._socket.getsockopt_string(zmq.LAST_ENDPOINT))
+
+    def tables(self, request: Request) -> Iterator[Table]:
+        reader = TableReader(request, self._format, lambda: self.wanted)
+        while True:
+            for text in self._texts():
+                try:
+                    yield from reader.stream(io.BytesIO(text).read, same_layout=False)
+                except InputError as error:
+                    if request.on_bad_line is None:
+                        raise
+                    request.on_bad_line(f"a message: {error}")
+
+    def _texts(self) -> Iterator[bytes]:
+        """What has arrived. JSON needs no header, so a run of such messages is parsed at once."""
+        arrived = [self._socket.recv()]
+        size = len(arrived[0])
+        try:
+            while len(arrived) < _DRAIN_MESSAGES and size < MAX_MESSAGE_BYTES:
+                arrived.append(self._socket.recv(zmq.NOBLOCK))
+                size += len(arrived[-1])
+        except zmq.Again:
+            pass
+        for is_json, run in itertools.groupby(arrived, lambda message: message.startswith(b"{")):
+            texts = list(run)
+            yield from [b"\n".join(map(bytes.rstrip, texts)) + b"\n"] if is_json else texts
+
+    def _demand_keys(self, key: Key, allow: Path | None) -> None:
+        self._gate = ThreadAuthenticator(self._socket.context)
+        self._gate.start()
+        self._gate.configure_curve_callback(_DOMAIN, _Senders(key.public, allow))
+        self._socket.curve_secretkey = bytes.fromhex(key.secret)
+        self._socket.curve_server = True
+        self._socket.zap_domain = _DOMAIN.encode()
+        self._socket.set(zmq.ZAP_ENFORCE_DOMAIN, 1)
+
+
+class _Senders:
+    """The node's own key, and those in the folder at the time of the handshake."""
+
+    def __init__(self, own: str, folder: Path | None) -> None:
+        self._own = own
+        self._folder = folder
+
+    def callback(self, domain: str, key: bytes) -> bool:
+        public = z85.decode(key).hex()
+        try:
+            return public == self._own or bool(
+                self._folder and public in read_allowed(self._folder)
+            )
+        except OSError:
+            return False

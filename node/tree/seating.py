@@ -1,0 +1,140 @@
+"""A node's place in the tree: asking for one, adopting children, and starting over on a loss."""
+
+from eigenwatch.models.errors import InputError
+from eigenwatch.protocol import limits
+from eigenwatch.protocol.events.processes import Log
+from eigenwatch.protocol.messages.overlay import (
+    Adopt,
+    Evict,
+    Expecting,
+    Introduction,
+    Join,
+    Leave,
+    Lost,
+    Place,
+    Refusal,
+    Severed,
+)
+from eigenwatch.protocol.transport.switchboard import PARENT, Switchboard, beside
+from eigenwatch.protocol.wire.codec import Message
+from eigenwatch.protocol.wire.records import ProtocolError
+from eigenwatch.protocol.wire.revisions import FIRST_REVISION
+
+JOIN_INTERVAL_S = 0.5
+_JOINS_PER_SOCKET = 10
+
+
+class Seating:
+    """A node that loses its parent lets its children go, and each asks for a new place."""
+
+    def __init__(
+        self, name: str, incarnation: int, address: str, coordinator: str, board: Switchboard
+    ) -> None:
+        limits.check_name(name, "node")
+        self.name = name
+        self.place: Place | None = None
+        self.next_join_s = 0.0
+        self._join = Join(name, incarnation, 1, address)
+        self._joins_sent = 0
+        self._coordinator = coordinator
+        self._board = board
+        self._tickets: dict[str, int] = {}
+        self._side_tickets: dict[str, int] = {}
+
+    def children(self) -> tuple[str, ...]:
+        return tuple(child for child in self._tickets if self._board.connected(child))
+
+    def answered(self, message: Message) -> Place | None:
+        """Take the coordinator's answer to a join, and return it if it seats this node."""
+        if self.place is not None:
+            return None
+        if isinstance(message, Refusal):
+            raise InputError(f"the coordinator refused this node: {message.reason}")
+        if not isinstance(message, Place):
+            raise ProtocolError(f"{message.tag} outside a channel")
+        if message.attempt != self._join.attempt:
+            return None
+        self._board.hang_up(self._coordinator)
+        self._board.dial(
+            PARENT, message.ticket, message.address or self._coordinator, message.revision
+        )
+        self.place = message
+        self._log(f"placed under {message.parent or 'the coordinator'}")
+        return message
+
+    def evict(self, message: Evict) -> None:
+        if self.place and self.place.ticket == message.ticket:
+            self._unseat(avoid=self.place.parent)
+
+    def obey(self, message: Adopt | Introduction) -> None:
+        if isinstance(message, Introduction):
+            self._meet(message)
+        elif message.name == PARENT or len(self._tickets) > limits.MAX_FANOUT:
+            raise ProtocolError("an impossible child")
+        elif message.ticket:
+            self._board.accept(message.name, message.ticket, message.key, message.revision)
+            self._board.tell(PARENT, Expecting(message.name, message.ticket))
+            self._tickets[message.name] = message.ticket
+        else:
+            self._let_go(message.name)
+
+    def advance(self, now_s: float) -> None:
+        for peer in self._board.broken():
+            if peer in self._tickets:
+                self._board.tell(PARENT, Lost(peer, self._tickets[peer]))
+                self._let_go(peer)
+            elif peer in self._side_tickets:
+                self._board.tell(PARENT, Severed(self._side_tickets[peer]))
+                self._let_go(peer)
+            elif peer == PARENT and self.place:
+                self._log(f"lost {self.place.parent or 'the coordinator'}; asking for a new place")
+                self._unseat(avoid=self.place.parent)
+        if self.place is None and now_s >= self.next_join_s:
+            self.next_join_s = now_s + JOIN_INTERVAL_S
+            self._ask_to_join()
+
+    def leave(self) -> None:
+        if self.place:
+            self._board.tell(PARENT, Lost(self.name, self.place.ticket, leaving=True))
+            self._unseat()
+        self._board.post(self._coordinator, Leave(self.name, self._join.incarnation))
+
+    def _meet(self, message: Introduction) -> None:
+        """The other end may be of any release."""
+        peer = beside(message.name)
+        if message.address:
+            self._board.dial(peer, message.ticket, message.address, FIRST_REVISION)
+        else:
+            self._board.accept(peer, message.ticket, message.key, FIRST_REVISION)
+            self._board.tell(PARENT, Expecting(message.name, message.ticket))
+        self._side_tickets[peer] = message.ticket
+
+    def _ask_to_join(self) -> None:
+        self._joins_sent += 1
+        if self._joins_sent == _JOINS_PER_SOCKET:
+            address = self._coordinator.partition("#")[0]
+            self._log(
+                f"no place yet from the coordinator at {address}; still asking. "
+                "If it is running, check that it allows this node's --key"
+            )
+        if self._joins_sent % _JOINS_PER_SOCKET:
+            self._board.post(self._coordinator, self._join)
+        else:
+            # ZeroMQ does not redial a connection that is half open or has rejected a frame.
+            self._board.hang_up(self._coordinator)
+
+    def _unseat(self, avoid: str | None = None) -> None:
+        self._board.close(PARENT)
+        for peer in (*self._tickets, *self._side_tickets):
+            self._let_go(peer)
+        last = self._join
+        self._join = Join(last.name, last.incarnation, last.attempt + 1, last.address, avoid)
+        self.place, self._joins_sent, self.next_join_s = None, 0, 0.0
+
+    def _let_go(self, peer: str) -> None:
+        self._tickets.pop(peer, None)
+        self._side_tickets.pop(peer, None)
+        self._board.close(peer)
+
+    def _log(self, text: str) -> None:
+        self._board.emit(Log(text))

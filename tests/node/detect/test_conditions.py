@@ -1,0 +1,74 @@
+"""Gaps, a frozen source and a silent one."""
+
+import numpy as np
+import pytest
+from support.hosts import Checked, found_in, noise
+
+
+def test_a_jump_in_a_columns_gaps_is_told_with_its_shares():
+    rows = noise(2_000)
+    rows[1_000:1_100:2, 2] = np.nan
+    (finding,) = found_in(rows)
+    (column,) = finding.columns
+    assert (finding.kind, column.name, finding.began.row) == ("gaps", "c", 1_001)
+    assert (column.expected, column.seen) == pytest.approx((0, 0.5), abs=0.1)
+    assert finding.ended.row == 1_099 and not finding.settled
+
+
+def test_gaps_at_a_steady_rate_are_no_news_and_a_column_that_stays_empty_is_told_once():
+    rows = noise(4_000)
+    rows[np.random.default_rng(1).random(4_000) < 0.3, 0] = np.nan
+    rows[2_000:, 1] = np.nan
+    assert [(f.kind, f.columns[0].name, f.settled) for f in found_in(rows)] == [("gaps", "b", True)]
+
+
+def test_a_column_that_comes_late_is_no_news():
+    rows = noise(2_000) + 100
+    rows[:700, 0] = np.nan
+    assert not found_in(rows)
+
+
+@pytest.mark.parametrize("batch", [1, 7, 100, 1_000])
+def test_a_repeated_row_is_told_however_the_rows_are_cut(batch):
+    rows = noise(400)
+    rows[150:170], rows[250:350] = 0, 0.1
+    (finding,) = [f for f in Checked().push(rows, batch) if f.kind == "frozen"]
+    assert (finding.began.row, finding.found.row, finding.ended.row) == (251, 290, 351)
+
+
+def test_a_source_that_repeats_by_nature_is_not_frozen():
+    slow = noise(200).repeat(np.random.default_rng(0).integers(20, 60, 200), axis=0)
+    assert not [
+        f for rows in (slow, np.ones((999, 3))) for f in found_in(rows) if f.kind == "frozen"
+    ]
+
+
+@pytest.mark.parametrize("kind", ["gaps", "frozen"])
+def test_a_dismissed_outage_excuses_one_as_long_and_not_a_longer(kind):
+    host, seeds = Checked(), iter(range(4))
+
+    def outage(length):
+        rows = noise(800, seed=next(seeds))
+        rows[400 : 400 + length] = np.nan if kind == "gaps" else 0
+        return [finding for finding in host.push(rows) if finding.kind == kind]
+
+    (first,) = outage(50)
+    host.check.dismiss(first.episode)
+    assert not outage(55) and outage(200)
+
+
+def test_silence_is_ten_times_the_longest_pause_and_a_dismissal_lengthens_it():
+    host, clock = Checked(), iter(range(10**6))
+
+    def pause(seconds):
+        host.push(noise(1, seed=len(host.findings) + int(host.now_s)))
+        for _ in range(seconds):
+            host.check.wait(next(clock), least_silence_s=5)
+        return host.findings
+
+    assert not any(pause(3) for _ in range(25))
+    (silent,) = pause(40)
+    assert (silent.kind, silent.ended, silent.began.row) == ("silent", None, 26)
+    assert silent.found.time_s - silent.began.time_s == 31
+    host.check.dismiss(silent.episode)
+    assert [finding.ended.row for finding in pause(60)] == [27]
