@@ -4,90 +4,107 @@ import asyncio
 import contextlib
 import secrets
 import socket
-from dataclasses import dataclass
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from eigenwatch.coordinator.counts import Counts
-from eigenwatch.coordinator.journal import Journal
-from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
-from eigenwatch.coordinator.metrics import metrics_route
-from eigenwatch.coordinator.services import live_services
-from eigenwatch.coordinator.store import open_store
-from eigenwatch.coordinator.web.api import api_routes
-from eigenwatch.coordinator.web.dashboard import Dashboard
-from eigenwatch.coordinator.web.server import HttpConfig, serve_http
-from eigenwatch.coordinator.webhook_formats import Sender
-from eigenwatch.coordinator.webhook_receivers import Receiver
-from eigenwatch.coordinator.webhooks import Courier
+from eigenwatch.coordinator.configuration import CoordinatorConfig, Reload
+from eigenwatch.coordinator.fleet.counts import Counts
+from eigenwatch.coordinator.machine import CoordinatorMachine
+from eigenwatch.coordinator.notify.dispatcher import Dispatcher
+from eigenwatch.coordinator.notify.formats import Sender
+from eigenwatch.coordinator.store.database import Store, open_store
+from eigenwatch.coordinator.store.journal import Journal
+from eigenwatch.coordinator.store.retention import tidy
+from eigenwatch.coordinator.tiles.queue import TileQueue
+from eigenwatch.coordinator.web.api import IncidentRoutes
+from eigenwatch.coordinator.web.dashboard.routes import Dashboard
+from eigenwatch.coordinator.web.fleet_api import fleet_routes
+from eigenwatch.coordinator.web.metrics import metrics_route
+from eigenwatch.coordinator.web.server import serve_http
 from eigenwatch.models.errors import InputError
-from eigenwatch.protocol.driver import Driver, first_to_finish
-from eigenwatch.protocol.keys import Security, read_allowed
-from eigenwatch.protocol.machine import Event, OnEvent
+from eigenwatch.protocol.events import Event, OnEvent
+from eigenwatch.protocol.events.processes import Listening, Log, Warned
+from eigenwatch.protocol.transport.driver import Driver, first_to_finish
+from eigenwatch.protocol.transport.keys import read_allowed
 
 _ALLOW_LIST_INTERVAL_S = 0.5
+_TIDY_INTERVAL_S = 600
+
+__all__ = ["CoordinatorConfig", "run_coordinator"]
 
 
-@dataclass(frozen=True, slots=True)
-class CoordinatorConfig:
-    fleet: Fleet
-    bind: str
-    http: HttpConfig | None = None
-    state: Path | None = None
-    security: Security = Security()
-    allow: Path | None = None
-    """The folder of allowed keys."""
-    receivers: tuple[Receiver, ...] = ()
-    caption: str = ""
-    """A line for the top of the dashboard."""
-
-    def __post_init__(self) -> None:
-        key = self.security.key
-        if (key is None) != (self.allow is None):
-            raise InputError("a coordinator takes --key and --allow together")
-        if key and key.public != key.coordinator:
-            raise InputError(f"--key is the key of the host {key.name!r}, not the coordinator's")
-
-
-async def run_coordinator(config: CoordinatorConfig, on_event: OnEvent) -> None:
-    """Serve until cancelled."""
+async def run_coordinator(
+    config: CoordinatorConfig,
+    on_event: OnEvent,
+    read_again: Callable[[], CoordinatorConfig] | None = None,
+) -> None:
+    """Serve until cancelled. SIGHUP calls `read_again`, if there is one."""
+    reload = Reload(config, read_again)
     async with contextlib.AsyncExitStack() as stack:
         store = stack.enter_context(open_store(config.state))
         resumption = store.resumption(config.fleet.settings.watches)
         machine = CoordinatorMachine(config.fleet, secrets.randbits(62), resumption)
-        machine.services += live_services(machine)
+        machine.triage.clock.calendar = lambda node: time.time()
+        machine.services.append(TileQueue(machine.board.post))
         journal = Journal(machine, store)
         driver = stack.enter_context(Driver(on_event, config.security))
-        listening: Event = {"event": "listening", "address": driver.link.listen(config.bind)}
-        couriers = [Courier(receiver, journal, driver.wake) for receiver in config.receivers]
-        jobs = []
+        stack.enter_context(driver.pulsing(machine.board.pulses))
+        listening = Listening(driver.link.listen(config.bind))
+        dispatcher = Dispatcher(journal, driver.wake)
         if config.http:
             counts = Counts(machine.membership, driver.wake)
-            dashboard = Dashboard(journal, couriers, counts, config.caption)
+            dashboard = Dashboard(journal, dispatcher.notifiers, counts, config.caption)
             routes = [
-                *api_routes(journal, counts, driver.wake),
+                *fleet_routes(journal, counts, driver.wake),
+                *IncidentRoutes(journal, driver.wake).routes(),
                 *dashboard.routes(),
-                metrics_route(journal, couriers, counts),
+                metrics_route(journal, dispatcher.notifiers, counts),
             ]
-            listening["http"] = await stack.enter_async_context(serve_http(config.http, routes))
+            url = await stack.enter_async_context(serve_http(config.http, routes))
+            listening = listening.replace(http=url)
         if config.allow:
             driver.link.admits = machine.membership.admits
             machine.membership.allow(_allowed(config.allow))
-            jobs.append(_follow_allow_list(config.allow, machine, driver))
+
+        def take_up(new: CoordinatorConfig) -> None:
+            if new is not config:
+                machine.reconfigure(new.fleet)
+            dispatcher.configure(new.receivers, _sender(listening, new.external_url))
+
+        def announce(event: Event) -> None:
+            machine.emit(event)
+            driver.wake()
+
+        take_up(config)
         on_event(listening)
+        jobs = [reload.run(take_up, announce), dispatcher.run(), _tidy(store, reload)]
         jobs += [dashboard.follow()] if config.http else []
-        jobs += [courier.run(_sender(listening)) for courier in couriers]
+        jobs += [_follow_allow_list(config.allow, machine, driver)] if config.allow else []
         try:
             await first_to_finish(driver.run(journal), *jobs)
         finally:
             driver.carry_out(machine.stop())
 
 
-def _sender(listening: Event) -> Sender:
-    host, url = socket.gethostname(), listening.get("http")
+def _sender(listening: Listening, external_url: str | None) -> Sender:
+    host, url = socket.gethostname(), listening.http
     for every_interface in ("//0.0.0.0:", "//[::]:"):
         url = url and url.replace(every_interface, f"//{host}:")
-    return Sender(f"{host}:{urlsplit(listening['address']).port}", url)
+    return Sender(f"{host}:{urlsplit(listening.address).port}", external_url or url)
+
+
+async def _tidy(store: Store, reload: Reload) -> None:
+    while True:
+        config = reload.config
+        limits_s = config.keep_s, config.fleet.forget_after_s
+        for _ in tidy(store, datetime.now(UTC), *limits_s):
+            await asyncio.sleep(0)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(min(_TIDY_INTERVAL_S, *limits_s)):
+                await reload.changed(config)
 
 
 def _allowed(folder: Path) -> dict[str, str]:
@@ -107,9 +124,9 @@ async def _follow_allow_list(folder: Path, machine: CoordinatorMachine, driver: 
             try:
                 machine.membership.allow(_allowed(folder))
             except InputError as error:
-                machine.emit({"event": "warning", "text": f"{error}; the last list stays in force"})
+                machine.emit(Warned(f"{error}; the last list stays in force"))
             driver.wake()
         if driver.link.refused != refused:
             if not refused:
-                machine.board.emit({"event": "log", "text": "refused a key that is not allowed"})
+                machine.emit(Log("refused a key that is not allowed"))
             refused = machine.board.traffic["refused_keys"] = driver.link.refused

@@ -2,24 +2,39 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from dataclasses import dataclass, field, replace
+from typing import Protocol
 
-from eigenwatch.coordinator.membership import Membership, Presence
-from eigenwatch.coordinator.side_links import SideLinks
-from eigenwatch.coordinator.stalls import stall_events
-from eigenwatch.coordinator.tree import Tree
-from eigenwatch.coordinator.triage import IncidentRules, Triage
+from eigenwatch.coordinator.fleet.advice import Advisor
+from eigenwatch.coordinator.fleet.membership import Membership, Presence
+from eigenwatch.coordinator.fleet.overspending import Overspending
+from eigenwatch.coordinator.fleet.side_links import SideLinks
+from eigenwatch.coordinator.fleet.stalls import stall_events, trouble_events
+from eigenwatch.coordinator.fleet.tree import Tree
+from eigenwatch.coordinator.incidents.rules import IncidentRules
+from eigenwatch.coordinator.incidents.triage import Triage
 from eigenwatch.models.errors import InputError
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.codec import Message, WatchMessage
-from eigenwatch.protocol.machine import Effects, Event, Route
-from eigenwatch.protocol.overlay import Expecting, Join, Leave, Lost, Settings, Severed, Status
-from eigenwatch.protocol.records import ProtocolError
-from eigenwatch.protocol.root_monitor import Root, RootMonitor, Standing
-from eigenwatch.protocol.switchboard import Switchboard
-from eigenwatch.protocol.symptoms import Symptom
+from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.events.processes import Warned
+from eigenwatch.protocol.machine import Effects, Route
+from eigenwatch.protocol.messages.overlay import (
+    Expecting,
+    Join,
+    Leave,
+    Lost,
+    NodeNews,
+    Settings,
+    Severed,
+    Status,
+)
+from eigenwatch.protocol.monitor.root_monitor import Answer, Root, RootMonitor
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.transport.switchboard import Switchboard
+from eigenwatch.protocol.wire.codec import Message, WatchMessage, digest_of, encode_record
+from eigenwatch.protocol.wire.records import ProtocolError
 
+_MOST_SETTINGS_BYTES = limits.MAX_FRAME_BYTES - limits.MAX_TEXT_BYTES
 _COLLECTION_TICKS = 3 * limits.TICKS_PER_TIMEOUT
 
 
@@ -30,12 +45,22 @@ class Fleet:
     expected_nodes: int = 1
     """The first model waits for this many, but no longer than the warm-up."""
     incidents: IncidentRules = field(default_factory=IncidentRules)
+    forget_after_s: float = math.inf
+    """How long a node stays missing."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.fanout <= limits.MAX_FANOUT:
             raise InputError(f"the fanout must be 1 to {limits.MAX_FANOUT}, not {self.fanout}")
         if not 1 <= self.expected_nodes <= limits.MAX_NODES:
             raise InputError(f"a fleet has 1 to {limits.MAX_NODES:,} nodes")
+        if (size := len(encode_record(self.settings))) > _MOST_SETTINGS_BYTES:
+            raise InputError(
+                f"the watches take {size:,} bytes to describe; the most is {_MOST_SETTINGS_BYTES:,}"
+            )
+
+    def succeeded(self, successors: Mapping[bytes, Watch]) -> "Fleet":
+        watches = tuple(successors.get(digest_of(watch), watch) for watch in self.settings.watches)
+        return replace(self, settings=replace(self.settings, watches=watches))
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,10 +69,11 @@ class Resumption:
 
     members: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
-    standings: Mapping[str, Standing] = field(default_factory=dict)
+    answers: Mapping[str, Answer] = field(default_factory=dict)
     """By the name of their watch."""
     history: tuple[Event, ...] = ()
-    """The latest models and baselines, and the last event of each open or latest incident."""
+    """The latest models, answers, pins, drifts and mutes, and the last events of some incidents."""
+    successors: Mapping[bytes, Watch] = field(default_factory=dict)
 
 
 class Service(Protocol):
@@ -75,81 +101,125 @@ class CoordinatorMachine:
     ) -> None:
         """`session` must lie far from that of any earlier coordinator of these nodes."""
         resumption = resumption or Resumption()
-        self.fleet = fleet
+        self._configured = fleet
+        self.successors = resumption.successors
+        """The watches that run in place of configured ones, by the digest of those."""
+        self.fleet = fleet = fleet.succeeded(self.successors)
         self.board = Switchboard()
+        self.emit = self.board.emit
         self.services: list[Service] = []
-        self.stamp: dict[str, Any] = {}
-        """Fields added to every event."""
-        self.held = False
-        """While set, no watch begins."""
-        self.paced_clock_s = 0.0
-        tree = tree or Tree(fleet.fanout)
-        self.membership = Membership(fleet.settings, tree, session, self.board, self.emit)
+        self.membership = Membership(
+            fleet.settings, tree or Tree(fleet.fanout), session, self.board
+        )
         self.membership.resume(resumption.members, resumption.missing)
         self._side_links = SideLinks(self.membership)
-        self.step_length = 1.0
-        """In a replay, the rows or seconds in each of the steps that `stamp` counts."""
-        self.triage = Triage(fleet.settings.watches, fleet.incidents, self.membership, self.emit)
+        self._advisor = Advisor(self.membership, self.emit)
+        self._overspending = Overspending(self.membership, self.board.traffic, self.emit)
+        self.triage = Triage(
+            fleet.settings.watches, fleet.incidents, self.membership, self.emit, self._is_settled
+        )
         self.triage.resume(resumption.history)
-        self.incidents = self.triage.incidents
-        root = Root(session, self.board.tell, self._announce, self._side_links.introduce)
-        self.monitors = [
-            RootMonitor(index, watch, root, resumption.standings.get(watch.name))
-            for index, watch in enumerate(fleet.settings.watches)
-        ]
+        self._root = Root(session, self.board.tell, self._announce, self._side_links.introduce)
+        self.monitors: dict[str, RootMonitor] = {}
+        """By the name of their watch."""
+        self._start_monitors(resumption.answers)
         self._to_regroup: list[RootMonitor] = []
         self._review_due = False
-        self._stuck: dict[tuple[int, int], int] = {}
+        self._stuck: dict[tuple[str, int], int] = {}
         self._next_tick_s = 0.0
         self._expect_until_s = math.inf
 
     @property
     def deadline_s(self) -> float:
-        timers_s = math.inf if self.fleet.settings.paced else self.timers_s
-        return min(self._next_tick_s, timers_s, *(service.deadline_s for service in self.services))
+        return min(self.upkeep_s, self.timers_s)
+
+    @property
+    def upkeep_s(self) -> float:
+        """When liveness or a service next needs a turn."""
+        return min([self._next_tick_s, *(service.deadline_s for service in self.services)])
 
     @property
     def timers_s(self) -> float:
         """The next protocol timer. The network is not quiet while any is pending."""
-        return min(monitor.deadline_s for monitor in self.monitors)
+        return min((monitor.deadline_s for monitor in self.monitors.values()), default=math.inf)
 
     @property
     def state(self) -> str:
         """`ok` only while the promise covers every member, as far as is known."""
+        monitors = self.monitors.values()
         intakes = [intake for status in self.membership.statuses() for intake in status.intakes]
-        if self.membership.named(Presence.MISSING) or any(intake.stalled for intake in intakes):
+        stalled = any(member.stalled for member in self.membership.present())
+        if stalled or self.membership.named(Presence.MISSING):
             return "degraded"
-        if any(m.standing is None for m in self.monitors) or not all(i.ready for i in intakes):
+        if any(m.answer is None for m in monitors) or not all(i.ready for i in intakes):
             return "warming"
         unsettled = self._to_regroup or self.membership.named(Presence.EXPECTED)
-        if unsettled or any(monitor.collecting for monitor in self.monitors):
+        if unsettled or any(monitor.collecting for monitor in monitors):
             return "checking"
         idle = bool(intakes) and all(intake.idle for intake in intakes)
-        return "warming" if idle or any(monitor.empty for monitor in self.monitors) else "ok"
+        return "warming" if idle or any(monitor.empty for monitor in monitors) else "ok"
 
-    def emit(self, event: Event) -> None:
-        self.board.emit({"event": event["event"], **self.stamp, **event})
+    def reconfigure(self, fleet: Fleet) -> None:
+        """Take new settings, or raise InputError and keep the old.
+
+        Nodes learn settings with their seats, so they are all seated again, as after a restart.
+        A watch that has not changed keeps its answer, and one that reads the same rows its windows.
+        """
+        configured, fleet = fleet, fleet.succeeded(self.successors)
+        if (digest_of(fleet.settings), fleet.fanout) != (
+            digest_of(self.fleet.settings),
+            self.fleet.fanout,
+        ):
+            self.membership.reseat(fleet.settings, Tree(fleet.fanout))
+        self._configured, self.fleet = configured, fleet
+        self._start_monitors({})
+        self._note_changes()
+        self.triage.reconfigure(fleet.settings.watches, fleet.incidents)
+
+    def survey_again(self) -> list[str]:
+        """Let the watches whose reference is the fleet's own take the present windows instead."""
+        if names := [watch.name for watch in self.successors.values()]:
+            self.successors = {}
+            self.reconfigure(self._configured)
+        return names
 
     def receive(self, route: Route, data: bytes, now_s: float) -> None:
-        self._set_clock(now_s)
         sender, messages = self.board.receive(route, data)
         for message in messages:
             with self.board.dropping():
                 self._dispatch(sender, route, message, now_s)
 
     def advance(self, now_s: float) -> Effects:
-        self._set_clock(now_s)
+        self.keep_fleet(now_s)
+        self.monitor(now_s)
+        self.triage.advance(now_s)
+        return self.finish_turn(now_s)
+
+    def keep_fleet(self, now_s: float) -> None:
         if now_s >= self._next_tick_s:
             self._next_tick_s = now_s + self.fleet.settings.tick_s
             self._tick()
         self.membership.advance()
         self._note_changes()
-        clock_s = self.paced_clock_s if self.fleet.settings.paced else now_s
-        for monitor in self.monitors:
+
+    def monitor(self, now_s: float) -> None:
+        for monitor in self.monitors.values():
             with self.board.dropping():
-                monitor.check(clock_s)
-        self._regroup(now_s, clock_s)
-        self.triage.advance()
+                monitor.check(now_s)
+        if self._review_due and self._may_regroup(now_s):
+            self._regroup(now_s)
+        if ruled := {m.watch.name: m.successor for m in self.monitors.values() if m.successor}:
+            configured = self._configured.settings.watches
+            latest = {
+                digest_of(w): ruled.get(w.name) or self.successors.get(digest_of(w))
+                for w in configured
+            }
+            self.successors = {key: successor for key, successor in latest.items() if successor}
+            self.reconfigure(self._configured)
+        self._advisor.advise(sum(monitor.collections for monitor in self.monitors.values()))
+        self._overspending.review(self.monitors.values())
+
+    def finish_turn(self, now_s: float) -> Effects:
         for service in self.services:
             service.advance(now_s)
         return self.board.flush()
@@ -160,26 +230,31 @@ class CoordinatorMachine:
             self.board.close(child)
         return Effects(sends=self.board.flush().sends)
 
-    def _set_clock(self, now_s: float) -> None:
-        """A replay has its own: the rows read, or for windows by time, the data's seconds."""
-        if "step" in self.stamp:
-            self.triage.set_clock(self.stamp["step"] * self.step_length, replaying=True)
-        else:
-            self.triage.set_clock(now_s, replaying=False)
+    def _start_monitors(self, answers: Mapping[str, Answer]) -> None:
+        running, self.monitors = self.monitors, {}
+        for number, watch in enumerate(self.fleet.settings.watches):
+            monitor = running.get(watch.name)
+            if monitor is None or digest_of(monitor.watch) != digest_of(watch):
+                monitor = RootMonitor(number, watch, self._root, answers.get(watch.name))
+            monitor.number, monitor.watch, self.monitors[watch.name] = number, watch, monitor
+
+    def _is_settled(self, watch: str) -> bool:
+        monitor = self.monitors[watch]
+        return not (self.membership.changed or monitor.collecting or monitor in self._to_regroup)
 
     def _announce(self, event: Event) -> None:
         self.emit(event)
         self.triage.observe(event)
 
     def _dispatch(self, sender: str | None, route: Route, message: Message, now_s: float) -> None:
-        if sender and isinstance(message, Status | Symptom | Lost):
+        if sender and isinstance(message, NodeNews):
             self.membership.check_branch(sender, message.name)
-        if sender and isinstance(message, WatchMessage) and message.watch < len(self.monitors):
-            self.monitors[message.watch].receive(sender, message)
+        if sender and isinstance(message, WatchMessage):
+            self.monitors[self.fleet.settings.name_of(message.watch)].receive(sender, message)
         elif sender and isinstance(message, Status):
             self._take_status(message)
-        elif sender and isinstance(message, Symptom):
-            self.triage.take_symptom(message)
+        elif sender and isinstance(message, self.triage.accepts):
+            self.triage.receive(message)
         elif sender and isinstance(message, Lost):
             self.membership.lose(message)
         elif sender and isinstance(message, Expecting):
@@ -197,46 +272,46 @@ class CoordinatorMachine:
             raise ProtocolError(f"{message.tag} is out of place")
 
     def _take_status(self, status: Status) -> None:
-        member = self.membership.members.get(status.name)
-        before = member.status if member else None
-        self.membership.report(status)
-        if member and member.status is status:
-            for event in stall_events(self.fleet.settings.watches, before, status):
-                self.emit(event)
+        if member := self.membership.members.get(status.name):
+            before, intakes = member.status, member.intakes
+            self.membership.report(status)
+            if member.status is status:
+                stalls = stall_events(
+                    status.name, self.fleet.settings.watches, intakes, member.intakes
+                )
+                for event in (*trouble_events(before, status), *stalls):
+                    self.emit(event)
 
     def _tick(self) -> None:
         self.board.tick()
-        self.membership.tick()
+        self.membership.tick(self.fleet.forget_after_s)
         # A collection can stall without a loss if a node drops its request as invalid.
-        under_way = [(i, m.epoch) for i, m in enumerate(self.monitors) if m.collecting]
+        under_way = [(name, m.epoch) for name, m in self.monitors.items() if m.collecting]
         self._stuck = {key: self._stuck.get(key, 0) + 1 for key in under_way}
         if any(ticks > _COLLECTION_TICKS for ticks in self._stuck.values()):
-            self.emit({"event": "warning", "text": "a collection did not finish; starting another"})
+            self.emit(Warned("a collection did not finish; starting another"))
             self.membership.changed = self.membership.shrank = True
 
     def _note_changes(self) -> None:
         if self.membership.shrank:
-            for monitor in self.monitors:
+            for monitor in self.monitors.values():
                 monitor.suspend()
         if self.membership.changed:
-            self._to_regroup, self._review_due = list(self.monitors), True
+            self._to_regroup, self._review_due = list(self.monitors.values()), True
         self.membership.changed = self.membership.shrank = False
 
-    def _regroup(self, now_s: float, clock_s: float) -> None:
-        if self.held or not self._review_due or not self._may_regroup(now_s):
-            return
-        statuses = self.membership.statuses()
+    def _regroup(self, now_s: float) -> None:
+        present = self.membership.present()
         for monitor in [m for m in self._to_regroup if not m.collecting]:
-            index = self.monitors.index(monitor)
-            if monitor.epoch or all(status.intakes[index].ready for status in statuses):
+            if monitor.epoch or all(m.intakes[monitor.watch.name].ready for m in present):
                 self._to_regroup.remove(monitor)
                 monitor.regroup(self.membership.top())
                 with self.board.dropping():
-                    monitor.check(clock_s)  # with no node left, it is already complete
+                    monitor.check(now_s)  # with no node left, it is already complete
         self._review_due = any(monitor.collecting for monitor in self._to_regroup)
 
     def _may_regroup(self, now_s: float) -> bool:
-        if not any(monitor.epoch for monitor in self.monitors):
+        if not any(monitor.epoch for monitor in self.monitors.values()):
             self._expect_until_s = min(self._expect_until_s, now_s + self.fleet.settings.warmup_s)
             wanted = self.fleet.expected_nodes if now_s < self._expect_until_s else 1
             if len(self.membership.members) < wanted or len(self.membership.statuses()) < wanted:

@@ -2,7 +2,7 @@
 
 from eigenwatch.coordinator.tiles.queue import TileQueue
 from eigenwatch.protocol.machine import Effects, Route
-from eigenwatch.protocol.switchboard import Switchboard
+from eigenwatch.protocol.transport.switchboard import Switchboard
 
 _IDLE_S = 60.0
 

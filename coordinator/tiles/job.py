@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from eigenwatch.models.maps.order import Order, TileOrder
-from eigenwatch.protocol import tiles
 from eigenwatch.protocol.machine import Route
-from eigenwatch.protocol.tiles import Delivery, Result, Submit, View
+from eigenwatch.protocol.tiles import messages as tiles
+from eigenwatch.protocol.tiles.messages import Delivery, Result, Submit, View
 
 MAX_FAILURES = 3
 MAX_LOSSES = 8

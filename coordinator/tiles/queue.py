@@ -8,16 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from eigenwatch.coordinator.tiles.job import Job
-from eigenwatch.protocol import tiles
-from eigenwatch.protocol.codec import Message
 from eigenwatch.protocol.machine import Route, key_of
-from eigenwatch.protocol.records import ProtocolError
-from eigenwatch.protocol.tiles import (
+from eigenwatch.protocol.tiles import messages as tiles
+from eigenwatch.protocol.tiles.messages import (
     Busy,
     Follow,
     Idle,
+    JobStatus,
     Lease,
-    Outlook,
     Pull,
     Quit,
     Return,
@@ -25,9 +23,11 @@ from eigenwatch.protocol.tiles import (
     Unknown,
     Withdraw,
 )
+from eigenwatch.protocol.wire.codec import Message
+from eigenwatch.protocol.wire.records import ProtocolError
 
-_OUTLOOK_INTERVAL_S = 0.1
-_MAX_SHOWN_LEASES = 1_024
+_STATUS_INTERVAL_S = 0.1
+_MAX_LISTED_LEASES = 1_024
 
 
 @dataclass(slots=True)
@@ -50,7 +50,7 @@ class TileQueue:
         self._idle: dict[int, _Worker] = {}
         self._unanswered: set[int] = set()
         self._turn = 0
-        self._next_tick_s = self._next_outlook_s = 0.0
+        self._next_tick_s = self._next_status_s = 0.0
 
     @property
     def deadline_s(self) -> float:
@@ -83,10 +83,10 @@ class TileQueue:
         for job in self._jobs.values():
             for delivery in job.due():
                 self._post(job.route, delivery)
-        if ticked or now_s >= self._next_outlook_s:
-            self._next_outlook_s = now_s + _OUTLOOK_INTERVAL_S
+        if ticked or now_s >= self._next_status_s:
+            self._next_status_s = now_s + _STATUS_INTERVAL_S
             for job in self._jobs.values():
-                self._post(job.route, self._outlook(job))
+                self._post(job.route, self._job_status(job))
 
     def lose(self, name: int) -> None:
         """Give a dead worker's tiles to others. Whoever sees it die can spare us the timeout."""
@@ -115,7 +115,7 @@ class TileQueue:
         if held is None or held.edition < submit.edition:
             held = self._jobs[submit.job] = Job(route, submit)
         held.route, held.silent_ticks = route, 0
-        self._post(route, self._outlook(held))
+        self._post(route, self._job_status(held))
 
     def _follow(self, route: Route, follow: Follow) -> None:
         if job := self._job_of(follow):
@@ -186,9 +186,9 @@ class TileQueue:
             if job.silent_ticks > tiles.JOB_TIMEOUT_TICKS:
                 del self._jobs[job.id]
 
-    def _outlook(self, job: Job) -> Outlook:
+    def _job_status(self, job: Job) -> JobStatus:
         leases = (worker.lease for worker in self._workers.values())
         leased = [lease.tiles[0] for lease in leases if lease and self._job_of(lease) is job]
         cause = next(iter(job.unfit.values()), None)
-        shown = tuple(leased[:_MAX_SHOWN_LEASES])
-        return Outlook(job.id, job.edition, len(self._workers), shown, len(job.unfit), cause)
+        listed = tuple(leased[:_MAX_LISTED_LEASES])
+        return JobStatus(job.id, job.edition, len(self._workers), listed, len(job.unfit), cause)

@@ -1,66 +1,151 @@
-"""The JSON routes of a live coordinator."""
+"""The JSON routes by which a person acts on incidents and baselines."""
 
 import asyncio
 from collections.abc import Callable
+from typing import TypeVar
 
+import numpy as np
 from aiohttp import web
 
-from eigenwatch.coordinator.counts import Counts
-from eigenwatch.coordinator.journal import Journal
-from eigenwatch.coordinator.membership import Presence
-from eigenwatch.coordinator.status import status
-from eigenwatch.coordinator.store import PAGE_EVENTS
+from eigenwatch.coordinator.incidents.attendance import iso_date
+from eigenwatch.coordinator.incidents.moves.trouble import points
+from eigenwatch.coordinator.incidents.mutes import ANY
+from eigenwatch.coordinator.store.journal import Journal
+from eigenwatch.coordinator.store.schema import field
+from eigenwatch.models.durations import parse_duration
+from eigenwatch.models.errors import InputError
+from eigenwatch.protocol.events import Json, to_json
+from eigenwatch.protocol.events.incidents import Evidence, Incident, Mute
+from eigenwatch.protocol.events.processes import Notice
+from eigenwatch.protocol.messages.findings import RowsWanted, SharedRows
 
-_LONGEST_WAIT_S = 60
-_MOST_KINDS = 32
+_INCIDENT = "/api/incidents/{number:[0-9]{1,18}}"
+_LONGEST_PATTERN = 1_000
+_LONGEST_MUTE_DAYS = 366
+_ROWS_PATIENCE_S = 8
 
-
-def api_routes(journal: Journal, counts: Counts, wake: Callable[[], None]) -> list[web.RouteDef]:
-    membership = journal.machine.membership
-
-    async def get_status(request: web.Request) -> web.Response:
-        await counts.freshen()
-        machine = journal.machine
-        return web.json_response(status(machine) | {"incidents": machine.incidents.open()})
-
-    async def get_events(request: web.Request) -> web.Response:
-        after, kinds = _count(request, "after", 0), request.query.getall("kind", [])[:_MOST_KINDS]
-        if "last" in request.query:
-            page = journal.store.events(after, kinds, _count(request, "last", 0), latest=True)
-        else:
-            wait_s = min(_count(request, "wait", 0), _LONGEST_WAIT_S)
-            limit = _count(request, "limit", PAGE_EVENTS)
-            page = await journal.next_events(after, kinds, wait_s, limit)
-        return web.json_response(page)
-
-    async def delete_node(request: web.Request) -> web.Response:
-        name = request.query.get("name", "")
-        if name not in membership.members:
-            raise web.HTTPNotFound(text=f"there is no node named {name!r}\n")
-        if membership.members[name].presence is not Presence.MISSING:
-            raise web.HTTPConflict(text=f"{name!r} is not missing: stop it, or revoke its key\n")
-        membership.forget(name, "removed")
-        wake()
-        return web.json_response({"removed": name})
-
-    async def post_baseline(request: web.Request) -> web.Response:
-        pinned = journal.machine.triage.pin()
-        if not pinned:
-            raise web.HTTPConflict(text="there is no model of a covariance to pin\n")
-        wake()
-        await asyncio.sleep(0)  # lets the driver store it
-        return web.json_response(pinned)
-
-    return [
-        web.post("/api/baseline", post_baseline),
-        web.get("/api/status", get_status),
-        web.get("/api/events", get_events),
-        web.delete("/api/nodes", delete_node),
-    ]
+_Stored = TypeVar("_Stored", Incident, Evidence)
 
 
-def _count(request: web.Request, name: str, default: int) -> int:
-    text = request.query.get(name, str(default))
-    if not (text.isascii() and text.isdigit() and len(text) <= 18):
-        raise web.HTTPBadRequest(text=f"{name} must be a whole number\n")
-    return int(text)
+class IncidentRoutes:
+    def __init__(self, journal: Journal, wake: Callable[[], None]) -> None:
+        self._journal, self._wake = journal, wake
+        self._triage = journal.machine.triage
+        self._incidents = self._triage.incidents
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post("/api/baseline", self._pin),
+            web.get(_INCIDENT, self._get_incident),
+            web.get(f"{_INCIDENT}/rows", self._get_rows),
+            web.post(f"{_INCIDENT}/acknowledge", self._acknowledge),
+            web.post(f"{_INCIDENT}/dismiss", self._dismiss),
+            web.get("/api/mutes", self._get_mutes),
+            web.post("/api/mutes", self._mute),
+        ]
+
+    async def _pin(self, request: web.Request) -> web.Response:
+        surveys = [
+            Notice(f"The present windows become the reference of {watch}")
+            for watch in self._journal.machine.survey_again()
+        ]
+        if not (pinned := [*self._triage.pin(), *surveys]):
+            raise web.HTTPConflict(
+                text="there is no model of a covariance to pin, nor a --baseline current\n"
+            )
+        return await self._once_stored(list(map(to_json, pinned)))
+
+    async def _get_incident(self, request: web.Request) -> web.Response:
+        state = self._state(request)
+        evidence = self._latest(Evidence, state.incident)
+        return web.json_response(to_json(state) | {"evidence": evidence and to_json(evidence)})
+
+    async def _acknowledge(self, request: web.Request) -> web.Response:
+        state = self._state(request)
+        if state.change == "closed":
+            raise web.HTTPConflict(text=f"incident {state.incident} is already closed\n")
+        return await self._once_stored(to_json(self._incidents.acknowledge(state.incident)))
+
+    async def _dismiss(self, request: web.Request) -> web.Response:
+        return await self._once_stored(to_json(self._triage.dismiss(self._state(request))))
+
+    async def _get_mutes(self, request: web.Request) -> web.Response:
+        return web.json_response(list(map(to_json, self._incidents.mutes.active())))
+
+    async def _mute(self, request: web.Request) -> web.Response:
+        node, column = (request.query.get(name, ANY) for name in ("node", "column"))
+        text = request.query.get("for", "")
+        duration_s = 0.0 if text == "0" else parse_duration(text[:100])
+        if duration_s is None or duration_s > _LONGEST_MUTE_DAYS * 86_400:
+            raise web.HTTPBadRequest(
+                text=f"a mute lasts a time such as 30m or 2h, up to {_LONGEST_MUTE_DAYS}d, "
+                f"or 0 to lift it; not {text[:40]!r}\n"
+            )
+        if max(len(node), len(column)) > _LONGEST_PATTERN or not (node + column).isprintable():
+            raise web.HTTPBadRequest(
+                text=f"a pattern is up to {_LONGEST_PATTERN:,} printable characters\n"
+            )
+        if not (node and column):  # as from a shell's variable that is not set
+            raise web.HTTPBadRequest(text="a pattern is empty; * matches everything\n")
+        until = iso_date((self._triage.clock.calendar(None) or 0.0) + duration_s)
+        assert until is not None
+        try:
+            self._incidents.mute(mute := Mute(node, column, until))
+        except InputError as error:
+            raise web.HTTPConflict(text=f"{error}\n") from None
+        return await self._once_stored(to_json(mute))
+
+    async def _get_rows(self, request: web.Request) -> web.Response:
+        state = self._state(request)
+        name = request.query.get("node") or next((node.name for node in state.nodes), "")
+        episode = next((e for e in state.episodes if e.node == name and e.number >= 0), None)
+        if episode is None:
+            who = repr(name) if name else "no host"
+            raise web.HTTPConflict(
+                text=f"{who} kept no rows for incident {state.incident}: "
+                "a host keeps those of the troubles that it finds itself\n"
+            )
+        rows = await self._fetch(name, RowsWanted(state.watch, episode.number))
+        if rows.refusal:
+            raise web.HTTPConflict(text=f"{name}: {rows.refusal}\n")
+        values = np.frombuffer(rows.values, "<f8").reshape(-1, max(len(rows.columns), 1))
+        times = None if rows.times_s is None else points(rows.times_s)
+        table = {"columns": rows.columns, "first_row": rows.first_row, "times": times}
+        return web.json_response({"node": name, **table, "rows": list(map(points, values))})
+
+    async def _fetch(self, name: str, wanted: RowsWanted) -> SharedRows:
+        answer: asyncio.Future[SharedRows] = asyncio.get_running_loop().create_future()
+
+        def hear(rows: SharedRows) -> None:
+            asked = name, wanted.watch, wanted.episode
+            if (rows.name, rows.watch, rows.episode) == asked and not answer.done():
+                answer.set_result(rows)
+
+        if not self._journal.machine.membership.send_to(name, wanted):
+            raise web.HTTPConflict(text=f"{name} cannot be reached just now\n")
+        self._triage.on_rows.append(hear)
+        self._wake()
+        try:
+            return await asyncio.wait_for(answer, _ROWS_PATIENCE_S)
+        except TimeoutError:
+            raise web.HTTPConflict(text=f"{name} did not answer in time\n") from None
+        finally:
+            self._triage.on_rows.remove(hear)
+
+    def _state(self, request: web.Request) -> Incident:
+        number = int(request.match_info["number"])
+        state = next((s for s in self._incidents.states() if s.incident == number), None)
+        if (state := state or self._latest(Incident, number)) is None:
+            raise web.HTTPNotFound(text=f"there is no incident {number}\n")
+        return state
+
+    def _latest(self, kind: type[_Stored], number: int) -> _Stored | None:
+        store, newest = self._journal.store, "ORDER BY id DESC LIMIT 1"
+        rows = store.select(f"kind = ? AND {field('incident')} = ? {newest}", (kind.kind(), number))
+        return next((event for event in store.typed(list(rows)) if isinstance(event, kind)), None)
+
+    async def _once_stored(self, answer: Json | list[Json]) -> web.Response:
+        """The turn is the driver's, which stores its events before it does anything else."""
+        self._wake()
+        await asyncio.sleep(0)
+        return web.json_response(answer)

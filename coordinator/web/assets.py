@@ -1,28 +1,20 @@
-"""What a browser loads: our own static files, and libraries from the package that ships them."""
+"""The files that a browser loads."""
 
 from collections.abc import Awaitable, Callable
-from importlib.util import find_spec
 from pathlib import Path
 
 from aiohttp import web
 
-from eigenwatch.models.errors import InputError
-
 STATIC = Path(__file__).parent / "static"
 
 
-def page_routes(page: str) -> list[web.AbstractRouteDef]:
-    """`static/<page>` at `/`, and the rest of that folder under `/static/`."""
-    return [web.get("/", _sender(STATIC, page)), web.get("/static/{file:.+}", _sender(STATIC))]
+def page_routes(page: str, folder: Path = STATIC) -> list[web.AbstractRouteDef]:
+    """`folder/page` at `/`, and the files that all pages share under `/static/`."""
+    return [web.get("/", _sender(folder, page)), folder_route("/static", STATIC)]
 
 
-def library_route(name: str, extra: str) -> web.AbstractRouteDef:
-    """NiceGUI's build of `leaflet` or `echart` under `/lib/<name>/`. NiceGUI is never imported."""
-    spec = find_spec("nicegui")
-    folder = Path(spec.origin).parent / "elements" / name / "dist" if spec and spec.origin else None
-    if folder is None or not folder.is_dir():
-        raise InputError(f'the page needs nicegui 3: run pip install ".[{extra}]" in your clone')
-    return web.get(f"/lib/{name}/{{file:.+}}", _sender(folder))
+def folder_route(prefix: str, folder: Path) -> web.AbstractRouteDef:
+    return web.get(f"{prefix}/{{file:.+}}", _sender(folder))
 
 
 def _sender(

@@ -5,13 +5,13 @@ import hmac
 import os
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from eigenwatch.models.errors import InputError
-from eigenwatch.protocol.address import is_loopback, split_address
+from eigenwatch.protocol.transport.address import is_loopback, split_address
 
 MAX_BODY_BYTES = 16 << 20
 _SHORTEST_TOKEN = 16
@@ -97,7 +97,9 @@ class _Guard:
             raise web.HTTPForbidden(text="Requests from other sites are refused.\n")
         if self._token is None:
             return await handler(request)
-        if self._is_token(request.query.get("token")):
+        # A token is pasted as it is, so its "+" is no space and its "&" ends nothing.
+        pasted = request.rel_url.raw_query_string.partition("token=")[2]
+        if any(map(self._is_token, (request.query.get("token"), pasted, unquote(pasted)))):
             # Keep the token out of the address bar and the history.
             onward = web.HTTPSeeOther("/" + request.rel_url.raw_path.lstrip("/\\"))
             onward.set_cookie(cookie, self._token, httponly=True, samesite="Lax")

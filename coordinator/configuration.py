@@ -1,0 +1,104 @@
+"""What a live coordinator is told to do, and reading that again on SIGHUP."""
+
+import asyncio
+import math
+import signal
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from eigenwatch.coordinator.machine import Fleet
+from eigenwatch.coordinator.notify.webhooks import Receiver
+from eigenwatch.coordinator.web.server import HttpConfig
+from eigenwatch.models.errors import EigenwatchError, InputError
+from eigenwatch.protocol.events import OnEvent
+from eigenwatch.protocol.events.processes import Notice, Warned
+from eigenwatch.protocol.transport.keys import Security
+from eigenwatch.protocol.wire.codec import digest_of
+
+_FIXED = {
+    "bind": "--bind",
+    "http": "--http or --token",
+    "state": "--state",
+    "security": "--key or --insecure",
+    "allow": "--allow",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class CoordinatorConfig:
+    fleet: Fleet
+    bind: str
+    http: HttpConfig | None = None
+    state: Path | None = None
+    security: Security = Security()
+    allow: Path | None = None
+    """The folder of allowed keys."""
+    receivers: tuple[Receiver, ...] = ()
+    caption: str = ""
+    """A line for the top of the dashboard."""
+    external_url: str | None = None
+    keep_s: float = math.inf
+
+    def __post_init__(self) -> None:
+        key = self.security.key
+        if (key is None) != (self.allow is None):
+            raise InputError("a coordinator takes --key and --allow together")
+        if key and key.public != key.coordinator:
+            raise InputError(f"--key is the key of the host {key.name!r}, not the coordinator's")
+
+
+class Reload:
+    def __init__(
+        self, config: CoordinatorConfig, read_again: Callable[[], CoordinatorConfig] | None
+    ) -> None:
+        """From now on SIGHUP does not stop the process, unless there is nothing to read."""
+        self.config = self._first = config
+        self._read_again = read_again
+        self._asked = asyncio.Event()
+        self._taken_up = asyncio.Event()
+        if read_again:
+            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._asked.set)
+
+    async def changed(self, since: CoordinatorConfig) -> None:
+        while self.config is since:
+            self._taken_up.clear()
+            await self._taken_up.wait()
+
+    async def run(self, take_up: Callable[[CoordinatorConfig], None], announce: OnEvent) -> None:
+        """`take_up` changes everything, or raises and changes nothing."""
+        while await self._asked.wait() and self._read_again:
+            self._asked.clear()
+            try:
+                new = await asyncio.to_thread(self._read_again)  # it may read a large baseline
+            except Exception as error:  # it runs the user's own modules too
+                announce(_refusal(error))
+                continue
+            try:
+                take_up(new)
+            except InputError as error:
+                announce(_refusal(error))
+                continue
+            announce(Notice(f"read the configuration again: {_changes(self.config, new)}"))
+            self.config = new
+            self._taken_up.set()
+            for name, flags in _FIXED.items():
+                if getattr(new, name) != getattr(self._first, name):
+                    announce(Warned(f"the change of {flags} takes effect only at a restart"))
+
+
+def _refusal(error: Exception) -> Warned:
+    cause = str(error) if isinstance(error, EigenwatchError) else repr(error)
+    return Warned(f"the new configuration is refused, and the old one runs on: {cause}")
+
+
+def _changes(old: CoordinatorConfig, new: CoordinatorConfig) -> str:
+    was, now = ({w.name: digest_of(w) for w in c.fleet.settings.watches} for c in (old, new))
+    watches = {
+        "added": [name for name in now if name not in was],
+        "changed": [name for name in now if was.get(name, now[name]) != now[name]],
+        "removed": [name for name in was if name not in now],
+    }
+    said = [f"{verb} {', '.join(names)}" for verb, names in watches.items() if names]
+    count = len(new.receivers)
+    return "; ".join([*(said or ["the same watches"]), f"{count} receiver{'s' * (count != 1)}"])

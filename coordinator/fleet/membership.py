@@ -1,0 +1,374 @@
+"""Who is in the fleet: seating nodes that join, and noticing those that are gone."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal
+
+from eigenwatch.coordinator.fleet.tree import ROOT, Tree
+from eigenwatch.models.errors import InputError
+from eigenwatch.protocol import limits
+from eigenwatch.protocol.events.processes import MemberChanged, Warned
+from eigenwatch.protocol.machine import Route, key_of, keyed
+from eigenwatch.protocol.messages.overlay import (
+    Adopt,
+    Envelope,
+    Evict,
+    Expecting,
+    IntakeStatus,
+    Introduction,
+    Join,
+    Leave,
+    Lost,
+    Place,
+    Refusal,
+    RollCall,
+    Settings,
+    Status,
+)
+from eigenwatch.protocol.transport.switchboard import Switchboard
+from eigenwatch.protocol.wire.codec import Message
+from eigenwatch.protocol.wire.records import ProtocolError
+from eigenwatch.protocol.wire.revisions import FIRST_REVISION, REVISION
+
+_RETURN_TICKS = limits.TICKS_PER_TIMEOUT + 2
+"""An orphan may take a whole timeout to notice, and must then rejoin."""
+_ROLL_CALL_TICKS = 15 * limits.TICKS_PER_TIMEOUT
+_LAST_TICKET = (1 << 32) - 1
+"""A ticket is most of a pulse, so it is kept short."""
+
+
+class Presence(StrEnum):
+    NEW = "new"
+    """Has asked to join, and has never been heard through the tree."""
+    PRESENT = "present"
+    EXPECTED = "expected"
+    """Lost its seat through no known fault of its own. Collections wait for it, briefly."""
+    MISSING = "missing"
+
+
+@dataclass(slots=True)
+class Member:
+    presence: Presence
+    join: Join | None = None
+    route: Route = b""
+    """The way back to it until it has its place."""
+    awaited: bool = False
+    """Whether its parent is ready for its call."""
+    place: Place | None = None
+    status: Status | None = None
+    intakes: Mapping[str, IntakeStatus] = field(default_factory=dict)
+    """Those of `status`, by the name of their watch."""
+    missing_s: float = 0.0
+    ticks_left: int = _RETURN_TICKS
+    challenge: int = 0
+    """The roll call whose answer would prove that a rival for this name is a twin."""
+
+    @property
+    def key(self) -> str | None:
+        return key_of(self.route)
+
+    @property
+    def stalled(self) -> bool:
+        """Whether a window has stopped moving. A source that knows it has failed says so sooner."""
+        troubles = self.status.troubles if self.status else ()
+        failed = any(trouble.part == "source" for trouble in troubles)
+        return failed or any(intake.stalled for intake in self.intakes.values())
+
+    @property
+    def address(self) -> str:
+        """Where other nodes dial it."""
+        assert self.join is not None
+        return keyed(self.join.address, self.key)
+
+
+class Membership:
+    def __init__(
+        self,
+        settings: Settings,
+        tree: Tree,
+        session: int,
+        board: Switchboard,
+    ) -> None:
+        """Tickets count up from where `session` falls, far from an earlier coordinator's."""
+        self.tree = tree
+        self.members: dict[str, Member] = {}
+        self.roll = 0
+        self.changed = False
+        """Set when a node arrives, leaves or finishes warming up. The caller clears it."""
+        self.shrank = False
+        """Set when part of the tree is gone, so that no collection under way can finish."""
+        self._allowed: Mapping[str, str] = {}
+        self._hosts: set[str] = set()
+        self._evictions: dict[str, tuple[str, Evict]] = {}
+        self.settings = settings
+        self._session = self._ticket = session
+        self._board = board
+        self._emit = board.emit
+        self._queue: dict[str, tuple[Route, Join]] = {}
+        self._refused: deque[str] = deque(maxlen=limits.MAX_NODES)
+        self._ticks = 0
+        self._called_this_tick = False
+
+    def resume(self, known: Iterable[str], missing: Iterable[str]) -> None:
+        """Take up the members from before a restart."""
+        self.members.update({name: Member(Presence.EXPECTED) for name in known})
+        self.members.update({name: Member(Presence.MISSING) for name in missing})
+
+    def named(self, presence: Presence) -> list[str]:
+        return [name for name, member in self.members.items() if member.presence is presence]
+
+    def present(self) -> list[Member]:
+        return [member for member in self.members.values() if member.presence is Presence.PRESENT]
+
+    def statuses(self) -> list[Status]:
+        """Of the nodes that are present."""
+        return [member.status for member in self.present() if member.status]
+
+    def reseat(self, settings: Settings, tree: Tree) -> None:
+        """Make every node join again, unless the new settings would stop one."""
+        old, new = self.settings.watches, settings.watches
+        same_rows = len(old) == len(new) and all(
+            a.same_rows(b) for a, b in zip(old, new, strict=True)
+        )
+        for name, member in self.members.items():
+            if member.place and member.join and member.join.revision < REVISION:
+                unknown = settings.unknown_to(member.join.revision)
+                if unknown := unknown or ["a change of watches"] * (not same_rows):
+                    raise InputError(_too_old(name, unknown))
+        for child in self.tree.children():
+            self._unseat(child)
+        self.settings, self.tree = settings, tree
+        self.changed = self.shrank = True
+
+    def top(self) -> tuple[str, ...]:
+        return tuple(filter(self._board.connected, self.tree.children()))
+
+    def admits(self, key: str) -> bool:
+        return key in self._allowed
+
+    def allow(self, names_by_key: Mapping[str, str]) -> None:
+        """Replace the allow-list, and remove the members that are no longer on it."""
+        self._allowed, self._hosts = names_by_key, set(names_by_key.values())
+        for name, member in list(self.members.items()):
+            host = self._host_of(name)
+            if host not in self._hosts or (member.key and names_by_key.get(member.key) != host):
+                # It cannot be trusted to let its children go.
+                for child in self.tree.children(name) if member.place else ():
+                    eviction = Evict(self.seat_of(child))
+                    self._evictions[child] = self.members[child].address, eviction
+                    self._board.post(*self._evictions[child])
+                self.forget(name, "removed")
+
+    def issue_ticket(self) -> int:
+        self._ticket = self._ticket % _LAST_TICKET + 1
+        return self._ticket
+
+    def seat_of(self, name: str) -> int:
+        """The ticket of a node's seat, or 0."""
+        member = self.members.get(name)
+        return member.place.ticket if member and member.place else 0
+
+    def check_branch(self, sender: str, name: str) -> None:
+        """A child speaks for the nodes below it alone."""
+        if self.seat_of(name) and self.tree.path(name)[0] != sender:
+            raise ProtocolError("news of a node in another branch")
+
+    def send_down(self, name: str, message: Adopt | Introduction | Envelope) -> None:
+        first, *rest = self.tree.path(name)
+        self._board.tell(first, dataclasses.replace(message, path=tuple(rest)))
+
+    def send_to(self, name: str, message: Message) -> bool:
+        """False if the node has no seat, or it or a node above it is too old for the message."""
+        place = self.members[name].place if name in self.members else None
+        if place is None or place.revision == FIRST_REVISION:
+            return False
+        self.send_down(name, Envelope((), message))
+        return True
+
+    def join(self, route: Route, join: Join) -> None:
+        if (key := key_of(route)) and (owner := self._allowed.get(key)) != self._host_of(join.name):
+            self._board.post(route, Refusal(f"its key belongs to {owner!r}, not {join.name!r}"))
+            return
+        if join.revision < REVISION and (unknown := self.settings.unknown_to(join.revision)):
+            self._board.post(route, Refusal(_too_old(join.name, unknown)))
+            if join.name not in self._refused:
+                self._refused.append(join.name)
+                self._emit(Warned(_too_old(join.name, unknown), node=join.name))
+            return
+        member = self.members.get(join.name)
+        if member is None:
+            if len(self.members) >= limits.MAX_NODES:
+                self._board.post(route, Refusal(f"the fleet is full at {limits.MAX_NODES} nodes"))
+                return
+            member = self.members[join.name] = Member(Presence.NEW)
+        if member.join and member.join.incarnation == join.incarnation:
+            if join.attempt < member.join.attempt:
+                return
+            if member.place and join.attempt == member.join.attempt:
+                member.route = route
+                self._send_place(member)
+                return
+            if member.place:
+                self._unseat(join.name)
+        elif member.place:
+            self._contest(route, join.name, member)
+            return
+        self._queue[join.name] = route, join
+
+    def expecting(self, message: Expecting) -> None:
+        if member := self._seated(message.name, message.ticket):
+            member.awaited = True
+            self._send_place(member)
+
+    def report(self, status: Status) -> None:
+        member = self._seated(status.name, status.ticket)
+        if member is None:
+            return
+        if len(status.intakes) != len(self.settings.watches):
+            raise ProtocolError("a status for other watches")
+        before, member.status = member.status, status
+        member.intakes = {
+            w.name: i for w, i in zip(self.settings.watches, status.intakes, strict=True)
+        }
+        if member.presence is not Presence.PRESENT:
+            if member.presence is not Presence.EXPECTED:
+                new = member.presence is Presence.NEW
+                self._emit(MemberChanged(status.name, "joined" if new else "returned"))
+            member.presence, self.changed = Presence.PRESENT, True
+            self.tree.confirm(status.name)
+        elif before and [i.ready for i in before.intakes] != [i.ready for i in status.intakes]:
+            self.changed = True
+
+    def lose(self, lost: Lost) -> None:
+        if self._seated(lost.name, lost.ticket):
+            self._unseat(lost.name)
+            if lost.leaving:
+                self.forget(lost.name)
+            else:
+                self._give_up_on(lost.name)
+
+    def leave(self, route: Route, leave: Leave) -> None:
+        member = self.members.get(leave.name)
+        if (
+            member
+            and member.join
+            and (member.join.incarnation, member.key) == (leave.incarnation, key_of(route))
+        ):
+            self.forget(leave.name)
+
+    def forget(self, name: str, change: Literal["left", "removed"] = "left") -> None:
+        """The node has left or is removed, and is no longer missed."""
+        if self.members[name].place:
+            self._unseat(name)
+        self._queue.pop(name, None)
+        if self.members.pop(name).presence is not Presence.NEW:
+            self._emit(MemberChanged(name, change))
+            self.changed = True
+
+    def call_roll(self) -> None:
+        self.roll += 1
+        self._called_this_tick = True
+        for child in self.tree.children():
+            self._board.tell(child, RollCall(self.roll))
+
+    def tick(self, forget_after_s: float) -> None:
+        self._ticks += 1
+        self._called_this_tick = False
+        if self._ticks % _ROLL_CALL_TICKS == 0:
+            self.call_roll()
+        for name, member in list(self.members.items()):
+            if member.presence in (Presence.EXPECTED, Presence.NEW):
+                member.ticks_left -= 1
+                if member.ticks_left <= 0:
+                    self._give_up_on(name)
+            elif member.presence is Presence.MISSING and not member.place:
+                member.missing_s += self.settings.tick_s
+                if member.missing_s >= forget_after_s:
+                    self.forget(name, "removed")
+        for name, (address, eviction) in list(self._evictions.items()):
+            orphan = self.members.get(name)
+            if orphan and orphan.presence is Presence.EXPECTED:
+                self._board.post(address, eviction)
+            else:
+                self._board.hang_up(address)
+                del self._evictions[name]
+        self._queue.clear()  # whoever is still there asks again
+
+    def advance(self) -> None:
+        for name in self._board.broken():
+            self.lose(Lost(name, self.seat_of(name)))
+        while self._queue:
+            name, (route, join) = next(iter(self._queue.items()))
+            parent = self.tree.vacancy(name, join.avoid)
+            if parent is None:
+                break
+            del self._queue[name]
+            self._seat(route, join, parent)
+
+    def _host_of(self, name: str) -> str:
+        """The workers of one server join as HOST/PID, unless that name has a key of its own."""
+        host, _, process = name.rpartition("/")
+        return host if process.isdecimal() and host and name not in self._hosts else name
+
+    def _seated(self, name: str, ticket: int) -> Member | None:
+        return self.members[name] if ticket and self.seat_of(name) == ticket else None
+
+    def _contest(self, route: Route, name: str, member: Member) -> None:
+        """The holder of the name may have died unnoticed, so ask it before refusing."""
+        if member.status and 0 < member.challenge <= member.status.roll:
+            member.challenge = 0
+            self._board.post(route, Refusal(f"a running node is already named {name!r}"))
+        elif not self._called_this_tick:
+            self.call_roll()
+            member.challenge = member.challenge or self.roll
+
+    def _seat(self, route: Route, join: Join, parent: str) -> None:
+        ticket, member = self.issue_ticket(), self.members[join.name]
+        above, address = (None, None) if parent == ROOT else (parent, self.members[parent].address)
+        member.join, member.route, member.challenge = join, route, 0
+        seat_above = self.members[parent].place if above else None
+        revision = min(join.revision, seat_above.revision if seat_above else REVISION)
+        member.place = Place(
+            join.attempt, self._session, ticket, above, address, self.settings, revision
+        )
+        member.awaited = parent == ROOT
+        self.tree.add(join.name, parent)
+        if parent == ROOT:
+            self._board.accept(join.name, ticket, member.key, revision)
+        else:
+            self.send_down(parent, Adopt((), join.name, ticket, member.key, revision))
+        self._send_place(member)
+
+    def _send_place(self, member: Member) -> None:
+        if member.place and member.awaited:
+            self._board.post(member.route, member.place)
+
+    def _unseat(self, name: str) -> None:
+        if (parent := self.tree.parents[name]) == ROOT:
+            self._board.close(name)
+        else:
+            self.send_down(parent, Adopt((), name, ticket=0))
+        for node in (name, *self.tree.remove(name)):
+            member = self.members[node]
+            member.place = None
+            if member.presence is Presence.PRESENT:
+                member.presence, member.ticks_left = Presence.EXPECTED, _RETURN_TICKS
+        self.changed = self.shrank = True
+
+    def _give_up_on(self, name: str) -> None:
+        member = self.members[name]
+        if member.presence is Presence.EXPECTED:
+            member.presence, self.changed = Presence.MISSING, True
+            member.missing_s = 0.0
+            self._emit(MemberChanged(name, "missing"))
+        elif member.presence is Presence.NEW and not member.place and name not in self._queue:
+            del self.members[name]
+
+
+def _too_old(name: str, unknown: list[str]) -> str:
+    return (
+        f"the node {name!r} runs an older release, which cannot do {', '.join(unknown)}: upgrade it"
+    )

@@ -1,0 +1,61 @@
+"""What the fleet has read and sent, from each node's latest status."""
+
+from collections import Counter
+from typing import Any
+
+from eigenwatch.coordinator.machine import CoordinatorMachine
+from eigenwatch.protocol.events.processes import NodeTally, Summary
+from eigenwatch.protocol.messages.overlay import Status
+
+_COUNTS = (
+    "messages",
+    "bytes",
+    "symptom_messages",
+    "symptom_bytes",
+    "overhead_messages",
+    "overhead_bytes",
+    "dropped_messages",
+    "refused_keys",
+)
+
+
+def node_tally(status: Status | None) -> dict[str, Any]:
+    """Several watches see the same rows, so the one that skipped most speaks for them."""
+    intakes, counts = (status.intakes, status.counts) if status else ((), ())
+    missing = {count.name: count.value for intake in intakes for count in intake.missing}
+    return {
+        "rows": max((intake.rows for intake in intakes), default=0),
+        "skipped_rows": max((intake.skipped for intake in intakes), default=0),
+        "clipped_rows": max((intake.clipped for intake in intakes), default=0),
+        "bad_lines": sum(count.value for count in counts if count.name == "bad_lines"),
+        "missing": missing,
+    }
+
+
+def traffic(machine: CoordinatorMachine) -> dict[str, int]:
+    """Sent by the coordinator and its present members, each since it started."""
+    total = Counter(machine.board.traffic)
+    for member in machine.membership.members.values():
+        if member.status:
+            total.update({count.name: count.value for count in member.status.counts})
+    return {name: total[name] for name in _COUNTS}
+
+
+def summary(machine: CoordinatorMachine, steps: int) -> Summary:
+    parents, monitors = machine.membership.tree.parents, machine.monitors.values()
+    nodes = [
+        NodeTally(name, parents.get(name) or None, **node_tally(member.status))
+        for name, member in sorted(machine.membership.members.items())
+        if member.status
+    ]
+    sent: dict[str, Any] = traffic(machine)
+    return Summary(
+        rows=sum(node.rows for node in nodes),
+        skipped_rows=sum(node.skipped_rows for node in nodes),
+        clipped_rows=sum(node.clipped_rows for node in nodes),
+        rebuilds=sum(monitor.rebuilds for monitor in monitors),
+        collections=sum(monitor.collections for monitor in monitors),
+        nodes=nodes,
+        steps=steps,
+        **sent,
+    )

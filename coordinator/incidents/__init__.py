@@ -1,0 +1,1 @@
+"""From models, verdicts and hosts' findings to the few things that a person should be told."""

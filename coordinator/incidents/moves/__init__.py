@@ -1,0 +1,1 @@
+"""Moves: what hosts find in their own rows, and what only the pooled model can see."""

@@ -1,0 +1,190 @@
+"""Sharp moves of the pooled model: how far it has gone within a span, and who moved it."""
+
+import math
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from eigenwatch.coordinator.incidents.attendance import Clock, seconds_of
+from eigenwatch.coordinator.incidents.blame import NAMED, account_for, alike, with_means
+from eigenwatch.models.covariance.floor import Floor
+from eigenwatch.models.covariance.memory import RecentMoments
+from eigenwatch.models.covariance.moments import Moments
+from eigenwatch.models.covariance.regrouping import before_change, restatement
+from eigenwatch.models.covariance.severity import exceeds
+from eigenwatch.protocol.events.answers import (
+    Alert,
+    ColumnShare,
+    ModelBuilt,
+    MovedCorrelation,
+    NodeShare,
+)
+from eigenwatch.protocol.monitor.comparison import Comparison
+
+_ALERTS_KEPT = 1_000
+_WEIGHINGS_PER_SPAN = 4
+_WORSE = 1.1
+
+
+@dataclass(slots=True, eq=False)
+class Move:
+    """It lasts until the model has not moved sharply in these columns for a span."""
+
+    began_s: float | None
+    last: float
+    """When it was last sharp."""
+    severity: float = 0.0
+    level: float = 0.0
+    columns: list[ColumnShare] = field(default_factory=list)
+    correlations: list[MovedCorrelation] = field(default_factory=list)
+    weights: dict[str, float] = field(default_factory=dict)
+    """Each node's shares of its alerts, of which a larger counts for more."""
+    weight: float = 0.0
+    fell: bool = False
+    """Whether a variance fell further than any rose."""
+    replaced: bool = False
+    """Whether it came with new nodes, and not from the rows of the old."""
+
+    @property
+    def nodes(self) -> list[NodeShare]:
+        ranked = sorted(self.weights.items(), key=lambda item: -item[1])[:NAMED]
+        return [NodeShare(name, weight / self.weight) for name, weight in ranked]
+
+    @property
+    def culprit(self) -> str | None:
+        """The one node that made nearly all of it."""
+        nodes = self.nodes
+        return nodes[0].name if nodes and account_for([nodes[0].name], nodes) else None
+
+    def add(self, divergence: float, nodes: Sequence[NodeShare]) -> None:
+        self.weight += divergence
+        for node in nodes:
+            self.weights[node.name] = self.weights.get(node.name, 0.0) + node.share * divergence
+
+    def blame(self, comparison: Comparison, before: Moments, after: Moments, floor: Floor) -> None:
+        self.columns = with_means(
+            comparison.column_shares(before, after, floor)[:NAMED], comparison.logged
+        )
+        self.correlations = comparison.correlations(before, after)
+
+
+class PooledMoves:
+    """A model that has not moved sharply costs two Cholesky factorisations and no eigenvalues."""
+
+    def __init__(self, comparison: Comparison, clock: Clock) -> None:
+        self._comparison, self._clock = comparison, clock
+        self._memory = RecentMoments(comparison.floor)
+        self._last: Moments | None = None
+        self._alerts: deque[tuple[float, float | None, float, list[NodeShare]]]
+        self._alerts = deque(maxlen=_ALERTS_KEPT)
+        self._move: Move | None = None
+        self._before: Moments | None = None
+        self._seeded_at = self._weighed_at = -math.inf
+        self._sharp = False
+
+    def resume(self, models: Sequence[ModelBuilt], span: float, level: float) -> Iterator[Move]:
+        """Go through stored models by their dates. Afterwards they all count as long ago."""
+        time, move = 0.0, None
+        for model in models:
+            date_s = seconds_of(model.time)
+            time = max(time, date_s or 0.0)
+            moments = model.moments
+            if model.cause != "alert" or model.stayers:
+                self._memory.forget_recent()
+            self._memory.add(time, moments, span)
+            self._alerts.append((time, date_s, 1.0, []))
+            found = self._weigh(moments, time, span, level)
+            if found and found is not move:
+                yield (move := found)
+            self._last = moments
+        self._memory.shift_clock(-time - 2 * span)
+        self._move, self._weighed_at = None, -math.inf
+        self._alerts.clear()
+
+    def regroup(self, model: ModelBuilt, alert: Alert | None) -> tuple[Moments, Moments] | None:
+        """Restate the past for a model's new members.
+
+        Returns the old members and the new as they would be had the data stood still, if known.
+        """
+        old, new, floor = self._last, model.moments, self._comparison.floor
+        if model.cause == "seed" or old is None:
+            self._memory, self._seeded_at = RecentMoments(floor), self._clock.now
+            return None
+        if model.stayers and model.stayers.alerted:
+            new = before_change(new, model.stayers.matrix, floor)
+        self._memory.restate(restatement(old, new, floor))
+        return None if alert and not model.stayers else (old, new)
+
+    def take(
+        self, model: ModelBuilt, alert: Alert | None, span: float, level: float
+    ) -> Move | None:
+        """The move of which this model is a sharp step."""
+        now, self._last = self._clock.now, model.moments
+        self._memory.add(now, self._last, span)
+        if alert is None:
+            return None
+        date_s = self._clock.calendar(alert.nodes[0].name if alert.nodes else None)
+        self._alerts.append((now, date_s, alert.divergence, alert.nodes))
+        if alert.stayers_severity is not None and not model.stayers:
+            return self._from_stayers(alert, alert.stayers_severity, span, level)
+        earlier = self._move
+        move = self._weigh(self._last, now, span, level)
+        if move and move is earlier:
+            move.add(alert.divergence, alert.nodes)
+        return move
+
+    def _from_stayers(
+        self, alert: Alert, severity: float, span: float, level: float
+    ) -> Move | None:
+        """All that is known of this change is what the alert says."""
+        if severity < level:
+            return None
+        move = self._begin(self._clock.now, span)
+        move.severity, move.level = severity, level
+        move.columns = with_means(alert.columns[:NAMED], self._comparison.logged)
+        move.correlations = alert.correlations
+        return move
+
+    def _weigh(self, moments: Moments, now: float, span: float, level: float) -> Move | None:
+        before, floor = self._memory.span_ago(now, span)
+        diagonal = floor.of(before)
+        if not exceeds(before, moments, diagonal, level):
+            return None
+        move = self._move if self._move and now - self._move.last <= span else None
+        fresh = now - self._weighed_at < span / _WEIGHINGS_PER_SPAN
+        if (
+            move
+            and fresh
+            and self._sharp
+            and not exceeds(before, moments, diagonal, _WORSE * move.severity)
+        ):
+            move.last = now
+            return move
+        rise, fall = self._memory.severities(before, moments, floor)
+        # The first window may hold a burst, such as the hosts' start, that nobody saw rise.
+        fall *= now - self._seeded_at >= span
+        self._weighed_at, self._sharp = now, max(rise, fall) >= level
+        if not self._sharp:
+            return None
+        latest = self._begin(now, span)
+        latest.blame(self._comparison, before, moments, floor)
+        if move is None or self._before is None or not alike(move.columns, latest.columns):
+            move = self._move = latest
+            self._before = before
+        elif before is self._before:
+            move.columns, move.correlations = latest.columns, latest.correlations
+        else:  # show the whole move, and not only its latest span
+            move.blame(self._comparison, self._before, moments, floor)
+        if max(rise, fall) > move.severity:
+            move.severity, move.fell = max(rise, fall), fall > rise
+        move.last, move.level = now, level
+        return move
+
+    def _begin(self, now: float, span: float) -> Move:
+        """With the alerts of the last span, the latest of which has only just come."""
+        while self._alerts[0][0] <= now - span:
+            self._alerts.popleft()
+        move = Move(self._alerts[0][1], now)
+        for *_, divergence, nodes in self._alerts:
+            move.add(divergence, nodes)
+        return move

@@ -1,0 +1,43 @@
+"""What the user has said counts as an incident."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from eigenwatch.models.covariance.moments import Moments
+from eigenwatch.models.errors import InputError
+from eigenwatch.protocol.limits import MAX_WAIT_S
+
+_LIVE_SPAN_S = 300.0
+
+
+@dataclass(frozen=True, slots=True)
+class IncidentRules:
+    """Durations are in seconds, or in a replay with a window of rows, in rows."""
+
+    level: float | None = None
+    """The severity that opens one. Default: a tenth more than the tolerance allows."""
+    span: float | None = None
+    """The short time in which the model must move that far."""
+    hold: float | None = None
+    references: Mapping[str, Sequence[Moments]] = field(default_factory=dict)
+    """Baselines from files, in consecutive blocks, by the name of their watch."""
+    pin_first_model: bool = False
+    default_spans: Mapping[str, float] = field(default_factory=dict)
+    """A replay's, by the name of the watch."""
+
+    def __post_init__(self) -> None:
+        for name, value in (("--incident-level", self.level), ("--incident-span", self.span)):
+            if value is not None and not 0 < value <= MAX_WAIT_S:
+                raise InputError(f"{name} must be a positive number, not {value:g}")
+        if self.hold is not None and not 0 <= self.hold <= MAX_WAIT_S:
+            raise InputError(f"--baseline-hold must be 0 or more, not {self.hold:g}")
+
+    def level_at(self, tolerance: float) -> float:
+        return self.level or -1.1 * math.log1p(-tolerance)
+
+    def span_of(self, watch: str) -> float:
+        return self.span or self.default_spans.get(watch, _LIVE_SPAN_S)
+
+    def hold_of(self, watch: str) -> float:
+        return self.span_of(watch) if self.hold is None else self.hold

@@ -1,0 +1,1 @@
+"""What a coordinator keeps: events, models and members."""

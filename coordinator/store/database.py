@@ -1,0 +1,228 @@
+"""Events, models and membership in SQLite."""
+
+import contextlib
+import json
+import sqlite3
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from eigenwatch.coordinator.machine import Resumption
+from eigenwatch.coordinator.store.encoding import StoredEvent, encode_event, encode_model
+from eigenwatch.coordinator.store.high_water import HighWater
+from eigenwatch.coordinator.store.resumption import read_resumption
+from eigenwatch.coordinator.store.schema import SCHEMA_VERSION, migrate, timestamp
+from eigenwatch.models.errors import EigenwatchError, InputError
+from eigenwatch.protocol.events import Event, Json, from_json, to_json
+from eigenwatch.protocol.events.answers import ModelBuilt
+from eigenwatch.protocol.events.processes import MemberChanged, Warned
+from eigenwatch.protocol.monitor.root_monitor import Answer
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.wire.codec import encode_record
+from eigenwatch.system.state_folder import hold_folder
+
+PAGE_EVENTS = 1_000
+_PAGE_BYTES = 16 << 20
+_EVENTS_IN_MEMORY = 10_000
+_BYTES_IN_MEMORY = 128 << 20
+_MOST_STOPPED = 1_000
+
+
+class Store:
+    def __init__(self, path: Path | None) -> None:
+        """Without a path it lives in memory, and keeps only the latest events."""
+        self.warnings: list[Warned] = []
+        """What it has found wrong with itself, for the journal to announce."""
+        self._path = path
+        self._latest_models: dict[str, int] = {}
+        existed = path is not None and path.exists()
+        with self._explained("open"):
+            self._db = sqlite3.connect(path or ":memory:")
+            ((version,),) = self._db.execute("PRAGMA user_version")
+            if version > SCHEMA_VERSION:
+                raise InputError(f"{path} has schema {version}, from a newer Eigenwatch")
+            ((mode,),) = self._db.execute("PRAGMA journal_mode")
+            self._db.execute("PRAGMA journal_mode = WAL")
+            self._db.execute("PRAGMA synchronous = FULL")
+            migrate(self._db, version)
+        self.high_water = HighWater(path and path.with_name("high-water.json"))
+        # A copy made by VACUUM INTO has no write-ahead log.
+        self.high_water.check(self, existed, empty=not version, copied=mode != "wal")
+
+    def close(self) -> None:
+        self.high_water.write()
+        self._db.close()
+
+    def commit(
+        self,
+        events: Sequence[Event] = (),
+        answers: Sequence[tuple[Watch, Answer]] = (),
+        notes: Mapping[str, Any] | None = None,
+    ) -> list[Event]:
+        """Store all of these or none, and return the events with their ids."""
+        with self._explained("write"), self._db:
+            stored = [self._insert(event) for event in events]
+            for watch, answer in answers:
+                self._replace_answer(watch, answer)
+            for name, note in (notes or {}).items():
+                self._db.execute("REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(note)))
+            if stored and self._path is None:
+                self._trim(newest=stored[-1].id or 0)
+        self.high_water.rise(stored)
+        return stored
+
+    def execute(self, statement: str, *values: Any) -> list[Any]:
+        """One statement, as a transaction of its own."""
+        with self._explained("use"), self._db:
+            return self._db.execute(statement, values).fetchall()
+
+    def note(self, name: str) -> Any:
+        """What a part of the coordinator last stored for itself under this name, or None."""
+        for (body,) in self.execute("SELECT CAST(body AS BLOB) FROM notes WHERE name = ?", name):
+            try:
+                return json.loads(body)
+            except ValueError:
+                self.warn(f"its note {name[:16]!r} is damaged, and starts afresh")
+        return None
+
+    def resumption(self, watches: Sequence[Watch]) -> Resumption:
+        return read_resumption(self, watches)
+
+    def stopped(self) -> list[Json]:
+        """The nodes that left cleanly and have not returned, latest first."""
+        rows = self.execute("SELECT name, since FROM stopped ORDER BY since DESC")
+        return [{"name": name, "since": since} for name, since in rows]
+
+    def warn(self, text: str) -> None:
+        self.warnings.append(Warned(f"{self._path or 'the store'}: {text}"))
+
+    def events(
+        self,
+        after: int = 0,
+        kinds: Sequence[str] = (),
+        limit: int = PAGE_EVENTS,
+        latest: bool = False,
+    ) -> list[Event]:
+        return self.typed(self.stored(after, kinds, limit, latest))
+
+    def typed(self, page: Sequence[StoredEvent]) -> list[Event]:
+        events = []
+        for stored in page:
+            try:
+                events.append(from_json(stored.whole(lists=False)))
+            except ValueError as error:
+                self.warn(f"event {stored.fields['id']} is passed over: {error}")
+        return events
+
+    def page(
+        self,
+        after: int = 0,
+        kinds: Sequence[str] = (),
+        limit: int = PAGE_EVENTS,
+        latest: bool = False,
+        light: bool = False,
+    ) -> list[Json]:
+        page = self.stored(after, kinds, limit, latest, light)
+        return [stored.light() if light else stored.whole() for stored in page]
+
+    def stored(
+        self,
+        after: int = 0,
+        kinds: Sequence[str] = (),
+        limit: int = PAGE_EVENTS,
+        latest: bool = False,
+        light: bool = False,
+    ) -> list[StoredEvent]:
+        """One page, oldest first: the first events after an id, or with `latest`, the last."""
+        of_kinds = f"AND kind IN ({', '.join('?' * len(kinds))})" if kinds else ""
+        clauses = f"id > ? {of_kinds} ORDER BY id {'DESC' if latest else 'ASC'}"
+        page, size, limit = list[StoredEvent](), 0, min(limit, PAGE_EVENTS)
+        with contextlib.closing(self.select(clauses, (after, *kinds), light)) as found:
+            while len(page) < limit and size <= _PAGE_BYTES and (stored := next(found, None)):
+                page.append(stored)
+                size += stored.json_bytes
+        return page[::-1] if latest else page
+
+    def select(
+        self, clauses: str, values: Sequence[Any] = (), light: bool = False
+    ) -> Generator[StoredEvent, None, None]:
+        """A damaged event is set aside under the kind `damaged`, so it is reported only once."""
+        query = f"""
+            SELECT id, kind, CAST(body AS BLOB), checksum, {"NULL" if light else "matrix"}
+            FROM events WHERE kind != 'damaged' AND {clauses}
+        """
+        damaged = []
+        try:
+            with self._explained("read"), contextlib.closing(self._db.cursor()) as cursor:
+                for row in cursor.execute(query, values):
+                    try:
+                        yield StoredEvent.decode(*row)
+                    except (ValueError, TypeError, RecursionError):
+                        damaged.append(row[:2])
+        finally:
+            for number, kind in damaged:
+                self.execute("UPDATE events SET kind = 'damaged' WHERE id = ?", number)
+                self.warn(f"event {number} ({kind}) is damaged, and is left out of the history")
+
+    def _insert(self, event: Event) -> Event:
+        statement = "INSERT INTO events (kind, body, checksum, matrix) VALUES (?, ?, ?, ?)"
+        number = self._db.execute(statement, (event.kind(), *encode_event(event))).lastrowid or 0
+        if isinstance(event, ModelBuilt):
+            self._latest_models[event.watch] = number
+        elif isinstance(event, MemberChanged):
+            self._change_member(event)
+        return event.replace(id=number)
+
+    def _change_member(self, event: MemberChanged) -> None:
+        run, name = self._db.execute, event.node
+        run("DELETE FROM members WHERE name = ?", (name,))
+        run("DELETE FROM stopped WHERE name = ?", (name,))
+        if event.change == "left":
+            run("INSERT INTO stopped VALUES (?, ?)", (name, event.time or timestamp()))
+            surplus = (
+                f"SELECT name FROM stopped ORDER BY since DESC LIMIT -1 OFFSET {_MOST_STOPPED}"
+            )
+            run(f"DELETE FROM stopped WHERE name IN ({surplus})")
+        elif event.change != "removed":
+            run("INSERT INTO members VALUES (?, ?)", (name, event.change == "missing"))
+
+    def _replace_answer(self, watch: Watch, answer: Answer) -> None:
+        announced, number = answer.announcement, self._latest_models.get(watch.name)
+        if isinstance(announced, ModelBuilt) and number:
+            model = encode_model(answer.model, announced), answer.weight, "null", number
+        else:
+            said = json.dumps(announced and to_json(announced))
+            model = encode_record(answer.model), answer.weight, said, 0
+        row = watch.name, encode_record(watch), *model
+        self._db.execute("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?)", row)
+
+    def _trim(self, newest: int) -> None:
+        """In memory, the oldest events make room."""
+        self._db.execute("DELETE FROM events WHERE id <= ?", (newest - _EVENTS_IN_MEMORY,))
+        used = """
+            SELECT (page_count - freelist_count) * page_size
+            FROM pragma_page_count, pragma_freelist_count, pragma_page_size
+        """
+        oldest = "DELETE FROM events WHERE id = (SELECT min(id) FROM events) AND id < ?"
+        while self._db.execute(used).fetchone()[0] > _BYTES_IN_MEMORY:
+            if not self._db.execute(oldest, (newest,)).rowcount:
+                break
+
+    @contextlib.contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            hint = "; is the disk full?" if "disk I/O" in str(error) else ""
+            if type(error) is sqlite3.DatabaseError:  # malformed, or no database at all
+                hint = "; restore a backup, or move it away to start afresh"
+            raise EigenwatchError(f"cannot {verb} {self._path}: {error}{hint}") from error
+
+
+@contextlib.contextmanager
+def open_store(folder: Path | None) -> Iterator[Store]:
+    with contextlib.ExitStack() as stack:
+        if folder:
+            stack.enter_context(hold_folder(folder, "coordinator"))
+        store = Store(folder / "coordinator.sqlite" if folder else None)
+        yield stack.enter_context(contextlib.closing(store))

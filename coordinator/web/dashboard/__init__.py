@@ -1,0 +1,1 @@
+"""The page that shows a fleet, and the bounded history behind it."""

@@ -1,0 +1,162 @@
+// The top of the page, the nodes and the traffic.
+"use strict";
+
+const STATES = {
+  ok: ["good", "Every node is covered, so what this page shows holds for the whole fleet."],
+  checking: ["busy", "The fleet is being measured afresh."],
+  warming: ["busy", "Not every node has filled its window."],
+  degraded: ["warn", "What this page shows holds only for the nodes that are ok."],
+};
+const LISTED_NODES = 20;
+const NAMED_IN_A_LINE = 8;
+
+function total(items, field) {
+  return items.reduce((sum, item) => sum + (item?.[field] ?? 0), 0);
+}
+
+/** The one thing to know: [tone, headline, explanation]. */
+function headline(page) {
+  if (page.trouble) {
+    const [title, advice] = page.trouble;
+    return ["bad", title, page.data ? `${advice} This page is from ${page.axis.name(page.end)}.` : advice];
+  }
+  if (!page.live) return replayHeadline(page);
+  const { nodes } = page.data;
+  const state = nodes.some(isTroubled) ? "degraded" : page.data.state;
+  const [tone, meaning] = STATES[state];
+  const open = page.openIncidents.length;
+  if (open) return ["bad", counted(open, "open incident"), meaning];
+  if (state === "degraded") return [tone, "Not every node is covered", meaning];
+  if (!page.watches.length) return ["good", "No watch is configured", "This coordinator only hands out map tiles."];
+  if (!nodes.length) return ["busy", "Waiting for nodes", "Start one with: eigenwatch node --source FILE"];
+  if (state === "warming") return [tone, "Warming up", meaning];
+  return [...(verdictHeadline(page) ?? ["good", "No open incidents"]), meaning];
+}
+
+function replayHeadline(page) {
+  const { nodes } = page.data;
+  const [count, open] = [total(page.keptWatches, "incident_count"), page.openIncidents.length];
+  const read = `${counted(total(nodes, "rows"), "row")} from ${counted(nodes.length, "node")}.`;
+  const left = open ? ` ${whole(open)} still open at the end.` : "";
+  if (!page.keptWatches.some(Boolean)) return ["warn", "Nothing was watched", `${read} The log says why.`];
+  if (count) return ["warn", counted(count, "incident"), read + left];
+  return [...(verdictHeadline(page) ?? ["good", "No incidents"]), read];
+}
+
+function verdictHeadline({ watches }) {
+  const verdicts = watches.filter(({ empty, kept }) => !empty && kept?.verdict);
+  const firing = verdicts.filter(({ below, kept }) => kept.verdict.above !== below).length;
+  if (firing) return ["warn", `${whole(firing)} of ${whole(verdicts.length)} past the threshold`];
+  return verdicts.length && verdicts.length === watches.length ? ["good", "None past the threshold"] : null;
+}
+
+function headlinePanel(page) {
+  const [tone, title, meaning] = headline(page);
+  return html("div.panel.marked", { "data-tone": tone },
+    html("h2", {}, page.live ? "Now" : "Replay"),
+    html("div.figure.toned", { id: "headline" }, title),
+    html("p.muted", {}, meaning));
+}
+
+function answersTile({ keptWatches }) {
+  const features = keptWatches.flatMap((kept) => kept?.latest?.features ?? []);
+  if (features.length) {
+    return ["Drifted", `${whole(total(features, "drifted"))} of ${whole(features.length)}`, "features"];
+  }
+  return keptWatches.length && keptWatches.every((kept) => kept?.verdict)
+    ? ["Verdicts", whole(total(keptWatches, "change_count")), "changes of verdict"]
+    : ["Alerts", whole(total(keptWatches, "alert_count")), "routine rebuilds of the model"];
+}
+
+function tiles(page) {
+  const { nodes } = page.data;
+  const tile = (name, value, note) => html("div.panel", {},
+    html("h2", {}, name), html("div.figure", {}, value), html("p.muted", {}, note));
+  const covered = nodes.filter(({ state }) => (state ?? "ok") === "ok").length;
+  const [rows, skipped] = [total(nodes, "rows"), total(nodes, "skipped_rows")];
+  const [shipping, ...sent] = costs(page);
+  return [
+    tile("Coverage", `${whole(covered)} of ${whole(nodes.length)}`,
+      `nodes, ${skipped ? `${percent(skipped / rows)} of` : "no"} rows skipped`),
+    tile(...answersTile(page)),
+    tile("Traffic", rows ? percent(total(sent, "size") / shipping.size) : "–",
+      shipping.bytes === null ? "as many messages as rows" : "of the bytes in the rows"),
+  ];
+}
+
+/** Shipping the rows, and then what was sent. Sizes are bytes, or for texts, messages. */
+function costs(page) {
+  const { traffic, nodes } = page.data;
+  const rows = total(nodes, "rows");
+  const line = (name, count, noun, bytes) =>
+    ({ name, count: counted(count, noun), bytes, size: traffic.row_bytes ? bytes : count });
+  return present([
+    line("Shipping every row", rows, "row", traffic.row_bytes && rows * traffic.row_bytes),
+    line("Watching", traffic.messages, "message", traffic.bytes),
+    traffic.symptom_messages && line("Hosts' findings", traffic.symptom_messages, "message", traffic.symptom_bytes),
+    // A replay's overhead is mostly its own pacing, which a live fleet does not have.
+    page.live && line("Joining and liveness", traffic.overhead_messages, "message", traffic.overhead_bytes),
+  ]);
+}
+
+function troubles(page) {
+  const named = (state) => page.data.nodes.filter((n) => n.state === state).map((n) => n.name);
+  const stopped = (page.data.stopped ?? []).map(({ name, since }) => `${name} (${page.axis.name(seconds(since))})`);
+  const line = (names, noun, what, advice, tone = "warn") => {
+    const rest = names.length - NAMED_IN_A_LINE;
+    const listed = names.slice(0, NAMED_IN_A_LINE).join(", ") + (rest > 0 ? ` and ${whole(rest)} more` : "");
+    return names.length && html("article.panel.marked.trouble", { "data-tone": tone, "data-key": what },
+      html("h3.title", {}, html("span.toned", {}, `${counted(names.length, noun)} ${what}\u2002`), listed),
+      html("p.muted", {}, advice));
+  };
+  return [
+    line(named("missing"), "node", "missing", "If one is gone for good, run: eigenwatch forget NAME"),
+    line(named("stalled"), "node", "stalled", "Rows arrive, but none is complete. The log says why."),
+    line(named("idle"), "node", "idle", "No complete row came for a whole window, so none is in the model."),
+    line(stopped, "node", "stopped", "Each left cleanly and has not returned. To drop them: eigenwatch forget PATTERN", "busy"),
+    line(page.data.failing ?? [], "receiver", "failing", "Notifications are kept and retried. The log says why."),
+  ];
+}
+
+function nodesPanel(page) {
+  const { nodes } = page.data;
+  if (!nodes.length) return [html("p.muted", {}, "None has joined yet.")];
+  const wanted = page.filter.toLowerCase();
+  const found = nodes
+    .filter(({ name }) => name.toLowerCase().includes(wanted))
+    .sort((a, b) => isTroubled(b) - isTroubled(a));
+  const headings = ["node", page.live && "state", "rows", "skipped"];
+  const rows = found.slice(0, LISTED_NODES).map((node) => html("tr", { "data-key": node.name },
+    html("td.clip", { title: `${node.name}, under ${node.parent ?? "the coordinator"}` }, node.name),
+    page.live && html("td.toned", { "data-tone": NODE_TONES[node.state] }, node.state),
+    [node.rows, node.skipped_rows].map((count) => html("td", {}, count === undefined ? "–" : whole(count)))));
+  return [
+    treeChart(nodes),
+    rows.length
+      ? html("table", {}, html("tr", {}, present(headings).map((name) => html("th", {}, name))), rows)
+      : html("p.muted", {}, `No node's name holds “${page.filter}”.`),
+    found.length > LISTED_NODES && html("p.fine", {}, `and ${whole(found.length - LISTED_NODES)} more`),
+  ];
+}
+
+function trafficPanel(page) {
+  const { row_bytes, overhead_messages } = page.data.traffic;
+  const lines = costs(page);
+  const largest = Math.max(1, ...lines.map(({ size }) => size));
+  const notes = [
+    row_bytes
+      ? `Shipping is taken as ${whole(row_bytes)} bytes a row over one hop, with no framing.`
+      : "The size of the texts and vectors is not known here, so the bars count a row as one message.",
+    page.live
+      ? "Counted since each process started."
+      : `Joining, liveness and the replay's pacing took ${whole(overhead_messages)} more messages.`,
+  ];
+  return [
+    html("h2", {}, "Traffic"),
+    lines.map(({ name, count, bytes, size }, index) => html("div", {},
+      html("div.row", {},
+        name, html("span.fine.clip.grow", {}, count), bytes !== null && html("b", {}, byteSize(bytes))),
+      shareBar(size / largest, index ? "var(--accent)" : "var(--muted)"))),
+    html("p.fine", {}, notes.join(" ")),
+  ];
+}

@@ -1,0 +1,109 @@
+"""New settings on a running fleet, and members of an older revision. All rows are generated."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from support.fleets import Rig
+
+from eigenwatch.models.errors import InputError
+from eigenwatch.protocol.messages.overlay import Envelope, RollCall
+from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.protocol.wire import revisions
+from eigenwatch.protocol.wire.revisions import FIRST_REVISION, REVISION
+
+WATCH = CovarianceWatch(("a", "b"), 100)
+SHORT = CovarianceWatch(("a", "b"), 20, name="short")
+
+
+def rows(count, seed=0):
+    return np.random.default_rng(seed).normal(size=(count, 2))
+
+
+def with_watches(fleet, *watches):
+    return replace(fleet, settings=replace(fleet.settings, watches=watches))
+
+
+def models(rig):
+    return [(model["watch"], model["cause"], model["rows"]) for model in rig.of_kind("model")]
+
+
+@pytest.fixture
+def rig():
+    rig = Rig(WATCH, nodes=3, fanout=1, timeout_s=1)
+    rig.network.run_until(3)
+    rig.feed_all(lambda node: rows(100, node))
+    return rig
+
+
+def test_a_watch_added_in_front_leaves_the_other_its_windows_and_its_model(rig):
+    answer, joined = rig.monitor.answer, rig.of_kind("member")
+    rig.reconfigure(with_watches(rig.fleet, SHORT, WATCH))
+    rig.settle()
+    assert (rig.monitor.answer, rig.of_kind("member")) == (answer, joined)
+    rig.feed_all(lambda node: rows(100, node)[:20])
+    assert models(rig) == [("covariance", "seed", 300), ("short", "seed", 60)]
+    rig.reconfigure(with_watches(rig.fleet, WATCH))
+    rig.feed_all(lambda node: 5 * rows(50, node))
+    assert rig.gap() <= WATCH.tolerance
+    assert rig.coordinator.state == "ok"
+
+
+def test_a_new_tolerance_seeds_at_once_from_the_same_windows(rig):
+    rig.reconfigure(with_watches(rig.fleet, replace(WATCH, tolerance=0.5)))
+    rig.settle()
+    assert models(rig) == [("covariance", "seed", 300)] * 2
+    assert rig.of_kind("model")[-1]["tolerance"] == 0.5
+
+
+def test_a_fleet_may_run_with_no_watch_and_be_given_one(rig):
+    rig.reconfigure(with_watches(rig.fleet))
+    rig.settle()
+    assert (rig.coordinator.state, rig.summary()["rows"]) == ("ok", 0)
+    rig.reconfigure(with_watches(rig.fleet, SHORT))
+    rig.settle()
+    rig.feed_all(lambda node: rows(20, node))
+    assert models(rig)[-1] == ("short", "seed", 60)
+
+
+def test_a_missing_node_is_forgotten_in_time(rig):
+    rig.reconfigure(replace(rig.fleet, forget_after_s=10))
+    rig.stop_node("n2", cleanly=False)
+    rig.network.run_until(rig.network.now_s + 9)
+    assert rig.coordinator.state == "degraded"
+    rig.network.run_until(rig.network.now_s + 5)
+    assert (rig.coordinator.state, rig.of_kind("member")[-1]["change"]) == ("ok", "removed")
+
+
+def test_a_branch_speaks_the_oldest_revision_above_it(rig):
+    for name, revision in (("old", FIRST_REVISION), ("below", REVISION)):
+        rig.start_node(name, revision)
+        rig.settle()
+    spoken = {name: node.seating.place.revision for name, node in rig.nodes.items()}
+    assert spoken == dict.fromkeys(rig.names, REVISION) | {"old": 1, "below": 1}
+    heard = []
+    rig.nodes["n2"].pass_down = heard.append
+    assert rig.coordinator.membership.send_to("n2", RollCall(7))
+    assert not rig.coordinator.membership.send_to("below", RollCall(8))
+    rig.network.run_until(rig.network.now_s + 1)
+    assert heard == [RollCall(7)]
+    assert not Envelope((), RollCall(7)).known_to(FIRST_REVISION)
+
+
+def test_settings_that_would_stop_an_older_member_are_refused_with_its_name(rig):
+    rig.start_node("old", FIRST_REVISION)
+    rig.settle()
+    with pytest.raises(InputError, match=r"'old' runs an older release.*a change of watches"):
+        rig.reconfigure(with_watches(rig.fleet, SHORT, WATCH))
+    assert list(rig.coordinator.monitors) == ["covariance"]
+
+
+def test_an_older_node_that_cannot_do_the_watch_is_refused_and_named(monkeypatch):
+    monkeypatch.delitem(revisions.FIRST_FIELDS, "escrow")
+    rig = Rig(WATCH, nodes=1)
+    rig.start_node("old", FIRST_REVISION)
+    with pytest.raises(InputError, match="cannot do escrow"):
+        rig.settle()
+    assert [(w["node"], "cannot do escrow" in w["text"]) for w in rig.of_kind("warning")] == [
+        ("old", True)
+    ]

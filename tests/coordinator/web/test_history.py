@@ -1,0 +1,145 @@
+"""The bounded history behind the dashboard, and the page at its limits. All data is generated."""
+
+import asyncio
+import contextlib
+import json
+
+import numpy as np
+from playwright.async_api import expect
+from support.operator import fetch, incident
+from support.processes import eventually
+
+from eigenwatch.cli.output.report import Replayed
+from eigenwatch.cli.output.report_page import report_page
+from eigenwatch.coordinator.fleet.counts import Counts
+from eigenwatch.coordinator.web.dashboard import routes as dashboard
+from eigenwatch.coordinator.web.dashboard.history import (
+    LISTED,
+    OLDER_POINTS,
+    RECENT_POINTS,
+    DashboardHistory,
+)
+from eigenwatch.coordinator.web.server import HttpConfig, serve_http
+from eigenwatch.models.covariance.moments import Moments
+from eigenwatch.protocol.events import from_json
+from eigenwatch.protocol.events.processes import NodeTally, Summary
+from eigenwatch.protocol.monitor.watch import Collected
+from eigenwatch.protocol.watches import CovarianceWatch
+
+
+def model_of(watch):
+    rows = np.random.default_rng(0).normal(size=(watch.window, len(watch.columns)))
+    (model,) = watch.judge(Collected(Moments.of(rows).pack(), None, {}), None, None).events
+    return model.replace(watch=watch.name)
+
+
+def alert(number, divergence=0.2):
+    details = {
+        part: incident(1, "")[part] for part in ("watch", "columns", "correlations", "nodes")
+    }
+    return {
+        "event": "alert",
+        "epoch": number,
+        "divergence": divergence,
+        "tolerance": 0.25,
+        **details,
+    }
+
+
+def test_a_long_history_stays_bounded_and_keeps_its_span_its_peaks_and_what_is_open():
+    history, model = DashboardHistory(), model_of(CovarianceWatch(("a", "b"), 10))
+    history.add(from_json(incident(0, "opened")), 0)
+    for at in range(1, 3_001):
+        spike = alert(at, 50 if at == 777 else 0.2)
+        for event in (
+            model,
+            *map(from_json, (spike, incident(at, "opened"), incident(at, "closed"))),
+        ):
+            history.add(event, at)
+    watch = history.kept["watches"]["covariance"]
+    times = [point["at"] for point in watch["models"]]
+    assert len(times) == len(watch["alerts"]) == OLDER_POINTS + RECENT_POINTS
+    assert (times[0], times[-RECENT_POINTS:]) == (1, list(range(3_001 - RECENT_POINTS, 3_001)))
+    assert max(np.diff(times)) < 3 * 3_000 / OLDER_POINTS
+    assert {"at": 777, "divergence": 50} in watch["alerts"]
+    assert (watch["alert_count"], len(history.kept["alerts"])) == (3_000, LISTED)
+    assert [i["incident"] for i in history.kept["incidents"]] == [0, *range(3_001 - LISTED, 3_001)]
+
+
+@contextlib.asynccontextmanager
+async def served(post):
+    board = dashboard.Dashboard(
+        post.journal, [], Counts(post.journal.machine.membership, lambda: None), ""
+    )
+    following = asyncio.create_task(board.follow())
+    async with serve_http(HttpConfig("127.0.0.1:0"), board.routes()) as url:
+        yield f"{url}/dashboard/data"
+    following.cancel()
+
+
+async def test_a_restart_goes_on_from_the_saved_history(post, monkeypatch):
+    monkeypatch.setattr(dashboard, "_SAVE_INTERVAL_S", 0.01)
+    post.announce(*map(alert, range(120)))
+    async with served(post):
+        await eventually(lambda: (post.store.note("dashboard") or {}).get("after") == 120)
+    post.announce(alert(120))
+    async with served(post) as url:
+        await eventually(lambda: post.store.note("dashboard")["after"] == 121)
+        data = json.loads(await fetch(url))
+        assert data["history"]["watches"]["covariance"]["alert_count"] == 121
+        assert "history" not in json.loads(await fetch(f"{url}?have={data['edition']}"))
+
+
+async def test_the_page_stays_small_with_1000_nodes_and_512_columns(page, tmp_path):
+    watch = CovarianceWatch(tuple(f"c{n}" for n in range(512)), 600)
+    history = DashboardHistory()
+    history.add(model_of(watch), 600)
+    kept = history.kept["watches"][watch.name]
+    kept["models"] = [{**kept["models"][0], "at": 600 + 10 * n} for n in range(600)]
+    names = [f"host{n}" for n in range(1_000)]
+    for number, name in enumerate(names):
+        history.add(from_json(alert(number)), 600 + 6 * number)
+        own = {"columns": [{"name": "c1", "share": 1}], "nodes": [{"name": name, "share": 1}]}
+        history.add(from_json(incident(number, "opened", cause="node", **own)), 600 + 6 * number)
+    nodes = [
+        NodeTally(name, names[n // 16 - 1] if n >= 16 else None, 7_000, 0, 0, 0, {})
+        for n, name in enumerate(names)
+    ]
+    summary = Summary(*[1] * 13, nodes, steps=1)
+    text = report_page(Replayed(["generated"], [watch], 7_000, 1).page_data(history, {}, summary))
+    (tmp_path / "report.html").write_text(text)
+    assert len(text) < 1_500_000
+
+    await page.goto((tmp_path / "report.html").as_uri())
+    await expect(page.locator("#headline")).to_have_text("1,000 incidents")
+    await expect(page.locator(".tree circle")).to_have_count(1_001)
+    await page.get_by_text("Means, spreads and correlations").click()
+    await expect(page.locator(".model")).to_contain_text("12 of 512 columns")
+    await page.locator("#history .entry button").first.click()
+    await expect(page.locator("#history .mover")).to_contain_text("host999")
+    await page.get_by_label("Find a node").press_sequentially("HOST777")
+    await expect(page.locator("#nodes td.clip")).to_have_text(["host777"])
+    assert await page.locator("*").count() < 5_000
+
+
+async def test_a_long_reports_worst_incident_is_found_by_sorting_and_from_the_chart(page, tmp_path):
+    watch, history = CovarianceWatch(("a", "b"), 10), DashboardHistory()
+    history.add(model_of(watch), 1)
+    for number in range(1, 41):
+        own = {"severity": 50 if number == 7 else 2, "text": f"trouble {number}", "cause": "fleet"}
+        own["nodes"] = [{"name": "web", "share": 0.92}, {"name": "db", "share": 0.08}]
+        for change, at in (("opened", 100 * number), ("closed", 100 * number + 60)):
+            history.add(from_json(incident(number, change) | own), at)
+    summary = Summary(*[1] * 13, [NodeTally("web", None, 4_100, 0, 0, 0, {})], steps=1)
+    data = Replayed(["generated"], [watch], 4_100, 1).page_data(history, {}, summary)
+    (report := tmp_path / "report.html").write_text(report_page(data))
+
+    await page.goto(report.as_uri())
+    await expect(page.locator("#history .line").first).to_have_text("trouble 40")
+    await page.get_by_role("button", name="Worst").press("Enter")
+    await expect(page.locator("#history .line").first).to_have_text("trouble 7")
+    band = await page.locator(".plot").first.locator(".band.event").nth(19).bounding_box()
+    await page.mouse.click(band["x"] + band["width"] / 2, band["y"] + 50)
+    chosen = page.locator("[data-incident='20']")
+    await expect(chosen).to_be_in_viewport()
+    await expect(chosen).to_contain_text("mostly web")
