@@ -6,14 +6,14 @@ import numpy as np
 
 from eigenwatch.models.maps.gaussian import Gaussian
 from eigenwatch.models.maps.layers import Layers, Values
-from eigenwatch.protocol.tiles import Model
-from eigenwatch.worker.plugins import Plugin
+from eigenwatch.protocol.tiles.messages import MapModel
+from eigenwatch.system.plugins import Plugin
 
 
 class Classifier:
     """The Gaussian, or a plug-in with scikit-learn's `fit` and `predict`. Classes count from 1."""
 
-    def __init__(self, model: Model, plugin: Plugin | None = None) -> None:
+    def __init__(self, model: MapModel, plugin: Plugin | None = None) -> None:
         weights = model.weights.reshape(len(model.codes), -1)
         self._gaussian = Gaussian(model.origin, model.scale, weights, model.peaks)
         self._numbers = np.arange(1, len(model.codes) + 1)
@@ -34,7 +34,7 @@ class Classifier:
         unlike = self._gaussian.classify(pixels, extras=True).unlike
         return Layers(classes.astype(np.uint8), confidence, unlike)
 
-    def _fitted(self, estimator: Any, model: Model) -> Any:
+    def _fitted(self, estimator: Any, model: MapModel) -> Any:
         if getattr(estimator, "random_state", 0) is None:
             estimator.random_state = 0  # every worker must arrive at the same classifier
         pixels = model.pixels.reshape(-1, len(model.origin)).copy()

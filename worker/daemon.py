@@ -7,11 +7,11 @@ import threading
 from collections.abc import Callable
 
 from eigenwatch.models.errors import EigenwatchError
-from eigenwatch.protocol.address import split_address
-from eigenwatch.protocol.driver import Driver
-from eigenwatch.protocol.keys import Security
-from eigenwatch.protocol.machine import OnEvent
-from eigenwatch.protocol.tiles import Lease, Return
+from eigenwatch.protocol.events import OnEvent
+from eigenwatch.protocol.tiles.messages import Lease, Return
+from eigenwatch.protocol.transport.address import split_address
+from eigenwatch.protocol.transport.driver import Driver
+from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.worker.machine import WorkerMachine
 
 Work = Callable[[Lease], Return]
@@ -29,14 +29,14 @@ async def run_worker(
     split_address(coordinator)
     machine = WorkerMachine(name, coordinator)
     with Driver(on_event, security) as driver:
-        bench = _Bench(machine, driver, new_work)
+        leases = _LeaseThread(machine, driver, new_work)
         try:
-            await driver.run(machine, done=bench.hand_over)
+            await driver.run(machine, done=leases.hand_over)
         finally:
             driver.carry_out(machine.quit())
 
 
-class _Bench:
+class _LeaseThread:
     """Keeps a thread at work on the machine's lease, so that a long tile misses no heartbeat."""
 
     def __init__(

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
-from eigenwatch.protocol import tiles
+from eigenwatch.protocol.events.processes import Log
 from eigenwatch.protocol.machine import Effects, Route
-from eigenwatch.protocol.switchboard import Switchboard
-from eigenwatch.protocol.tiles import Busy, Idle, Lease, Pull, Quit, Result, Return
+from eigenwatch.protocol.tiles import messages as tiles
+from eigenwatch.protocol.tiles.events import WorkerReady
+from eigenwatch.protocol.tiles.messages import Busy, Idle, Lease, Pull, Quit, Result, Return
+from eigenwatch.protocol.transport.switchboard import Switchboard
 
 
 class WorkerMachine:
@@ -73,7 +75,7 @@ class WorkerMachine:
             self._board.hang_up(self._coordinator)
             if self._unanswered_ticks == tiles.WORKER_TIMEOUT_TICKS:
                 self._connected = False
-                self._board.emit({"event": "log", "text": f"No answer from {self._coordinator}"})
+                self._board.emit(Log(f"No answer from {self._coordinator}"))
         else:
             self._board.post(self._coordinator, Busy(self._name) if self.lease else self._pull)
 
@@ -81,4 +83,4 @@ class WorkerMachine:
         self._unanswered_ticks = 0
         if not self._connected:
             self._connected = True
-            self._board.emit({"event": "ready", "text": f"Pulling tiles from {self._coordinator}"})
+            self._board.emit(WorkerReady(f"Pulling tiles from {self._coordinator}"))

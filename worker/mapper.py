@@ -11,10 +11,10 @@ from eigenwatch.models.errors import EigenwatchError, InputError
 from eigenwatch.models.maps.layers import Layers, Values
 from eigenwatch.models.maps.pyramid import Bytes
 from eigenwatch.models.maps.smoothing import SMOOTH_SIZES, majority
-from eigenwatch.protocol import tiles
-from eigenwatch.protocol.tiles import Lease, Recipe, Result, Return, Scene
+from eigenwatch.protocol.tiles import messages as tiles
+from eigenwatch.protocol.tiles.messages import Lease, Result, Return, Scene, TileRecipe
+from eigenwatch.system.plugins import Plugin
 from eigenwatch.worker.classifier import Classifier
-from eigenwatch.worker.plugins import Plugin
 from eigenwatch.worker.rasters import Valid
 from eigenwatch.worker.scene import SceneReader
 
@@ -24,7 +24,7 @@ _OPEN_JOBS = 4
 class TileMaker:
     """Makes any tile of one recipe."""
 
-    def __init__(self, recipe: Recipe, reader: SceneReader, plugin: Plugin | None) -> None:
+    def __init__(self, recipe: TileRecipe, reader: SceneReader, plugin: Plugin | None) -> None:
         if recipe.smooth not in SMOOTH_SIZES:
             raise InputError(f"cannot smooth over {recipe.smooth} pixels")
         self.reader = reader
@@ -104,7 +104,7 @@ class Mapper:
             self._makers.pop(next(iter(self._makers)))[1].reader.close()
         return maker
 
-    def _open(self, recipe: Recipe) -> TileMaker:
+    def _open(self, recipe: TileRecipe) -> TileMaker:
         if recipe.plugin is not None and recipe.plugin not in self._plugins:
             raise InputError(f"it was not started with --plugin {recipe.plugin}")
         return TileMaker(

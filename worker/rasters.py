@@ -55,7 +55,8 @@ def window_of(box: Box) -> Window:
 def applied(transform: Any, points: Matrix) -> Matrix:
     """An affine transform of rows of x and y."""
     matrix = np.reshape(transform[:6], (2, 3))
-    moved: Matrix = points @ matrix[:, :2].T + matrix[:, 2]
+    # A matrix product rounds a point differently depending on how many others come with it.
+    moved: Matrix = points[:, :1] * matrix[:, 0] + points[:, 1:] * matrix[:, 1] + matrix[:, 2]
     return moved
 
 

@@ -1,6 +1,7 @@
 """Windowed reads of a scene, at any level of its pyramid."""
 
 import contextlib
+import os
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from eigenwatch.models.errors import InputError
 from eigenwatch.models.maps.layers import Values
 from eigenwatch.models.maps.pyramid import Box
-from eigenwatch.protocol.tiles import Scene
+from eigenwatch.protocol.tiles.messages import Scene
 from eigenwatch.worker.rasters import Aligned, Dataset, Valid, differs, open_raster, window_of
 
 _PIECE_VALUES = 1 << 22
@@ -77,10 +78,11 @@ class SceneReader:
         return hidden
 
     def _overview(self, level: int) -> Dataset | None:
-        """A host that cannot see the built levels reads the rasters themselves, more slowly."""
+        """A worker that cannot read the built levels reads the rasters themselves, more slowly."""
         if level not in self._overviews:
             path = self.scene.overviews and overview_path(self.scene.overviews, level)
-            self._overviews[level] = self._open(str(path)) if path and path.exists() else None
+            readable = path and os.access(path, os.R_OK)
+            self._overviews[level] = self._open(str(path)) if readable else None
         return self._overviews[level]
 
     def _open(self, path: str) -> Dataset:

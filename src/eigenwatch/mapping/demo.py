@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from rasterio.transform import from_origin
 from scipy import ndimage
 
-from eigenwatch.mapping.files import make_folder, replacing
-from eigenwatch.mapping.georeference import Georeference
+from eigenwatch.mapping.scene.georeference import Georeference
 from eigenwatch.models.maps.pyramid import Bytes
+from eigenwatch.system.files import make_folder, replacing
 
 CLASSES = ("water", "forest", "crops", "bare soil", "town")
 _BANDS = ("blue", "green", "red", "near infrared")

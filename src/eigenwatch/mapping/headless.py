@@ -7,26 +7,32 @@ from pathlib import Path
 
 import numpy as np
 
-from eigenwatch.mapping.chores import Track, in_thread, progress
-from eigenwatch.mapping.export import export
-from eigenwatch.mapping.georeference import Georeference
-from eigenwatch.mapping.job import MapJob
-from eigenwatch.mapping.label_files import is_label_raster, read_label_shapes
-from eigenwatch.mapping.labels import MapClass
-from eigenwatch.mapping.opening import open_scene
-from eigenwatch.mapping.pool import Pool, open_pool
-from eigenwatch.mapping.raster_labels import sample_label_raster
-from eigenwatch.mapping.relevance import tile_weights
+from eigenwatch.mapping.assessment.estimates import Training, assess, reference_codes
+from eigenwatch.mapping.assessment.points import read_points
+from eigenwatch.mapping.assessment.report import write_report
+from eigenwatch.mapping.background import Track, in_thread
+from eigenwatch.mapping.events import StageProgress
+from eigenwatch.mapping.job.export import export
+from eigenwatch.mapping.job.finished import FinishedMap
+from eigenwatch.mapping.job.map_job import MapJob
+from eigenwatch.mapping.job.pool import WorkerPool, open_pool
+from eigenwatch.mapping.job.store import TileStore, fingerprint_of
+from eigenwatch.mapping.labels.classes import Labels
+from eigenwatch.mapping.labels.files import is_label_raster, placing_advice, read_label_shapes
+from eigenwatch.mapping.labels.rasters import labelled_at, sample_label_raster
+from eigenwatch.mapping.labels.sampling import Sampler, beneath
 from eigenwatch.mapping.request import MapRequest
-from eigenwatch.mapping.sampling import Sampler
-from eigenwatch.mapping.store import TileStore, fingerprint_of
+from eigenwatch.mapping.scene.georeference import Georeference
+from eigenwatch.mapping.scene.opening import open_scene
+from eigenwatch.mapping.scene.relevance import tile_weights
 from eigenwatch.mapping.training import Trainer, accuracy_event
 from eigenwatch.models.errors import EigenwatchError, InputError
 from eigenwatch.models.maps.order import Order
 from eigenwatch.models.maps.pyramid import Pyramid
 from eigenwatch.models.maps.samples import Folds
-from eigenwatch.protocol.machine import Event, OnEvent
-from eigenwatch.protocol.tiles import Model, Result
+from eigenwatch.protocol.events import Event, OnEvent
+from eigenwatch.protocol.events.processes import Log, Warned
+from eigenwatch.protocol.tiles.messages import MapModel, Result
 
 _FIRST_ANSWER_S = 15
 _COORDINATOR_RETURN_S = 120
@@ -53,16 +59,25 @@ class _Run:
         self._place = Georeference(self.reader.grid)
         self._pyramid = Pyramid(self._place.width, self._place.height, request.tile_size)
         self._view = request.view(self._pyramid)
-        self._classes: tuple[MapClass, ...] = ()
+        self._labels = Labels()
+        self._training: Training | None = None
         self._answered = False
         self._said: set[str] = set()
 
     async def prepare(self) -> None:
         request = self._request
         request.check_outputs(self.reader)
+        self._points = request.validation and read_points(
+            request.validation, self._place, self._warn
+        )
         model = None if request.is_function else await in_thread(self._train, self._on_event)
         extras = len(request.outputs.by_layer()) > 1
-        self._recipe = request.recipe(self.reader.scene, self._pyramid, model, extras)
+        if self._points and self._labels.classes:  # a mismatch is better told before the work
+            reference_codes(self._points, {c.code: c.name for c in self._labels.classes})
+        smooth = request.smooth or self._labels.smooth
+        if smooth > 1 and not request.smooth:
+            self._notes.append(Log(f"Smoothing by {smooth}, as the labels were saved"))
+        self._recipe = request.recipe(self.reader.scene, self._pyramid, model, smooth, extras)
         weigh = partial(tile_weights, request.relevance, self.reader, self._pyramid)
         self._weights = await in_thread(weigh, self._on_event)
         self._total = int(np.count_nonzero(self._weights))
@@ -83,17 +98,17 @@ class _Run:
                 store.path.unlink(missing_ok=True)
 
     def _warn(self, text: str) -> None:
-        self._notes.append({"event": "warning", "text": text})
+        self._notes.append(Warned(text))
 
-    def _train(self, track: Track) -> Model:
+    def _train(self, track: Track) -> MapModel:
         folds = self._read_labels(track)
-        trainer = Trainer(self._request.priors, self._plugin)
-        model = trainer.fit(self._classes, folds.training())
-        for each in self._classes:
+        trainer, classes = Trainer(self._request.priors, self._plugin), self._labels.classes
+        model = trainer.fit(classes, folds.training())
+        for each in classes:
             if each.code not in folds.by_code:
                 self._warn(f"the class {each.name!r} has no labelled pixel with data")
-        confusion = trainer.test(self._classes, folds)
-        self._notes.append(accuracy_event(self._classes, folds, confusion))
+        confusion = trainer.test(classes, folds)
+        self._notes.append(accuracy_event(classes, folds, confusion))
         return model
 
     def _read_labels(self, track: Track) -> Folds:
@@ -101,9 +116,10 @@ class _Run:
         assert choice is not None
         if is_label_raster(choice.path):
             labels, folds = sample_label_raster(choice.path, self.reader, track)
+            covers = partial(labelled_at, choice.path, self.reader)
         else:
             labels = read_label_shapes(choice, self._place, self._warn)
-            sampler = Sampler(self.reader)
+            sampler, covers = Sampler(self.reader), partial(beneath, labels.examples)
             folds = sampler.folds(labels, track)
             if sampler.barren:
                 counts = f"{len(sampler.barren):,} of {len(labels.examples):,}"
@@ -111,12 +127,12 @@ class _Run:
         if not folds.by_code:
             raise InputError(
                 f"no label in {choice.path} lies on the scene where it has data: "
-                "check the coordinate systems of both"
+                f"{placing_advice(choice.path)}"
             )
-        self._classes = labels.classes
+        self._labels, self._training = labels, Training(folds.pixels, covers)
         return folds
 
-    async def _map_tiles(self, pool: Pool, store: TileStore) -> None:
+    async def _map_tiles(self, pool: WorkerPool, store: TileStore) -> None:
         job = self._job = MapJob(
             pool, self._pyramid, self._order(), store, self._weights, self._show_tile
         )
@@ -125,9 +141,9 @@ class _Run:
         self._resumed = self._total - job.waiting
         if self._resumed:
             text = f"Resuming: {self._resumed:,} of {self._total:,} tiles were already done"
-            self._notes.append({"event": "log", "text": text})
+            self._notes.append(Log(text))
         self._submitted_s = time.monotonic()
-        self._on_event(progress("Mapping", self._resumed, self._total))
+        self._on_event(StageProgress("Mapping", self._resumed, self._total))
         if job.waiting:
             await pool.serving(job.run(done=self._finished))
         self._release_notes()
@@ -145,21 +161,21 @@ class _Run:
             return True
         if job.refusal:
             raise InputError(job.refusal)
-        self._answered = self._answered or job.outlook is not None
+        self._answered = self._answered or job.job_status is not None
         if job.silent_s > (_COORDINATOR_RETURN_S if self._answered else _FIRST_ANSWER_S):
             hint = "run again to resume" if self._answered else "check its address and --key"
             raise EigenwatchError(f"no answer from the coordinator at {address}: {hint}")
-        if job.outlook and job.outlook.unfit:
-            self._say_once(f"A worker is sitting this map out: {job.outlook.cause}")
+        if job.job_status and job.job_status.unfit:
+            self._say_once(f"A worker is sitting this map out: {job.job_status.cause}")
         overdue = time.monotonic() > self._submitted_s + _SLOW_START_S
-        if job.outlook and not job.outlook.workers and overdue:
+        if job.job_status and not job.job_status.workers and overdue:
             self._say_once("Waiting for a worker")
         return False
 
     def _say_once(self, text: str) -> None:
         if text not in self._said:
             self._said.add(text)
-            self._on_event({"event": "log", "text": text})
+            self._on_event(Log(text))
 
     def _release_notes(self) -> None:
         while self._notes:
@@ -168,16 +184,22 @@ class _Run:
     def _show_tile(self, result: Result) -> None:
         self._release_notes()
         self._on_event(self._job.event_of(result))
-        self._on_event(progress("Mapping", self._total - self._job.waiting, self._total))
+        self._on_event(StageProgress("Mapping", self._total - self._job.waiting, self._total))
 
     async def _write(self) -> None:
         job, failed = self._job, self._job.failed
         if len(failed) < self._total:
-            outputs = self._request.outputs
-            write = partial(export, job, self._place, self._classes, outputs)
+            finished, outputs = FinishedMap(job, self._place), self._request.outputs
+            write = partial(export, finished, self._labels.classes, outputs)
             event = await in_thread(write, self._on_event)
-            event |= {"tiles": self._total, "resumed": self._resumed}
-            self._on_event(event | {"seconds": round(time.monotonic() - self._started_s, 3)})
+            seconds = round(time.monotonic() - self._started_s, 3)
+            self._on_event(event.replace(tiles=self._total, resumed=self._resumed, seconds=seconds))
+            if points := self._points:
+                mapped = finished.classes_at(points.places)
+                assessment = assess(points, mapped, event.classes, self._training)
+                for text in assessment.warnings:
+                    self._on_event(Warned(text))
+                self._on_event(write_report(outputs.classes, assessment))
         if failed:
             raise EigenwatchError(
                 f"{len(failed):,} of {self._total:,} tiles failed, and a second run tries only "

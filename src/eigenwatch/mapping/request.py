@@ -5,18 +5,19 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from eigenwatch.mapping.export import Outputs
-from eigenwatch.mapping.files import check_writable
-from eigenwatch.mapping.opening import SceneChoice
-from eigenwatch.mapping.pool import PoolChoice
+from eigenwatch.mapping.assessment.report import report_paths
+from eigenwatch.mapping.job.export import Outputs
+from eigenwatch.mapping.job.pool import PoolChoice
+from eigenwatch.mapping.labels.features import LabelChoice
+from eigenwatch.mapping.scene.opening import SceneChoice
 from eigenwatch.mapping.training import Priors
-from eigenwatch.mapping.vector_labels import LabelChoice
 from eigenwatch.models.errors import InputError
 from eigenwatch.models.maps.order import Order
 from eigenwatch.models.maps.pyramid import Pyramid
 from eigenwatch.models.maps.smoothing import SMOOTH_SIZES
-from eigenwatch.protocol.tiles import Model, Recipe, Scene, View
-from eigenwatch.worker.plugins import Plugin, load_plugin
+from eigenwatch.protocol.tiles.messages import MapModel, Scene, TileRecipe, View
+from eigenwatch.system.files import check_writable
+from eigenwatch.system.plugins import Plugin, load_plugin
 from eigenwatch.worker.scene import SceneReader
 
 
@@ -29,7 +30,10 @@ class MapRequest:
     is_function: bool = False
     """Whether the pool's plug-in makes whole tiles, and needs no labels."""
     priors: Priors = Priors()
-    smooth: int = 1
+    smooth: int | None = None
+    """Without it, the labels say."""
+    validation: LabelChoice | None = None
+    out_is_default: bool = False
     tile_size: int = 256
     tile_timeout_s: float = 600
     order: Order | None = None
@@ -37,7 +41,7 @@ class MapRequest:
     relevance: str | None = None
 
     def __post_init__(self) -> None:
-        if self.smooth not in SMOOTH_SIZES:
+        if self.smooth not in (None, *SMOOTH_SIZES):
             raise InputError(f"--smooth is an odd number up to {SMOOTH_SIZES[-1]}, such as 3")
         if not 0 < self.tile_timeout_s < math.inf:
             raise InputError("--tile-timeout is a positive number of seconds")
@@ -47,9 +51,9 @@ class MapRequest:
     def check_outputs(self, reader: SceneReader) -> None:
         read = [file for source in reader.sources for file in source.raster.files]
         read += [*self.scene.rasters, reader.scene.mask, self.relevance]
-        read += [self.labels.path] if self.labels else []
+        read += [each.path for each in (self.labels, self.validation) if each]
         taken = {os.path.realpath(path) for path in read if path}
-        for path in self.outputs.by_layer().values():
+        for path in (*self.outputs.by_layer().values(), *report_paths(self.outputs.classes)):
             check_writable(path)
             if os.path.realpath(path) in taken:
                 raise InputError(f"{path} is already an input or another output of this map")
@@ -58,9 +62,11 @@ class MapRequest:
     def load_plugin(self) -> Plugin | None:
         return load_plugin(self.pool.plugin) if self.pool.plugin else None
 
-    def recipe(self, scene: Scene, pyramid: Pyramid, model: Model | None, extras: bool) -> Recipe:
-        method = self.pool.plugin, self.smooth, extras, self.tile_timeout_s
-        return Recipe(scene, pyramid.tile_size, pyramid.levels, model, *method)
+    def recipe(
+        self, scene: Scene, pyramid: Pyramid, model: MapModel | None, smooth: int, extras: bool
+    ) -> TileRecipe:
+        method = self.pool.plugin, smooth, extras, self.tile_timeout_s
+        return TileRecipe(scene, pyramid.tile_size, pyramid.levels, model, *method)
 
     def focus_pixel(self, pyramid: Pyramid) -> tuple[int, int] | None:
         if self.focus is None:

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigenwatch.mapping.labels import MapClass
+from eigenwatch.mapping.events import ClassAccuracy, PolygonAccuracy
+from eigenwatch.mapping.labels.classes import MapClass
 from eigenwatch.models.errors import InputError
 from eigenwatch.models.maps.accuracy import Confusion, cross_validate
 from eigenwatch.models.maps.gaussian import Gaussian
 from eigenwatch.models.maps.layers import Values
 from eigenwatch.models.maps.pyramid import Bytes
-from eigenwatch.models.maps.samples import Folds, Sample
-from eigenwatch.protocol.machine import Event
-from eigenwatch.protocol.tiles import Model
+from eigenwatch.models.maps.samples import Folds, PixelSample
+from eigenwatch.protocol.tiles.messages import MapModel
+from eigenwatch.system.plugins import Plugin
 from eigenwatch.worker.classifier import Classifier
-from eigenwatch.worker.plugins import Plugin
 
 _PLUGIN_VALUES = 200_000
 _PLUGIN_FEWEST_PIXELS = 20
@@ -60,7 +60,7 @@ class Trainer:
     priors: Priors = Priors()
     plugin: Plugin | None = None
 
-    def fit(self, classes: Sequence[MapClass], samples: dict[int, Sample]) -> Model:
+    def fit(self, classes: Sequence[MapClass], samples: dict[int, PixelSample]) -> MapModel:
         by_code = {each.code: each for each in classes}
         if len(samples) < 2:
             found = f"only {by_code[next(iter(samples))].name!r} has any" if samples else "none has"
@@ -70,12 +70,12 @@ class Trainer:
         arrays = fitted.origin, fitted.scale, fitted.weights.ravel(), fitted.peaks
         if not all(np.isfinite(array).all() for array in arrays):
             raise InputError("labelled pixels hold values too large to be data: set --nodata")
-        shown = _shown_to_plugin(list(samples.values()), priors) if self.plugin else []
-        pixels = np.concatenate([np.empty(0), *(part.ravel() for part in shown)])
-        return Model(tuple(samples), *arrays, pixels, tuple(map(len, shown)))
+        by_class = _plugin_pixels(list(samples.values()), priors) if self.plugin else []
+        pixels = np.concatenate([np.empty(0), *(part.ravel() for part in by_class)])
+        return MapModel(tuple(samples), *arrays, pixels, tuple(map(len, by_class)))
 
     def test(self, classes: Sequence[MapClass], folds: Folds) -> Confusion:
-        def learn(samples: dict[int, Sample]) -> Callable[[Values], Bytes]:
+        def learn(samples: dict[int, PixelSample]) -> Callable[[Values], Bytes]:
             classifier = Classifier(self.fit(classes, samples), self.plugin)
             return lambda pixels: classifier.classify(pixels).classes.astype(np.uint8)
 
@@ -89,7 +89,7 @@ class Trainer:
             raise InputError(f"the classifier failed: {type(error).__name__}: {error}") from error
 
 
-def _shown_to_plugin(samples: list[Sample], priors: list[float]) -> list[Values]:
+def _plugin_pixels(samples: list[PixelSample], priors: list[float]) -> list[Values]:
     """An estimator learns its priors from how many pixels it sees of each class."""
     shares = np.array(priors) / sum(priors)
     room = _PLUGIN_VALUES / samples[0].pixels.shape[1]
@@ -98,17 +98,13 @@ def _shown_to_plugin(samples: list[Sample], priors: list[float]) -> list[Values]
     return [s.lowest(int(count)).pixels for s, count in zip(samples, counts, strict=True)]
 
 
-def accuracy_event(classes: Sequence[MapClass], folds: Folds, confusion: Confusion) -> Event:
+def accuracy_event(
+    classes: Sequence[MapClass], folds: Folds, confusion: Confusion
+) -> PolygonAccuracy:
     names = {each.code: each.name for each in classes}
+    pixels = {code: sum(s.count for s in dealt.values()) for code, dealt in folds.by_code.items()}
     rows = [
-        {
-            "code": code,
-            "name": names[code],
-            "labelled_pixels": sum(sample.count for sample in folds.by_code[code].values()),
-            "recall": confusion.recall(row),
-            "precision": confusion.precision(row),
-        }
-        for row, code in enumerate(confusion.codes)
+        ClassAccuracy(code, names[code], pixels[code], confusion.recall(n), confusion.precision(n))
+        for n, code in enumerate(confusion.codes)
     ]
-    matrix = np.round(confusion.pixels).astype(int).tolist()
-    return {"event": "accuracy", "overall": confusion.overall, "classes": rows, "confusion": matrix}
+    return PolygonAccuracy(confusion.overall, rows, np.round(confusion.pixels).astype(int).tolist())

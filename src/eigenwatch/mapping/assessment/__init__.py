@@ -1,0 +1,1 @@
+"""How good a map is, from a random sample of points whose true class is known."""

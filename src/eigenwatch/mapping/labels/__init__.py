@@ -1,0 +1,1 @@
+"""The examples that a map learns from: their files, and the pixels beneath them."""

@@ -1,0 +1,1 @@
+"""`eigenwatch map --serve`: the page, and the session behind it."""

@@ -1,0 +1,1 @@
+"""The rasters to be mapped: opening them, and their place on the ground."""
