@@ -3,7 +3,7 @@ import csv
 import numpy as np
 import pytest
 
-from eigenwatch.galaxy_stream import galaxies
+from eigenwatch.plane.galaxy_stream import galaxies
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from eigenwatch.plane.density import delaunay_density
+from eigenwatch.plane.sample.density import delaunay_density
 
 OBSERVED = {"columns": None, "radius": "r", "sigma": "s", "brightness": "log_i"}
 
@@ -127,7 +127,7 @@ def test_a_dispersion_with_one_logarithm_too_many_or_too_few_draws_a_warning(res
         ({"k": 1}, {"bin_by": "k"}, "the same k"),
         ({}, {"redshift": None, "cz": "z"}, "use --redshift"),
         ({}, {"ra_unit": "hour"}, "cannot be a right ascension"),
-        ({}, {"ra_unit": "rad"}, "deg or hour"),
+        ({}, {"ra_unit": "rad"}, "cannot be a right ascension"),
         ({}, {"cz": "z"}, "not both"),
         ({}, {"redshift": None}, "a density needs"),
         ({}, {"columns": "log_r,log_i"}, "three variables"),

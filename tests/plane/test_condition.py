@@ -3,8 +3,8 @@ import pyarrow as pa
 import pytest
 
 from eigenwatch.models.errors import InputError
-from eigenwatch.plane.catalogue import Catalogue
-from eigenwatch.plane.condition import Condition
+from eigenwatch.plane.catalogue.columns import Catalogue
+from eigenwatch.plane.catalogue.condition import Condition
 
 TABLE = pa.table(
     {

@@ -12,8 +12,9 @@ from astropy.io import fits
 from astropy.table import MaskedColumn, Table
 
 from eigenwatch.models.errors import InputError
-from eigenwatch.node.sources import TableFormat
-from eigenwatch.plane.reading import read_catalogue
+from eigenwatch.plane.catalogue.angles import positions
+from eigenwatch.plane.catalogue.columns import read_catalogue
+from eigenwatch.tables import TableFormat
 
 CLEAN = "name,ra,dec,cz\nNGC 1,150.5,-0.5,4550\nNGC 2,30.25,12.125,\nNGC 3,45.0,1.5,15941\n"
 VIZIER = """#RESOURCE=yCat
@@ -46,6 +47,11 @@ TEXTS = {
     "letters": "name,ra,dec,cz\nNGC 1,10h02m00s,−00d30m00s,4550\nNGC 2,2:01:00,12:07:30,nan\n"
     "NGC 3,3h00m,1°30′,15941",
     "vizier": VIZIER,
+    "joined": CLEAN.replace("NGC 3", "name,ra,dec,cz\nNGC 3"),
+    "units": "name,ra,dec,cz\nNGC 1,10.0333333333h,-0.5°,4550 km/s\nNGC 2,2.0166666667h,12.125°,\n"
+    "NGC 3,3h,1.5°,15941 km/s\n",
+    "json": '[{"name": "NGC 1", "ra": 150.5, "dec": -0.5, "cz": 4550}, {"name": "NGC 2", '
+    '"ra": 30.25, "dec": 12.125}, {"name": "NGC 3", "ra": 45, "dec": 1.5, "cz": "15941"}]',
 }
 
 
@@ -55,8 +61,7 @@ def read(path, choice=None, **table_format):
 
 
 def degrees(catalogue, ra="ra", dec="dec", unit=None):
-    x, y, z = catalogue.sky(ra, dec, unit, "--ra-unit").T
-    return np.degrees([np.arctan2(y, x) % (2 * np.pi), np.arcsin(z)])
+    return np.array(positions(catalogue, ra, dec, unit, "--ra-unit"))
 
 
 def assert_is_the_sample(catalogue):
@@ -94,11 +99,16 @@ def test_archive_formats_are_known_by_their_content(tmp_path, file, table, form)
     assert_is_the_sample(read(file(gzip.compress((tmp_path / "download").read_bytes()))))
 
 
+def test_parquet_is_a_catalogue_too(tmp_path, file):
+    pyarrow.parquet.write_table(read(file(CLEAN)).table, tmp_path / "download")
+    assert_is_the_sample(read(tmp_path / "download"))
+
+
 def test_formats_that_are_not_read_are_named(tmp_path):
-    pyarrow.parquet.write_table(pyarrow.table({"ra": [1.0]}), tmp_path / "Parquet")
+    (tmp_path / "HDF5").write_bytes(b"\x89HDF\r\n")
     with zipfile.ZipFile(tmp_path / "a spreadsheet", "w") as book:
         book.writestr("xl/workbook.xml", "")
-    for kind in ("Parquet", "a spreadsheet"):
+    for kind in ("HDF5", "a spreadsheet"):
         with pytest.raises(InputError, match=f"it is {kind}"):
             read(tmp_path / kind)
 
@@ -141,16 +151,79 @@ def test_columns_without_a_header_have_numbers(file):
 def test_rows_that_are_commented_out_are_counted(file):
     catalogue = read(file(CLEAN.replace("NGC 2", "#2").replace("NGC 3", "#N/A")))
     assert catalogue.numbers("cz").tolist() == [4550, 15941]
-    assert "1 of its lines" in catalogue.warnings[0]
+    assert "skipped 1 line that is not a row: '#2," in catalogue.warnings[0]
 
 
-def test_the_unit_of_a_column_is_used_unless_one_is_given(tmp_path, table):
+@pytest.mark.parametrize(("unit", "per_degree"), [("rad", np.pi / 180), ("arcsec", 3_600)])
+def test_the_unit_of_a_column_is_used_unless_one_is_given(tmp_path, table, unit, per_degree):
     table["ra"] /= 15
-    table["dec"] = np.radians(table["dec"])
-    table["ra"].unit, table["dec"].unit = "hourangle", "rad"
+    table["dec"] *= per_degree
+    table["ra"].unit, table["dec"].unit = "hourangle", unit
     table.write(tmp_path / "t.ecsv")
     assert_is_the_sample(read(tmp_path / "t.ecsv"))
     assert degrees(read(tmp_path / "t.ecsv"), unit="deg")[0, 2] == pytest.approx(3)
+
+
+@pytest.mark.parametrize(
+    ("form", "null", "stored", "cards", "expected"),
+    [
+        ("I", -32768, [1500, -32768, 0], {"TSCAL1": 0.001}, [1.5, np.nan, 0]),
+        ("J", 0, [1, 0, -2], {"TSCAL1": 0.5, "TZERO1": 1.0}, [1.5, np.nan, 0]),
+        ("I", 32767, [-32767, 32767, -32768], {"TZERO1": 32768}, [1, np.nan, 0]),
+        ("B", 255, [129, 255, 128], {"TZERO1": -128}, [1, np.nan, 0]),
+        ("2I", -1, [[3, 1], [-1, 1], [0, -1]], {"TSCAL1": 0.5}, [1.5, np.nan, 0]),
+    ],
+)
+def test_a_null_is_known_before_it_is_scaled(tmp_path, form, null, stored, cards, expected):
+    unit = fits.BinTableHDU.from_columns([fits.Column("cz", form, null=null, array=stored)])
+    unit.writeto(path := tmp_path / "t.fits")
+    for card, value in cards.items():
+        fits.setval(path, card, value=value, ext=1)
+    name = "cz[0]" if form == "2I" else "cz"
+    np.testing.assert_array_equal(read(path).numbers(name), expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "form", "null"),
+    [(fits.BinTableHDU, "I", "-77"), (fits.BinTableHDU, "E", -77), (fits.TableHDU, "F8.2", "-77")],
+)
+def test_a_null_may_be_written_otherwise_than_the_standard_says(tmp_path, kind, form, null):
+    unit = kind.from_columns([fits.Column("cz", form, array=np.array([-77, 10]))])
+    unit.writeto(path := tmp_path / "t.fits")
+    fits.setval(path, "TNULL1", value=null, ext=1)
+    np.testing.assert_array_equal(read(path).numbers("cz"), [np.nan, 10])
+
+
+def test_an_unsigned_column_keeps_the_nulls_that_astropy_wrote(tmp_path):
+    cz = MaskedColumn([1, 2, 0], mask=[False, True, False], dtype="u2", fill_value=65535)
+    Table({"cz": cz}).write(tmp_path / "t.fits")
+    np.testing.assert_array_equal(read(tmp_path / "t.fits").numbers("cz"), [1, np.nan, 0])
+
+
+@pytest.mark.parametrize("form", ["F8.1", "I8"])
+@pytest.mark.parametrize("null", ["NaN", "INDEF", "***", "-1", ""])
+def test_an_ascii_table_has_nulls_of_any_spelling(tmp_path, file, form, null):
+    unit = fits.TableHDU.from_columns([fits.Column("cz", form, array=np.array([4550, 777, 0]))])
+    unit.writeto(path := tmp_path / "t.fits")
+    fits.setval(path, "TNULL1", value=null, ext=1)
+    cell = b"   777.0" if form == "F8.1" else b"     777"
+    catalogue = read(file(path.read_bytes().replace(cell, null.rjust(8).encode())))
+    np.testing.assert_array_equal(catalogue.numbers("cz"), [4550, np.nan, 0])
+
+
+def test_radians_are_suggested_and_then_apply_to_both_angles(file):
+    path = file("ra,dec\n6.2832,-1.571\n0.5,0.25\n")
+    degrees(catalogue := read(path))
+    assert "--ra-unit rad" in catalogue.warnings[0]
+    right = np.degrees([[6.2832, 0.5], [-1.571, 0.25]])
+    np.testing.assert_allclose(degrees(read(path), unit="rad"), right)
+    np.testing.assert_allclose(
+        degrees(read(file("ra,dec\n6.2832 rad,-1.571\n0.5 rad,0.25"))), right
+    )
+    degrees(catalogue := read(file("ra,dec\n5.5,-30\n0.5,0.25\n")))
+    assert "--ra-unit hour" in catalogue.warnings[0]
+    with pytest.raises(InputError, match="-30 cannot be a declination in radians"):
+        degrees(catalogue, unit="rad")
 
 
 def test_a_vector_column_gives_a_column_for_each_band(tmp_path, table):
@@ -165,8 +238,8 @@ def test_a_vector_column_gives_a_column_for_each_band(tmp_path, table):
 def test_positions_as_journals_and_astropy_write_them(tmp_path, table, form, ra, dec):
     table["at"] = SkyCoord(table["ra"], [-1.5, 12.125, 1.5], unit="deg")
     table["at", "cz"].write(tmp_path / "t", format=form)
-    positions = degrees(read(tmp_path / "t"), ra, dec)
-    np.testing.assert_allclose(positions, [[150.5, 30.25, 45], [-1.5, 12.125, 1.5]])
+    found = degrees(read(tmp_path / "t"), ra, dec)
+    np.testing.assert_allclose(found, [[150.5, 30.25, 45], [-1.5, 12.125, 1.5]])
 
 
 def test_of_two_tables_that_would_do_one_must_be_chosen(tmp_path, table):
@@ -203,6 +276,7 @@ def test_rows_are_never_fetched_from_elsewhere(tmp_path, file):
         (CLEAN.replace("dec", "de"), "no column named 'dec'; it has 'name', 'ra', 'de'"),
         (CLEAN.replace("name", "ra"), "2 columns are named 'ra'"),
         (CLEAN.replace("30.25", "3o"), "row 2: in column 'ra', '3o' is not a number"),
+        ("ra,dec\n1 grad,2\n", "grad is not degrees, hours or radians"),
         (CLEAN.replace("12.125", "112"), "row 2: .* 112 cannot be a declination"),
         (CLEAN.replace("30.25", "02:01:00"), "row 1: .* not sexagesimal like the rest"),
     ],
@@ -225,6 +299,6 @@ def test_faults_are_named(file, text, cause):
 )
 def test_files_as_the_archives_serve_them(real_data, name, ra, dec, choice, rows, first):
     path = str(real_data / "galaxies/formats" / name)
-    positions = degrees(read_catalogue(path, [ra, dec], TableFormat(), choice, ""), ra, dec)
-    assert np.isfinite(positions).sum() == 2 * rows
-    assert positions[:, 0] == pytest.approx(first, abs=1e-6)
+    found = degrees(read_catalogue(path, [ra, dec], TableFormat(), choice, ""), ra, dec)
+    assert np.isfinite(found).sum() == 2 * rows
+    assert found[:, 0] == pytest.approx(first, abs=1e-6)

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.covariance.moments import Moments
 from eigenwatch.models.errors import InputError
-from eigenwatch.models.moments import Moments
-from eigenwatch.plane.analysis import Analysis
-from eigenwatch.plane.components import Components
-from eigenwatch.protocol.machine import Event
-from eigenwatch.protocol.watches.covariance import CovarianceWatch, moments_of
+from eigenwatch.plane.fit.analysis import Analysis
+from eigenwatch.plane.fit.components import Components
+from eigenwatch.plane.output.events import EpochResult
+from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.events.answers import Alert, ModelBuilt
+from eigenwatch.protocol.watches.covariance import CovarianceWatch
 
 STEPS_PER_EPOCH = 20
 _STEPS_PER_WINDOW = 10
@@ -52,36 +54,36 @@ class Epochs:
 
     def compare(
         self, events: list[Event], watch: CovarianceWatch, standardize: bool
-    ) -> list[Event]:
+    ) -> list[EpochResult]:
         """The model in force at the end of each epoch, against a PCA of all its galaxies."""
-        models = [event for event in events if event["event"] == "model"]
-        alerts = [event["step"] for event in events if event["event"] == "alert"]
+        models = [event for event in events if isinstance(event, ModelBuilt)]
+        alerts = [event.step or 0 for event in events if isinstance(event, Alert)]
         compared = []
         for number, shares in enumerate(self.shares, 1):
             end = number * STEPS_PER_EPOCH
-            model = [each for each in models if each["step"] <= end][-1]
+            model = [each for each in models if (each.step or 0) <= end][-1]
             central = Moments.of(np.concatenate(shares))
             ours, theirs = (
                 Components.of(covariance, standardize)
-                for covariance in (np.array(model["covariance"]), central.covariance)
+                for covariance in (model.covariance, central.covariance)
             )
             compared.append(
-                {
-                    "bin": number,
-                    "galaxies": int(central.count),
-                    "alerts": sum(end - STEPS_PER_EPOCH < step <= end for step in alerts),
-                    "divergence": _divergence(model, central, watch),
-                    "eigenvector_error": _chord(ours.first, theirs.first),
-                    "normal_error_degrees": _degrees(ours.normal, theirs.normal),
-                    "variance": ours.variance.tolist(),
-                    "central_variance": theirs.variance.tolist(),
-                }
+                EpochResult(
+                    bin=number,
+                    galaxies=int(central.count),
+                    alerts=sum(end - STEPS_PER_EPOCH < step <= end for step in alerts),
+                    divergence=_divergence(model, central, watch),
+                    eigenvector_error=_chord(ours.first, theirs.first),
+                    normal_error_degrees=_degrees(ours.normal, theirs.normal),
+                    variance=ours.variance.tolist(),
+                    central_variance=theirs.variance.tolist(),
+                )
             )
         return compared
 
 
-def _divergence(model: Event, central: Moments, watch: CovarianceWatch) -> float:
-    parts = moments_of(model).pack(), model["eigenvectors"][0], [model["tolerance"]]
+def _divergence(model: ModelBuilt, central: Moments, watch: CovarianceWatch) -> float:
+    parts = model.moments.pack(), model.eigenvectors[0], [model.tolerance]
     zone = watch.zone(np.concatenate(parts))
     return float(zone.distance(zone.embed(central.pack())[1:] / central.count))
 

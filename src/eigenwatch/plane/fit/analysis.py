@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.covariance.moments import Moments
 from eigenwatch.models.errors import InputError
-from eigenwatch.models.moments import Moments
-from eigenwatch.plane import resampling
-from eigenwatch.plane.components import SLOPES, Components, PlaneFit, degeneracy
-from eigenwatch.plane.sample import Sample
+from eigenwatch.plane.fit import resampling
+from eigenwatch.plane.fit.components import SLOPES, Components, PlaneFit, degeneracy
+from eigenwatch.plane.sample.galaxies import GalaxySample
 
 MOST_BINS = 200
 FEWEST_PER_BIN = 10
@@ -30,7 +30,7 @@ class Trend:
 
 @dataclass(frozen=True, slots=True)
 class Analysis:
-    sample: Sample
+    sample: GalaxySample
     standardize: bool
     fits: dict[str, PlaneFit]
     """Of the whole sample, which needs no density and so includes the boundary."""
@@ -49,7 +49,7 @@ def check_bins(bins: int) -> None:
         raise InputError(f"--bins must be 1 to {MOST_BINS}, not {bins}")
 
 
-def analyse(sample: Sample, bins: int, standardize: bool, seed: int) -> Analysis:
+def analyse(sample: GalaxySample, bins: int, standardize: bool, seed: int) -> Analysis:
     random = np.random.default_rng(seed)
     members = _equal_count_bins(sample, bins)
     selected = sample.variables[sample.selected]
@@ -80,7 +80,7 @@ def analyse(sample: Sample, bins: int, standardize: bool, seed: int) -> Analysis
     )
 
 
-def _equal_count_bins(sample: Sample, bins: int) -> list[NDArray[np.intp]]:
+def _equal_count_bins(sample: GalaxySample, bins: int) -> list[NDArray[np.intp]]:
     rows = np.flatnonzero(sample.selected & np.isfinite(sample.key))
     if len(rows) < bins * FEWEST_PER_BIN:
         advice = f"; try --bins {len(rows) // FEWEST_PER_BIN}" * (len(rows) >= FEWEST_PER_BIN)
@@ -97,7 +97,7 @@ def _equal_count_bins(sample: Sample, bins: int) -> list[NDArray[np.intp]]:
     return np.array_split(rows[np.argsort(sample.key[rows], kind="stable")], bins)
 
 
-def _divided_ties(sample: Sample, members: list[NDArray[np.intp]]) -> list[str]:
+def _divided_ties(sample: GalaxySample, members: list[NDArray[np.intp]]) -> list[str]:
     keys = sample.key[np.concatenate(members)]
     edges = np.cumsum([len(rows) for rows in members[:-1]], dtype=np.intp)
     ties = [(int((keys == keys[at]).sum()), keys[at]) for at in edges if keys[at] == keys[at - 1]]

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from eigenwatch.plane.analysis import Analysis
-from eigenwatch.plane.report import CAVEAT
+from eigenwatch.plane.fit.analysis import Analysis
+from eigenwatch.plane.output.events import CAVEAT
 
 FILES = ("figure2_pc1.png", "figure3_pc1_pc2.png", "figure4_normal.png")
 _QUANTITIES = {

@@ -7,10 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from eigenwatch.galaxy_stream import COLUMNS
-from eigenwatch.plane.analysis import Analysis
-from eigenwatch.plane.catalogue import Catalogue
-from eigenwatch.protocol.machine import Event
+from eigenwatch.plane.catalogue.columns import Catalogue
+from eigenwatch.plane.fit.analysis import Analysis
+from eigenwatch.plane.galaxy_stream import COLUMNS
+from eigenwatch.plane.output.events import PlaneMeasured
+from eigenwatch.protocol.events import to_json
+from eigenwatch.tables.cells.arrays import as_text
 
 _FORMULA = r"^(\s*[=+@-]|[\t\r])"
 _SIGNED_VALUE = r"^\s*[+-]([\d.,]+([eE][+-]?\d+)?|[\d.][\d.: dhms°]*|[iI]nf)\s*$"
@@ -41,9 +43,9 @@ def write_galaxies(path: Path, catalogue: Catalogue, analysis: Analysis) -> None
     _write(path, table)
 
 
-def write_bins(path: Path, event: Event) -> None:
+def write_bins(path: Path, event: PlaneMeasured) -> None:
     rows = []
-    for number, each in enumerate(event["bins"], 1):
+    for number, each in enumerate(map(to_json, event.bins), 1):
         row = {"bin": number} | {k: v for k, v in each.items() if not isinstance(v, list | dict)}
         for name in ("variance", "normal"):
             row |= {f"{name}_{axis}": value for axis, value in enumerate(each[name], 1)}
@@ -55,8 +57,11 @@ def write_bins(path: Path, event: Event) -> None:
 
 
 def _write(path: Path, table: pa.Table) -> None:
-    columns = [_as_text(c) if pa.types.is_string(c.type) else c for c in table.columns]
-    table = pa.table(columns, _as_text(pa.array(table.column_names)).to_pylist())
+    columns = [
+        as_text(c.combine_chunks()) if pa.types.is_nested(c.type) else c for c in table.columns
+    ]
+    columns = [_defused(c) if pa.types.is_string(c.type) else c for c in columns]
+    table = pa.table(columns, _defused(pa.array(table.column_names)).to_pylist())
     try:
         # Arrow quotes all text or none, and numbers read from a text file are still text here.
         pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
@@ -64,7 +69,7 @@ def _write(path: Path, table: pa.Table) -> None:
         pyarrow.csv.write_csv(table, path)
 
 
-def _as_text(cells: pa.Array) -> pa.Array:
+def _defused(cells: pa.Array) -> pa.Array:
     """An apostrophe before each cell that a spreadsheet would run as a formula."""
     risky = pc.match_substring_regex(cells, _FORMULA)
     if not pc.any(risky).as_py():

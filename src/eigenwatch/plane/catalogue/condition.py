@@ -20,7 +20,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from eigenwatch.models.errors import InputError
-from eigenwatch.plane.catalogue import Catalogue
+from eigenwatch.plane.catalogue.columns import Catalogue
+from eigenwatch.tables.cells.arrays import as_text, flags
 
 MOST_CHARACTERS = 2_000
 _MOST_DEPTH = 40
@@ -69,7 +70,7 @@ class Condition:
         self._expect("and, or", "end")
 
     def holds(self, catalogue: Catalogue) -> NDArray[np.bool_]:
-        return np.asarray(self._test(catalogue).fill_null(False).to_numpy(zero_copy_only=False))
+        return flags(self._test(catalogue))
 
     def _split(self, text: str) -> list[_Token]:
         tokens, at = [], 0
@@ -149,22 +150,22 @@ def _compare(left: _Token, function: str, right: _Token, catalogue: Catalogue) -
     # An SDSS objID has more digits than a float keeps, so it is compared digit for digit.
     long_id = any(s.text.isdigit() and len(s.text) > _EXACT_DIGITS for s in sides)
     if any(side.kind == "text" for side in sides) or (long_id and function in _EQUALITIES):
-        return pc.call_function(function, [_as_text(side, catalogue) for side in sides])
+        return pc.call_function(function, [_texts(side, catalogue) for side in sides])
     # Stored in single precision, 0.1 is a little more than the 0.1 that was typed.
     single = any(s.kind == "column" and catalogue.cells(s.text).type == pa.float32() for s in sides)
-    values = [_as_numbers(side, catalogue) for side in sides]
+    values = [_numbers(side, catalogue) for side in sides]
     return pc.call_function(
         function, [value.cast(pa.float32(), safe=False) for value in values] if single else values
     )
 
 
-def _as_text(token: _Token, catalogue: Catalogue) -> pa.Array | pa.Scalar:
+def _texts(token: _Token, catalogue: Catalogue) -> pa.Array | pa.Scalar:
     if token.kind == "column":
-        return pc.utf8_trim_whitespace(catalogue.cells(token.text).cast(pa.string()))
+        return as_text(catalogue.cells(token.text))
     return pa.scalar(token.text.encode(errors="replace").decode())
 
 
-def _as_numbers(token: _Token, catalogue: Catalogue) -> pa.Array | pa.Scalar:
+def _numbers(token: _Token, catalogue: Catalogue) -> pa.Array | pa.Scalar:
     if token.kind == "column":
         values = catalogue.numbers(token.text)
         return pa.array(values, mask=np.isnan(values))

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.errors import InputError
-from eigenwatch.plane import sky
-from eigenwatch.plane.catalogue import NINES, Catalogue, among
-from eigenwatch.plane.condition import Condition
-from eigenwatch.plane.density import delaunay_density
+from eigenwatch.plane.catalogue.columns import NINES, Catalogue, among
+from eigenwatch.plane.catalogue.condition import Condition
+from eigenwatch.plane.sample import sky
+from eigenwatch.plane.sample.density import delaunay_density
 
 Mask = NDArray[np.bool_]
 
@@ -37,7 +37,7 @@ _OUTLIER_SPREADS = 15
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Recipe:
+class SampleDefinition:
     """Which columns hold what, and which rows to keep."""
 
     variables: tuple[str, ...]
@@ -59,7 +59,7 @@ class Recipe:
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
+class GalaxySample:
     """Every array has an entry for each row of the catalogue, and NaN where it is unknown."""
 
     names: tuple[str, ...]
@@ -78,21 +78,28 @@ class Sample:
 
 
 def prepare(
-    catalogue: Catalogue, recipe: Recipe, directions: Matrix | None, matched: Mask | None
-) -> Sample:
+    catalogue: Catalogue,
+    definition: SampleDefinition,
+    directions: Matrix | None,
+    matched: Mask | None,
+) -> GalaxySample:
     """Density comes from every galaxy with a place, since unfitted ones are neighbours too."""
-    redshift, photometric = _redshifts(catalogue, recipe)
-    names, variables, faults = _variables(catalogue, recipe, redshift)
-    key = catalogue.numbers(recipe.bin_by) if recipe.bin_by else np.full(len(catalogue), np.nan)
-    if recipe.bin_by:
+    redshift, photometric = _redshifts(catalogue, definition)
+    names, variables, faults = _variables(catalogue, definition, redshift)
+    key = (
+        catalogue.numbers(definition.bin_by)
+        if definition.bin_by
+        else np.full(len(catalogue), np.nan)
+    )
+    if definition.bin_by:
         faults["missing_value"] |= np.isnan(key)
     if matched is not None:
         faults["unmatched"] = ~matched
-    if recipe.where:
-        faults["not_selected"] = ~recipe.where.holds(catalogue)
-    misplaced = _misplaced(recipe, redshift, directions)
-    if recipe.tracers:
-        faults["not_tracer"] = ~recipe.tracers.holds(catalogue)
+    if definition.where:
+        faults["not_selected"] = ~definition.where.holds(catalogue)
+    misplaced = _misplaced(definition, redshift, directions)
+    if definition.tracers:
+        faults["not_tracer"] = ~definition.tracers.holds(catalogue)
     placed = ~_any(misplaced, len(key))
     if directions is not None:
         usable = ~_any(faults, len(key))
@@ -104,27 +111,27 @@ def prepare(
     selected = ~_any({r: m for r, m in dropped.items() if r not in _NEED_ONLY_DENSITY}, len(key))
     if not selected.any():
         raise InputError(f"no galaxy is left: {_account(dropped, len(key))}")
-    if directions is not None and not recipe.bin_by:
-        tracers = placed & ~faults["not_tracer"] if recipe.tracers else placed
+    if directions is not None and not definition.bin_by:
+        tracers = placed & ~faults["not_tracer"] if definition.tracers else placed
         places = directions[tracers] * sky.distance(redshift[tracers])[:, None]
         key[tracers] = delaunay_density(places)
         dropped = _first_reasons(dropped | {"boundary": np.isnan(key)})
     warnings = catalogue.warnings + _outliers(names, variables, selected)
-    warnings += _mistaken_logarithm(recipe, variables[selected, 1])
-    if recipe.bin_by:
-        warnings += _minus_ones(recipe.bin_by, key[selected])
-    return Sample(
-        names, variables, redshift, photometric, recipe.bin_by, key, selected, dropped, warnings
+    warnings += _mistaken_logarithm(definition, variables[selected, 1])
+    if definition.bin_by:
+        warnings += _minus_ones(definition.bin_by, key[selected])
+    return GalaxySample(
+        names, variables, redshift, photometric, definition.bin_by, key, selected, dropped, warnings
     )
 
 
-def _redshifts(catalogue: Catalogue, recipe: Recipe) -> tuple[Vector, Mask]:
+def _redshifts(catalogue: Catalogue, definition: SampleDefinition) -> tuple[Vector, Mask]:
     """Each row's redshift, and whether it came from the fallback column."""
     measured = fallback = np.full(len(catalogue), np.nan)
-    if recipe.redshift:
-        measured = _redshift_column(catalogue, recipe.redshift, recipe.redshift_is_velocity)
-    if recipe.photo_z:
-        fallback = _redshift_column(catalogue, recipe.photo_z, is_velocity=False)
+    if definition.redshift:
+        measured = _redshift_column(catalogue, definition.redshift, definition.redshift_is_velocity)
+    if definition.photo_z:
+        fallback = _redshift_column(catalogue, definition.photo_z, is_velocity=False)
     # Surveys write 0 or -1 for 'no spectrum'. A slight blueshift is a measurement.
     unmeasured = np.isnan(measured) | (measured == 0) | (measured <= -1)
     photometric = unmeasured & (fallback > 0)
@@ -152,33 +159,35 @@ def _redshift_column(catalogue: Catalogue, name: str, is_velocity: bool) -> Vect
 
 
 def _variables(
-    catalogue: Catalogue, recipe: Recipe, redshift: Vector
+    catalogue: Catalogue, definition: SampleDefinition, redshift: Vector
 ) -> tuple[tuple[str, ...], Matrix, dict[str, Mask]]:
-    values = np.column_stack([catalogue.numbers(name) for name in recipe.variables])
+    values = np.column_stack([catalogue.numbers(name) for name in definition.variables])
     # A dispersion may well be 99 km/s, but no logarithm or magnitude is 99.
     unmeasured = among(values, NINES) | (np.abs(values) > _LARGEST_VARIABLE)
-    if recipe.derive_logarithms:
+    if definition.derive_logarithms:
         unmeasured[:, :2] &= values[:, :2] > 900
     values[unmeasured] = np.nan
-    for name, column in zip(recipe.variables, values.T, strict=True):
+    for name, column in zip(definition.variables, values.T, strict=True):
         if np.isnan(column).all():
             raise InputError(f"{catalogue.source}: {name!r} holds only blanks and sentinels")
     faults: dict[str, Mask] = {"missing_value": np.isnan(values.sum(axis=1))}
-    if not recipe.derive_logarithms:
-        return recipe.variables, values, faults
+    if not definition.derive_logarithms:
+        return definition.variables, values, faults
     faults["non_positive"] = (values[:, 0] <= 0) | (values[:, 1] <= 0)
     values[:, :2] = np.log10(np.where(values[:, :2] > 0, values[:, :2], np.nan))
     values[:, 0] += np.log10(redshift)
-    radius, sigma, brightness = recipe.variables
+    radius, sigma, brightness = definition.variables
     return (f"log({radius} × z)", f"log({sigma})", brightness), values, faults
 
 
-def _misplaced(recipe: Recipe, redshift: Vector, directions: Matrix | None) -> dict[str, Mask]:
+def _misplaced(
+    definition: SampleDefinition, redshift: Vector, directions: Matrix | None
+) -> dict[str, Mask]:
     faults: dict[str, Mask] = {}
     if directions is not None:
         faults["no_position"] = np.isnan(directions.sum(axis=1))
-    if recipe.redshift:
-        low, high = recipe.redshift_range
+    if definition.redshift:
+        low, high = definition.redshift_range
         faults["no_redshift"] = np.isnan(redshift)
         faults["outside_redshift_range"] = (redshift < low) | (redshift > high)
     return faults
@@ -213,15 +222,15 @@ def _minus_ones(name: str, values: Vector) -> list[str]:
     ]
 
 
-def _mistaken_logarithm(recipe: Recipe, log_sigma: Vector) -> list[str]:
+def _mistaken_logarithm(definition: SampleDefinition, log_sigma: Vector) -> list[str]:
     """Galaxies have dispersions of tens to hundreds of km/s, and so logarithms of about 2."""
-    name, typical = recipe.variables[1], float(np.median(log_sigma))
-    if recipe.derive_logarithms and 0 < typical < np.log10(_LARGEST_LOG_SIGMA):
+    name, typical = definition.variables[1], float(np.median(log_sigma))
+    if definition.derive_logarithms and 0 < typical < np.log10(_LARGEST_LOG_SIGMA):
         return [
             f"{name} is about {10**typical:.3g}, and --sigma takes its logarithm; "
             "if it is one already, use --columns"
         ]
-    if not recipe.derive_logarithms and typical > _LARGEST_LOG_SIGMA:
+    if not definition.derive_logarithms and typical > _LARGEST_LOG_SIGMA:
         return [
             f"{name} is about {typical:.3g}, too large for log σ; --columns takes LOG_R,LOG_SIGMA,"
             "LOG_I in that order and as they are, and --sigma takes km/s"

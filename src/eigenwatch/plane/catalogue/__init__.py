@@ -1,0 +1,1 @@
+"""A catalogue's columns as numbers and angles, and conditions on them."""

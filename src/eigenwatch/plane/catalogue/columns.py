@@ -1,0 +1,119 @@
+"""A table of galaxies, whose columns can be had as numbers or text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from eigenwatch.models.arrays import Vector
+from eigenwatch.models.covariance.whitened import LARGEST_VALUE
+from eigenwatch.models.errors import InputError
+from eigenwatch.tables import TableFormat
+from eigenwatch.tables.cells.numbers import Numbers
+from eigenwatch.tables.names import folded, require_fields
+from eigenwatch.tables.whole import read_whole
+
+NINES = np.array(
+    [99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999]
+)
+"""What surveys write for 'not measured'. Negative, they are taken as that in any column."""
+_LARGEST_SINGLE = float(np.finfo(np.float32).max)
+_SENTINELS = np.concatenate((-NINES, [1e30, -1e30, _LARGEST_SINGLE, -_LARGEST_SINGLE]))
+_SPLIT_ANGLES = {"RA": ("RAh", "RAm", "RAs"), "DE": ("DE-", "DEd", "DEm", "DEs")}
+
+
+def among(values: Vector, sentinels: Vector) -> NDArray[np.bool_]:
+    """Compared in single precision, in which many catalogues store them."""
+    with np.errstate(over="ignore"):
+        return np.isin(values.astype(np.float32), sentinels.astype(np.float32))
+
+
+def read_catalogue(
+    path: str, wanted: Sequence[str], table_format: TableFormat, choice: str | None, flag: str
+) -> Catalogue:
+    """`wanted` names the columns that identify the header and the table, unless `choice` does."""
+    whole = read_whole(path, wanted, table_format, choice, flag)
+    table, spelling = _with_whole_angles(whole.table), replace(table_format, decimal=whole.decimal)
+    return Catalogue(path, table, dict.fromkeys(table.column_names, spelling), whole.warnings)
+
+
+@dataclass(slots=True)
+class Catalogue:
+    source: str
+    table: pa.Table
+    formats: dict[str, TableFormat]
+    """How each column's numbers are spelled, which may differ between two matched files."""
+    warnings: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def cells(self, name: str) -> pa.Array:
+        return self.table.column(self._position(name)).combine_chunks()
+
+    def stated_unit(self, name: str) -> str:
+        return str((self._field(name).metadata or {}).get(b"unit", b"").decode())
+
+    def numbers(self, name: str) -> Vector:
+        """NaN stands for a blank, an infinity or a sentinel."""
+        return self.parse(name, self.cells(name))[0]
+
+    def parse(self, name: str, cells: pa.Array) -> tuple[Vector, str]:
+        """Some cells of a column as numbers, and the unit that is beside them or asked for."""
+
+        def refuse(row: int, _: str, complaint: str) -> None:
+            raise self.fault(row, name, complaint)
+
+        spelling = self.formats.get(self._field(name).name, TableFormat())
+        numbers = Numbers(replace(spelling, units_found={}))
+        values = numbers.convert({name: cells}, refuse)[name]
+        unmeasured = among(values, _SENTINELS) | (np.abs(values) > LARGEST_VALUE)
+        unit = spelling.units.get(name) or numbers.units.get(name, "")
+        return np.where(unmeasured, np.nan, values), unit
+
+    def fault(self, row: int, name: str, complaint: str) -> InputError:
+        return InputError(f"{self.source}: row {row + 1:,}: in column {name!r}, {complaint}")
+
+    def joined(self, other: Catalogue, rows: NDArray[np.intp], arcsec: Vector) -> Catalogue:
+        """With each row's counterpart. A column whose name is taken becomes match_NAME."""
+        theirs = other.table.take(pa.array(rows, mask=rows < 0))
+        table, formats = self.table, dict(self.formats)
+        for their, column in zip(theirs.schema, theirs.columns, strict=True):
+            title = _unused(their.name, table)
+            table = table.append_column(their.with_name(title).with_nullable(True), column)
+            formats[title] = other.formats[their.name]
+        table = table.append_column(_unused("match_arcsec", table), pa.array(arcsec, mask=rows < 0))
+        source = f"{self.source} matched with {other.source}"
+        return Catalogue(source, table, formats, self.warnings + other.warnings)
+
+    def _field(self, name: str) -> pa.Field:
+        return self.table.field(self._position(name))
+
+    def _position(self, name: str) -> int:
+        try:
+            return require_fields([name], self.table.column_names)[name]
+        except InputError as error:
+            raise InputError(f"{self.source}: {error}") from None
+
+
+def _unused(name: str, table: pa.Table) -> str:
+    taken = set(map(folded, table.column_names))
+    while folded(name) in taken:
+        name = f"match_{name}"
+    return name
+
+
+def _with_whole_angles(table: pa.Table) -> pa.Table:
+    """Journals' tables spread a position over seven columns. This adds RA and DE in one each."""
+    for title, names in reversed(_SPLIT_ANGLES.items()):
+        if title not in table.column_names and all(table.column_names.count(n) == 1 for n in names):
+            *sign, whole, minutes, seconds = (table[name].cast(pa.string()) for name in names)
+            digits = pc.binary_join_element_wise(whole, minutes, seconds, ":")
+            angle = pc.binary_join_element_wise(*(s.fill_null("") for s in sign), digits, "")
+            table = table.add_column(0, title, angle)
+    return table

@@ -1,0 +1,1 @@
+"""The plane in each bin, with its errors and trends."""

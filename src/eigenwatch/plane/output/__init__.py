@@ -1,0 +1,1 @@
+"""An analysis as events, tables and figures."""
