@@ -5,10 +5,11 @@ from asyncio.subprocess import Process
 from collections.abc import Sequence
 
 from eigenwatch.models.errors import EigenwatchError
-from eigenwatch.processes import Children, children
-from eigenwatch.protocol.driver import first_to_finish
-from eigenwatch.protocol.machine import OnEvent
+from eigenwatch.protocol.events import OnEvent, from_json
+from eigenwatch.protocol.events.processes import Listening, Summary
+from eigenwatch.protocol.transport.driver import first_to_finish
 from eigenwatch.replay.plan import NodeSource
+from eigenwatch.system.processes import Children, children
 
 MOST_PROCESSES = 256
 
@@ -22,14 +23,20 @@ async def replay_cluster(
     async def relay(started: Children, coordinator: Process) -> None:
         assert coordinator.stdout is not None
         async for line in coordinator.stdout:
-            event = json.loads(line)
-            if event["event"] == "listening":
+            event = from_json(json.loads(line))
+            if isinstance(event, Listening):
                 for source in sources:
                     own = [f"--name={source.name}", f"--source={source.path}"]
-                    arguments = ["node", f"--coordinator={event['address']}", *own, *node_options]
+                    arguments = [
+                        "node",
+                        f"--coordinator={event.address}",
+                        "--paced",
+                        *own,
+                        *node_options,
+                    ]
                     await started.start(f"the node {source.name!r}", arguments)
             on_event(event)
-            if event["event"] == "summary":
+            if isinstance(event, Summary):
                 return
         if await coordinator.wait():
             await started.raise_on_failure()

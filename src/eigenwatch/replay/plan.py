@@ -2,21 +2,19 @@
 
 import os
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from eigenwatch.models.errors import InputError
-from eigenwatch.node.sources import TIME, TableFormat, read_tables
-from eigenwatch.node.sources.names import ENCODING_HINT, UNDECODED
-from eigenwatch.node.sources.source import count_rows
+from eigenwatch.models.table import Table
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.watch import Table
+from eigenwatch.tables import TableFormat, read_tables
+from eigenwatch.tables.names import ENCODING_HINT, UNDECODED, as_label
+from eigenwatch.tables.source import count_rows, select_rows
 
 _SUFFIXES = re.compile(r"(\.(csv|tsv|txt|dat|jsonl|ndjson|json|parquet|pq))?(\.\w{2,3})?$", re.I)
 _LONG_NAME = 20
@@ -38,6 +36,8 @@ class Inputs:
     scratch: Path
     most_nodes: int
     text_fields: tuple[str, ...] = ()
+    raw_fields: tuple[str, ...] = ()
+    warnings: list[str] = field(default_factory=list)
 
     def one_node_each(self, files: Sequence[str]) -> list[NodeSource]:
         self._check_count(len(files))
@@ -58,11 +58,12 @@ class Inputs:
         return sources
 
     def _read(self, file: str, *also: str) -> Iterator[Table]:
-        return read_tables(file, self.fields, self.table_format, None, (*self.text_fields, *also))
+        texts, warn = (*self.text_fields, *also), self.warnings.append
+        return read_tables(file, self.fields, self.table_format, None, texts, self.raw_fields, warn)
 
     def _whole(self, name: str, file: str) -> NodeSource:
         tables = self._read(file)
-        # A pipe can be read only once, and only by this process.
+        # A pipe can be read only once, and only by this process. A folder may have been sorted.
         if file == "-" or file.startswith(("/dev/", "/proc/")) or not Path(file).is_file():
             return self._store((name, table) for table in tables)[0]
         # A node would take the bare name `host` for the machine itself.
@@ -77,17 +78,18 @@ class Inputs:
         for table in self._read(file, column):
             rows_of: dict[str, list[int]] = {}
             for row, value in enumerate(table[column]):
-                name = unicodedata.normalize("NFC", " ".join((value or "").split()))
-                rows_of.setdefault(name, []).append(row)
+                rows_of.setdefault(as_label(value), []).append(row)
             for row in rows_of.pop("", ()):
                 if not _is_blank(table, row):
                     place = f"{file}: row {seen + row + 1:,}"
                     raise InputError(f"{place} has no {column!r}, so it belongs to no node")
+            unwatched = {column} - {*self.text_fields, *self.raw_fields}
+            watched = {key: values for key, values in table.items() if key not in unwatched}
             for value, rows in rows_of.items():
                 if UNDECODED in value:  # two nodes could differ only in the letters that were lost
                     place = f"{file}: row {seen + rows[0] + 1:,}"
                     raise InputError(f"{place} has the {column!r} {value!r}: {ENCODING_HINT}")
-                yield value, self._select(table, np.array(rows))
+                yield value, select_rows(watched, np.array(rows))
             seen += count_rows(table)
 
     def _in_turn(self, file: str, nodes: int) -> Iterator[tuple[str, Table]]:
@@ -96,32 +98,22 @@ class Inputs:
             count = count_rows(table)
             for first in range(min(nodes, count)):
                 name = f"node{(seen + first) % nodes}"
-                yield name, self._select(table, np.arange(first, count, nodes))
+                yield name, select_rows(table, slice(first, count, nodes))
             seen += count
 
-    def _select(self, table: Table, rows: NDArray[np.intp]) -> Table:
-        return {field: values[rows] for field, values in table.items()}
-
     def _store(self, pieces: Iterator[tuple[str, Table]]) -> list[NodeSource]:
-        """Append each piece to its node's Arrow stream, with no file held open."""
-        import pyarrow as pa
+        from eigenwatch.tables.scratch import SUFFIX, append_table
 
-        kinds = dict.fromkeys(self.fields, pa.float64())
-        kinds |= {TIME: pa.float64()} if self.table_format.time else {}
-        schema = pa.schema(kinds | dict.fromkeys(self.text_fields, pa.string()))
         paths: dict[str, Path] = {}
         rows: Counter[str] = Counter()
         stored_before = len(os.listdir(self.scratch))
         for name, table in pieces:
-            batch = pa.record_batch(dict(table), schema)
             if name not in paths:
                 limits.check_name(name, "node")
                 self._check_count(len(paths) + 1)
-                paths[name] = self.scratch / f"{stored_before + len(paths)}.arrows"
-                paths[name].write_bytes(batch.schema.serialize())
-            with paths[name].open("ab") as file:
-                file.write(batch.serialize())
-            rows[name] += len(batch)
+                paths[name] = self.scratch / f"{stored_before + len(paths)}{SUFFIX}"
+            append_table(paths[name], table, self.raw_fields)
+            rows[name] += count_rows(table)
         return [NodeSource(name, str(path), rows[name]) for name, path in paths.items()]
 
     def _check_count(self, nodes: int) -> None:
@@ -132,7 +124,7 @@ class Inputs:
 def _is_blank(table: Table, row: int) -> bool:
     """A spreadsheet saves an empty row as bare separators."""
     cells = (values[row] for values in table.values())
-    return all(cell in (None, "") or cell != cell for cell in cells)
+    return all(np.ndim(cell) == 0 and (cell in (None, "") or cell != cell) for cell in cells)
 
 
 def node_names(files: Sequence[str]) -> list[str]:

@@ -2,27 +2,22 @@
 
 import contextlib
 import resource
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from eigenwatch.coordinator.machine import Fleet
-from eigenwatch.coordinator.summary import Advisor
-from eigenwatch.node.feed import Feed
-from eigenwatch.node.machine import NodeMachine
-from eigenwatch.node.sources import TableFormat, open_file
-from eigenwatch.protocol.machine import OnEvent
-from eigenwatch.protocol.pacing import (
-    DataClock,
-    Pace,
-    dated,
-    earliest,
-    first_step,
-    latest,
-    time_stamp,
-)
-from eigenwatch.protocol.watch import Watch
+from eigenwatch.protocol.events import OnEvent
+from eigenwatch.protocol.events.processes import ReplayProgress
+from eigenwatch.replay.pacing.clocks import DataClock, earliest, first_step
+from eigenwatch.replay.pacing.coordinator import PacedCoordinator, for_replay
+from eigenwatch.replay.pacing.dozing import DozingNode
+from eigenwatch.replay.pacing.feed import PacedFeed
+from eigenwatch.replay.pacing.messages import Pace
+from eigenwatch.replay.pacing.node import PacedNode
 from eigenwatch.replay.plan import NodeSource
-from eigenwatch.simulation import Simulation
-from eigenwatch.simulation.fleet import COORDINATOR
+from eigenwatch.replay.simulator import Simulation
+from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.tables import TableFormat, open_file
+from eigenwatch.tables.source import Source
 
 _PROGRESS_EVENTS = 500
 
@@ -36,73 +31,75 @@ def replay_simulated(
     on_event: OnEvent,
 ) -> None:
     _allow_open_files(len(sources))
-    simulation = Simulation(fleet, seed)
-    simulation.coordinator.services.append(Advisor(simulation.coordinator))
-    watches = fleet.settings.watches
-    clock = DataClock.of(watches, step_rows)
-    simulation.coordinator.step_length = clock.step_s if clock else step_rows
-    feeds = {}
-    for source in sources:
-        feeds[source.name] = Feed(open_file(source.path, table_format), watches, table_format)
-        simulation.start_node(source.name)
-        simulation.nodes[source.name].replaying = True
-    simulation.settle()
-
-    nodes = list(simulation.nodes.values())
-    paces = _by_time(clock, feeds, nodes) if clock else _by_rows(watches, sources, step_rows)
-    rows_per_progress = sum(source.rows for source in sources) // _PROGRESS_EVENTS + 1
-    step = shown = 0
-    for step, pace in paces:
-        _take_step(simulation, feeds, step, pace)
-        rows = sum(node.intakes[0].rows for node in nodes)
-        if rows >= shown + rows_per_progress:
-            shown = rows
-            simulation.events.append({"event": "progress", "step": step, "rows": rows})
-        _pass_on(simulation, on_event)
-    summary = simulation.summary()
-    _pass_on(simulation, on_event)
-    on_event({**summary, "steps": step} | dated(simulation.coordinator.stamp))
+    opened = {source.name: open_file(source.path, table_format) for source in sources}
+    SimulatedReplay(fleet, opened, step_rows, seed, on_event).run([s.rows for s in sources])
 
 
-def _by_rows(
-    watches: Sequence[Watch], sources: Sequence[NodeSource], step_rows: int
-) -> Iterator[tuple[int, Pace]]:
-    last = first_step(max(source.rows for source in sources), step_rows)
-    first = min(last, first_step(min(watch.window for watch in watches), step_rows))
-    # The last step asks for a row too many, so that a short window learns it is final.
-    return ((step, Pace(step * step_rows + (step == last), 0.0)) for step in range(first, last + 1))
+class SimulatedReplay:
+    def __init__(
+        self,
+        fleet: Fleet,
+        sources: Mapping[str, Source],
+        step_rows: int,
+        seed: int,
+        on_event: OnEvent,
+    ) -> None:
+        self._on_event = on_event
+        self._simulation = simulation = Simulation(for_replay(fleet), seed, on_event=on_event)
+        self._coordinator = PacedCoordinator(simulation.coordinator, step_rows)
+        simulation.network.wrap(COORDINATOR, self._coordinator)
+        paced: dict[str, PacedNode] = {}
+        for name in sources:
+            simulation.start_node(name)
+            paced[name] = PacedNode(simulation.nodes[name])
+            simulation.network.wrap(simulation.addresses[name], paced[name])
+        simulation.settle()
+        self._nodes = {
+            name: DozingNode(node, PacedFeed(sources[name], node)) for name, node in paced.items()
+        }
+        for name, dozing in self._nodes.items():
+            simulation.network.wrap(simulation.addresses[name], dozing)
 
+    def run(self, lengths: Sequence[int]) -> None:
+        """`lengths` holds the rows of each source."""
+        clock, told = self._coordinator.data_clock, 0
+        for step, pace in self._by_time(clock) if clock else self._by_rows(max(lengths)):
+            self._take_step(step, pace)
+            rows = sum(dozing.node.rows for dozing in self._nodes.values())
+            if rows > told + sum(lengths) // _PROGRESS_EVENTS:
+                told = rows
+                self._on_event(ReplayProgress(rows))
+        self._simulation.call_roll()
+        self._on_event(self._coordinator.summary())
 
-def _by_time(
-    clock: DataClock, feeds: dict[str, Feed], nodes: Sequence[NodeMachine]
-) -> Iterator[tuple[int, Pace]]:
-    while True:
-        yield clock.step, Pace(0, 0.0, until_s=clock.now_s)
-        if all(feed.ended for feed in feeds.values()):
-            return
-        clock.advance(earliest(node.next_change_s for node in nodes))
+    def _by_rows(self, longest: int) -> Iterator[tuple[int, Pace]]:
+        step_rows, watches = self._coordinator.step_rows, self._simulation.fleet.settings.watches
+        last = first_step(longest, step_rows)
+        first = min(last, first_step(min(watch.window for watch in watches), step_rows))
+        # The last step asks for a row too many, so that a short window learns it is final.
+        return (
+            (step, Pace(step * step_rows + (step == last), 0.0)) for step in range(first, last + 1)
+        )
 
+    def _by_time(self, clock: DataClock) -> Iterator[tuple[int, Pace]]:
+        while True:
+            yield clock.step, Pace(0, 0.0, until_s=clock.now_s)
+            if all(dozing.feed.ended for dozing in self._nodes.values()):
+                return
+            clock.advance(earliest(each.node.next_change_s for each in self._nodes.values()))
 
-def _take_step(simulation: Simulation, feeds: dict[str, Feed], step: int, pace: Pace) -> None:
-    # Frames take time, so every node has its rows before any hears from another.
-    for name, feed in feeds.items():
-        node = simulation.nodes[name]
-        node.pace = pace
-        while node.hungry:
-            if feed.dry:
-                feed.refill()
-            feed.pour(node)
-        simulation.network.turn(simulation.addresses[name])
-    now_s = latest([pace.until_s, *(node.last_row_s for node in simulation.nodes.values())])
-    simulation.coordinator.stamp |= {"step": step, **time_stamp(now_s)}
-    simulation.settle()
-    simulation.network.turn(COORDINATOR)  # incidents end by the passing of steps alone
-
-
-def _pass_on(simulation: Simulation, on_event: OnEvent) -> None:
-    for event in simulation.events:
-        on_event(event)
-    simulation.events.clear()
+    def _take_step(self, step: int, pace: Pace) -> None:
+        network = self._simulation.network
+        # Frames take time, so every node has its rows before any hears from another.
+        woken = [name for name, node in self._nodes.items() if node.step(pace)]
+        for name in woken:
+            network.turn(self._simulation.addresses[name])
+        self._coordinator.step = step
+        clocks_s = ((name, node.last_row_s) for name, node in self._nodes.items())
+        self._coordinator.node_clocks_s = {name: s for name, s in clocks_s if s is not None}
+        if woken or network.in_flight:
+            self._simulation.settle()
+        network.turn(COORDINATOR)  # incidents end by the passing of steps alone
 
 
 def _allow_open_files(count: int) -> None:

@@ -6,7 +6,8 @@ import math
 import random
 from dataclasses import dataclass, field
 
-from eigenwatch.protocol.machine import Effects, Machine, OnEvent, Route
+from eigenwatch.protocol.events import OnEvent
+from eigenwatch.protocol.machine import Effects, Machine, Route
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +45,9 @@ class Network:
     def start(self, address: str, machine: Machine, on_event: OnEvent) -> None:
         self._hosts[address] = _Host(machine, on_event)
         self.turn(address)
+
+    def wrap(self, address: str, wrapper: Machine) -> None:
+        self._hosts[address].machine = wrapper
 
     def kill(self, address: str) -> None:
         del self._hosts[address]

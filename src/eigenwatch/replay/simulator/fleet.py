@@ -2,13 +2,14 @@
 
 import math
 
+from eigenwatch.coordinator.fleet.summary import summary
+from eigenwatch.coordinator.fleet.tree import Tree
 from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet, Resumption
-from eigenwatch.coordinator.summary import summary
-from eigenwatch.coordinator.tree import Tree
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.node.machine import NodeMachine
-from eigenwatch.protocol.machine import Event
-from eigenwatch.simulation.network import Network, Weather
+from eigenwatch.protocol.events import Json, OnEvent, to_json
+from eigenwatch.protocol.wire.revisions import REVISION
+from eigenwatch.replay.simulator.network import Network, Weather
 
 COORDINATOR = "tcp://coordinator:1"
 
@@ -17,11 +18,21 @@ class Simulation:
     """The same seed and the same calls give the same run, frame for frame."""
 
     def __init__(
-        self, fleet: Fleet, seed: int = 0, weather: Weather = Weather(), tree: Tree | None = None
+        self,
+        fleet: Fleet,
+        seed: int = 0,
+        weather: Weather = Weather(),
+        tree: Tree | None = None,
+        on_event: OnEvent | None = None,
     ) -> None:
         self.network = Network(seed, weather)
-        self.events: list[Event] = []
-        """The coordinator's."""
+        self.events: list[Json] = []
+        """The coordinator's, as a user would see them, unless they go to `on_event`."""
+        self.step: int | None = None
+        """If set, `events` bear it."""
+        self._on_event = on_event or (
+            lambda e: self.events.append(to_json(e.replace(step=self.step)))
+        )
         self.nodes: dict[str, NodeMachine] = {}
         self.addresses: dict[str, str] = {}
         self.fleet = fleet
@@ -33,13 +44,18 @@ class Simulation:
     ) -> None:
         session = self.network.random.getrandbits(62)
         self.coordinator = CoordinatorMachine(self.fleet, session, resumption, tree)
-        self.network.start(COORDINATOR, self.coordinator, self.events.append)
+        self.network.start(COORDINATOR, self.coordinator, self._on_event)
 
-    def start_node(self, name: str) -> None:
+    def reconfigure(self, fleet: Fleet) -> None:
+        self.coordinator.reconfigure(fleet)
+        self.fleet = fleet
+        self.network.turn(COORDINATOR)
+
+    def start_node(self, name: str, revision: int = REVISION) -> None:
         self._started += 1
         address = self.addresses[name] = f"tcp://node{self._started}:1"
         incarnation = self.network.random.getrandbits(62)
-        self.nodes[name] = NodeMachine(name, incarnation, address, COORDINATOR)
+        self.nodes[name] = NodeMachine(name, incarnation, address, COORDINATOR, revision)
         self.network.start(address, self.nodes[name], lambda event: None)
 
     def stop_node(self, name: str, cleanly: bool) -> None:
@@ -51,7 +67,7 @@ class Simulation:
     def push(self, name: str, rows: Matrix) -> None:
         """Give every watch of a seated node the same rows."""
         node = self.nodes[name]
-        node.push([rows] * len(node.intakes))
+        node.push(dict.fromkeys(node.intakes, rows))
         self.network.turn(self.addresses[name])
 
     def settle(self) -> None:
@@ -64,8 +80,11 @@ class Simulation:
                 return
             self.network.run_until(timers_s)
 
-    def summary(self) -> Event:
+    def call_roll(self) -> None:
         self.coordinator.membership.call_roll()
         self.network.turn(COORDINATOR)
         self.settle()
-        return summary(self.coordinator)
+
+    def summary(self) -> Json:
+        self.call_roll()
+        return to_json(summary(self.coordinator, self.step or 0))
