@@ -4,12 +4,15 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Iterator
+from datetime import timedelta
 from typing import Any
 
 from eigenwatch.api.model import Model
 from eigenwatch.http_client import HttpClient
 from eigenwatch.models.errors import EigenwatchError, InputError
-from eigenwatch.protocol.machine import Event
+from eigenwatch.protocol.events import Json
+
+Duration = str | float | timedelta
 
 _POLL_S = 1
 """Short, because a thread that is waiting for an answer holds up an event loop's shutdown."""
@@ -17,7 +20,7 @@ _LOG = logging.getLogger("eigenwatch")
 
 
 class Client:
-    """Reads a coordinator's status, model and events.
+    """Reads a coordinator's status, model and events, and acts on its incidents.
 
     For example:
 
@@ -43,7 +46,7 @@ class Client:
             pass
         return model
 
-    def events(self, *kinds: str, after: int = 0, follow: bool = False) -> Iterator[Event]:
+    def events(self, *kinds: str, after: int = 0, follow: bool = False) -> Iterator[Json]:
         """The stored events of these kinds, or of all, whose `id` is above `after`.
 
         With `follow` it then waits for new ones, and outlasts a restart of the coordinator.
@@ -52,13 +55,43 @@ class Client:
         while (page := cursor.next_page()) or follow:
             yield from page
 
-    def alerts(self, *, after: int = 0, follow: bool = False) -> Iterator[Event]:
+    def alerts(self, *, after: int = 0, follow: bool = False) -> Iterator[Json]:
         """Each time that the model no longer fitted, and was rebuilt."""
         return self.events("alert", after=after, follow=follow)
 
-    def incidents(self, *, after: int = 0, follow: bool = False) -> Iterator[Event]:
+    def incidents(self, *, after: int = 0, follow: bool = False) -> Iterator[Json]:
         """What a person should be told. `change` is opened, updated or closed."""
         return self.events("incident", after=after, follow=follow)
+
+    def incident(self, number: int) -> Json:
+        """Its latest state, with `evidence`: its host's columns against the expected band."""
+        return dict(self._http.call("GET", f"/api/incidents/{number:d}"))
+
+    def rows(self, number: int, *, node: str | None = None) -> Json:
+        """A host's `rows` around an incident, and their `columns`. Its node must share them."""
+        return dict(self._http.call("GET", f"/api/incidents/{number:d}/rows", node=node or ""))
+
+    def acknowledge(self, number: int) -> Json:
+        """Say that someone is on an incident. Its updates stop, unless its priority rises."""
+        return dict(self._http.call("POST", f"/api/incidents/{number:d}/acknowledge"))
+
+    def dismiss(self, number: int) -> Json:
+        """Close an incident as no trouble, and teach its hosts not to page for the like."""
+        return dict(self._http.call("POST", f"/api/incidents/{number:d}/dismiss"))
+
+    def mute(self, duration: Duration, *, node: str = "*", column: str = "*") -> Json:
+        """Send nobody the incidents that these patterns match, for a time such as "2h".
+
+        A number is in seconds, and 0 lifts the mute with these patterns.
+        """
+        if isinstance(duration, timedelta):
+            duration = duration.total_seconds()
+        query = {"for": duration if isinstance(duration, str) else f"{duration:.3f}s"}
+        return dict(self._http.call("POST", "/api/mutes", node=node, column=column, **query))
+
+    def mutes(self) -> list[Json]:
+        """Those in force."""
+        return list(self._http.call("GET", "/api/mutes"))
 
     def _next_model(self, watch: str | None, deadline_s: float) -> Model | None:
         status = self.status()
@@ -107,20 +140,44 @@ class AsyncClient:
 
     async def events(
         self, *kinds: str, after: int = 0, follow: bool = False
-    ) -> AsyncIterator[Event]:
+    ) -> AsyncIterator[Json]:
         """As `Client.events`."""
         cursor = _Cursor(self._client._http, kinds, after, follow)
         while (page := await asyncio.to_thread(cursor.next_page)) or follow:
             for event in page:
                 yield event
 
-    def alerts(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[Event]:
+    def alerts(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[Json]:
         """As `Client.alerts`."""
         return self.events("alert", after=after, follow=follow)
 
-    def incidents(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[Event]:
+    def incidents(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[Json]:
         """As `Client.incidents`."""
         return self.events("incident", after=after, follow=follow)
+
+    async def incident(self, number: int) -> Json:
+        """As `Client.incident`."""
+        return await asyncio.to_thread(self._client.incident, number)
+
+    async def rows(self, number: int, *, node: str | None = None) -> Json:
+        """As `Client.rows`."""
+        return await asyncio.to_thread(self._client.rows, number, node=node)
+
+    async def acknowledge(self, number: int) -> Json:
+        """As `Client.acknowledge`."""
+        return await asyncio.to_thread(self._client.acknowledge, number)
+
+    async def dismiss(self, number: int) -> Json:
+        """As `Client.dismiss`."""
+        return await asyncio.to_thread(self._client.dismiss, number)
+
+    async def mute(self, duration: Duration, *, node: str = "*", column: str = "*") -> Json:
+        """As `Client.mute`."""
+        return await asyncio.to_thread(self._client.mute, duration, node=node, column=column)
+
+    async def mutes(self) -> list[Json]:
+        """As `Client.mutes`."""
+        return await asyncio.to_thread(self._client.mutes)
 
 
 class _Cursor:
@@ -130,9 +187,9 @@ class _Cursor:
         self._after = after
         self._follow = follow
         self._reached = self._lost = False
-        self._last: Event | None = None
+        self._last: Json | None = None
 
-    def next_page(self) -> list[Event]:
+    def next_page(self) -> list[Json]:
         try:
             if self._lost and self._last and self._ask(self._after - 1, limit=1) != [self._last]:
                 self._after, self._last = 0, None  # it kept no state, so its ids began again
@@ -151,5 +208,5 @@ class _Cursor:
             self._after, self._last = page[-1]["id"], dict(page[-1])
         return page
 
-    def _ask(self, after: int, **query: int) -> list[Event]:
+    def _ask(self, after: int, **query: int) -> list[Json]:
         return list(self._http.call("GET", "/api/events", after=after, **self._query, **query))

@@ -5,30 +5,29 @@ import contextlib
 import copy
 import logging
 import math
-import os
 import threading
-import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from typing import Any
 
 import uvloop
 
+from eigenwatch.api.cells import raw_cell
 from eigenwatch.api.inlet import Inlet
 from eigenwatch.models.errors import EigenwatchError
 from eigenwatch.node.daemon import NodeConfig, joined
-from eigenwatch.protocol.driver import first_to_finish
-from eigenwatch.protocol.machine import Event
-from eigenwatch.protocol.switchboard import PARENT
+from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.events.processes import Log, Warned
+from eigenwatch.protocol.transport.driver import first_to_finish
+from eigenwatch.protocol.transport.switchboard import PARENT
 
 BACKLOG_VALUES = 1 << 20
 """How much may be pushed before the coordinator has said what is watched."""
 _VALUES_PER_PUSH = 32
 """What keeping a push costs in itself."""
-_LEAVE_S = 10.0
+_LEAVE_S, _PAUSE_S = 10.0, 1.0
 _LOG = logging.getLogger("eigenwatch")
-_RUNNING: weakref.WeakSet["Embedded"] = weakref.WeakSet()
 
 
 class Embedded:
@@ -48,7 +47,6 @@ class Embedded:
         self._turn: Callable[[], None] = lambda: None
         self._thread = threading.Thread(target=self._run, name="eigenwatch", daemon=True)
         self._thread.start()
-        _RUNNING.add(self)
 
     def push(self, rows: Any) -> None:
         """The general way in. `inlet.push_row` is the quick one."""
@@ -90,10 +88,17 @@ class Embedded:
             if threading.current_thread() is not self._thread:
                 self._thread.join(_LEAVE_S)
 
-    def disown(self) -> None:
-        """A forked child has the node's memory, but not its thread or its sockets."""
-        self.inlet = None
-        self._failure = EigenwatchError("a Node does not survive a fork: create it in the worker")
+    def pause_until(self, resumed: threading.Event) -> None:
+        """Return once the thread rests between two of its tasks, where it holds no lock."""
+        resting = threading.Event()
+
+        def rest() -> None:
+            resting.set()
+            resumed.wait()
+
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(rest)
+            resting.wait(_PAUSE_S)
 
     def _raise_failure(self) -> None:
         if self._failure:
@@ -105,7 +110,7 @@ class Embedded:
     def _hold(self, rows: Any) -> None:
         """Keep the latest pushes: they are the ones that a window would have kept."""
         values = _VALUES_PER_PUSH + _count_values(rows)
-        self._backlog.append((copy.deepcopy(rows) if values <= BACKLOG_VALUES else None, values))
+        self._backlog.append((_copied(rows) if values <= BACKLOG_VALUES else None, values))
         self._backlog_values += values
         while self._backlog_values > BACKLOG_VALUES:
             self._backlog_values -= self._backlog.popleft()[1]
@@ -170,8 +175,19 @@ class Embedded:
             self.inlet = inlet
 
     def _log(self, event: Event) -> None:
-        if "text" in event:
-            _LOG.info("%s: %s", self.config.name, event["text"])
+        if isinstance(event, Log | Warned):
+            _LOG.info("%s: %s", self.config.name, event.text)
+
+
+def _copied(rows: Any) -> Any:
+    """A request may hold what refuses to be copied, such as a tensor that tracks gradients."""
+    try:
+        return copy.deepcopy(rows)
+    except Exception:
+        rows = rows._asdict() if hasattr(rows, "_asdict") else rows
+        if isinstance(rows, Mapping):
+            return {key: _copied(cell) for key, cell in rows.items()}
+        return list(map(_copied, rows)) if isinstance(rows, list | tuple) else raw_cell(rows)
 
 
 def _count_values(rows: Any) -> int:
@@ -182,11 +198,3 @@ def _count_values(rows: Any) -> int:
     if isinstance(rows, list | tuple):
         return sum(map(_count_values, rows))
     return 1 + len(rows) // 8 if isinstance(rows, str) else 1
-
-
-def _disown_all() -> None:
-    for node in _RUNNING:
-        node.disown()
-
-
-os.register_at_fork(after_in_child=_disown_all)

@@ -2,29 +2,24 @@
 
 import contextlib
 import math
-import operator
 import struct
 import threading
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
-
-from eigenwatch.api.rows import as_table
-from eigenwatch.node.feed import fields_of, text_fields_of
+from eigenwatch.api.row_buffer import RowBuffer
+from eigenwatch.api.rows import Wanted, as_table
+from eigenwatch.node.intake.feed import blocks_of, fields_of, raw_fields_of, text_fields_of
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.machine import Effects, Route
-from eigenwatch.protocol.watch import Block, Table
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.tables.source import count_rows
 
-_WAITING_VALUES = 1 << 16
-"""Single rows wait to enter the window together. At this many, the caller takes them in."""
 _PORTION_VALUES = 1 << 21
 """A large batch lets the node's thread answer its parent between portions."""
 _REST_S = 0.01, 0.25
 _REST_PER_WORK = 20
-
-Packer = Callable[[Any], bytes]
 
 
 class Inlet:
@@ -38,35 +33,39 @@ class Inlet:
         """`wake` asks, from any thread, for a turn of the machine."""
         self._machine = machine
         self._wake = wake
-        self._watches = [intake.watch for intake in machine.intakes]
-        self.fields = fields_of(self._watches)
-        self.text_fields = text_fields_of(self._watches)
-        self._packers = {} if self.text_fields else _packers(self.fields)
-        self._packed: list[bytes] = []
-        self._most_packed = max(_WAITING_VALUES // max(len(self.fields), 1), 2_048)
+        self._watches: tuple[Watch, ...] = ()
+        self.buffer = self._last_buffer = RowBuffer(Wanted(()))
+        self._follow_watches()
         self._attend_at = 1
         self._unchecked = False
         self._next_check_s = math.inf
         self._lock, self._turnstile = threading.Lock(), threading.Lock()
 
     def push_row(self, row: Any) -> bool:
-        """Take one row of plain numbers without the lock, or say that it is something else."""
+        """Take one plain row without the lock, or say that it is something else."""
+        buffer = self.buffer
         try:
-            self._packed.append(self._packers[type(row)](row))
+            buffer.rows.append(buffer.packers[type(row)](row))
         except (KeyError, TypeError, struct.error):
             return False
-        if len(self._packed) >= self._attend_at:
+        if len(buffer.rows) >= self._attend_at:
             self._attend()
         return True
 
     def push_table(self, rows: Any) -> None:
-        table = as_table(rows, self.fields, self.text_fields)
-        blocks = [watch.rows(table) for watch in self._watches]
-        portion = _PORTION_VALUES // sum(block.shape[1] for block in blocks)
-        for start in range(0, len(blocks[0]), portion):
+        if not (watches := self._watches):
+            return
+        table = as_table(rows, self.buffer.wanted)
+        blocks = blocks_of(table, watches)
+        portion = _PORTION_VALUES // max(sum(block.shape[1] for block in blocks.values()), 1)
+        for start in range(0, count_rows(table), portion):
             with self.held():
                 self._unpack()
-                self._machine.push([block[start : start + portion] for block in blocks])
+                if watches is not self._watches:
+                    watches, blocks = self._watches, blocks_of(table, self._watches)
+                self._machine.push(
+                    {name: block[start : start + portion] for name, block in blocks.items()}
+                )
                 self._unchecked = True
             self._attend()
 
@@ -88,6 +87,7 @@ class Inlet:
     def receive(self, route: Route, data: bytes, now_s: float) -> None:
         with self.held():
             self._machine.receive(route, data, now_s)
+            self._follow_watches()
 
     def advance(self, now_s: float) -> Effects:
         with self.held():
@@ -99,40 +99,27 @@ class Inlet:
             if self._unchecked:
                 rest_s = _REST_PER_WORK * (time.thread_time() - started_s)
                 self._next_check_s = now_s + min(max(rest_s, _REST_S[0]), _REST_S[1])
-                self._attend_at, self._unchecked = self._most_packed, False
+                self._attend_at, self._unchecked = self.buffer.capacity, False
             return effects
 
     def _attend(self) -> None:
         if self._attend_at == 1:
-            self._attend_at = self._most_packed
+            self._attend_at = self.buffer.capacity
             self._wake()
-        elif len(self._packed) >= self._most_packed:
+        elif len(self.buffer.rows) >= self.buffer.capacity:
             with self.held():
                 self._unpack()
 
     def _unpack(self) -> None:
-        if count := len(self._packed):
-            values = np.frombuffer(b"".join(self._packed[:count]))
-            del self._packed[:count]
-            table: Table = Block(self.fields, values.reshape(count, -1))
-            self._machine.push([watch.rows(table) for watch in self._watches])
-            self._unchecked = True
+        # A thread that was packing a row as the watches changed leaves it in the last buffer.
+        for buffer in (self._last_buffer, self.buffer):
+            if table := buffer.take():
+                self._machine.push(blocks_of(table, self._watches))
+                self._unchecked = True
 
-
-def _packers(fields: tuple[str, ...]) -> dict[type, Packer]:
-    """Packing checks a row's length and types, and copies it, in one call."""
-    pack, pick = struct.Struct(f"{len(fields)}d").pack, operator.itemgetter(*fields)
-    shape, float64 = (len(fields),), np.dtype(np.float64)
-
-    def pack_array(row: Any) -> bytes:
-        if row.shape != shape or row.dtype.kind not in "fiub":
-            raise TypeError
-        packed: bytes = (row if row.dtype is float64 else row.astype(float64)).tobytes()
-        return packed
-
-    return {
-        list: lambda row: pack(*row),
-        tuple: lambda row: pack(*row),
-        dict: (lambda row: pack(*pick(row))) if len(fields) > 1 else (lambda row: pack(pick(row))),
-        np.ndarray: pack_array,
-    }
+    def _follow_watches(self) -> None:
+        if (watches := self._machine.watches) is not self._watches:
+            fields = fields_of(watches), text_fields_of(watches), raw_fields_of(watches)
+            wanted = Wanted(*fields, first=self.buffer.wanted.columns)
+            self._last_buffer, self.buffer = self.buffer, RowBuffer(wanted)
+            self._watches = watches

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from eigenwatch.api.rows import as_table
+from eigenwatch.api.rows import Wanted, as_table
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.transforms import Transform, Transformer
-from eigenwatch.protocol.watch import stack_fields
+from eigenwatch.models.table import stack_fields
+from eigenwatch.models.transforms.columns import Transform, Transformer
 
 
 class Model:
@@ -40,7 +40,7 @@ class Model:
     def transform(self, rows: Any) -> Matrix:
         """Project what `Node.push` takes onto the components, after the watch's transforms."""
         columns = tuple(self.feature_names_in_)
-        raw = stack_fields(as_table(rows, columns), columns)
+        raw = stack_fields(as_table(rows, Wanted(columns)), columns)
         transformed, _ = Transformer(self._transforms, columns).apply(raw)
         return (transformed - self.mean_) @ self.components_.T
 

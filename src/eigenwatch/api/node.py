@@ -1,20 +1,31 @@
 """`Node` and `AsyncNode`."""
 
 import asyncio
+import dataclasses
 import os
 import socket
+import sys
+import threading
 import weakref
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
 from eigenwatch.api.embedded import Embedded
+from eigenwatch.models.errors import EigenwatchError, InputError
 from eigenwatch.node.daemon import NodeConfig
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.address import split_address
-from eigenwatch.protocol.keys import Key, Security
+from eigenwatch.protocol.transport.address import split_address
+from eigenwatch.protocol.transport.keys import Key, Security
+
+_HANDLES: weakref.WeakSet["_Handle"] = weakref.WeakSet()
+_FORK = threading.local()
 
 
 class _Handle:
+    _embedded: Embedded | None
+    _leave: Callable[[], object]
+
     def __init__(
         self,
         coordinator: str = "tcp://127.0.0.1:7400",
@@ -26,6 +37,7 @@ class _Handle:
         listen: str | None = None,
         advertise: str | None = None,
         state: str | os.PathLike[str] | None = None,
+        per_process: bool = False,
     ) -> None:
         security = Security(Key.read(Path(key)) if key else None, insecure)
         if name is None:
@@ -33,34 +45,101 @@ class _Handle:
         limits.check_name(name, "node")
         split_address(coordinator)
         folder = Path(state) if state else None
-        config = NodeConfig(
+        self._config = NodeConfig(
             coordinator, name, listen=listen, advertise=advertise, security=security, state=folder
         )
-        self._wait_s = wait
-        self._embedded = Embedded(config)
-        # A node that is dropped, or still open at exit, leaves the fleet rather than go missing.
-        self._close = weakref.finalize(self, self._embedded.stop)
+        self._wait_s = 0.0 if per_process else wait
+        self._closed = False
+        self._forget_node()
+        if per_process:
+            _for_this_process(self._config)  # refuses now, and not in a request
+        else:
+            self._start(self._config)
+        _HANDLES.add(self)
         self._started()
 
     def _started(self) -> None:
         pass
 
     @property
+    def name(self) -> str:
+        """What the fleet calls this process's node."""
+        return (self._embedded.config if self._embedded else _for_this_process(self._config)).name
+
+    @property
     def columns(self) -> tuple[str, ...] | None:
         """The columns that are watched, in the order of an unnamed row. None until joined."""
-        inlet = self._embedded.inlet
-        return (*inlet.fields, *inlet.text_fields) if inlet else None
+        inlet = self._embedded and self._embedded.inlet
+        return inlet.buffer.wanted.columns if inlet else None
 
     def __repr__(self) -> str:
-        config = self._embedded.config
-        return f"{type(self).__name__}({config.coordinator!r}, name={config.name!r})"
+        name = (self._embedded.config if self._embedded else self._config).name
+        return f"{type(self).__name__}({self._config.coordinator!r}, name={name!r})"
+
+    def _running(self) -> Embedded:
+        """A worker's node starts with its first push."""
+        if self._embedded is None:
+            with self._starting:
+                if self._closed:
+                    raise EigenwatchError(f"the node {self._config.name!r} is closed")
+                return self._embedded or self._start(_for_this_process(self._config))
+        return self._embedded
+
+    def _start(self, config: NodeConfig) -> Embedded:
+        embedded = self._embedded = Embedded(config)
+        # A node that is dropped, or still open at exit, leaves the fleet rather than go missing.
+        self._leave = weakref.finalize(self, embedded.stop)
+        if workers := sys.modules.get("multiprocessing.util"):  # whose exit skips `atexit`
+            workers.Finalize(self, self._leave, exitpriority=0)
+        return embedded
+
+    def _close(self) -> None:
+        with self._starting:
+            self._closed = True
+        self._leave()
+
+    def _forget_node(self) -> None:
+        """A forked child has its parent's memory, but not the node's thread or its sockets."""
+        self._embedded = None
+        self._leave = lambda: None
+        self._starting = threading.Lock()
+
+
+def _for_this_process(config: NodeConfig) -> NodeConfig:
+    ports = [split_address(address)[1] for address in (config.listen, config.advertise) if address]
+    if config.state or any(ports):
+        raise InputError("workers cannot share `state`, or a port in `listen` or `advertise`")
+    suffix = f"/{os.getpid()}"
+    name = config.name[: limits.MAX_NAME_CHARACTERS - len(suffix)] + suffix
+    return dataclasses.replace(config, name=name)
+
+
+def _before_fork() -> None:
+    """A lock that a node's thread held, in BLAS or `cached_property`, would hang the child's."""
+    _FORK.done = threading.Event()
+    for handle in list(_HANDLES):
+        if handle._embedded:
+            handle._embedded.pause_until(_FORK.done)
+
+
+def _after_fork_in_child() -> None:
+    for handle in _HANDLES:
+        handle._forget_node()
+
+
+os.register_at_fork(
+    before=_before_fork,
+    after_in_parent=lambda: _FORK.done.set(),
+    after_in_child=_after_fork_in_child,
+)
 
 
 class Node(_Handle):
     """A member of the fleet inside this process. Any thread may push to it.
 
     It joins within `wait` seconds or raises; with `wait=0` it joins in the background, whenever
-    the coordinator answers. The other arguments are the flags of `eigenwatch node`.
+    the coordinator answers. With `per_process`, as under a pre-fork server, each process that
+    pushes joins in the background as NAME/PID. The rest are the flags of `eigenwatch node`.
 
         import eigenwatch
 
@@ -82,15 +161,16 @@ class Node(_Handle):
     def push(self, rows: Any) -> None:
         """Add one row, or an array, a list, or a pandas, polars or Arrow table of them.
 
-        It never waits for the network. A row with None or NaN is skipped and counted.
+        It never waits for the network. A row with None or NaN is skipped and counted, except
+        by a drift watch, which counts each feature's gaps.
         """
-        inlet = self._embedded.inlet
-        if inlet is None or not inlet.push_row(rows):
-            self._embedded.push(rows)
+        embedded = self._embedded or self._running()
+        if (inlet := embedded.inlet) is None or not inlet.push_row(rows):
+            embedded.push(rows)
 
     def flush(self, timeout: float | None = 30.0) -> None:
         """Return once the pushed rows are in the window and checked."""
-        with self._embedded.checked() as done:
+        with self._running().checked() as done:
             done.result(timeout)
 
     def close(self) -> None:
@@ -123,13 +203,13 @@ class AsyncNode(_Handle):
 
     async def push(self, rows: Any) -> None:
         """As `Node.push`."""
-        inlet = self._embedded.inlet
-        if inlet is None or not inlet.push_row(rows):
-            await asyncio.to_thread(self._embedded.push, rows)
+        embedded = self._embedded or self._running()
+        if (inlet := embedded.inlet) is None or not inlet.push_row(rows):
+            await asyncio.to_thread(embedded.push, rows)
 
     async def flush(self, timeout: float | None = 30.0) -> None:
         """As `Node.flush`."""
-        with self._embedded.checked() as done:
+        with self._running().checked() as done:
             await asyncio.wait_for(asyncio.wrap_future(done), timeout)
 
     async def close(self) -> None:

@@ -2,95 +2,129 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from eigenwatch.api.cells import objects, raw_cell
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.errors import InputError
-from eigenwatch.node.sources.names import require_fields
-from eigenwatch.protocol.watch import Block, Table
+from eigenwatch.models.table import Block, Table
+from eigenwatch.tables.names import find_fields, require_fields
 
 
-def as_table(rows: Any, fields: tuple[str, ...], text_fields: Sequence[str] = ()) -> Table:
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """The fields to take from a push, by how the watches read them."""
+
+    numbers: tuple[str, ...]
+    texts: tuple[str, ...] = ()
+    raw: tuple[str, ...] = ()
+    first: tuple[str, ...] = ()
+    """After a change of watches: the fields that the program was written for."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return *self.numbers, *self.texts, *self.raw
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The order of a row without names. It outlasts a change of watches."""
+        return self.first or self.names
+
+    def positions(self, names: Sequence[Any], records: bool = False) -> dict[str, int]:
+        """A field that is absent without an error is a gap, as is a record's absent feature."""
+        names = [str(name) for name in names]
+        found = find_fields(self.names, names)
+        spared = self.raw if records and found else ()
+        require_fields([f for f in self.names if f in self.columns and f not in spared], names)
+        return found
+
+
+def as_table(rows: Any, wanted: Wanted) -> Table:
     """Named columns are matched by name, and others by position. It may share the rows' memory."""
     if hasattr(rows, "iloc") and rows.ndim == 2:
-        return _from_pandas(rows, fields, text_fields)
+        return _from_pandas(rows, wanted)
     if hasattr(rows, "schema") and hasattr(rows, "__arrow_c_stream__"):
-        return _from_arrow(rows, fields, text_fields)
-    if isinstance(rows, np.ndarray) and rows.dtype.names:
-        return _from_columns(
-            rows.dtype.names, [rows[n] for n in rows.dtype.names], fields, text_fields
-        )
+        return _from_arrow(rows, wanted)
+    if isinstance(rows, np.ndarray) and (names := rows.dtype.names):
+        cells = {field: rows[names[at]] for field, at in wanted.positions(names).items()}
+        return _from_columns(cells, len(rows), wanted)
     if _is_record(rows):
-        return _from_records([rows], fields, text_fields)
+        return _from_records([rows], wanted)
     if isinstance(rows, list | tuple) and all(map(_is_record, rows)):
-        return _from_records(rows, fields, text_fields)
-    if text_fields:
-        raise InputError(f"text must come by name: push dicts or a frame with {text_fields[0]!r}")
-    return _from_positions(rows, fields)
+        return _from_records(rows, wanted)
+    if texts := [field for field in wanted.texts if field in wanted.columns]:
+        raise InputError(f"text must come by name: push dicts or a frame with {texts[0]!r}")
+    return _from_positions(rows, wanted)
 
 
-def _from_positions(rows: Any, fields: tuple[str, ...]) -> Table:
-    matrix = _floats(rows, "the rows")
+def _from_positions(rows: Any, wanted: Wanted) -> Table:
+    matrix, fields = _floats(rows, "the rows"), wanted.columns
+    if matrix.ndim in (1, 2) and matrix.shape[-1] > 1 and fields == wanted.raw[:1]:
+        vectors = np.atleast_2d(matrix)
+        return _from_columns({fields[0]: vectors}, len(vectors), wanted)
     if matrix.ndim not in (1, 2) or matrix.shape[-1] != len(fields):
         raise InputError(
             f"expected one row, or a 2-D array of rows, with a value for each of "
             f"{', '.join(fields[:12])}{', ...' * (len(fields) > 12)}; got the shape {matrix.shape}"
         )
-    return Block(fields, matrix.reshape(-1, len(fields)))
+    block = Block(fields, matrix.reshape(-1, len(fields)))
+    return block if fields == wanted.names else _from_columns(block, len(block.rows), wanted)
 
 
-def _from_pandas(frame: Any, fields: tuple[str, ...], text_fields: Sequence[str]) -> Table:
-    found = require_fields([*fields, *text_fields], [str(name) for name in frame.columns])
-    positions = [found[field] for field in fields]
-    numbers = frame if positions == list(range(frame.shape[1])) else frame.iloc[:, positions]
-    if not text_fields and all(kind.kind in "fiub" for kind in numbers.dtypes):
-        return Block(fields, numbers.to_numpy(np.float64, na_value=np.nan))
-    series = [frame.iloc[:, position] for position in found.values()]
-    cells = [column.to_numpy(object, na_value=None) for column in series]
-    return _from_columns(list(found), cells, fields, text_fields)
+def _from_pandas(frame: Any, wanted: Wanted) -> Table:
+    found = wanted.positions(frame.columns)
+    positions = list(found.values())
+    chosen = frame if positions == list(range(frame.shape[1])) else frame.iloc[:, positions]
+    plain = [kind.kind in "fiub" for kind in chosen.dtypes]
+    if all(plain) and tuple(found) == wanted.numbers == wanted.names:
+        return Block(wanted.numbers, chosen.to_numpy(np.float64, na_value=np.nan))
+    cells = {
+        field: column.to_numpy()
+        if isinstance(column.dtype, np.dtype) and numeric
+        else column.to_numpy(object, na_value=None)
+        for field, (_, column), numeric in zip(found, chosen.items(), plain, strict=True)
+    }
+    return _from_columns(cells, len(frame), wanted)
 
 
-def _from_arrow(frame: Any, fields: tuple[str, ...], text_fields: Sequence[str]) -> Table:
+def _from_arrow(frame: Any, wanted: Wanted) -> Table:
     import pyarrow as pa
 
-    table = pa.table(frame)
-    found = require_fields([*fields, *text_fields], table.column_names)
-    columns = {field: table.column(position) for field, position in found.items()}
-    cells = [
-        column.to_numpy()
-        if pa.types.is_primitive(column.type) and field in fields
-        else column.to_pylist()
-        for field, column in columns.items()
-    ]
-    return _from_columns(list(found), cells, fields, text_fields)
+    from eigenwatch.tables.cells.raw import raw_values
+
+    table, cells = pa.table(frame), {}
+    for field, position in wanted.positions(table.column_names).items():
+        column = table.column(position)
+        if field in wanted.raw:
+            cells[field] = raw_values(column)
+        elif pa.types.is_primitive(column.type) and field in wanted.numbers:
+            cells[field] = column.to_numpy()
+        else:
+            cells[field] = column.to_pylist()
+    return _from_columns(cells, len(table), wanted)
 
 
-def _from_records(
-    rows: Sequence[Any], fields: tuple[str, ...], text_fields: Sequence[str]
-) -> Table:
+def _from_records(rows: Sequence[Any], wanted: Wanted) -> Table:
     """A record without a key has a missing value, so long as another record has the key."""
     records = [
         row._asdict() if isinstance(row, tuple) and hasattr(row, "_asdict") else row for row in rows
     ]
     keys = list(dict.fromkeys(key for record in records for key in record.keys()))  # noqa: SIM118
-    wanted = [*fields, *text_fields]
-    found = (
-        require_fields(wanted, [str(key) for key in keys]) if records else dict.fromkeys(wanted, 0)
-    )
-    cells = [[record.get(keys[position]) for record in records] for position in found.values()]
-    return _from_columns(list(found), cells, fields, text_fields)
+    found = wanted.positions(keys, records=True) if records else {}
+    cells = {field: [record.get(keys[at]) for record in records] for field, at in found.items()}
+    return _from_columns(cells, len(records), wanted)
 
 
-def _from_columns(
-    names: Sequence[str], cells: Sequence[Any], fields: tuple[str, ...], text_fields: Sequence[str]
-) -> Table:
-    found = require_fields([*fields, *text_fields], names)
-    table = {field: _texts(cells[found[field]]) for field in text_fields}
-    for field in fields:
-        table[field] = _floats(cells[found[field]], f"column {field!r}")
+def _from_columns(cells: Mapping[str, Any], rows: int, wanted: Wanted) -> Table:
+    gaps = [None] * rows
+    table = {field: objects(map(_text, cells.get(field, gaps))) for field in wanted.texts}
+    table |= {field: _raw(cells.get(field, gaps)) for field in wanted.raw}
+    for field in wanted.numbers:
+        table[field] = _floats(cells.get(field, gaps), f"column {field!r}")
         if table[field].ndim != 1:
             raise InputError(f"a dict is one row, so {field!r} must be one number; or push a frame")
     return table
@@ -112,12 +146,14 @@ def _floats(values: Any, what: str) -> Matrix:
     return np.asarray(floats if type(floats) is np.ndarray else np.ma.filled(floats, np.nan))
 
 
-def _texts(cells: Any) -> NDArray[Any]:
-    """As a JSON Lines source gives them, so that a label may be a list."""
-    return np.array([_text(cell) for cell in cells], object)
+def _raw(cells: Any) -> NDArray[Any]:
+    if isinstance(cells, np.ndarray) and cells.ndim == 1 and cells.dtype.kind == "f":
+        return _floats(cells, "the rows")
+    return objects(map(raw_cell, cells))
 
 
 def _text(cell: Any) -> str | None:
+    """As a JSON Lines source gives it, so that a label may be a list."""
     cell = cell.tolist() if isinstance(cell, np.ndarray | np.generic) else cell
     if isinstance(cell, bytes):
         return cell.decode(errors="replace")
