@@ -5,6 +5,8 @@ import pytest
 import uvloop
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["support.feeding", "support.operator_fixtures"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

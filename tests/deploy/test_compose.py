@@ -16,7 +16,7 @@ from deploy.containers import ROOT, Container, dockerfile, environment_of, servi
 from support.processes import eventually
 
 from eigenwatch.http_client import HttpClient
-from eigenwatch.protocol.keys import Key, read_allowed
+from eigenwatch.protocol.transport.keys import Key, read_allowed
 
 
 @pytest.fixture
@@ -55,6 +55,7 @@ def write_scene(folder):
     return truth
 
 
+@pytest.mark.slow
 async def test_the_services_make_their_keys_raise_an_alert_and_finish_a_map(up, host):
     coordinator = await up("coordinator")
     await eventually(lambda: coordinator.daemon.out or coordinator.daemon.process.returncode)

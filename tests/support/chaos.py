@@ -1,6 +1,6 @@
 """Seeded fault runs: a storm, then a calm in which the fleet must recover and keep its promise.
 
-PYTHONPATH=tests python -m support.chaos FIRST_SEED COUNT
+PYTHONPATH=tests python -m support.chaos FIRST_SEED COUNT [--story NAME]
 """
 
 import argparse
@@ -9,15 +9,18 @@ import random
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from threshold.cases import CASES, STRATEGIES
 
-from eigenwatch.coordinator.store import Store
-from eigenwatch.node.checkpoint import Checkpoint
+from eigenwatch.coordinator.store.database import Store
+from eigenwatch.node.checkpoint.format import Checkpoint
+from eigenwatch.protocol.events import from_json, to_json
 from eigenwatch.protocol.strategies import Escrow, Peer
 from eigenwatch.protocol.watches import CovarianceWatch
-from eigenwatch.simulation import Weather
-from eigenwatch.simulation.fleet import COORDINATOR
+from eigenwatch.replay.simulator import Weather
+from eigenwatch.replay.simulator.fleet import COORDINATOR
+from support.drift_cases import DriftStory
 from support.fleets import Rig
+from support.lean_story import LeanStory
+from support.threshold_cases import CASES, STRATEGIES
 from support.truth import gap
 
 TIMEOUT_S = 1.0
@@ -62,20 +65,24 @@ class ThresholdStory:
         assert answer["above"] == (margin > 0) or abs(margin) < 1e-12, "the verdict is wrong"
 
 
-STORIES = [
-    lambda seed: CovarianceStory(Escrow(), seed),
-    lambda seed: CovarianceStory(Peer(0.05, 0.05), seed),
-    lambda seed: ThresholdStory(CASES["gain"], STRATEGIES["escrow"], seed),
-    lambda seed: ThresholdStory(CASES["gain"], STRATEGIES["cluster-l1"], seed),
-    lambda seed: ThresholdStory(CASES["ratio"], STRATEGIES["escrow"], seed),
-    lambda seed: ThresholdStory(CASES["ratio"], STRATEGIES["cluster-l2"], seed),
-]
+NAMED_STORIES = {
+    "escrow": lambda seed: CovarianceStory(Escrow(), seed),
+    "peer": lambda seed: CovarianceStory(Peer(0.05, 0.05), seed),
+    "gain-escrow": lambda seed: ThresholdStory(CASES["gain"], STRATEGIES["escrow"], seed),
+    "gain-cluster": lambda seed: ThresholdStory(CASES["gain"], STRATEGIES["cluster-l1"], seed),
+    "ratio-escrow": lambda seed: ThresholdStory(CASES["ratio"], STRATEGIES["escrow"], seed),
+    "ratio-cluster": lambda seed: ThresholdStory(CASES["ratio"], STRATEGIES["cluster-l2"], seed),
+    "lean": lambda seed: LeanStory(WINDOW, seed),
+    "drift": lambda seed: DriftStory(WINDOW, seed),
+}
+STORIES = list(NAMED_STORIES.values())
 
 
 class Storm:
-    def __init__(self, seed):
+    def __init__(self, seed, story=None):
+        """Unless a story is named, the seeds take them in turn."""
         self.random = random.Random(seed)
-        self.story = STORIES[seed % len(STORIES)](seed)
+        self.story = (NAMED_STORIES[story] if story else STORIES[seed % len(STORIES)])(seed)
         nodes, fanout = self.random.randint(2, 7), self.random.randint(1, 3)
         self.rig = Rig(self.story.watch, nodes, fanout, seed, CALM, TIMEOUT_S)
         self.network = self.rig.network
@@ -88,7 +95,7 @@ class Storm:
         self.fill_windows()
         faults = [
             self.turn_weather, self.partition, self.stop_node, self.start_node, self.start_node,
-            self.freeze, self.thaw, self.toggle_coordinator, self.story.change,
+            self.freeze, self.thaw, self.toggle_coordinator, self.story.change, self.reconfigure,
         ]  # fmt: skip
         for _ in range(self.random.randint(3, 14)):
             self.random.choice(faults)()
@@ -112,7 +119,7 @@ class Storm:
     def feed(self, name, count):
         node = self.rig.nodes[name]
         if kept := self.checkpoints.pop(name, None):
-            assert kept[0].restore(node.intakes)
+            assert kept[0].restore([node.intakes[self.story.watch.name]])
             self.rig.tables[name] = kept[1]
         self.rig.feed(name, self.story.rows(count))
 
@@ -122,7 +129,9 @@ class Storm:
 
     def fill_windows(self, afresh=False):
         for name in self.reading():
-            if afresh or len(self.rig.tables.get(name, ())) < WINDOW:
+            intakes = self.rig.nodes[name].intakes.values()
+            warm = all(intake.memory.ready and intake.rows for intake in intakes)
+            if afresh or not warm or len(self.rig.tables.get(name, ())) < WINDOW:
                 self.feed(name, WINDOW)
 
     def turn_weather(self):
@@ -137,7 +146,7 @@ class Storm:
     def stop_node(self):
         if len(self.rig.nodes) > 1:
             name = self.random.choice(list(self.rig.nodes))
-            table, intakes = self.rig.tables.pop(name, None), self.rig.nodes[name].intakes
+            table, intakes = self.rig.tables.pop(name, None), self.rig.nodes[name].intakes.values()
             if table is not None and self.random.random() < 0.5:
                 self.checkpoints[name] = Checkpoint.of(name, intakes, None), table
             self.frozen.discard(self.rig.addresses[name])
@@ -159,12 +168,25 @@ class Storm:
             self.network.thaw(address)
         self.frozen.clear()
 
+    def reconfigure(self):
+        """Another watch comes, goes or changes, before or behind the one that is checked."""
+        watches = [self.story.watch]
+        if window := self.random.choice([0, WINDOW // 2, WINDOW]):
+            other = dataclasses.replace(self.story.watch, name="other", window=window)
+            watches.insert(self.random.randint(0, 1), other)
+        settings = dataclasses.replace(self.rig.fleet.settings, watches=tuple(watches))
+        fleet = dataclasses.replace(self.rig.fleet, settings=settings)
+        if self.coordinator_up and COORDINATOR not in self.frozen:
+            self.rig.reconfigure(fleet)
+        elif not self.coordinator_up:
+            self.rig.fleet = fleet
+
     def toggle_coordinator(self):
         if self.coordinator_up:
-            (monitor,) = self.rig.coordinator.monitors
+            monitor = self.rig.monitor
             stored = len(self.store.events())
-            standings = [(monitor.watch, monitor.standing)] if monitor.standing else []
-            self.store.commit(self.rig.events[stored:], standings)
+            answers = [(monitor.watch, monitor.answer)] if monitor.answer else []
+            self.store.commit(list(map(from_json, self.rig.events[stored:])), answers)
             self.frozen.discard(COORDINATOR)
             self.network.kill(COORDINATOR)
         else:
@@ -182,24 +204,25 @@ class Storm:
     def check(self):
         self.wait(2 * TIMEOUT_S)
         for _ in range(40):
-            if all(node.timers_s == np.inf for node in self.rig.nodes.values()):
+            machines = self.rig.coordinator, *self.rig.nodes.values()
+            if all(machine.timers_s == np.inf for machine in machines):
                 break
             self.wait(TIMEOUT_S / 2)
         else:
             raise AssertionError("the fleet never fell quiet")
         self.rig.settle()
-        membership, (monitor,) = self.rig.coordinator.membership, self.rig.coordinator.monitors
+        membership, monitor = self.rig.coordinator.membership, self.rig.monitor
         assert {status.name for status in membership.statuses()} == set(self.rig.nodes)
         gone = set(membership.members) - set(self.rig.nodes)
         assert self.rig.coordinator.state == ("degraded" if gone else "ok")
         rows = np.concatenate([self.rig.tables[name] for name in self.rig.nodes])
-        assert monitor.standing.weight <= len(rows), "rows were counted twice"
-        self.story.check(monitor.standing.shown, rows)
+        assert monitor.answer.weight <= len(rows), "rows were counted twice"
+        self.story.check(to_json(monitor.announcement), rows)
 
 
-def failure(seed):
+def failure(seed, story=None):
     try:
-        Storm(seed).run()
+        Storm(seed, story).run()
     except Exception as error:
         return f"seed {seed}: {error!r}"
     return None
@@ -209,9 +232,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("first", type=int)
     parser.add_argument("count", type=int)
+    parser.add_argument("--story", choices=NAMED_STORIES)
     options = parser.parse_args()
     with ProcessPoolExecutor() as pool:
         seeds = range(options.first, options.first + options.count)
-        failures = [text for text in pool.map(failure, seeds, chunksize=20) if text]
+        outcomes = pool.map(failure, seeds, [options.story] * options.count, chunksize=20)
+        failures = [text for text in outcomes if text]
     print(*failures, f"{options.count - len(failures)} passed, {len(failures)} failed", sep="\n")
     raise SystemExit(bool(failures))

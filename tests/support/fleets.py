@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from eigenwatch.coordinator.incidents.rules import IncidentRules
 from eigenwatch.coordinator.machine import Fleet
-from eigenwatch.coordinator.triage import IncidentRules
-from eigenwatch.protocol.overlay import Settings
-from eigenwatch.simulation import Simulation, Weather
+from eigenwatch.protocol.messages.overlay import Settings
+from eigenwatch.replay.simulator import Simulation, Weather
 from support.truth import gap, pooled
 
 FOREVER_S = 1e9
@@ -23,6 +23,10 @@ class Rig(Simulation):
         for name in self.names:
             self.start_node(name)
         self.settle()
+
+    @property
+    def monitor(self):
+        return self.coordinator.monitors[self.watch.name]
 
     def feed(self, name, rows):
         earlier = self.tables.get(name, rows[:0])

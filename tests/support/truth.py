@@ -23,7 +23,7 @@ def pooled(tables, window, upto=None):
 
 
 def check_replay(outcome, tables, window, step, tolerance):
-    """Every model is exact, and the promise holds after every step."""
+    """Every model is within its stated error, and the promise holds after every step."""
     models = {model["step"]: model for model in outcome.events("model")}
     summary = outcome.events("summary")[0]
     assert summary["steps"] == -(-max(map(len, tables)) // step)
@@ -31,7 +31,7 @@ def check_replay(outcome, tables, window, step, tolerance):
     assert min(models) == min(-(-window // step), summary["steps"])
     for number in range(min(models), summary["steps"] + 1):
         model = models[max(at for at in models if at <= number)]
-        limit = 1e-4 if number in models else tolerance
+        limit = 1e-4 + model["error"] if number in models else tolerance
         assert gap(model, pooled(tables, window, number * step)) <= limit, f"step {number}"
 
 

@@ -9,10 +9,15 @@ from typing import Annotated, Any
 import typer
 
 from eigenwatch.cli import commands
-from eigenwatch.cli.config import read_from_environment, with_config_option
-from eigenwatch.cli.groups import expand_groups
-from eigenwatch.models.errors import EigenwatchError, InputError
-from eigenwatch.processes import ERROR_PREFIX
+from eigenwatch.cli.options.config import (
+    CONFIG_OPTION,
+    Invocation,
+    as_input_error,
+    read_from_environment,
+)
+from eigenwatch.cli.options.groups import as_command
+from eigenwatch.models.errors import EigenwatchError
+from eigenwatch.system.processes import ERROR_PREFIX
 
 
 def _show_version(asked: bool) -> None:
@@ -41,7 +46,7 @@ def build(wanted: str = "") -> Any:
     app = typer.Typer(add_completion=False, callback=_eigenwatch, rich_markup_mode=None)
     for name in [wanted] if wanted in names else names:
         for command in importlib.import_module(f"{commands.__name__}.{name}").COMMANDS:
-            app.command()(with_config_option(expand_groups(command)))
+            app.command()(as_command(command, CONFIG_OPTION))
     root = typer.main.get_command(app)
     read_from_environment(root)
     return root
@@ -51,12 +56,10 @@ def run(arguments: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # the locale may lack the letters of a name
     arguments = arguments or ["--help"]
-    root = build(arguments[0])
+    root, invocation = build(arguments[0]), Invocation(arguments, build)
     try:
-        return int(root.main(arguments, "eigenwatch", standalone_mode=False, obj=build) or 0)
-    except EigenwatchError as error:
-        cause, code = str(error), error.exit_code
-    except typer.TyperException as error:
-        cause, code = error.format_message(), InputError.exit_code
-    print(ERROR_PREFIX + " ".join(cause.splitlines()), file=sys.stderr)
-    return code
+        return int(root.main(arguments, "eigenwatch", standalone_mode=False, obj=invocation) or 0)
+    except (EigenwatchError, typer.TyperException) as raised:
+        error = raised if isinstance(raised, EigenwatchError) else as_input_error(raised)
+        print(ERROR_PREFIX + " ".join(str(error).splitlines()), file=sys.stderr)
+        return error.exit_code

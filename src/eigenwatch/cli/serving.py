@@ -5,8 +5,8 @@ from typing import Any
 
 import typer
 
-from eigenwatch.processes import tether
-from eigenwatch.protocol.driver import first_to_finish, run_until_signal
+from eigenwatch.protocol.transport.driver import first_to_finish, run_until_signal
+from eigenwatch.system.processes import tether
 
 
 def serve(daemon: Coroutine[Any, Any, None], tethered: bool) -> None:

@@ -9,14 +9,25 @@ from typing import Annotated
 
 from typer import Option
 
-from eigenwatch.cli.options import HttpOptions, Json
-from eigenwatch.cli.output import daemon_output
-from eigenwatch.cli.wording import open_incident
+from eigenwatch.cli.options.common import HttpOptions, Json
+from eigenwatch.cli.output.printer import daemon_output
+from eigenwatch.cli.output.wording import open_incident
 from eigenwatch.http_client import HttpClient
 from eigenwatch.models.errors import EigenwatchError, InputError
-from eigenwatch.protocol.machine import Event
+from eigenwatch.protocol.events import Json as JsonEvent
+from eigenwatch.protocol.events import from_json
 
-_KINDS = ("incident", "alert", "verdict", "drifted", "recovered", "member", "warning", "notice")
+_KINDS = (
+    "incident",
+    "alert",
+    "verdict",
+    "drifted",
+    "recovered",
+    "member",
+    "warning",
+    "notice",
+    "mute",
+)
 _WAIT_S = 30
 _RETRY_S = 1
 
@@ -38,7 +49,7 @@ def alerts(
     reader, show = _Reader(client, kinds), daemon_output(as_json)
     latest = reader.latest(last)
     for event in latest:
-        show(event)
+        show(from_json(event))
     if last and not as_json and "incident" in kinds:
         # Routine alerts soon push the opening of an incident out of the latest few.
         for state in client.call("GET", "/api/status")["incidents"]:
@@ -46,7 +57,7 @@ def alerts(
     if follow:
         with contextlib.suppress(KeyboardInterrupt):
             for event in reader.follow():
-                show(event)
+                show(from_json(event))
     elif last and not latest:
         print("Nothing has been reported yet.", file=sys.stderr)
 
@@ -55,20 +66,20 @@ class _Reader:
     def __init__(self, client: HttpClient, kinds: Sequence[str]) -> None:
         self._client = client
         self._kinds = list(dict.fromkeys(kinds))
-        self._newest: Event = {"id": 0}
+        self._newest: JsonEvent = {"id": 0}
 
-    def latest(self, count: int) -> Sequence[Event]:
+    def latest(self, count: int) -> Sequence[JsonEvent]:
         # Most member events are not shown, so they cannot help to find where to start.
         counted = [kind for kind in self._kinds if kind != "member"]
         tail = self._get(kind=counted, last=count + 1) if counted else []
         if len(tail) > count:
             self._newest = tail[0]
-        shown: deque[Event] = deque(maxlen=count)
+        news: deque[JsonEvent] = deque(maxlen=count)
         while page := self._next_page(wait_s=0):
-            shown.extend(filter(_is_news, page))
-        return shown
+            news.extend(filter(_is_news, page))
+        return news
 
-    def follow(self) -> Iterator[Event]:
+    def follow(self) -> Iterator[JsonEvent]:
         while True:
             try:
                 yield from filter(_is_news, self._next_page(_WAIT_S))
@@ -79,7 +90,7 @@ class _Reader:
                 self._reconnect()
                 print("The coordinator is back.", file=sys.stderr)
 
-    def _next_page(self, wait_s: int) -> list[Event]:
+    def _next_page(self, wait_s: int) -> list[JsonEvent]:
         page = self._get(after=self._newest["id"], kind=self._kinds, wait=wait_s)
         self._newest = page[-1] if page else self._newest
         return page
@@ -97,12 +108,12 @@ class _Reader:
                 self._newest = {"id": 0}  # it kept no state, so its ids have begun again
             return
 
-    def _get(self, **query: object) -> list[Event]:
-        page: list[Event] = self._client.call("GET", "/api/events", **query)
+    def _get(self, **query: object) -> list[JsonEvent]:
+        page: list[JsonEvent] = self._client.call("GET", "/api/events", **query)
         return page
 
 
-def _is_news(event: Event) -> bool:
+def _is_news(event: JsonEvent) -> bool:
     return event["event"] != "member" or event["change"] not in ("joined", "left")
 
 

@@ -1,13 +1,14 @@
 """`eigenwatch pin`."""
 
-from eigenwatch.cli.options import HttpOptions
-from eigenwatch.cli.wording import words
+from eigenwatch.cli.options.common import HttpOptions
+from eigenwatch.cli.output.wording import words
+from eigenwatch.protocol.events import from_json
 
 
 def pin(server: HttpOptions) -> None:
-    """Make a running coordinator's present model its baseline."""
+    """Make the present model a running coordinator's baseline, and retake --baseline current."""
     for event in server.client().call("POST", "/api/baseline"):
-        print(*words(event))
+        print(*words(from_json(event)))
 
 
 COMMANDS = (pin,)

@@ -1,25 +1,32 @@
 """`eigenwatch run` and `eigenwatch simulate`."""
 
 import contextlib
+import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from eigenwatch.cli.incident_options import IncidentOptions
-from eigenwatch.cli.options import Fanout, Json, TableOptions
-from eigenwatch.cli.output import replay_output
+from eigenwatch.cli.options.common import Fanout, Json
+from eigenwatch.cli.options.incidents import IncidentOptions
+from eigenwatch.cli.options.prometheus import HistoryOptions
+from eigenwatch.cli.options.tables import TableOptions
+from eigenwatch.cli.options.watches import WatchOptions
+from eigenwatch.cli.output import backtest  # noqa: F401  (it registers its words)
+from eigenwatch.cli.output.printer import replay_output
 from eigenwatch.cli.serving import complete
-from eigenwatch.cli.watch_options import WatchOptions
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.models.errors import InputError
-from eigenwatch.node.feed import fields_of, text_fields_of
+from eigenwatch.node.intake.feed import fields_of, raw_fields_of, text_fields_of
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.machine import OnEvent
-from eigenwatch.protocol.overlay import Settings
+from eigenwatch.protocol.events import OnEvent
+from eigenwatch.protocol.events.processes import Warned
+from eigenwatch.protocol.messages.overlay import Settings
+from eigenwatch.replay.backtest import Scoring, read_outages
 from eigenwatch.replay.cluster import MOST_PROCESSES, replay_cluster
 from eigenwatch.replay.plan import Inputs, NodeSource
 from eigenwatch.replay.simulated import replay_simulated
@@ -47,6 +54,10 @@ class ReplayOptions(IncidentOptions):
     fanout: Fanout = 16
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write events.jsonl and report.html here.")
+    ] = None
+    known: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Score the incidents against these outages: start, end, node."),
     ] = None
 
     def step_rows(self, settings: Settings) -> int:
@@ -84,23 +95,34 @@ def _prepared(
     table: TableOptions,
     as_json: bool,
     most_nodes: int,
+    shown_as: str | None = None,
 ) -> Iterator[_Replay]:
-    settings = Settings(watch.watches(), limits.MAX_WAIT_S, limits.MAX_WAIT_S)
+    table_format = table.table_format()
+    watches = watch.watches(table_format=table_format)
+    settings = Settings(watches, limits.MAX_WAIT_S, limits.MAX_WAIT_S)
     step_rows = replay.step_rows(settings)
+    if any(watch.span_s for watch in settings.watches) and not table.time:
+        raise InputError("to replay a window by time, say which column dates the rows: --time")
     with tempfile.TemporaryDirectory(prefix="eigenwatch-") as scratch:
-        numeric, textual = fields_of(settings.watches), text_fields_of(settings.watches)
-        inputs = Inputs(numeric, table.table_format(), Path(scratch), most_nodes, textual)
+        others = text_fields_of(watches), raw_fields_of(watches)
+        inputs = Inputs(fields_of(watches), table_format, Path(scratch), most_nodes, *others)
         sources = replay.sources(files, inputs)
-        rules = replay.rules(settings.watches, table.table_format())
+        rules = replay.rules(watches, table_format)
         fleet = Fleet(settings, replay.fanout, len(sources), rules)
-        rows = [source.rows for source in sources]
+        rows, hosts = [source.rows for source in sources], {source.name for source in sources}
+        outages = read_outages(replay.known, table_format, hosts) if replay.known else None
         with contextlib.ExitStack() as outputs:
             show = outputs.enter_context(replay_output(as_json, rows, step_rows))
             if replay.out:
-                from eigenwatch.cli.report import Subject, reporting
+                from eigenwatch.cli.output.report import Replayed, reporting
 
-                subject = Subject(files, settings.watches, max(rows), step_rows)
+                names = [shown_as] if shown_as else files
+                subject = Replayed(names, settings.watches, max(rows), step_rows)
                 show = outputs.enter_context(reporting(replay.out, subject, show))
+            if outages is not None:
+                show = Scoring(outages, step_rows, bool(table.time), show)
+            for text in inputs.warnings:
+                show(Warned(text))
             yield _Replay(fleet, sources, step_rows, show)
 
 
@@ -127,15 +149,35 @@ def run(
 
 
 def simulate(
-    files: Files,
-    watch: WatchOptions,
-    replay: ReplayOptions,
-    table: TableOptions,
+    files: Annotated[
+        list[str] | None, Argument(metavar="[FILE]...", help="One node for each file.")
+    ] = None,
+    watch: WatchOptions = WatchOptions(),
+    replay: ReplayOptions = ReplayOptions(),
+    table: TableOptions = TableOptions(),
     seed: Annotated[int, Option(metavar="N", help="Decides the delay of every message.")] = 0,
     as_json: Json = False,
+    history: HistoryOptions = HistoryOptions(),
 ) -> None:
     """Replay files through the same state machines in one process, on a virtual clock."""
-    with _prepared(files, watch, replay, table, as_json, limits.MAX_NODES) as job:
+    if bool(files) == bool(history.prometheus):
+        raise InputError("give either files to replay or --prometheus URL")
+    with contextlib.ExitStack() as stack:
+        server = None
+        if not files:
+            from eigenwatch.node.sources.prometheus.history import TIME_COLUMN
+
+            if text_fields_of(watches := watch.watches()):
+                raise InputError("metrics are numbers, so they cannot feed a watch on text")
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="eigenwatch-"))
+            path, by = Path(folder, "history.parquet"), replay.by or "instance"
+            metrics = (*fields_of(watches), *raw_fields_of(watches))
+            server = history.download(by, metrics, path, partial(print, file=sys.stderr))
+            files, replay = [str(path)], replace(replay, by=by)
+            table = replace(table, time=TIME_COLUMN, time_format="s")
+        job = stack.enter_context(
+            _prepared(files, watch, replay, table, as_json, limits.MAX_NODES, server)
+        )
         replay_simulated(
             job.fleet, job.sources, table.table_format(), job.step_rows, seed, job.show
         )

@@ -1,15 +1,29 @@
 """`eigenwatch worker`."""
 
 import secrets
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from eigenwatch.cli.extras import require
-from eigenwatch.cli.options import DEFAULT_ADDRESS, CoordinatorAddress, Json, KeyOptions, Tethered
-from eigenwatch.cli.output import daemon_output
+from eigenwatch.cli.options.common import (
+    DEFAULT_ADDRESS,
+    CoordinatorAddress,
+    Json,
+    KeyOptions,
+    Tethered,
+)
+from eigenwatch.cli.output.printer import daemon_output
+from eigenwatch.cli.output.wording import words
 from eigenwatch.cli.serving import serve
+from eigenwatch.protocol.tiles.events import WorkerReady
+
+
+@words.register
+def _ready(event: WorkerReady) -> Iterator[str]:
+    yield event.text
 
 
 def worker(
@@ -29,9 +43,9 @@ def worker(
 ) -> None:
     """Pull tiles from the coordinator's queue, and classify them."""
     require("map", "rasterio")
+    from eigenwatch.system.plugins import load_plugin
     from eigenwatch.worker.daemon import run_worker
     from eigenwatch.worker.mapper import Mapper
-    from eigenwatch.worker.plugins import load_plugin
     from eigenwatch.worker.rasters import configure_gdal
 
     configure_gdal()

@@ -1,0 +1,54 @@
+"""`eigenwatch demo`."""
+
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from eigenwatch.cli.options.common import DEFAULT_HTTP, Json, Token
+from eigenwatch.cli.output.printer import daemon_output
+from eigenwatch.cli.serving import serve
+from eigenwatch.models.errors import InputError
+
+_UNATTENDED_S = 20
+
+
+def demo(
+    seconds: Annotated[
+        float | None,
+        Option(
+            "--seconds",
+            metavar="N",
+            help=f"How long. Default: on a terminal until Ctrl-C, else {_UNATTENDED_S}.",
+        ),
+    ] = None,
+    bind: Annotated[
+        str, Option(metavar="ADDRESS", help="Where the nodes join.")
+    ] = "tcp://127.0.0.1:0",
+    http: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", help=f"Default: {DEFAULT_HTTP}, or a free port if taken."),
+    ] = None,
+    token: Token = None,
+    insecure: Annotated[
+        bool, Option("--insecure", help="Listen beyond loopback with no key or token.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Run a local cluster and its dashboard on generated galaxies whose plane turns."""
+    from eigenwatch.cli.commands.demo.cluster import run_demo
+    from eigenwatch.coordinator.web.server import HttpConfig
+
+    if seconds is not None and not 1 <= seconds <= 86_400:
+        raise InputError(f"the demo takes 1 to 86,400 seconds, not {seconds:g}")
+    if seconds is None and not (sys.stdin.isatty() and sys.stdout.isatty()):
+        seconds = _UNATTENDED_S
+
+    def narrate(text: str) -> None:
+        print(text, file=sys.stderr if as_json else sys.stdout, flush=True)
+
+    served = HttpConfig(http or DEFAULT_HTTP, token, insecure, any_port=http is None)
+    serve(run_demo(seconds, bind, served, daemon_output(as_json), narrate), tethered=False)
+
+
+COMMANDS = (demo,)

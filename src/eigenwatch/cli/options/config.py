@@ -1,0 +1,84 @@
+"""Where options come from. A flag beats the environment, and that beats the TOML file."""
+
+import csv
+import inspect
+import tomllib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from eigenwatch.cli.options.groups import T, filled, from_toml, options_of, values_of
+from eigenwatch.models.errors import InputError
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    """How this process was started. A command finds it as its `typer.Context`'s `obj`."""
+
+    arguments: list[str]
+    every_command: Callable[[], Any]
+
+    def read_again(self, group: Callable[..., T]) -> T:
+        """The same flags and variables, over what the file holds now."""
+        name, *flags = self.arguments
+        try:
+            context = self.every_command().commands[name].make_context(name, flags, obj=self)
+        except typer.TyperException as error:
+            raise as_input_error(error) from None
+        if (path := context.params["config"]) and not path.stat().st_size:
+            raise InputError(f"{path} is empty")  # as it is for a moment, while it is being saved
+        return filled(group, values_of(context))
+
+
+def as_input_error(error: typer.TyperException) -> InputError:
+    """A bad value is blamed on the variable or the file that it came from."""
+    if isinstance(error, typer.BadParameter) and error.ctx and error.param and error.param.name:
+        source = error.ctx.get_parameter_source(error.param.name)
+        if source and source.name == "ENVIRONMENT":
+            error.param_hint = str(error.param.envvar)
+        elif source and source.name == "DEFAULT_MAP":
+            error.param_hint = f"{error.param.opts[0][2:]!r} in {error.ctx.params['config']}"
+    return InputError(error.format_message())
+
+
+def read_from_environment(root: Any) -> None:
+    for command in root.commands.values():
+        for flag, option in options_of(command).items():
+            option.envvar = f"EIGENWATCH_{flag.upper().replace('-', '_')}"
+            option.show_envvar = False
+    if "init" in root.commands:  # it writes a new fleet's file, and must inherit no other's
+        options_of(root.commands["init"])["config"].envvar = None
+
+
+def _read_file(context: typer.Context, path: Path | None) -> Path | None:
+    """Top-level keys go to every command that has them; a table goes to the command it names."""
+    if path is None:
+        return None
+    commands, own = context.obj.every_command().commands, options_of(context.command)
+    anyones = frozenset(flag for command in commands.values() for flag in options_of(command))
+    try:
+        top = tomllib.loads(path.read_text("utf-8-sig"))
+        tables = {name: top.pop(name) for name in commands if isinstance(top.get(name), dict)}
+        mine = tables.get(context.info_name, {})
+        context.default_map = from_toml(top, own, anyones) | from_toml(mine, own)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from error
+    return path
+
+
+_FILE = typer.Option(callback=_read_file, is_eager=True, metavar="FILE", help="Read TOML options.")
+CONFIG_OPTION = inspect.Parameter(
+    "config", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[Path | None, _FILE]
+)
+
+
+def split_names(listed: str) -> tuple[str, ...]:
+    """Comma-separated names; one that holds a comma goes in double quotes."""
+    return tuple(name.strip() for row in csv.reader(listed.splitlines()) for name in row)

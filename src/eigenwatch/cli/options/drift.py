@@ -1,0 +1,97 @@
+"""The options that describe a drift watch, and the reading of its reference."""
+
+import os
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import Annotated
+
+from typer import Option
+
+from eigenwatch.cli.options.config import split_names
+from eigenwatch.cli.options.windows import WindowOptions
+from eigenwatch.models.drift.feature import TYPES
+from eigenwatch.models.drift.levels import LEAST_EFFECT
+from eigenwatch.models.drift.reference import Reference
+from eigenwatch.models.errors import InputError
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.watches.drift import DriftWatch, Survey
+from eigenwatch.protocol.watches.drift.escrow import DriftEscrow
+from eigenwatch.protocol.watches.drift.features import WatchedFeature, check_names
+from eigenwatch.protocol.watches.drift.watch import CURRENT
+from eigenwatch.tables import TableFormat, column_names, read_tables
+
+Baseline = Annotated[
+    str | None,
+    Option(metavar=f"FILE|{CURRENT}", help="Say when the fleet drifts from this reference."),
+]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DriftOptions(WindowOptions):
+    drift: Annotated[
+        str | None,
+        Option(metavar="A,B,C", help="Watch these features of a model against --baseline."),
+    ] = None
+    baseline: Baseline = None
+    id: Annotated[
+        str | None, Option(metavar="COLUMN", help="--drift: names the rows of the reference.")
+    ] = None
+    drift_types: Annotated[
+        str | None,
+        Option(metavar="A=TYPE,B=TYPE", help=f"--drift: {', '.join(TYPES)}. Default: inferred."),
+    ] = None
+    drift_level: Annotated[
+        float, Option(metavar="BITS", help="--drift: the least distance worth telling.")
+    ] = LEAST_EFFECT
+
+    def drift_watch(self, table_format: TableFormat) -> Watch:
+        if self.baseline is None:
+            raise InputError(f"say what to compare the features with: --baseline FILE or {CURRENT}")
+        strategy = self.strategy_among(dict.fromkeys(("escrow", "lean"), DriftEscrow()), "drift")
+        table_format = replace(table_format, time=(), time_format=None)  # it need not be dated
+        types = self._types(self._names(self.baseline, table_format))
+        window, span_s = self.window_size(len(types))
+        if self.baseline == CURRENT:
+            kinds = tuple(kind or "" for kind in types.values())
+            return Survey(tuple(types), kinds, window, self.drift_level, strategy, span_s=span_s)
+
+        reference, ids = Reference(types), [self.id] if self.id else []
+        raw_fields = [name for name in types if name not in ids]
+        for table in read_tables(self.baseline, (), table_format, None, ids, raw_fields=raw_fields):
+            reference.add(table, table[self.id] if self.id else None)
+        try:
+            fitted, background = reference.fit(os.path.basename(self.baseline))
+        except InputError as error:
+            raise InputError(f"{self.baseline}: {error}") from None
+        features = tuple(map(WatchedFeature.of, fitted))
+        return DriftWatch(
+            features, window, self.drift_level, strategy, span_s=span_s, background=background
+        )
+
+    def _names(self, baseline: str, table_format: TableFormat) -> list[str]:
+        """A name with * stands for the reference's columns that match it."""
+        names = list(split_names(self.drift or ""))
+        if patterns := [name for name in names if "*" in name]:
+            if baseline == CURRENT:
+                raise InputError(f"{patterns[0]!r} can match the columns of a --baseline file only")
+            columns = [name for name in column_names(baseline, table_format) if name != self.id]
+            for pattern in patterns:
+                matches = [column for column in columns if fnmatchcase(column, pattern)]
+                if not matches:
+                    raise InputError(f"{baseline}: no column matches {pattern!r}")
+                at = names.index(pattern)
+                names[at : at + 1] = [match for match in matches if match not in names]
+        check_names(names)
+        return names
+
+    def _types(self, names: list[str]) -> dict[str, str | None]:
+        types: dict[str, str | None] = dict.fromkeys(names)
+        for entry in split_names(self.drift_types or ""):
+            name, _, kind = map(str.strip, entry.rpartition("="))
+            if kind not in TYPES or not name:
+                known = ", ".join(TYPES)
+                raise InputError(f"--drift-types takes FEATURE=TYPE ({known}), not {entry!r}")
+            if name not in types:
+                raise InputError(f"--drift-types names {name!r}, which --drift does not")
+            types[name] = kind
+        return types

@@ -1,0 +1,91 @@
+"""Flags, variables and TOML fill the same typed options."""
+
+from pathlib import Path
+
+import pytest
+
+from eigenwatch.cli.app import build
+from eigenwatch.cli.options.config import Invocation
+from eigenwatch.cli.options.groups import options_of
+from eigenwatch.cli.options.watches import WatchOptions
+from eigenwatch.models.errors import InputError
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(toml, *flags, group=WatchOptions):
+        (tmp_path / "c.toml").write_text(f"{toml}\n")
+        arguments = ["coordinator", f"--config={tmp_path / 'c.toml'}", *flags]
+        return Invocation(arguments, build).read_again(group)
+
+    return read
+
+
+def test_a_file_gives_what_the_flags_give(read):
+    toml = """
+        columns = ["a", "b,c"]
+        window = 50
+        alpha = ".5"
+        no-weights = true
+        clustering = "off"
+        clip = "a=0:1"
+        reference = {200 = 95, "*" = 5}
+    """
+    flags = '--columns=a,"b,c" --window=50 --alpha=0.5 --no-weights --no-clustering --clip=a=0:1'
+    expected = read("", *flags.split(), "--reference=200=95,*=5")
+    assert read(toml) == expected
+    (table,) = read(f"[[watch]]\n{toml}").watch
+    assert WatchOptions().updated(table) == expected
+    assert expected.column_names == ("a", "b,c")
+
+
+@pytest.mark.parametrize(
+    ("toml", "strategy"),
+    [
+        ('columns = "a"\nwindow = 9', "escrow"),
+        ('preset = "node"', "lean"),
+        ('preset = "node"\nstrategy = "escrow"', "escrow"),
+        ('preset = "node"\ncheck = "leading"', "escrow"),
+    ],
+)
+def test_only_the_preset_changes_the_default_strategy(read, toml, strategy):
+    assert [watch.strategy.tag for watch in read(toml).watches()] == [strategy]
+
+
+def test_a_folder_may_be_named_by_a_number(read):
+    assert read("state = 2024", group=lambda state: state) == Path("2024")
+
+
+def test_a_child_process_gets_the_same_options(read):
+    options = read('window = 9\n[[watch]]\ncolumns = ["a", "b"]\n[[watch]]\nterm = ["x", "y"]')
+    assert read("", *options.arguments()) == options
+
+
+def test_reading_again_keeps_the_flags_and_takes_the_new_file(read):
+    options = read("window = 9\nalpha = 0.1", "--window=5")
+    assert (options.window, options.alpha) == ("5", 0.1)
+    assert read("window = 9", "--window=5").alpha == WatchOptions().alpha
+
+
+def test_a_bad_value_is_blamed_on_where_it_came_from(read, monkeypatch):
+    with pytest.raises(InputError, match=r"'node-timeout' in .*c\.toml"):
+        read('node-timeout = "soon"')
+    for watch in ("3", '"cpu"'):
+        with pytest.raises(InputError, match=r"\[\[watch\]\] table"):
+            read(f"watch = {watch}")
+    monkeypatch.setenv("EIGENWATCH_FANOUT", "many")
+    with pytest.raises(InputError, match="EIGENWATCH_FANOUT"):
+        read("")
+
+
+def test_a_slip_in_a_table_is_named():
+    with pytest.raises(InputError, match="threshold takes a value"):
+        WatchOptions().updated({"threshold": True})
+    with pytest.raises(InputError, match="no option 'colums'; is it 'columns'"):
+        WatchOptions().updated({"colums": "a"})
+
+
+def test_every_flag_has_a_variable():
+    for name, command in build().commands.items():
+        lacking = [flag for flag, option in options_of(command).items() if not option.envvar]
+        assert lacking == (["config"] if name == "init" else [])

@@ -1,9 +1,0 @@
-import pytest
-from security.keyed_fleet import KeyedFleet
-
-
-@pytest.fixture
-async def fleet(tmp_path, cli, daemons):
-    keyed = KeyedFleet(tmp_path, cli, daemons)
-    yield keyed
-    keyed.close()

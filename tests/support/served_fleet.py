@@ -1,0 +1,54 @@
+"""A simulated fleet behind the real routes, so that a browser test starts no Eigenwatch process."""
+
+import asyncio
+import contextlib
+import time
+from dataclasses import replace
+
+from eigenwatch.coordinator.fleet.counts import Counts
+from eigenwatch.coordinator.store.database import Store
+from eigenwatch.coordinator.store.journal import Journal
+from eigenwatch.coordinator.web.api import IncidentRoutes
+from eigenwatch.coordinator.web.dashboard.routes import Dashboard
+from eigenwatch.coordinator.web.fleet_api import fleet_routes
+from eigenwatch.coordinator.web.metrics import metrics_route
+from eigenwatch.coordinator.web.server import HttpConfig, serve_http
+from eigenwatch.replay.simulator.fleet import COORDINATOR
+from support.fleets import Rig
+
+
+class ServedFleet(Rig):
+    def __init__(self, watch, nodes=2, **options):
+        super().__init__(watch, nodes, **options)
+        self.journal = Journal(self.coordinator, Store(None))
+        self.coordinator.triage.clock.calendar = lambda node: time.time()
+        self.network.wrap(COORDINATOR, self.journal)
+        self.address = "127.0.0.1:0"
+
+    def turn(self):
+        self.network.turn(COORDINATOR)
+        self.settle()
+
+    def watch_instead(self, watch):
+        self.watch = watch
+        self.reconfigure(
+            replace(self.fleet, settings=replace(self.fleet.settings, watches=(watch,)))
+        )
+        self.settle()
+
+    @contextlib.asynccontextmanager
+    async def served(self, token=None):
+        """On the same port each time."""
+        counts = Counts(self.coordinator.membership, self.turn)
+        dashboard = Dashboard(self.journal, [], counts, "")
+        routes = [*dashboard.routes(), *fleet_routes(self.journal, counts, self.turn)]
+        routes += IncidentRoutes(self.journal, self.turn).routes()
+        routes.append(metrics_route(self.journal, [], counts))
+        following = asyncio.create_task(dashboard.follow())
+        try:
+            async with serve_http(HttpConfig(self.address, token), routes) as url:
+                self.address = url.removeprefix("http://")
+                yield url
+        finally:
+            following.cancel()
+            await asyncio.gather(following, return_exceptions=True)
