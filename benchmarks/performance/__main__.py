@@ -1,4 +1,4 @@
-"""`make bench`: measures, and rewrites the tables and the plot of docs/performance.md."""
+"""`make bench`: measures, and rewrites the tables of docs/performance.md."""
 
 import argparse
 import os
@@ -10,22 +10,15 @@ import latency
 import scale
 import traffic
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 PARTS = {
     "traffic": traffic.measure,
-    "scale": lambda: scale.measure(DOCS / "images" / "scale.png"),
+    "liveness": traffic.liveness,
+    "scale": scale.measure,
     "latency": latency.measure,
     "intake": intake.measure,
+    "footprint": intake.footprint,
 }
-
-
-def table(results: list[tuple]) -> str:
-    lines = ["| What | Beside | Target | Measured | Met |", "|---|---|---|---|---|"]
-    for *cells, met in results:
-        lines.append(
-            f"| {' | '.join(cells)} | {'' if met is None else 'yes' if met else '**no**'} |"
-        )
-    return "\n".join(lines)
 
 
 def main() -> None:
@@ -36,9 +29,9 @@ def main() -> None:
         if part == "traffic" and "EIGENWATCH_DATA" not in os.environ:
             print("traffic: not measured, as EIGENWATCH_DATA names no folder of real data")
             continue
-        measured = table(PARTS[part]())
+        measured = PARTS[part]()
         print(measured, flush=True)
-        start, end = f"<!-- {part} -->\n", f"<!-- /{part} -->"
+        start, end = f"<!--{part}-->\n", f"<!--/{part}-->"
         before, after = re.split(f"{start}.*{end}", page.read_text(), flags=re.DOTALL)
         page.write_text(f"{before}{start}{measured}\n{end}{after}")
 

@@ -1,4 +1,4 @@
-"""The document streams of benchmarks/thresholds.py, and their replay in the simulator."""
+"""The document streams of benchmarks/thresholds/traffic.py, and their replay in the simulator."""
 
 import os
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ import numpy as np
 
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.models.threshold.function import NORMS
-from eigenwatch.node.sources import TableFormat, read_tables
-from eigenwatch.protocol.overlay import Settings
+from eigenwatch.protocol.messages.overlay import Settings
 from eigenwatch.protocol.strategies import Cluster
 from eigenwatch.protocol.watches import GainWatch
-from eigenwatch.simulation import Simulation
+from eigenwatch.replay.simulator import Simulation
+from eigenwatch.tables import TableFormat, read_tables
 
 NODES = 10
 THRESHOLD = 0.0025
@@ -91,7 +91,10 @@ class Replay:
         watch = GainWatch("text", "labels", "x", stream.term, stream.window, THRESHOLD, 0, strategy)
         self._simulation = Simulation(Fleet(Settings((watch,), _FOREVER_S, _FOREVER_S), 16, NODES))
         self._names = [f"node{node}" for node in range(NODES)]
-        self._stream, self._strategy, self._skip = stream, strategy, skip
+        self._stream, self._strategy = stream, strategy
+        # Weights are updated at every step, even a silent one.
+        self._skip = skip and not (isinstance(strategy, Cluster) and strategy.weights)
+        self._watch = watch.name
         self._read = [0] * NODES
         for name in self._names:
             self._simulation.start_node(name)
@@ -113,7 +116,7 @@ class Replay:
 
     def _feed(self, step):
         stream, upto = self._stream, self._stream.window + step
-        self._simulation.coordinator.stamp["step"] = step
+        self._simulation.step = step
         for node, name in enumerate(self._names):
             since = max(self._read[node] - stream.window + 1, 0)
             # A guard sees only its window's table, so rows that leave that as it was can wait.
@@ -128,7 +131,7 @@ class Replay:
         if not isinstance(self._strategy, Cluster) or step + _LOOK_AHEAD_STEPS + 2 > len(tables):
             return step + 1
         guards = self._guards()
-        starts = np.array([guard._round.start[1:] for guard in guards])
+        starts = np.array([guard._epoch.start[1:] for guard in guards])
         drifts = (tables[step + 1 : step + 1 + _LOOK_AHEAD_STEPS] - starts) / self._stream.window
         drifts += [guard.balancer.correction for guard in guards]
         lengths = np.linalg.norm(drifts, NORMS[self._strategy.norm], axis=2)
@@ -136,4 +139,4 @@ class Replay:
         return step + (1 + int(near.argmax()) if near.any() else _LOOK_AHEAD_STEPS)
 
     def _guards(self):
-        return [self._simulation.nodes[name]._monitors[0].guard for name in self._names]
+        return [self._simulation.nodes[name]._monitors[self._watch].guard for name in self._names]

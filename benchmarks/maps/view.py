@@ -1,6 +1,6 @@
 """The scheduling paper's Figure 3: how long until the nine tiles in view are done?
 
-    python benchmarks/maps_view.py [--tile-seconds 1.4]
+    python benchmarks/maps/view.py [--tile-seconds 1.4]
 
 16 by 16 tiles each sleep for a fixed time, on 1 or 8 worker processes. Just after the
 view has filled, it pans. "Unordered" takes tiles row by row. Dask gets our order as priorities;
@@ -16,11 +16,11 @@ import uuid
 
 import numpy as np
 import uvloop
-from maps_queue import TILE, Job, queue_with_workers
+from tile_queue import TILE, Job, queue_with_workers
 
 from eigenwatch.models.maps.order import Order, TileOrder
 from eigenwatch.models.maps.pyramid import Pyramid
-from eigenwatch.protocol.tiles import View
+from eigenwatch.protocol.tiles.messages import View
 
 SIDE, WORKERS = 16, 8
 FIRST, SECOND = (8, 8), (3, 12)

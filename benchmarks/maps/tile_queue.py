@@ -13,10 +13,10 @@ import numpy as np
 
 from eigenwatch.coordinator.tiles.host import QueueHost
 from eigenwatch.models.maps.order import Order
-from eigenwatch.processes import tether
-from eigenwatch.protocol.driver import Driver, first_to_finish, run_until_signal
-from eigenwatch.protocol.tiles import Recipe, Result, Return, Scene
-from eigenwatch.protocol.tiles_owner import OwnerMachine
+from eigenwatch.protocol.tiles.messages import Result, Return, Scene, TileRecipe
+from eigenwatch.protocol.tiles.owner import OwnerMachine
+from eigenwatch.protocol.transport.driver import Driver, first_to_finish, run_until_signal
+from eigenwatch.system.processes import tether
 from eigenwatch.worker.daemon import run_worker
 
 TILE = 256
@@ -49,14 +49,14 @@ class Job:
         self.done = set()
         self._side = side
         self._owner = OwnerMachine(time.monotonic_ns(), address, order)
-        self._driver = Driver(lambda event: self.done.update(r.tile for r in event["results"]))
+        self._driver = Driver(lambda event: self.done.update(r.tile for r in event.results))
 
     def look_at(self, view):
         self._owner.look_at(view)
 
     def submit(self):
         scene = Scene("", self._side * TILE, self._side * TILE, (), "")
-        self._owner.submit(Recipe(scene, TILE, 1, None), np.ones(self._side**2, np.uint8))
+        self._owner.submit(TileRecipe(scene, TILE, 1, None), np.ones(self._side**2, np.uint8))
 
     async def until(self, condition):
         await self._driver.run(self._owner, condition)

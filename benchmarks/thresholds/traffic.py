@@ -1,6 +1,6 @@
 """The clustering paper's tables beside escrow, in messages and bytes, as Markdown.
 
-    EIGENWATCH_DATA=DIR python benchmarks/thresholds.py
+    EIGENWATCH_DATA=DIR python benchmarks/thresholds/traffic.py
 
 Every run is checked against the true verdict at every step. Without EIGENWATCH_DATA, only the
 generated stream is replayed. It exits 1 if escrow misses a target.
@@ -9,7 +9,7 @@ generated stream is replayed. It exits 1 if escrow misses a target.
 import argparse
 import os
 
-from threshold_streams import Replay, generated, reuters
+from streams import Replay, generated, reuters
 
 from eigenwatch.models.threshold.function import NORMS
 from eigenwatch.protocol.strategies import Cluster, ThresholdEscrow

@@ -1,6 +1,6 @@
 """`eigenwatch plane` on as many generated galaxies as the paper had, against Delaunay alone.
 
-    python benchmarks/plane.py
+    python benchmarks/papers/plane.py
 
 The command is timed whole, from the start of Python to its exit, on a CSV file. The baseline is
 the one call scipy.spatial.Delaunay(points) on the same positions, with nothing around it.
@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import Delaunay
 
-from eigenwatch.galaxy_stream import COLUMNS, galaxies
-from eigenwatch.plane.sky import directions, distance
+from eigenwatch.plane.galaxy_stream import COLUMNS, galaxies
+from eigenwatch.plane.sample.sky import directions, distance
 
 MOST_RATIO = 1.5
 MOST_GB = 1.5

@@ -1,6 +1,6 @@
 """`eigenwatch map --out` on a generated gigapixel scene: the time, and each process's memory.
 
-    python benchmarks/maps_gigapixel.py [--side 32768]
+    python benchmarks/maps/gigapixel.py [--side 32768]
 
 The scene is a real GeoTIFF of four 16-bit bands, 8.6 GB in the temporary folder: the demo's
 landscape, repeated. It exits 1 if a process peaks above 500 MB or the map is wrong. Linux only.

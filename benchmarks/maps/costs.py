@@ -1,6 +1,6 @@
 """What mapping costs: classifying a pixel, dispatching a tile, and a pan.
 
-    python benchmarks/maps_costs.py
+    python benchmarks/maps/costs.py
 
 All data is generated. Costs are processor time, summed over every process involved, so that a busy
 machine changes them little. It exits 1 if a target is missed.
@@ -16,13 +16,13 @@ import time
 import numpy as np
 import psutil
 import uvloop
-from maps_queue import Job, queue_with_workers
+from tile_queue import Job, queue_with_workers
 
+from eigenwatch.models.covariance.moments import Moments
 from eigenwatch.models.maps.gaussian import Gaussian
 from eigenwatch.models.maps.order import Order, TileOrder
 from eigenwatch.models.maps.pyramid import Box, Pyramid
-from eigenwatch.models.moments import Moments
-from eigenwatch.protocol import tiles
+from eigenwatch.protocol.tiles import messages as tiles
 
 LEAST_SPEEDUP = 4
 LEAST_SAVING = 10

@@ -14,15 +14,15 @@ from pathlib import Path
 
 import numpy as np
 
+from eigenwatch.coordinator.fleet.tree import ROOT, Tree
 from eigenwatch.coordinator.machine import Fleet
-from eigenwatch.coordinator.tree import ROOT, Tree
-from eigenwatch.galaxy_stream import COLUMNS, galaxies
-from eigenwatch.models.eigenstate import Eigenstate
+from eigenwatch.models.covariance.eigenstate import Eigenstate
+from eigenwatch.plane.galaxy_stream import COLUMNS, galaxies
 from eigenwatch.protocol.limits import MAX_FANOUT, MAX_WAIT_S
-from eigenwatch.protocol.overlay import Settings
+from eigenwatch.protocol.messages.overlay import Settings
 from eigenwatch.protocol.strategies import Escrow, Peer
 from eigenwatch.protocol.watches import CovarianceWatch
-from eigenwatch.simulation import Simulation, Weather
+from eigenwatch.replay.simulator import Simulation, Weather
 
 EPOCHS, EPOCH_S, TENTH_S, BUCKET_S = 5, 200.0, 10.0, 0.5
 PAPER_BIN_ROWS = 155_650 // EPOCHS
@@ -132,7 +132,7 @@ def run(trial: Trial) -> dict[str, float]:
 
 def _eigenvector_error(simulation: Simulation) -> float:
     """From the first eigenvector of all the windows' rows to the model's."""
-    windows = (node.intakes[0].memory.window for node in simulation.nodes.values())
+    windows = (i.memory.window for node in simulation.nodes.values() for i in node.intakes.values())
     rows = np.vstack([portion for window in windows for portion in window.rows()])
     model = next(event for event in reversed(simulation.events) if event["event"] == "model")
     distributed = np.array(model["eigenvectors"])

@@ -1,6 +1,6 @@
 """A fleet under random kills: does memory stay flat, and are sockets given back?
 
-    nice -n 5 python benchmarks/soak.py [--nodes 32] [--minutes 10] [--seed 0]
+    nice -n 5 python benchmarks/upkeep/soak.py [--nodes 32] [--minutes 10] [--seed 0]
 
 Real processes on loopback, with keys and state folders, fed generated rows whose mean wanders.
 Every fourth node, and the coordinator, are never killed: a leak would gather in them. The exit
@@ -23,7 +23,7 @@ import psutil
 from eigenwatch.cli.app import run as run_command
 from eigenwatch.http_client import HttpClient
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from support.processes import Daemons, eventually
 from support.truth import gap
 

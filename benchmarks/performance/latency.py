@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import zmq
-from results import Result
+from results import Results
 
 import eigenwatch
 from eigenwatch.http_client import HttpClient
@@ -36,14 +36,16 @@ def wait_for(coordinator: subprocess.Popen, kind: str) -> dict:
     return next(event for event in map(json.loads, coordinator.stdout) if event["event"] == kind)
 
 
-def product() -> tuple[list[float], dict[str, str | None]]:
+def product(strategy: str) -> tuple[list[float], dict[str, str | None]]:
     """The pushing node joins last, and so lies at the bottom of the tree."""
     random = np.random.default_rng(0)
     with contextlib.ExitStack() as stack:
         state = stack.enter_context(tempfile.TemporaryDirectory())
         watch = ("--columns", "a,b,c", "--window", WINDOW, "--expect", NODES, "--state", state)
         where = ("--bind", "tcp://127.0.0.1:0", "--http", "127.0.0.1:0", "--json")
-        coordinator = stack.enter_context(daemon("coordinator", *watch, *where))
+        coordinator = stack.enter_context(
+            daemon("coordinator", *watch, "--strategy", strategy, *where)
+        )
         listening = wait_for(coordinator, "listening")
         for index in range(NODES - 1):
             options = ("--coordinator", listening["address"], "--name", index, "--source", "-")
@@ -120,19 +122,15 @@ def bare(parents: dict[str, str | None]) -> list[float]:
             process.kill()
 
 
-def measure() -> list[Result]:
-    ours_s, parents = product()
-    ours, theirs = (np.percentile(delays, [50, 99]) * 1e3 for delays in (ours_s, bare(parents)))
-    return [
-        Result(
-            "From the offending push to the stored alert, 32 processes",
-            f"A bare ZeroMQ broadcast and gather: p50 {theirs[0]:.1f} ms, p99 {theirs[1]:.1f} ms",
-            "Within 5x at the median",
-            f"p50 {ours[0]:.1f} ms, p99 {ours[1]:.1f} ms: {ours[0] / theirs[0]:.1f}x",
-            ours[0] <= 5 * theirs[0],
-        )
-    ]
+def measure() -> Results:
+    (lean_s, parents), (escrow_s, _) = product("lean"), product("escrow")
+    delays_s = {"Bare ZeroMQ round": bare(parents), "`lean`": lean_s, "`escrow`": escrow_s}
+    rows, unit_s = [], np.median(delays_s["Bare ZeroMQ round"])
+    for name, each_s in delays_s.items():
+        median, slowest = (f"{1e3 * s:.1f} ms" for s in np.percentile(each_s, [50, 99]))
+        rows.append((name, f"{median} ({np.median(each_s) / unit_s:.1f}x)", slowest))
+    return Results(("", "Median", "99th percentile"), rows)
 
 
 if __name__ == "__main__":
-    print(*measure(), sep="\n")
+    print(measure())

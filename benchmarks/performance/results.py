@@ -1,0 +1,17 @@
+"""What a part of `make bench` finds."""
+
+from typing import NamedTuple
+
+
+class Results(NamedTuple):
+    header: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+
+    def __str__(self) -> str:
+        lines = [f"| {' | '.join(cells)} |" for cells in (self.header, *self.rows)]
+        return "\n".join([lines[0], "|---" * len(self.header) + "|", *lines[1:]])
+
+
+def size(count: float) -> str:
+    """Of bytes."""
+    return f"{count / 1e6:.3g} MB" if count >= 1e6 else f"{count / 1e3:.3g} kB"

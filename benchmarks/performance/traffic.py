@@ -1,0 +1,186 @@
+"""What `eigenwatch simulate` sends, beside shipping the rows and beside a periodic push.
+
+EIGENWATCH_DATA=DIR python benchmarks/performance/traffic.py [WORKLOAD...]
+"""
+
+import io
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+from collections import deque
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from results import Results, size
+
+from eigenwatch.coordinator.machine import Fleet
+from eigenwatch.protocol.messages.overlay import Settings
+from eigenwatch.protocol.strategies import Lean
+from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.replay.simulator import Simulation
+
+AIR = ["PM2.5", "PM10", "SO2", "NO2", "CO", "O3", "TEMP", "PRES", "DEWP", "WSPM"]
+TOLERANCE, LONGEST_PERIOD = 0.25, 512
+HOUR_S, HOURS_A_DAY = 3_600, 24
+
+
+class Workload(NamedTuple):
+    tables: list[np.ndarray]
+    window: int
+    step: int = 1
+
+
+def data(pattern: str) -> list[Path]:
+    return sorted(Path(os.environ["EIGENWATCH_DATA"]).glob(pattern))
+
+
+def beijing() -> Workload:
+    return Workload([pd.read_csv(path)[AIR].to_numpy(float) for path in data("beijing/*.gz")], 8760)
+
+
+def smd() -> Workload:
+    tables = [pd.read_csv(path, header=None, nrows=6_000) for path in data("smd/test/*.gz")]
+    return Workload([table.to_numpy(float) for table in tables], 500)
+
+
+def cauchy() -> Workload:
+    return Workload(list(np.random.default_rng(0).standard_cauchy((8, 2_000, 12))), 200)
+
+
+def embeddings() -> Workload:
+    (path,) = data("reuters/embedded.parquet")
+    rows = np.stack(pd.read_parquet(path).embedding).astype(float)[:, :128]
+    rows = np.random.default_rng(0).permutation(rows)
+    return Workload([rows[node::4] for node in range(4)], 1_000, step=5)
+
+
+WORKLOADS = {"Beijing": beijing, "SMD": smd, "Cauchy": cauchy, "Embeddings": embeddings}
+
+
+def as_table(rows: np.ndarray) -> pa.Table:
+    return pa.table({f"c{index}": column for index, column in enumerate(rows.T)})
+
+
+def parquet_bytes(rows: np.ndarray) -> int:
+    """As one file, in the smallest of three encodings, and as float32 if that loses nothing."""
+    single = rows.astype(np.float32)
+    table = as_table(single if np.array_equal(single, rows, equal_nan=True) else rows)
+    sizes = []
+    for dictionary, split in ((True, False), (False, False), (False, True)):
+        encoding = {"use_dictionary": dictionary, "use_byte_stream_split": split}
+        pq.write_table(
+            table, file := io.BytesIO(), compression="zstd", compression_level=19, **encoding
+        )
+        sizes.append(file.tell())
+    return min(sizes)
+
+
+def simulate(workload: Workload, strategy: str) -> dict:
+    """The summary, with the command's processor time as `cpu_s`."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = [f"{folder}/node{index:02}.parquet" for index in range(len(workload.tables))]
+        for rows, file in zip(workload.tables, files, strict=True):
+            pq.write_table(table := as_table(rows), file)
+        command = [
+            sys.executable, "-P", "-m", "eigenwatch", "simulate", *files, "--json",
+            "--columns", ",".join(table.column_names), "--window", workload.window,
+            "--step", workload.step, "--tolerance", TOLERANCE, "--strategy", strategy,
+        ]  # fmt: skip
+        before_s = _children_s()
+        with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
+            (last,) = deque(process.stdout, maxlen=1)
+    return json.loads(last) | {"cpu_s": _children_s() - before_s}
+
+
+def _children_s() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def pooled(workload: Workload) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and covariance of all windows after each step, from the one that fills them."""
+    tables, window, step = workload
+    origin, total = np.nanmedian(tables[0], axis=0), 0.0
+    ends = np.arange(-(-window // step) * step, max(map(len, tables)) + step, step)
+    for table in tables:
+        complete = np.isfinite(table).all(axis=1)
+        rows = np.insert(table[complete] - origin, 0, 1.0, axis=1)
+        seen = complete.cumsum()[ends.clip(max=len(table)) - 1]
+        cuts, places = np.unique([seen, (seen - window).clip(min=0)], return_inverse=True)
+        running = np.cumsum([piece.T @ piece for piece in np.split(rows, cuts)], axis=0)
+        total = total + running[places[0]] - running[places[1]]
+    means = total[:, 0, 1:] / total[:, 0, :1]
+    return means, total[:, 1:, 1:] / total[:, :1, :1] - means[:, :, None] * means[:, None, :]
+
+
+def periodic_messages(workload: Workload) -> int:
+    """One from each node each period, at the longest period that would have kept the promise."""
+    means, covariances = pooled(workload)
+    floors = 1e-3 * np.einsum("sii->si", covariances).clip(min=0) + 1e-12
+
+    def holds(pushed: int, steps: slice) -> bool:
+        whiten = np.linalg.inv(np.linalg.cholesky(covariances[pushed] + np.diag(floors[pushed])))
+        change = np.linalg.eigvalsh(whiten @ (covariances[steps] - covariances[pushed]) @ whiten.T)
+        shift = np.linalg.norm((means[steps] - means[pushed]) @ whiten.T, axis=1)
+        return max(np.abs(change).max(initial=0), shift.max(initial=0)) <= TOLERANCE
+
+    def serves(period: int) -> bool:
+        pushes = range(0, len(means), period)
+        # The last step of each period rules most periods out, and quickly.
+        firsts = (period - 1, 0)
+        return all(holds(at, slice(at + first, at + period)) for first in firsts for at in pushes)
+
+    period = next(filter(serves, range(LONGEST_PERIOD, 1, -1)), 1)
+    return -(-len(means) // period) * len(workload.tables)
+
+
+def figures(workload: Workload) -> dict[str, str]:
+    lean, escrow = simulate(workload, "lean"), simulate(workload, "escrow")
+    periodic, columns = periodic_messages(workload), workload.tables[0].shape[1]
+    statistic_bytes = 4 * (columns + 1) * (columns + 2)
+    return {
+        "Rows as float64": size(sum(rows.nbytes for rows in workload.tables)),
+        "Rows as Parquet": size(sum(map(parquet_bytes, workload.tables))),
+        "Periodic push": f"{size(periodic * statistic_bytes)} ({periodic:,})",
+        "`escrow`": f"{size(escrow['bytes'])} ({escrow['messages']:,})",
+        "`lean`": f"{size(lean['bytes'])} ({lean['messages']:,})",
+        "Hosts' detectors": f"{size(lean['symptom_bytes'])} ({lean['symptom_messages']:,})",
+        "Rebuilds, `lean`/`escrow`": f"{lean['rebuilds']:,}/{escrow['rebuilds']:,}",
+        "Processor seconds, likewise": f"{lean['cpu_s']:.0f}/{escrow['cpu_s']:.0f}",
+    }
+
+
+def measure(names: tuple[str, ...] = tuple(WORKLOADS)) -> Results:
+    found = [figures(WORKLOADS[name]()) for name in names]
+    rows = [(what, *(each[what] for each in found)) for what in found[0]]
+    return Results(("Bytes (messages)", *names), rows)
+
+
+def liveness(nodes: int = 12) -> Results:
+    """An hour of a fleet that reads nothing, both ways."""
+    rows = []
+    for timeout_s in (20, 300):
+        watch = CovarianceWatch(("a", "b"), 100, strategy=Lean())
+        simulation = Simulation(Fleet(Settings((watch,), timeout_s, HOUR_S), 16, nodes))
+        for index in range(nodes):
+            simulation.start_node(f"node{index}")
+            simulation.settle()
+            simulation.push(f"node{index}", np.random.default_rng(index).normal(size=(100, 2)))
+        machines, sent = (simulation.coordinator, *simulation.nodes.values()), []
+        for hour in (1, 2):
+            simulation.network.run_until(hour * HOUR_S)
+            kinds = "overhead_messages", "overhead_bytes"
+            sent.append([sum(m.board.traffic[kind] for m in machines) for kind in kinds])
+        frames, spent = np.diff(sent, axis=0)[0] * HOURS_A_DAY / nodes
+        rows.append((f"{timeout_s} s", f"{frames:,.0f}", size(spent)))
+    return Results(("`--node-timeout`", "Frames per node per day", "Bytes"), rows)
+
+
+if __name__ == "__main__":
+    print(measure(tuple(sys.argv[1:] or WORKLOADS)))
