@@ -7,7 +7,7 @@ case ${1:-} in
 coordinator)
     if [ "${EIGENWATCH_CONFIG:-}" = private/coordinator.toml ] && [ ! -e "$EIGENWATCH_CONFIG" ]; then
         # What to watch stays out of the file, so that the environment alone decides it.
-        env -u EIGENWATCH_COLUMNS -u EIGENWATCH_WINDOW \
+        env -u EIGENWATCH_COLUMNS -u EIGENWATCH_WINDOW -u EIGENWATCH_PRESET \
             eigenwatch init private >/dev/null
         echo "Made the coordinator's key, and its token in $EIGENWATCH_CONFIG" >&2
     fi

@@ -6,21 +6,21 @@ groups:
   - name: eigenwatch-fleet
     rules:
       - alert: EigenwatchIncident
-        expr: eigenwatch_open_incidents > 0
+        expr: eigenwatch_firing_incidents{cause!~"threshold|missing"} > 0
         labels:
           severity: warning
         annotations:
           summary: "{{ $labels.watch }} has an open incident (cause: {{ $labels.cause }})"
 
       - alert: EigenwatchThreshold
-        expr: eigenwatch_above_threshold == 1
+        expr: eigenwatch_firing_incidents{cause="threshold"} > 0
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.watch }} is above its threshold"
+          summary: "{{ $labels.watch }} is past its threshold"
 
       - alert: EigenwatchNodeMissing
-        expr: eigenwatch_node_missing == 1
+        expr: eigenwatch_firing_incidents{cause="missing"} > 0
         for: 2m
         labels:
           severity: warning
