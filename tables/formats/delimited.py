@@ -140,12 +140,14 @@ class DelimitedReader:
         if not line.strip(_FILLING):
             if self._selection.every_column or not line.strip(" \n") or _RULE.search(line):
                 return None
-            if not line.strip(f'{layout.delimiter} "\n'):
-                # A spreadsheet's empty row is no document, nor a gap in every feature.
-                if not (self._selection.raw and layout.delimiter in line):
-                    return []
+            # A spreadsheet's empty row is no document. Nor is it a gap in every feature, even
+            # with dashes for units.
+            empty = f'{layout.delimiter} "\n'
+            if self._selection.raw and layout.delimiter in line and not line.strip(f"{empty}-"):
                 self._faults.note(line)
                 return None
+            if not line.strip(empty):
+                return []
         try:
             may_run_on = not (self._faults.live or is_comment)
             cells = split(line, layout.delimiter, more if may_run_on else (), not is_comment)

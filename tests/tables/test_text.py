@@ -174,6 +174,12 @@ def test_features_share_a_decimal_mark_and_leave_out_units_and_totals(read, any_
         read(f"{text}Total;20,5;41.200\n", "", raw=["a", "b"])
 
 
+def test_a_row_of_dashes_for_units_is_no_gap_in_the_features(read, any_blocks):
+    text = "k,a,b\n,-,-\nx,1,2\nx,-,-\n+,-,+\n"
+    assert read(text, "", raw=["k"]) == {"k": ["x", "x", "+"]}
+    assert "skipped 1 line that is not a row: ',-,-'" in read.warnings[0]
+
+
 def test_a_feature_with_units_is_a_category_until_its_unit_is_named(read):
     assert read("a\n2 s\n5 ms\n", "", raw=["a"]) == {"a": ["2 s", "5 ms"]}
     assert read("a\n2 s\n5 ms\n", "", raw=["a"], unit=["a=ms"]) == {"a": [2_000, 5]}
