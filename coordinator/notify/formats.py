@@ -1,5 +1,6 @@
 """What a receiver is sent: plain JSON, or the alerts of Alertmanager's v2 API."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -12,6 +13,8 @@ from eigenwatch.protocol.events.incidents import Incident
 _UNSEEN_HOLD = timedelta(minutes=6)
 """Alertmanager notifies nobody of an alert that ends within its `group_interval`, by default 5."""
 _NAMED = 5
+_CHAT_CONTROL = re.compile(r"<(?=[!@#]|[a-z][a-z0-9+.-]*:|[^<>|]*\|)", re.IGNORECASE)
+"""What begins a mention or a link in Slack and its like."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +38,7 @@ def plain_body(concern: Concern, sender: Sender) -> dict[str, Any]:
     return {
         **to_json(event),
         **(more if concern.incident else {}),
-        "text": text,
+        "text": _inert(text),
         "status": "firing" if concern.firing else "resolved",
         "alertname": concern.labels["alertname"],
         "since": concern.since,
@@ -69,9 +72,10 @@ def _alerts(concern: Concern, sender: Sender) -> Iterator[dict[str, Any]]:
     """An alert's labels cannot change, so a higher priority is a second alert beside the first."""
     labels = {**concern.labels, "instance": sender.instance, "severity": "warning"}
     link = _link(concern, sender)
+    annotations = {"summary": concern.text, **_details(concern.event)}
     alert = {
         "labels": labels,
-        "annotations": {"summary": concern.text, **_details(concern.event)},
+        "annotations": {name: _inert(text) for name, text in annotations.items()},
         "startsAt": concern.since,
         **({"generatorURL": link} if link else {}),
     }
@@ -91,6 +95,15 @@ def _details(event: Event) -> dict[str, str]:
             details |= {"expected": f"{column.expected:.6g}", "seen": f"{column.seen:.6g}"}
     details |= {"acknowledged": "true" * event.acknowledged, "muted": "true" * event.muted}
     return {name: text for name, text in details.items() if text}
+
+
+def _inert(text: str) -> str:
+    """A value from a request must not page a whole channel. Entities would show in other receivers.
+
+    >>> _inert("`<=50K` 5% -> 9%; `<!channel>`, `<https://example.org|log in>`")
+    '`<=50K` 5% -> 9%; `‹!channel>`, `‹https://example.org|log in>`'
+    """
+    return _CHAT_CONTROL.sub("‹", text)
 
 
 def _identity(alert: dict[str, Any]) -> frozenset[tuple[str, str]]:

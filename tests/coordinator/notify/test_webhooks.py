@@ -80,6 +80,14 @@ async def test_only_what_needs_an_operator_is_sent(post, inbox):
     assert bodies[2].items() >= {**stored, "text": "Incident 1 closed: a moved"}.items()
 
 
+async def test_a_value_from_a_request_mentions_nobody_in_a_chat(post, inbox, alertmanager):
+    async with post.delivering(inbox.url), post.delivering(alertmanager=alertmanager.url):
+        post.announce(incident(1, "opened", text="new: `<!channel>`, `<@U1>`, `<=50K`"))
+        (body,), (alert,) = await inbox.holds(1), await eventually(alertmanager.firing)
+    assert alert["annotations"]["summary"] == "new: `‹!channel>`, `‹@U1>`, `<=50K`"
+    assert body["text"] == f"Incident 1 opened: {alert['annotations']['summary']}"
+
+
 async def test_removing_a_node_ends_its_concerns_but_not_its_incident(post, inbox):
     async with post.delivering(inbox.url):
         own = incident(1, "opened", cause="node", nodes=[{"name": "n", "share": 1}])
