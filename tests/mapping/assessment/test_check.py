@@ -106,6 +106,17 @@ def test_answers_follow_a_new_name_and_not_a_reused_code(checker):
     assert {each["properties"]["class"] for each in features} == {"crops", "forest", "sea", None}
 
 
+def test_taking_a_removed_classs_name_merges_no_answers_and_can_be_undone(checker):
+    answer_truly(checker, 12)
+    answers, kept = checker.points.names, CLASSES[:2]
+    renamed = coloured({1: NAMES[3], 2: NAMES[2]}.items())
+    checker.follow_renames(kept, renamed)
+    now = {NAMES[1]: NAMES[3], NAMES[3]: f"{NAMES[3]} (removed)"}
+    assert checker.points.names == [now.get(name, name) for name in answers] != answers
+    checker.follow_renames(renamed, kept)
+    assert checker.points.names == answers
+
+
 @pytest.mark.parametrize(
     "step",
     [

@@ -67,12 +67,22 @@ class Checker:
         """Answers hold names, because a removed class's code goes to the next that is added."""
         old = {each.code: each.name for each in before}
         names = {old[c.code]: c.name for c in after if old.get(c.code, c.name) != c.name}
-        if names and self.check:
+        if not (names and (points := self.points)):
+            return
+        names = _kept_apart(names, set(points.names))
+        if self.check:
             self.save(self.check.renamed(names))
-        elif names and (points := self.points):
+        else:
             self.points = replace(points, names=[names.get(name, name) for name in points.names])
 
     def _take(self, check: MapCheck) -> None:
         assert self.file is not None
         self.changed_s = time.time()
         self.check, self.points = check, check.as_points(str(self.file.path), self._place)
+
+
+def _kept_apart(renames: dict[str, str], answers: set[str]) -> dict[str, str]:
+    """Answers that merged could not be parted by an undo, so a removed class's step aside."""
+    aside = {new: f"{new} (removed)" for old, new in renames.items() if {old, new} <= answers}
+    back = {f"{old} (removed)": old for old in renames}
+    return back | aside | renames
