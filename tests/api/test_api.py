@@ -88,6 +88,16 @@ async def test_every_form_of_rows_reaches_the_model_as_scikit_learn_would_fit_it
         node.push([1, 2])
 
 
+async def test_a_node_that_shares_its_rows_gives_those_around_an_incident(fleet):
+    rows = np.random.default_rng(0).normal(size=(1_020, 2))
+    rows[1_000:, 1] += 30
+    await fleet.start("a,b", 500)
+    with eigenwatch.Node(fleet.address, "n", share_rows=True) as node:
+        node.push(rows)
+        await eventually(lambda: fleet.client.status()["incidents"])
+        assert rows[1_000].tolist() in fleet.client.rows(1)["rows"]
+
+
 @pytest.mark.parametrize(
     ("rows", "cause"),
     [

@@ -38,6 +38,7 @@ class _Handle:
         advertise: str | None = None,
         state: str | os.PathLike[str] | None = None,
         per_process: bool = False,
+        share_rows: bool = False,
     ) -> None:
         security = Security(Key.read(Path(key)) if key else None, insecure)
         if name is None:
@@ -46,7 +47,13 @@ class _Handle:
         split_address(coordinator)
         folder = Path(state) if state else None
         self._config = NodeConfig(
-            coordinator, name, listen=listen, advertise=advertise, security=security, state=folder
+            coordinator,
+            name,
+            listen=listen,
+            advertise=advertise,
+            security=security,
+            state=folder,
+            share_rows=share_rows,
         )
         self._wait_s = 0.0 if per_process else wait
         self._closed = False
