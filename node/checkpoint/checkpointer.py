@@ -63,7 +63,7 @@ class Checkpointer:
         found, self._found = self._found, None
         if found is None:
             return
-        restored = found.restore(machine.intakes.values(), _now())
+        restored = found.restore(machine.intakes.values(), _now(), self._log)
         for name, window in restored.items():
             rows = machine.intakes[name].memory.window.rows()
             if isinstance(window.rows, LoggedRows) and window.rows.log.watch == name:

@@ -1,6 +1,6 @@
 """What a node keeps across a restart, and putting it back."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -74,7 +74,12 @@ class Checkpoint:
         ]
         return cls(name, windows, bookmark)
 
-    def restore(self, intakes: Collection[Intake], now: Now = Now()) -> dict[str, KeptWindow]:
+    def restore(
+        self,
+        intakes: Collection[Intake],
+        now: Now = Now(),
+        log: Callable[[str], None] = lambda text: None,
+    ) -> dict[str, KeptWindow]:
         """Fill each watch that a window serves, and return those windows by the watches' names."""
         restored = {}
         for intake in intakes:
@@ -89,7 +94,10 @@ class Checkpoint:
                 times_s = now.machine_s - (now.calendar_s - times_s).clip(min=0)
                 times_s = np.minimum.accumulate(times_s[::-1])[::-1]
             intake.restore(window.rows, times_s, window.kept.status)
-            intake.recall(window.learned)
+            if not intake.recall(window.learned):
+                log(
+                    f"the checkpoint does not suit the detectors of {watch.name}; they learn afresh"
+                )
             if own:  # another watch has another model
                 intake.memory.snapshot = own.kept.snapshot
                 intake.memory.contribution = own.kept.contribution

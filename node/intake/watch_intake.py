@@ -1,6 +1,5 @@
 """One watch's rows on their way into the window: transformed, or skipped and counted."""
 
-import contextlib
 import dataclasses
 import math
 from collections.abc import Iterable
@@ -130,13 +129,16 @@ class Intake:
         """What its detectors know, for a checkpoint."""
         return learned_by(self.self_check) if self.self_check else {}
 
-    def recall(self, learned: Arrays) -> None:
-        """Detectors start afresh on what another release learned."""
+    def recall(self, learned: Arrays) -> bool:
+        """False if detectors must start afresh, as on what another release learned."""
         if self.self_check:
-            with contextlib.suppress(ValueError):
-                check = SelfCheck(self.watch, self._host)
+            check = SelfCheck(self.watch, self._host)
+            try:
                 recall(check, learned)
-                self.self_check = check
+            except ValueError:
+                return False
+            self.self_check = check
+        return True
 
     @property
     def stalled(self) -> bool:

@@ -40,7 +40,7 @@ class Checked:
     def restart(self):
         learned = {name: array.copy() for name, array in self.intake.learned().items()}
         self.intake = Intake(self.intake.watch, Host("h", episodes=iter(range(1_000, 2_000))))
-        self.intake.recall(learned)
+        assert self.intake.recall(learned)
 
 
 def found_in(rows, **options):

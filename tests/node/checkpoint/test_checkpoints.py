@@ -63,7 +63,8 @@ async def test_what_a_released_version_stored_opens_whole(daemons, tmp_path, ver
     assert alert["columns"][0]["name"] == "c"
     assert alert["id"] > events[-1]["id"]
     fleet.nodes["x"].process.terminate()
-    await fleet.nodes["x"].finish()
+    outcome = await fleet.nodes["x"].finish()
+    assert "they learn afresh" in outcome.err, "neither holds what detectors learned"
     assert [path.name for path in (state / "node").glob("checkpoint*")] == ["checkpoint.sqlite"]
     assert np.array_equal(
         np.vstack(list(last_checkpoint(state / "node").windows[0].rows)), fleet.windows["x"]

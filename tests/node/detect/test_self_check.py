@@ -50,7 +50,7 @@ def test_a_restart_loses_no_trouble_and_repeats_none(at):
 def test_what_other_detectors_learned_is_left_alone(learned):
     host, wider = Checked(), Checked(4)
     wider.push(noise(500, 4))
-    host.intake.recall(wider.intake.learned() if learned is None else learned)
+    assert not host.intake.recall(wider.intake.learned() if learned is None else learned)
     assert gist(host.push(eventful())) == gist(found_in(eventful()))
 
 

@@ -29,7 +29,7 @@ def host(checkpoint):
     host = Checked(2)
     host.intake = Intake(checkpoint.windows[0].kept.watch, Host("x", episodes=iter(range(9, 99))))
     host.now_s += 700 * host.period_s
-    assert checkpoint.restore([host.intake])
+    assert checkpoint.restore([host.intake], log=pytest.fail)
     return host
 
 
