@@ -46,6 +46,10 @@ def _positions_of(fields: tuple[str, ...]) -> Mapping[str, int]:
     return {name: at for at, name in enumerate(fields)}
 
 
+def has_fields(table: Table, fields: Sequence[str]) -> bool:
+    return (isinstance(table, Block) and table.fields == fields) or all(f in table for f in fields)
+
+
 def stack_fields(table: Table, fields: Sequence[str]) -> Matrix:
     """It may share the table's memory."""
     if isinstance(table, Block) and table.fields == fields:

@@ -88,8 +88,8 @@ def push_all(node, items):
     node.flush()
 
 
-def pushes(columns):
-    rows = generate(PUSHED_VALUES // columns // BATCH_ROWS * BATCH_ROWS, columns)
+def pushes(columns, offset=0.0):
+    rows = generate(PUSHED_VALUES // columns // BATCH_ROWS * BATCH_ROWS, columns) + offset
     batches = np.split(rows, len(rows) // BATCH_ROWS)
     singles = rows[: 4_000_000 // max(columns, 40)].tolist()
     with coordinator(names(columns), WINDOW) as (address, client), eigenwatch.Node(address) as node:
@@ -138,8 +138,10 @@ def csv_share(columns):
 
 def measure(widths=WIDTHS):
     with threadpool_limits(1):
-        rows = [(str(width), *pushes(width), csv_share(width)) for width in widths]
-    return Results(("Columns", "Batches", "Bare `X.T@X`", "One row", "CSV source"), rows)
+        rows = [(str(w), pushes(w, 1e9)[0], *pushes(w), csv_share(w)) for w in widths]
+    return Results(
+        ("Columns", "Batches near 1e9", "Near 100", "Bare `X.T@X`", "One row", "CSV source"), rows
+    )
 
 
 @contextlib.contextmanager

@@ -21,6 +21,9 @@ _ONES = np.ones(_CHUNK_VALUES)
 _FEWEST_BATCH_ROWS = 256
 _BATCH_ROWS_PER_COLUMN = 8
 """So the sums that are kept add an eighth at most to the memory of the rows."""
+_FEWEST_UNCENTRED_VALUES = 1 << 15
+_NEAR_ZERO = 32
+"""In standard deviations. Sums about zero then lose three digits at most."""
 
 
 @dataclass(slots=True)
@@ -85,7 +88,7 @@ class MomentsWindow:
     def moments(self) -> Moments:
         self._admit_waiting()
         if self._summed_from > self._oldest:
-            self._add(*self._sums(self._ring.pieces(self._summed_from - self._oldest)))
+            self._add(*self._change(self._ring.pieces(self._summed_from - self._oldest)))
             self._summed_from = self._oldest
         count = max(len(self._ring), 1)
         scatter = self._products.diagonal() - self._sum * self._sum / count
@@ -124,7 +127,7 @@ class MomentsWindow:
             self._ring.extend(rows)
             self._rebuild(_typical(rows))
             return
-        added, end = self._sums([rows]), self._oldest + held
+        added, end = self._change([rows]), self._oldest + held
         self._add(*added)
         if len(rows) >= max(_BATCH_ROWS_PER_COLUMN * len(self._origin), _FEWEST_BATCH_ROWS):
             self._batches.append(_Batch(end, end + len(rows), *added))
@@ -151,7 +154,7 @@ class MomentsWindow:
             else:
                 end = min(self._batches[0].start, kept_from) if self._batches else kept_from
                 skip = self._summed_from - self._oldest
-                self._subtract(*self._sums(self._ring.pieces(end - self._summed_from, skip)))
+                self._subtract(*self._change(self._ring.pieces(end - self._summed_from, skip)))
                 self._summed_from = end
         self._ring.drop(count)
         self._oldest = kept_from
@@ -168,15 +171,33 @@ class MomentsWindow:
             # The first pass finds the mean; from one of the rows, a flat column's is exact.
             self._origin[:] = pieces[0][0]
             self._origin += sum(map(_column_sums, self._offsets(pieces))) / len(self._ring)
-        self._sum, self._products = self._sums(pieces)
+        self._sum, self._products = self._sums(self._offsets(pieces))
         if origin is not None:
             self._rounding += self._products.diagonal()
 
-    def _sums(self, pieces: Iterable[Matrix]) -> tuple[Vector, Matrix]:
+    def _change(self, pieces: list[Matrix]) -> tuple[Vector, Matrix]:
+        """The sums of rows that come or go. Centring their sums instead spares a pass over them."""
+        count, origin = sum(map(len, pieces)), self._origin
+        if count * len(origin) < _FEWEST_UNCENTRED_VALUES or not self._is_near_zero():
+            return self._sums(self._offsets(pieces))
+        total, products = self._sums(
+            np.asarray(rows[start : start + len(_ONES)], np.float64)
+            for rows in pieces
+            for start in range(0, len(rows), len(_ONES))
+        )
+        self._rounding += 2 * (products.diagonal() + count * origin * origin)
+        cross = origin[:, None] * (total - count / 2 * origin)
+        return total - count * origin, products - (cross + cross.T)
+
+    def _is_near_zero(self) -> bool:
+        squares = self._origin * self._origin * (len(self._ring) / _NEAR_ZERO**2)
+        return bool((squares <= self._products.diagonal()).all())
+
+    def _sums(self, chunks: Iterable[Matrix]) -> tuple[Vector, Matrix]:
         total, products = np.zeros(self._sum.shape), np.zeros(self._products.shape)
-        for offsets in self._offsets(pieces):
-            total += _column_sums(offsets)
-            products += offsets.T @ offsets
+        for rows in chunks:
+            total += _column_sums(rows)
+            products += rows.T @ rows
         return total, products
 
     def _offsets(self, pieces: Iterable[Matrix]) -> Iterator[Matrix]:

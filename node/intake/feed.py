@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from eigenwatch.models.arrays import Matrix
-from eigenwatch.models.table import Table
+from eigenwatch.models.table import Table, has_fields
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.tables import TIME, OnBadLine
@@ -36,7 +36,7 @@ def request_of(watches: Sequence[Watch], on_bad_line: OnBadLine | None = None) -
 
 def blocks_of(table: Table, watches: Sequence[Watch]) -> dict[str, Matrix]:
     """A table that was read before a watch was added may have nothing for it."""
-    served = (w for w in watches if all(field in table for field in w.labels))
+    served = (w for w in watches if has_fields(table, w.labels))
     return {watch.name: watch.rows(table) for watch in served}
 
 

@@ -34,6 +34,24 @@ def test_a_window_holds_its_last_rows_however_they_are_cut(seed, capacity, cuts)
         assert_exact(window.moments(), rows[:end][-capacity:])
 
 
+@pytest.mark.parametrize("level", [0, 30, 1e4, 1e9])
+@pytest.mark.parametrize("mishap", ["none", "spike", "flat", "calm", "leap"])
+def test_large_batches_lose_nothing_near_zero_or_far_from_it(level, mishap):
+    random = np.random.default_rng(0)
+    rows, window = random.normal(size=(90_000, 12)) + level, MomentsWindow(20_000, 12)
+    if mishap != "none":
+        late = rows[30_000:, 0]
+        late[:] = {
+            "spike": np.append(1e12, late[1:]),
+            "flat": level + 0.1,
+            "calm": (late - level) * 1e-5 + level,
+            "leap": late + 1e9,
+        }[mishap]
+    for end in range(3_000, 90_001, 3_000):
+        window.push(rows[end - 3_000 : end])
+        assert_exact(window.moments(), rows[:end][-20_000:])
+
+
 @pytest.mark.parametrize("spike", [1e6, 1e12, -1e50])
 def test_a_spike_that_has_left_the_window_leaves_no_trace(spike):
     rows = np.random.default_rng(0).normal(size=(400, 2))
