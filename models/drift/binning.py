@@ -78,7 +78,10 @@ def _category(name: str, values: Values) -> Feature:
     ranked = np.argsort(-values.weights, kind="stable")
     common = ranked[(nameable & present & (values.weights >= least))[ranked]][:_MOST_CATEGORIES]
     if not len(common) or values.share(common) < _LEAST_COMMON_SHARE:
-        raise InputError("has too many distinct values, and none is common: is it an identifier?")
+        raise InputError(
+            "has too many distinct values, and none is common: is it an identifier? "
+            "If it is a number with a unit, name that with --unit"
+        )
     chosen = values.codes[common].tolist()
     names = [values.names.get(code) or codes.spell(code) for code in chosen]
     labels = tuple(f'"{label}"' if label == OTHER else label for label in names)
