@@ -55,6 +55,9 @@ async def test_what_a_released_version_stored_opens_whole(daemons, tmp_path, ver
     await fleet.start_node("x", "--state", state / "node")
     fleet.windows["x"] = np.loadtxt(state / "window.csv", delimiter=",")
     seen = await fleet.settled("ok")
+    for model in (event for event in events if event["event"] == "model"):
+        # They are derived from the stored covariance, so their last bits depend on the processor.
+        model["eigenvectors"] = [pytest.approx(v, abs=1e-13) for v in model["eigenvectors"]]
     assert await fleet.get("/api/events") == events, "nothing is lost, and nothing is rebuilt"
     assert seen["nodes"][0]["rows"] == 2 * WINDOW
 

@@ -111,7 +111,7 @@ def test_an_alert_names_the_column_and_the_nodes_without_a_collection(fanout):
     )
     assert alert["columns"][0]["name"] == "c"
     assert {node["name"] for node in alert["nodes"][:2]} == {"n4", "n9"}
-    assert 0.85 < sum(node["share"] for node in alert["nodes"][:2]) <= 1
+    assert 0.85 < sum(node["share"] for node in alert["nodes"][:2]) <= 1 + 1e-12
 
 
 @TREES
