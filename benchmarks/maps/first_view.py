@@ -2,7 +2,7 @@
 
     python benchmarks/maps/first_view.py [--side 32768]
 
-The scene is that of maps_gigapixel.py, which has no overviews. The clock runs from the start of the
+The scene is that of gigapixel.py, which has no overviews. The clock runs from the start of the
 command until every tile in a 1,360 by 860 window of Chromium shows its picture and its classes:
 once with an empty cache, and again with the overviews but no tiles. Reading every block of the
 scene once, which a view of all of it cannot do without, is the baseline.

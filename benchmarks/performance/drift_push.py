@@ -1,7 +1,7 @@
 """What it costs to push one request with a 384-value embedding and ten other features.
 
-All requests are generated. The time is the CPU time of the whole process, the node's own thread
-included, with BLAS on one thread, and the best of several turns. The coordinator is a real process.
+All requests are generated. The time is by the wall clock, until the node's own thread has taken
+them in, with BLAS on one thread, and the best of several turns. The coordinator is a real process.
 """
 
 import json

@@ -25,7 +25,7 @@ class LeadingZone(Zone):
         self.size = 1 + 2 * self._columns
         self._mean = model.mean
         self._axis = axis
-        # This is λv. OwnSnapshot as a product, the model's own residual is zero to the last digit.
+        # This is λv. Taken as a product, the model's own residual is zero to the last digit.
         self._image = model.covariance @ axis
         # In raw units a tolerance can lie below the rounding of the parts, and never be met.
         largest = max(
