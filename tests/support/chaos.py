@@ -18,7 +18,7 @@ from eigenwatch.protocol.watches import CovarianceWatch
 from eigenwatch.replay.simulator import Weather
 from eigenwatch.replay.simulator.fleet import COORDINATOR
 from support.drift_cases import DriftStory
-from support.fleets import Rig
+from support.fleets import Rig, with_watches
 from support.lean_story import LeanStory
 from support.threshold_cases import CASES, STRATEGIES
 from support.truth import gap
@@ -174,8 +174,7 @@ class Storm:
         if window := self.random.choice([0, WINDOW // 2, WINDOW]):
             other = dataclasses.replace(self.story.watch, name="other", window=window)
             watches.insert(self.random.randint(0, 1), other)
-        settings = dataclasses.replace(self.rig.fleet.settings, watches=tuple(watches))
-        fleet = dataclasses.replace(self.rig.fleet, settings=settings)
+        fleet = with_watches(self.rig.fleet, *watches)
         if self.coordinator_up and COORDINATOR not in self.frozen:
             self.rig.reconfigure(fleet)
         elif not self.coordinator_up:

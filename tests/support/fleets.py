@@ -1,5 +1,7 @@
 """Simulated fleets that remember their rows, and tables written as files."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from eigenwatch.coordinator.incidents.rules import IncidentRules
@@ -54,3 +56,11 @@ def write_tables(folder, tables, header="a,b,c"):
     for path, table in zip(paths, tables, strict=True):
         np.savetxt(path, table, fmt="%.17g", delimiter=",", header=header, comments="")
     return paths
+
+
+def with_watches(fleet, *watches):
+    return replace(fleet, settings=replace(fleet.settings, watches=watches))
+
+
+def calm(nodes=3, rows=2_500, seed=0):
+    return np.random.default_rng(seed).normal(size=(nodes, rows, 3))

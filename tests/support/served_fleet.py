@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import time
-from dataclasses import replace
 
 from eigenwatch.coordinator.fleet.counts import Counts
 from eigenwatch.coordinator.store.database import Store
@@ -14,7 +13,7 @@ from eigenwatch.coordinator.web.fleet_api import fleet_routes
 from eigenwatch.coordinator.web.metrics import metrics_route
 from eigenwatch.coordinator.web.server import HttpConfig, serve_http
 from eigenwatch.replay.simulator.fleet import COORDINATOR
-from support.fleets import Rig
+from support.fleets import Rig, with_watches
 
 
 class ServedFleet(Rig):
@@ -31,9 +30,7 @@ class ServedFleet(Rig):
 
     def watch_instead(self, watch):
         self.watch = watch
-        self.reconfigure(
-            replace(self.fleet, settings=replace(self.fleet.settings, watches=(watch,)))
-        )
+        self.reconfigure(with_watches(self.fleet, watch))
         self.settle()
 
     @contextlib.asynccontextmanager

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.fleets import Rig
+from support.fleets import Rig, with_watches
 
 from eigenwatch.coordinator.fleet.status import status
 from eigenwatch.models.errors import InputError
@@ -216,7 +216,7 @@ def test_a_node_beyond_the_limit_is_refused(rig, monkeypatch):
 def test_nodes_outlast_a_new_tolerance_and_warm_up_again_for_a_new_window(rig):
     def restart(watch):
         rig.network.kill(COORDINATOR)
-        rig.fleet = replace(rig.fleet, settings=replace(rig.fleet.settings, watches=(watch,)))
+        rig.fleet = with_watches(rig.fleet, watch)
         rig.start_coordinator()
         rig.wait(5)
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support.fleets import Rig
+from support.fleets import Rig, with_watches
 
 from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.messages.overlay import Envelope, RollCall
@@ -18,10 +18,6 @@ SHORT = CovarianceWatch(("a", "b"), 20, name="short")
 
 def rows(count, seed=0):
     return np.random.default_rng(seed).normal(size=(count, 2))
-
-
-def with_watches(fleet, *watches):
-    return replace(fleet, settings=replace(fleet.settings, watches=watches))
 
 
 def models(rig):

@@ -2,16 +2,12 @@
 
 import numpy as np
 import pytest
-from support.fleets import write_tables
+from support.fleets import calm, write_tables
 from support.live import LiveFleet
 from support.on_call import OnCall
 from support.processes import eventually
 
 WATCH = ("--columns", "a,b,c", "--window", 500, "--step", 5, "--json")
-
-
-def calm(nodes=3, rows=2_500, seed=0):
-    return np.random.default_rng(seed).normal(size=(nodes, rows, 3))
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from support import drift_cases
+from support.fleets import with_watches
 from support.on_call import OnCall
 
 from eigenwatch.protocol.watches import RatioWatch
@@ -79,8 +80,7 @@ def test_an_acknowledgement_and_a_mute_outlive_the_coordinator():
 
 def test_a_reload_that_drops_a_watch_closes_its_incident():
     fleet = error_rate()
-    settings = replace(fleet.fleet.settings, watches=(replace(fleet.watch, name="other"),))
-    fleet.reconfigure(replace(fleet.fleet, settings=settings))
+    fleet.reconfigure(with_watches(fleet.fleet, replace(fleet.watch, name="other")))
     assert (fleet.told()[1].text, fleet.told()[1].firing) == ("ratio is no longer watched", False)
 
 

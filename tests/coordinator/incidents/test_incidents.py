@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.fleets import Rig, write_tables
+from support.fleets import Rig, calm, write_tables
 from support.live import LiveFleet
 
 import eigenwatch
@@ -10,10 +10,6 @@ from eigenwatch.coordinator.incidents.rules import IncidentRules
 from eigenwatch.protocol.watches import CovarianceWatch
 
 WATCH = ("--columns", "a,b,c", "--window", 500, "--step", 5, "--json")
-
-
-def calm(nodes=3, rows=2_500, seed=0):
-    return np.random.default_rng(seed).normal(size=(nodes, rows, 3))
 
 
 def story(outcome):

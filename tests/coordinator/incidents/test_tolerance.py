@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.fleets import write_tables
+from support.fleets import calm, write_tables
 from support.truth import check_replay
 
 from eigenwatch.models.covariance.floor import Floor
@@ -11,10 +11,6 @@ from eigenwatch.models.covariance.noise import sampling_noise
 from eigenwatch.models.covariance.whitened import WhitenedZone
 
 WATCH = ("--columns", "a,b,c", "--window", 500, "--step", 5, "--json")
-
-
-def calm(nodes=3, rows=2_500, seed=0):
-    return np.random.default_rng(seed).normal(size=(nodes, rows, 3))
 
 
 def sluggish(random, rows, memory):

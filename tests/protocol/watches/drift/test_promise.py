@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support import chaos, drift_cases
 from support.drift_cases import NAMES, distances
-from support.fleets import Rig
+from support.fleets import Rig, with_watches
 
 from eigenwatch.models.drift.state import State
 from eigenwatch.models.drift.zone import Neighbourhood
@@ -124,8 +124,7 @@ def test_a_new_reference_starts_every_window_and_verdict_afresh():
     rig.feed_all(lambda _: drift_cases.rows(random, 200, 1))
     assert len(rig.of_kind("drifted")) == 3
     shipped = dict(zip(NAMES, drift_cases.rows(random, 2_000, 0.5).T, strict=True))
-    settings = dataclasses.replace(rig.fleet.settings, watches=(drift_cases.fitted(shipped, 200),))
-    rig.reconfigure(dataclasses.replace(rig.fleet, settings=settings))
+    rig.reconfigure(with_watches(rig.fleet, drift_cases.fitted(shipped, 200)))
     rig.settle()
     rig.feed_all(lambda _: drift_cases.rows(random, 100, 0.5))
     assert len(rig.of_kind("reference")) == 2 and len(rig.of_kind("drifted")) == 3
