@@ -52,8 +52,6 @@ class NodeMachine:
         """By the name of their watch."""
         self.handlers: dict[type[Message], Callable[[str, Any], None]] = {}
         """For other messages than the machine's own. Each is given the sender too."""
-        self.rows_repeated = 0
-        """How many of the coming rows a restored window has already had."""
         self.bad_lines = 0
         """Lines that the source could not read. They arrive as incomplete rows."""
         self.troubles: dict[str, str] = {}
@@ -90,10 +88,12 @@ class NodeMachine:
         blocks: Mapping[str, Matrix],
         times_s: Vector | None = None,
         arrivals_s: Vector | None = None,
+        repeated: int = 0,
     ) -> None:
-        """Take the same rows for each watch, as its `rows` method gives them. See `Intake.push`."""
-        repeated = min(self.rows_repeated, max(map(len, blocks.values()), default=0))
-        self.rows_repeated -= repeated
+        """Take the same rows for each watch, as its `rows` method gives them. See `Intake.push`.
+
+        A restored window has already had the first `repeated` of them.
+        """
         dates_s = [None if dates is None else dates[repeated:] for dates in (times_s, arrivals_s)]
         for name, rows in blocks.items():
             self.intakes[name].pass_over(rows[:repeated])

@@ -1,5 +1,8 @@
 """Every size limit of the protocol. docs/protocol.md lists them for users."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 from eigenwatch.models.errors import InputError
 
 MAX_COLUMNS = 512
@@ -33,3 +36,10 @@ def check_name(name: str, of: str) -> None:
         raise InputError(
             f"a {of} name needs 1 to {MAX_NAME_CHARACTERS} printable characters, not {shown!r}"
         )
+
+
+def check_distinct_names(names: Sequence[str], of: str) -> None:
+    for name, times in Counter(names).items():
+        check_name(name, of)
+        if times > 1:
+            raise InputError(f"the {of} {name!r} is named twice")

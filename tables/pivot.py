@@ -89,7 +89,9 @@ class LongRows:
             self._waiting = [select_rows(long, waits[row_of])] if waits.any() else []
             if TIME in long and (partial & ~waits).any():
                 self._give_up(times[partial & ~waits])
-            if not waits.all():
+            if not waits.any():
+                yield self._widened(long, row_of, first)
+            elif not waits.all():
                 ready = select_rows(long, ~waits[row_of])
                 yield self._widened(ready, *_wide_rows(ready))
 

@@ -147,13 +147,15 @@ class Incidents:
         """A node that is gone is never mistaken for a recovery."""
         state, now, attendance = incident.state, self.clock.now, self.attendance
         members = attendance.membership.members
+        counting: dict[str, int] = {}
         if state.cause in _POOLED:
-            incident.witnesses.update(attendance.lineup(state.watch))
+            counting = attendance.lineup(state.watch)
+            incident.witnesses.update(counting)
             if len(incident.witnesses) > len(members) + _LEAVERS_KEPT:
                 incident.witnesses &= members.keys()
         absent = sorted(
             name
-            for name in incident.witnesses
+            for name in incident.witnesses.difference(counting)
             if name in members and not attendance.counts(name, state.watch)
         )
         if incident.lasting:

@@ -10,7 +10,7 @@ from eigenwatch.coordinator.store.database import PAGE_EVENTS, Store
 from eigenwatch.coordinator.store.encoding import StoredEvent
 from eigenwatch.coordinator.store.resumption import SUCCESSORS
 from eigenwatch.coordinator.store.schema import timestamp
-from eigenwatch.protocol.events import Event, Json
+from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.processes import Log
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.protocol.wire.codec import encode_record
@@ -69,17 +69,6 @@ class Journal:
         self, after: int, kinds: Sequence[str], wait_s: float, limit: int = PAGE_EVENTS
     ) -> list[Event]:
         return self.store.typed(await self.next_stored(after, kinds, wait_s, limit))
-
-    async def next_page(
-        self,
-        after: int,
-        kinds: Sequence[str],
-        wait_s: float,
-        limit: int = PAGE_EVENTS,
-        light: bool = False,
-    ) -> list[Json]:
-        page = await self.next_stored(after, kinds, wait_s, limit, light)
-        return [stored.light() if light else stored.whole() for stored in page]
 
     async def next_stored(
         self, after: int, kinds: Sequence[str], wait_s: float, limit: int, light: bool = False

@@ -101,8 +101,7 @@ class LiveFeed:
             return
         if self._blocks_for is not self._machine.watches:
             self._blocks = blocks_of(table, self._machine.watches)
-        self._machine.rows_repeated = self._source.repeated
-        self._machine.push(self._blocks, table.get(TIME))
+        self._machine.push(self._blocks, table.get(TIME), repeated=self._source.repeated)
         self._blocks = {}
 
     def _bad_line(self, complaint: str) -> None:

@@ -1,6 +1,6 @@
 """Collections: a request goes down the tree, snapshots pool on the way up, terms come down."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from eigenwatch.models.covariance.attribution import top_movers
 from eigenwatch.models.statistic import Window
 from eigenwatch.protocol.monitor.strategy import Collection, Forecast
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.wire.codec import WatchMessage
+from eigenwatch.protocol.wire.codec import WatchMessage, WatchState
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect_size, record
 
 
@@ -72,16 +72,12 @@ class Snapshot(WatchMessage):
 
 
 @record("offer")
-class Offer(WatchMessage):
+class Offer(WatchState):
     """A snapshot for the next epoch that nobody asked for, or without one, its withdrawal."""
 
     watch: int
     epoch: int
     snapshot: Snapshot | None
-
-    @property
-    def slot(self) -> Hashable:
-        return self.tag, self.watch
 
 
 @record("terms")

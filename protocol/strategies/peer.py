@@ -11,7 +11,7 @@ convex region as its knowledge. The coordinator is a peer whose own part is empt
 """
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from eigenwatch.protocol.monitor.strategy import (
     Strategy,
 )
 from eigenwatch.protocol.transport.switchboard import PARENT
-from eigenwatch.protocol.wire.codec import WatchMessage
+from eigenwatch.protocol.wire.codec import WatchMessage, WatchState
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size, record
 
 SHARED_FRACTION = 0.25
@@ -38,16 +38,12 @@ _PATIENCE = 12
 
 
 @record("gossip")
-class Gossip(WatchMessage):
+class Gossip(WatchState):
     """S(i, j), which replaces the last one."""
 
     watch: int
     epoch: int
     part: Vector
-
-    @property
-    def slot(self) -> Hashable:
-        return self.tag, self.watch
 
 
 @record("peers")

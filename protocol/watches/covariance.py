@@ -1,6 +1,5 @@
 """The watch on a fleet's mean and covariance."""
 
-from collections import Counter
 from dataclasses import astuple
 from itertools import pairwise
 from typing import ClassVar
@@ -69,10 +68,7 @@ class CovarianceWatch(Watch):
         count = len(self.columns)
         if not 1 <= count <= limits.MAX_COLUMNS:
             raise InputError(f"a watch takes 1 to {limits.MAX_COLUMNS} columns, not {count}")
-        for column, times in Counter(self.columns).items():
-            limits.check_name(column, "column")
-            if times > 1:
-                raise InputError(f"the column {column!r} is named twice")
+        limits.check_distinct_names(self.columns, "column")
         if self.window <= count:
             raise InputError(
                 f"a window of {self.window} rows is too small for {count} columns: "

@@ -40,6 +40,14 @@ class WatchMessage(Message):
     epoch: int
 
 
+class WatchState(WatchMessage):
+    """Cumulative, so only the latest of its kind for a watch need be sent."""
+
+    @property
+    def slot(self) -> Hashable:
+        return self.tag, self.watch
+
+
 class Signal(IntEnum):
     NONE = 0
     HELLO = 1

@@ -47,10 +47,12 @@ class Routine:
 
     def is_usual_burst(self, move: Move, span: float) -> bool:
         """Whether one host made it, and hosts often go as far. One outage sets no precedent."""
+        if not move.culprit:
+            return False
         since = move.last - MEMORY_SPANS * span
         bursts = [m for m in self._moves if m is not move and m.last > since and m.culprit]
         as_far = sum(_MARGIN * burst.severity > move.severity for burst in bursts)
-        return bool(move.culprit) and as_far >= _BURSTS_TO_LEARN
+        return as_far >= _BURSTS_TO_LEARN
 
 
 def was_dismissed(move: Move, dismissed: Iterable[Incident]) -> bool:

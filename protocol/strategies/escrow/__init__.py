@@ -4,10 +4,10 @@ from eigenwatch.protocol.strategies.escrow.covariance import (
     Escrow,
     Loan,
     Report,
+    Stakeholder,
     Stakes,
-    stake_of,
     sum_stakes,
 )
 from eigenwatch.protocol.strategies.escrow.threshold import ThresholdEscrow
 
-__all__ = ["Escrow", "Loan", "Report", "Stakes", "ThresholdEscrow", "stake_of", "sum_stakes"]
+__all__ = ["Escrow", "Loan", "Report", "Stakeholder", "Stakes", "ThresholdEscrow", "sum_stakes"]

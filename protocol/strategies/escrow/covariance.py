@@ -12,7 +12,7 @@ slack in a zone about that forecast, within the request. If the result is near, 
 little more for the difference between the two zones, and no broadcast of the model is needed.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -30,7 +30,7 @@ from eigenwatch.protocol.monitor.strategy import (
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.strategies.lean import Lean
 from eigenwatch.protocol.transport.switchboard import PARENT
-from eigenwatch.protocol.wire.codec import WatchMessage
+from eigenwatch.protocol.wire.codec import WatchMessage, WatchState
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size, record
 
 LENT_FRACTION = 0.55
@@ -40,16 +40,12 @@ _SUBTREE_EXPONENT = 2 / 3
 
 
 @record("report")
-class Report(WatchMessage):
+class Report(WatchState):
     """A subtree's known drift since the epoch began: cumulative, never a delta."""
 
     watch: int
     epoch: int
     drift: Vector
-
-    @property
-    def slot(self) -> Hashable:
-        return self.tag, self.watch
 
 
 @record("stakes")
@@ -93,12 +89,14 @@ def sum_stakes(claims: Sequence[Record | None]) -> Stakes:
     return Stakes(sum(part.nodes for part in parts), sum(part.total for part in parts))
 
 
-class EscrowNode(_Reports, NodeGuard):
+class Stakeholder(NodeGuard):
     def claim(self, children: Sequence[Record | None]) -> Stakes:
         below = sum_stakes(children)
         self._stake = stake_of(below.nodes + 1)
         return Stakes(below.nodes + 1, below.total + self._stake)
 
+
+class EscrowNode(_Reports, Stakeholder):
     def begin(self, epoch: Epoch) -> None:
         self._loan = expect(Loan, epoch.grant)
         self._reported = np.zeros(epoch.zone.size)

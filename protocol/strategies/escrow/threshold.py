@@ -7,7 +7,7 @@ more than it saves, it lends nothing: nodes report on change, and the estimate i
 """
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -22,11 +22,11 @@ from eigenwatch.protocol.monitor.strategy import (
     RootGuard,
     Strategy,
 )
-from eigenwatch.protocol.strategies.escrow.covariance import Stakes, stake_of, sum_stakes
+from eigenwatch.protocol.strategies.escrow.covariance import Stakeholder, Stakes, sum_stakes
 from eigenwatch.protocol.strategies.escrow.lending import Lending, Slack
 from eigenwatch.protocol.strategies.escrow.switch import Switch
 from eigenwatch.protocol.transport.switchboard import PARENT
-from eigenwatch.protocol.wire.codec import WatchMessage
+from eigenwatch.protocol.wire.codec import WatchMessage, WatchState
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size, record
 
 CONFIRMATION_S = 0.25
@@ -34,7 +34,7 @@ CONFIRMATION_S = 0.25
 
 
 @record("tally")
-class Tally(WatchMessage):
+class Tally(WatchState):
     """A subtree's known drift since the epoch began: cumulative, never a delta."""
 
     watch: int
@@ -43,22 +43,14 @@ class Tally(WatchMessage):
     saved: int
     """How many reports the subtree has been spared, by holding changes back."""
 
-    @property
-    def slot(self) -> Hashable:
-        return self.tag, self.watch
-
 
 @record("recentre")
-class Recentre(WatchMessage):
+class Recentre(WatchState):
     """Down the tree: the slack from now on. Without any, report on change."""
 
     watch: int
     epoch: int
     slack: Slack | None
-
-    @property
-    def slot(self) -> Hashable:
-        return self.tag, self.watch
 
 
 class _Tallies(Guard):
@@ -78,12 +70,7 @@ class _Tallies(Guard):
             self._epoch.tell(child, Recentre(self._epoch.watch, self._epoch.epoch, slack))
 
 
-class ThresholdNode(_Tallies, NodeGuard):
-    def claim(self, children: Sequence[Record | None]) -> Stakes:
-        below = sum_stakes(children)
-        self._stake = stake_of(below.nodes + 1)
-        return Stakes(below.nodes + 1, below.total + self._stake)
-
+class ThresholdNode(_Tallies, Stakeholder):
     def begin(self, epoch: Epoch) -> None:
         super().begin(epoch)
         self._reported = self._seen = np.zeros(epoch.zone.size)

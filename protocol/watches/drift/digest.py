@@ -73,8 +73,10 @@ def unbinned_in(
         if feature.type in ("category", "boolean") and feature.bins[0] != OTHER:
             others = rows[bins[:, at] == part.start + feature.bins.index(OTHER), at]
             for code, count in Counter(others.tolist()).most_common(_UNBINNED_PER_FEATURE):
+                if count < FEWEST_TO_NAME:
+                    break
                 names = codes.recent_names() if names is None else names
-                if count >= FEWEST_TO_NAME and (name := codes.name_in(names, code)):
+                if name := codes.name_in(names, code):
                     found.append(UnbinnedValue(at, code, name, count))
     return tuple(found)
 

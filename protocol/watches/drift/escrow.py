@@ -25,7 +25,7 @@ from eigenwatch.protocol.monitor.strategy import (
     RootGuard,
     Strategy,
 )
-from eigenwatch.protocol.strategies.escrow import Stakes, stake_of, sum_stakes
+from eigenwatch.protocol.strategies.escrow import Stakeholder, Stakes, sum_stakes
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size, record
@@ -77,7 +77,7 @@ class _Ledger(Guard):
     """Without a drift zone there are no bins yet, and the count of rows is the only feature."""
 
     def begin(self, epoch: Epoch) -> None:
-        self._round = epoch
+        self._epoch = epoch
         self._zone = epoch.zone if isinstance(epoch.zone, DriftZone) else None
         self._parts = self._zone.histograms.parts if self._zone else [slice(0, 1)]
         self._start = self._counts(epoch.start)
@@ -91,7 +91,7 @@ class _Ledger(Guard):
             self._set_centre(feature, counts)
 
     def receive(self, sender: str, message: WatchMessage) -> None:
-        if not isinstance(message, Moved) or sender not in self._round.children:
+        if not isinstance(message, Moved) or sender not in self._epoch.children:
             raise ProtocolError(f"{message.tag} has no place in a drift watch")
         folded = self._sized(message.feature, message.change)
         change, key = np.where(folded % 2, -(folded + 1), folded) / 2, (sender, message.feature)
@@ -117,16 +117,11 @@ class _Ledger(Guard):
 
     def _recentre(self, message: Centre) -> None:
         self._set_centre(message.feature, message.counts)
-        for child in self._round.children:
-            self._round.tell(child, message)
+        for child in self._epoch.children:
+            self._epoch.tell(child, message)
 
 
-class DriftNode(_Ledger, NodeGuard):
-    def claim(self, children: Sequence[Record | None]) -> Stakes:
-        below = sum_stakes(children)
-        self._stake = stake_of(below.nodes + 1)
-        return Stakes(below.nodes + 1, below.total + self._stake)
-
+class DriftNode(_Ledger, Stakeholder):
     def begin(self, epoch: Epoch) -> None:
         super().begin(epoch)
         self._reported = np.zeros(len(self._start))
@@ -147,7 +142,7 @@ class DriftNode(_Ledger, NodeGuard):
             part = self._parts[feature]
             self._reported[part] = change[part]
             folded = tuple((2 * np.abs(change[part]) - (change[part] < 0)).astype(int).tolist())
-            self._round.tell(PARENT, Moved(self._round.watch, self._round.epoch, feature, folded))
+            self._epoch.tell(PARENT, Moved(self._epoch.watch, self._epoch.epoch, feature, folded))
 
     def _overdrawn(self, zone: DriftZone, held: Vector, used: float) -> Mask:
         around, sums = self._neighbourhood(zone), zone.histograms.sums
@@ -184,7 +179,7 @@ class DriftRoot(_Ledger, RootGuard):
             return True
         rows = zone.histograms.sums(estimate)
         # Autocorrelation is measured in collections, and more rows show more of it.
-        grown = rows.min() >= max(2 * self._round.start[0], FEWEST_ROWS)
+        grown = rows.min() >= max(2 * self._epoch.start[0], FEWEST_ROWS)
         if (
             grown
             or estimate[zone.unreported].any()
@@ -207,7 +202,7 @@ class DriftRoot(_Ledger, RootGuard):
         lends = (Neighbourhood(zone, estimate).margins > wanted) & (rows > 0)
         for feature in map(int, np.flatnonzero(~backed & (lent | lends))):
             counts = _whole(estimate[self._parts[feature]]) if lends[feature] else ()
-            self._recentre(Centre(self._round.watch, self._round.epoch, feature, counts))
+            self._recentre(Centre(self._epoch.watch, self._epoch.epoch, feature, counts))
 
     def _publish_distances(
         self, zone: DriftZone, estimate: Vector, rows: Vector, now_s: float

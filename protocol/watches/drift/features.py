@@ -1,7 +1,6 @@
 """What the drift watch and its survey share: features that can travel, and their rows."""
 
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import astuple, fields
 from functools import cached_property
@@ -49,10 +48,7 @@ class WatchedFeature(Feature, Record):
 def check_names(names: Sequence[str]) -> None:
     if not 1 <= len(names) <= MAX_FEATURES:
         raise InputError(f"a drift watch takes 1 to {MAX_FEATURES} features, not {len(names):,}")
-    for name, times in Counter(names).items():
-        limits.check_name(name, "feature")
-        if times > 1:
-            raise InputError(f"the feature {name!r} is named twice")
+    limits.check_distinct_names(names, "feature")
 
 
 class FeatureWatch(Watch):

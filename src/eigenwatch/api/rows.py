@@ -39,7 +39,8 @@ class Wanted:
         names = [str(name) for name in names]
         found = find_fields(self.names, names)
         spared = self.raw if records and found else ()
-        require_fields([f for f in self.names if f in self.columns and f not in spared], names)
+        needed = set(self.columns).difference(spared)
+        require_fields([f for f in self.names if f in needed], names)
         return found
 
 

@@ -4,7 +4,6 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any
 
-from eigenwatch.cli.options.config import split_names as split_names
 from eigenwatch.cli.options.drift import DriftOptions
 from eigenwatch.cli.options.functions import FunctionOptions
 from eigenwatch.cli.options.groups import WatchTables

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
 
 from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.monitor.watch import Watch
 
 STEPS_PER_WINDOW = 200
 BEFORE_ALL_S = -1e18
-"""A replay by time first paces to this, to learn when the data begins."""
+"""A replay by time first paces to this, to learn when the data begins. It has no date."""
 
 
 class DataClock:
@@ -43,14 +42,6 @@ def earliest(times_s: Iterable[float | None]) -> float | None:
 
 def latest(times_s: Iterable[float | None]) -> float | None:
     return max((time_s for time_s in times_s if time_s is not None), default=None)
-
-
-def timestamp(time_s: float | None) -> str | None:
-    """In the form in which a live coordinator dates its events."""
-    if time_s is None or time_s == BEFORE_ALL_S:
-        return None
-    time = datetime.fromtimestamp(0, UTC) + timedelta(seconds=time_s)
-    return time.isoformat(timespec="milliseconds")
 
 
 def finite_or_none(deadline_s: float) -> float | None:

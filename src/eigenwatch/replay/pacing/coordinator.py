@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from eigenwatch.coordinator.fleet.summary import summary
+from eigenwatch.coordinator.incidents.attendance import iso_date
 from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.answers import Alert, ModelBuilt
 from eigenwatch.protocol.events.incidents import Evidence, Incident
 from eigenwatch.protocol.events.processes import Notice, Summary, Warned
 from eigenwatch.protocol.machine import Effects, Route
-from eigenwatch.replay.pacing.clocks import DataClock, timestamp
+from eigenwatch.replay.pacing.clocks import DataClock
 
 _SPANS_PER_WINDOW = 100
 
@@ -75,7 +76,7 @@ class PacedCoordinator:
         return effects
 
     def _date(self, node: str | None = None) -> str | None:
-        return timestamp(self._date_s(node))
+        return iso_date(self._date_s(node))
 
     def _date_s(self, node: str | None) -> float | None:
         """Rows are read side by side whatever their times, so each node has a date of its own."""

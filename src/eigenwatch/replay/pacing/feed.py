@@ -5,11 +5,11 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from eigenwatch.coordinator.incidents.attendance import iso_date
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.errors import InputError
 from eigenwatch.models.table import Table
 from eigenwatch.node.intake.feed import blocks_of, request_of
-from eigenwatch.replay.pacing.clocks import timestamp
 from eigenwatch.replay.pacing.foresight import Foresight
 from eigenwatch.replay.pacing.node import PacedNode
 from eigenwatch.tables import TIME
@@ -129,7 +129,7 @@ class PacedFeed:
         while (corrected := ordered - times_s > far_s).any():
             ordered[corrected.argmax() :] = np.fmax.accumulate(times_s[corrected.argmax() :])
         if (too_late := ordered - times_s > self._span_s).any():
-            late, before = (timestamp(t[too_late.argmax()]) for t in (times_s, ordered))
+            late, before = (iso_date(t[too_late.argmax()]) for t in (times_s, ordered))
             raise InputError(
                 f"a row of {late} follows one of {before}, more than a window later: "
                 "sort each node's rows oldest first, or if their times are local pass --timezone"
