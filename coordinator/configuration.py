@@ -10,11 +10,11 @@ from pathlib import Path
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.coordinator.notify.webhooks import Receiver
 from eigenwatch.coordinator.web.server import HttpConfig
-from eigenwatch.models.errors import EigenwatchError, InputError
 from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.events.processes import Notice, Warned
 from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.protocol.wire.codec import digest_of
+from eigenwatch.system.errors import EigenwatchError, InputError
 
 _FIXED = {
     "bind": "--bind",

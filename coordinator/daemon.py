@@ -5,30 +5,30 @@ import contextlib
 import secrets
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from eigenwatch.coordinator.configuration import CoordinatorConfig, Reload
 from eigenwatch.coordinator.fleet.counts import Counts
-from eigenwatch.coordinator.machine import CoordinatorMachine
+from eigenwatch.coordinator.machine import CoordinatorMachine, Service
 from eigenwatch.coordinator.notify.dispatcher import Dispatcher
 from eigenwatch.coordinator.notify.formats import Sender
 from eigenwatch.coordinator.store.database import Store, open_store
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.coordinator.store.retention import tidy
-from eigenwatch.coordinator.tiles.queue import TileQueue
 from eigenwatch.coordinator.web.api import IncidentRoutes
 from eigenwatch.coordinator.web.dashboard.routes import Dashboard
 from eigenwatch.coordinator.web.fleet_api import fleet_routes
 from eigenwatch.coordinator.web.metrics import metrics_route
 from eigenwatch.coordinator.web.server import serve_http
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.events import Event, OnEvent
 from eigenwatch.protocol.events.processes import Listening, Log, Warned
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.protocol.transport.keys import read_allowed
+from eigenwatch.protocol.transport.switchboard import Switchboard
+from eigenwatch.system.errors import InputError
 
 _ALLOW_LIST_INTERVAL_S = 0.5
 _TIDY_INTERVAL_S = 600
@@ -40,6 +40,7 @@ async def run_coordinator(
     config: CoordinatorConfig,
     on_event: OnEvent,
     read_again: Callable[[], CoordinatorConfig] | None = None,
+    services: Sequence[Callable[[Switchboard], Service]] = (),
 ) -> None:
     """Serve until cancelled. SIGHUP calls `read_again`, if there is one."""
     reload = Reload(config, read_again)
@@ -48,7 +49,7 @@ async def run_coordinator(
         resumption = store.resumption(config.fleet.settings.watches)
         machine = CoordinatorMachine(config.fleet, secrets.randbits(62), resumption)
         machine.triage.clock.calendar = lambda node: time.time()
-        machine.services.append(TileQueue(machine.board.post))
+        machine.services += [service(machine.board) for service in services]
         journal = Journal(machine, store)
         driver = stack.enter_context(Driver(on_event, config.security))
         stack.enter_context(driver.pulsing(machine.board.pulses))

@@ -13,12 +13,14 @@ from eigenwatch.coordinator.fleet.stalls import stall_events, trouble_events
 from eigenwatch.coordinator.fleet.tree import Tree
 from eigenwatch.coordinator.incidents.rules import IncidentRules
 from eigenwatch.coordinator.incidents.triage import Triage
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.protocol.machine import Effects, Route
-from eigenwatch.protocol.messages.overlay import (
+from eigenwatch.protocol.monitor.root_monitor import Answer, Root, RootMonitor
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.transport.switchboard import Switchboard
+from eigenwatch.protocol.tree import (
     Expecting,
     Join,
     Leave,
@@ -28,11 +30,10 @@ from eigenwatch.protocol.messages.overlay import (
     Severed,
     Status,
 )
-from eigenwatch.protocol.monitor.root_monitor import Answer, Root, RootMonitor
-from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.protocol.wire.codec import Message, WatchMessage, digest_of, encode_record
 from eigenwatch.protocol.wire.records import ProtocolError
+from eigenwatch.system.errors import InputError
+from eigenwatch.watches import kinds  # noqa: F401
 
 _MOST_SETTINGS_BYTES = limits.MAX_FRAME_BYTES - limits.MAX_TEXT_BYTES
 _COLLECTION_TICKS = 3 * limits.TICKS_PER_TIMEOUT

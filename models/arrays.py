@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 Vector = NDArray[np.float64]
 Matrix = NDArray[np.float64]
 
+LARGEST_VALUE = 1e60
+"""With the smallest spread, this keeps whitened squares finite."""
+
 
 def triangle_size(side: int) -> int:
     return side * (side + 1) // 2

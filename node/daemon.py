@@ -10,9 +10,7 @@ from collections.abc import AsyncIterator, Callable
 from functools import partial
 from pathlib import Path
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.node.checkpoint.checkpointer import Checkpointer, Hold
-from eigenwatch.node.detect.host import Host, episodes_of
 from eigenwatch.node.intake.feed import LiveFeed
 from eigenwatch.node.intake.pump import Pump
 from eigenwatch.node.machine import NodeMachine
@@ -24,9 +22,11 @@ from eigenwatch.protocol.events.processes import Log
 from eigenwatch.protocol.machine import Machine, keyed
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.protocol.transport.keys import Security
+from eigenwatch.system.errors import InputError
 from eigenwatch.system.state_folder import hold_folder
 from eigenwatch.tables import TableFormat
 from eigenwatch.tables.source import Position
+from eigenwatch.watches.host.host import Host, episodes_of
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.node.detect.host import Host
 from eigenwatch.node.intake.watch_intake import Intake
 from eigenwatch.node.tree.seating import Seating
 from eigenwatch.protocol.machine import Effects, Route, key_of
-from eigenwatch.protocol.messages.findings import Dismissal, Noted, RowsWanted, SharedRows
-from eigenwatch.protocol.messages.overlay import (
+from eigenwatch.protocol.monitor.node_monitor import NodeMonitor, Seat
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.transport.switchboard import PARENT, Switchboard
+from eigenwatch.protocol.tree import (
     Adopt,
     Count,
     Envelope,
@@ -24,12 +25,12 @@ from eigenwatch.protocol.messages.overlay import (
     Trouble,
     Upward,
 )
-from eigenwatch.protocol.monitor.node_monitor import NodeMonitor, Seat
-from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.transport.switchboard import PARENT, Switchboard
 from eigenwatch.protocol.wire.codec import Message, WatchMessage
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.protocol.wire.revisions import FIRST_REVISION, REVISION, with_revision
+from eigenwatch.watches import kinds  # noqa: F401
+from eigenwatch.watches.host.host import Host
+from eigenwatch.watches.host.messages import Dismissal, Noted, RowsWanted, SharedRows
 
 _TROUBLE_CHARACTERS = 500
 

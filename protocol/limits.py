@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 MAX_COLUMNS = 512
 MAX_WINDOW_VALUES = 1 << 30

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 
 def check_writable(path: Path) -> None:

@@ -5,7 +5,7 @@ import runpy
 from collections.abc import Callable
 from typing import Any
 
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 Plugin = Callable[..., Any]
 

@@ -7,7 +7,7 @@ import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator, Sequence
 
-from eigenwatch.models.errors import EigenwatchError, InputError
+from eigenwatch.system.errors import EigenwatchError, InputError
 
 ERROR_PREFIX = "eigenwatch: "
 _LINE_BYTES = 64 << 20

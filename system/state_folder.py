@@ -5,7 +5,7 @@ import fcntl
 from collections.abc import Iterator
 from pathlib import Path
 
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 
 @contextlib.contextmanager

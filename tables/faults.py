@@ -1,6 +1,6 @@
 """What becomes of the lines of a source that cannot be read as rows."""
 
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.format import OnBadLine
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.models.table import Table
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables import scratch
 from eigenwatch.tables.format import TableFormat
 from eigenwatch.tables.reader import TableReader

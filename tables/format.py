@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 OnBadLine = Callable[[str], None]
 

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 _NAMES_LISTED = 40
 UNDECODED = "\ufffd"

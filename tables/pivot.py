@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.models.table import Table
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.cells.arrays import as_text
 from eigenwatch.tables.cells.numbers import Numbers
 from eigenwatch.tables.faults import Faults

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.cells import spelling
 from eigenwatch.tables.faults import Faults
 from eigenwatch.tables.files import explained

@@ -5,9 +5,9 @@ import tracemalloc
 
 import numpy as np
 
-from eigenwatch.node.detect.host import Host
 from eigenwatch.node.intake.watch_intake import Intake
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.watches.covariance.watch import CovarianceWatch
+from eigenwatch.watches.host.host import Host
 
 ROWS_A_SECOND = 100_000
 WINDOW = 100_000

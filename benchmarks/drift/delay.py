@@ -18,7 +18,7 @@ import numpy as np
 import pyarrow.parquet as pq
 from fleet import POOLED, REFERENCE, fit, simulate, vectors
 
-from eigenwatch.models.drift.state import State
+from eigenwatch.watches.drift.maths.state import State
 
 STEP, USUAL = 40, 0.05
 CALM_ROWS, SHIFTED_ROWS = 6 * POOLED, 3 * POOLED

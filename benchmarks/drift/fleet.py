@@ -3,11 +3,11 @@
 import numpy as np
 
 from eigenwatch.coordinator.machine import Fleet
-from eigenwatch.models.drift.reference import Reference
-from eigenwatch.protocol.messages.overlay import Settings
-from eigenwatch.protocol.watches.drift import DriftWatch
-from eigenwatch.protocol.watches.drift.features import WatchedFeature
+from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
+from eigenwatch.watches.drift.bins.reference import Reference
+from eigenwatch.watches.drift.features import WatchedFeature
+from eigenwatch.watches.drift.watch import DriftWatch
 
 NODES, WINDOW, REFERENCE = 4, 500, 3_000
 POOLED = NODES * WINDOW

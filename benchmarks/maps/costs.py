@@ -18,11 +18,11 @@ import psutil
 import uvloop
 from tile_queue import Job, queue_with_workers
 
-from eigenwatch.models.covariance.moments import Moments
-from eigenwatch.models.maps.gaussian import Gaussian
-from eigenwatch.models.maps.order import Order, TileOrder
-from eigenwatch.models.maps.pyramid import Box, Pyramid
-from eigenwatch.protocol.tiles import messages as tiles
+from eigenwatch.maps.classifiers.gaussian import Gaussian
+from eigenwatch.maps.queue import messages as tiles
+from eigenwatch.maps.queue.order import Order, TileOrder
+from eigenwatch.maps.queue.pyramid import Box, Pyramid
+from eigenwatch.models.moments import Moments
 
 LEAST_SPEEDUP = 4
 LEAST_SAVING = 10

@@ -20,7 +20,7 @@ import psutil
 import rasterio
 from rasterio.windows import Window
 
-from eigenwatch.mapping.demo import write_demo
+from eigenwatch.maps.demo import write_demo
 
 MOST_MB = 500
 REPEAT = 2048

@@ -21,13 +21,13 @@ from types import SimpleNamespace
 import numpy as np
 import rasterio
 
-from eigenwatch.mapping.assessment.estimates import assess
-from eigenwatch.mapping.assessment.points import Design, Points
-from eigenwatch.mapping.assessment.sampling import draw_sample
-from eigenwatch.mapping.events import ClassArea
-from eigenwatch.mapping.scene.georeference import Georeference
-from eigenwatch.models.maps.layers import Layers
-from eigenwatch.models.maps.pyramid import Box
+from eigenwatch.maps.assessment.estimates import assess
+from eigenwatch.maps.assessment.points import Design, Points
+from eigenwatch.maps.assessment.sampling import draw_sample
+from eigenwatch.maps.classifiers.layers import Layers
+from eigenwatch.maps.events import ClassArea
+from eigenwatch.maps.queue.pyramid import Box
+from eigenwatch.maps.scene.georeference import Georeference
 
 MAPS = {"first": [], "retrained": ["--priors=equal", "--smooth=7"]}
 LEAST_COVERAGE = 0.93

@@ -11,13 +11,13 @@ import time
 
 import numpy as np
 
-from eigenwatch.coordinator.tiles.host import QueueHost
-from eigenwatch.models.maps.order import Order
-from eigenwatch.protocol.tiles.messages import Result, Return, Scene, TileRecipe
-from eigenwatch.protocol.tiles.owner import OwnerMachine
+from eigenwatch.maps.queue.host import QueueHost
+from eigenwatch.maps.queue.messages import Result, Return, Scene, TileRecipe
+from eigenwatch.maps.queue.order import Order
+from eigenwatch.maps.queue.owner import OwnerMachine
+from eigenwatch.maps.worker.daemon import run_worker
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish, run_until_signal
 from eigenwatch.system.processes import tether
-from eigenwatch.worker.daemon import run_worker
 
 TILE = 256
 

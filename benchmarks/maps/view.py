@@ -18,9 +18,9 @@ import numpy as np
 import uvloop
 from tile_queue import TILE, Job, queue_with_workers
 
-from eigenwatch.models.maps.order import Order, TileOrder
-from eigenwatch.models.maps.pyramid import Pyramid
-from eigenwatch.protocol.tiles.messages import View
+from eigenwatch.maps.queue.messages import View
+from eigenwatch.maps.queue.order import Order, TileOrder
+from eigenwatch.maps.queue.pyramid import Pyramid
 
 SIDE, WORKERS = 16, 8
 FIRST, SECOND = (8, 8), (3, 12)

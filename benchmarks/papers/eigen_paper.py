@@ -16,13 +16,14 @@ import numpy as np
 
 from eigenwatch.coordinator.fleet.tree import ROOT, Tree
 from eigenwatch.coordinator.machine import Fleet
-from eigenwatch.models.covariance.eigenstate import Eigenstate
 from eigenwatch.plane.galaxy_stream import COLUMNS, galaxies
+from eigenwatch.protocol.escrow import Escrow
 from eigenwatch.protocol.limits import MAX_FANOUT, MAX_WAIT_S
-from eigenwatch.protocol.messages.overlay import Settings
-from eigenwatch.protocol.strategies import Escrow, Peer
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation, Weather
+from eigenwatch.watches.covariance.eigen_paper.peer import Peer
+from eigenwatch.watches.covariance.maths.eigenstate import Eigenstate
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 EPOCHS, EPOCH_S, TENTH_S, BUCKET_S = 5, 200.0, 10.0, 0.5
 PAPER_BIN_ROWS = 155_650 // EPOCHS

@@ -27,8 +27,8 @@ from threadpoolctl import threadpool_limits
 
 import eigenwatch
 from eigenwatch.node.intake.feed import blocks_of, request_of
-from eigenwatch.protocol.watches import CovarianceWatch
 from eigenwatch.tables import TableFormat, open_file
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 BATCH_ROWS = 4_096
 WINDOW = 100_000

@@ -12,11 +12,12 @@ from results import Results
 
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.plane.galaxy_stream import COLUMNS, galaxies
+from eigenwatch.protocol.escrow import Escrow
 from eigenwatch.protocol.limits import MAX_WAIT_S
-from eigenwatch.protocol.messages.overlay import Settings
-from eigenwatch.protocol.strategies import Escrow, Lean
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
+from eigenwatch.watches.covariance.lean import Lean
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 FANOUT = 16
 SIZES = (50, 200, 1_000, 10_000)

@@ -21,10 +21,10 @@ import pyarrow.parquet as pq
 from results import Results, size
 
 from eigenwatch.coordinator.machine import Fleet
-from eigenwatch.protocol.messages.overlay import Settings
-from eigenwatch.protocol.strategies import Lean
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
+from eigenwatch.watches.covariance.lean import Lean
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 AIR = ["PM2.5", "PM10", "SO2", "NO2", "CO", "O3", "TEMP", "PRES", "DEWP", "WSPM"]
 TOLERANCE, LONGEST_PERIOD = 0.25, 512

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from eigenwatch.coordinator.machine import Fleet
-from eigenwatch.models.threshold.function import NORMS
-from eigenwatch.protocol.messages.overlay import Settings
-from eigenwatch.protocol.strategies import Cluster
-from eigenwatch.protocol.watches import GainWatch
+from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
 from eigenwatch.tables import TableFormat, read_tables
+from eigenwatch.watches.threshold.clustering_paper.guards import Cluster
+from eigenwatch.watches.threshold.gain import GainWatch
+from eigenwatch.watches.threshold.maths.function import NORMS
 
 NODES = 10
 THRESHOLD = 0.0025

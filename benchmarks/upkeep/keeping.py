@@ -21,12 +21,13 @@ from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.node.checkpoint.database import CheckpointWriter
 from eigenwatch.node.checkpoint.format import Checkpoint
 from eigenwatch.node.intake.watch_intake import Intake
+from eigenwatch.protocol.escrow import Escrow
 from eigenwatch.protocol.machine import Effects, Route
-from eigenwatch.protocol.messages.overlay import Settings
-from eigenwatch.protocol.strategies import Escrow, Lean
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
 from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.watches.covariance.lean import Lean
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 RANDOM = np.random.default_rng(0)
 

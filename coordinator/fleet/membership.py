@@ -8,11 +8,11 @@ from enum import StrEnum
 from typing import Literal
 
 from eigenwatch.coordinator.fleet.tree import ROOT, Tree
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events.processes import MemberChanged, Warned
 from eigenwatch.protocol.machine import Route, key_of, keyed
-from eigenwatch.protocol.messages.overlay import (
+from eigenwatch.protocol.transport.switchboard import Switchboard
+from eigenwatch.protocol.tree import (
     Adopt,
     Envelope,
     Evict,
@@ -28,10 +28,10 @@ from eigenwatch.protocol.messages.overlay import (
     Settings,
     Status,
 )
-from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.protocol.wire.revisions import FIRST_REVISION, REVISION
+from eigenwatch.system.errors import InputError
 
 _RETURN_TICKS = limits.TICKS_PER_TIMEOUT + 2
 """An orphan may take a whole timeout to notice, and must then rejoin."""

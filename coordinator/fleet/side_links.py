@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from eigenwatch.coordinator.fleet.membership import Membership
-from eigenwatch.protocol.messages.overlay import Expecting, Introduction, Severed
+from eigenwatch.protocol.tree import Expecting, Introduction, Severed
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from eigenwatch.models.durations import show_duration
 from eigenwatch.protocol.events.processes import Notice, Warned
-from eigenwatch.protocol.messages.overlay import IntakeStatus, Status
 from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.tree import IntakeStatus, Status
+from eigenwatch.system.durations import show_duration
 
 _UNTROUBLED = IntakeStatus(False, 0, 0, (), 0, ())
 

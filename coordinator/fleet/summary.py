@@ -5,7 +5,7 @@ from typing import Any
 
 from eigenwatch.coordinator.machine import CoordinatorMachine
 from eigenwatch.protocol.events.processes import NodeTally, Summary
-from eigenwatch.protocol.messages.overlay import Status
+from eigenwatch.protocol.tree import Status
 
 _COUNTS = (
     "messages",

@@ -6,15 +6,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from eigenwatch.coordinator.incidents.blame import with_means
-from eigenwatch.models.covariance.floor import gauge_floor
-from eigenwatch.models.covariance.moments import Moments
-from eigenwatch.models.covariance.reference import pooled, widest_stray
-from eigenwatch.models.covariance.severity import exceeds
+from eigenwatch.models.moments import Moments
 from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.answers import ModelBuilt
-from eigenwatch.protocol.events.incidents import BaselinePinned, Drifted, Recovered
-from eigenwatch.protocol.monitor.comparison import Comparison
 from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.watches.covariance.comparison import Comparison
+from eigenwatch.watches.covariance.events import BaselinePinned, Drifted, ModelBuilt, Recovered
+from eigenwatch.watches.covariance.maths.floor import gauge_floor
+from eigenwatch.watches.covariance.maths.reference import pooled, widest_stray
+from eigenwatch.watches.covariance.maths.severity import exceeds
 
 _LEVEL_OVER_CLEARING = 1.25
 _NOISES_ALLOWED = 2

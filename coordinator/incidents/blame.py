@@ -6,7 +6,8 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from eigenwatch.protocol.events.answers import ColumnShare, ModelBuilt, NodeShare
+from eigenwatch.protocol.events.answers import ColumnShare, NodeShare
+from eigenwatch.watches.covariance.events import ModelBuilt
 
 NAMED = 8
 _ALIKE = 0.4

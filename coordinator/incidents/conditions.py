@@ -2,16 +2,18 @@
 
 from eigenwatch.coordinator.incidents.blame import NAMED, foremost, leading, listed
 from eigenwatch.coordinator.incidents.lifecycle import Incidents, OpenIncident
-from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.answers import ColumnShare, ModelBuilt, Verdict
-from eigenwatch.protocol.events.drift import (
+from eigenwatch.protocol.events import Event, to_json
+from eigenwatch.protocol.events.answers import ColumnShare
+from eigenwatch.protocol.events.incidents import IncidentCause
+from eigenwatch.watches.covariance.events import Drifted, ModelBuilt, Recovered
+from eigenwatch.watches.drift.events import (
     Distances,
     FeatureDrifted,
     FeatureRecovered,
     FeatureWorsened,
     ReferenceSet,
 )
-from eigenwatch.protocol.events.incidents import Drifted, IncidentCause, Recovered
+from eigenwatch.watches.threshold.events import Verdict
 
 _FAR = 4
 """Times its level, at which a feature's drift is urgent."""
@@ -92,9 +94,11 @@ class Conditions:
     def _take_verdict(self, verdict: Verdict) -> None:
         self._verdict = verdict
         if verdict.above != self._below:
-            self._begin("threshold").revise(text=verdict.text, verdict=verdict, priority="high")
+            self._begin("threshold").revise(
+                text=verdict.text, verdict=to_json(verdict), priority="high"
+            )
         elif incident := self.find("threshold"):
-            incident.revise(verdict=verdict)
+            incident.revise(verdict=to_json(verdict))
             incident.calm_down(self._incidents.clock.now)
 
     def _describe_drift(self, news: bool = False) -> None:

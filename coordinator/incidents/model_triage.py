@@ -13,10 +13,9 @@ from eigenwatch.coordinator.incidents.moves.pooled import PooledMoves
 from eigenwatch.coordinator.incidents.moves.replacements import Replacements
 from eigenwatch.coordinator.incidents.rules import IncidentRules
 from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.answers import Alert, ModelBuilt
-from eigenwatch.protocol.events.incidents import BaselinePinned
-from eigenwatch.protocol.monitor.comparison import Comparison
 from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.watches.covariance.comparison import Comparison
+from eigenwatch.watches.covariance.events import Alert, BaselinePinned, ModelBuilt
 
 _NOISES_TO_DIFFER = 2
 

@@ -4,8 +4,8 @@ from fnmatch import fnmatchcase
 
 from eigenwatch.coordinator.incidents.attendance import Clock
 from eigenwatch.coordinator.incidents.blame import foremost
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.events.incidents import Incident, Mute
+from eigenwatch.system.errors import InputError
 
 ANY = "*"
 MOST_MUTES = 1_000

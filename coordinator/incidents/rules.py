@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from eigenwatch.models.covariance.moments import Moments
-from eigenwatch.models.errors import InputError
+from eigenwatch.models.moments import Moments
 from eigenwatch.protocol.limits import MAX_WAIT_S
+from eigenwatch.system.errors import InputError
 
 _LIVE_SPAN_S = 300.0
 

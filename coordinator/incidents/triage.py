@@ -10,12 +10,14 @@ from eigenwatch.coordinator.incidents.missing import MissingNodes
 from eigenwatch.coordinator.incidents.model_triage import ModelTriage
 from eigenwatch.coordinator.incidents.rules import IncidentRules
 from eigenwatch.protocol.events import Event, OnEvent
-from eigenwatch.protocol.events.answers import Verdict, WatchEvent
-from eigenwatch.protocol.events.drift import Distances, FeatureDrifted
-from eigenwatch.protocol.events.incidents import BaselinePinned, Episode, Incident, Mute
-from eigenwatch.protocol.messages.findings import Dismissal, Finding, Noted, SharedRows, Troubles
-from eigenwatch.protocol.messages.symptoms import Symptom
+from eigenwatch.protocol.events.answers import WatchEvent
+from eigenwatch.protocol.events.incidents import Episode, Incident, Mute
 from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.watches.covariance.events import BaselinePinned
+from eigenwatch.watches.drift.events import Distances, FeatureDrifted
+from eigenwatch.watches.host.messages import Dismissal, Finding, Noted, SharedRows, Troubles
+from eigenwatch.watches.host.symptoms import Symptom
+from eigenwatch.watches.threshold.events import Verdict
 
 _OF_MEASUREMENTS = ("fleet", "node", "baseline")
 

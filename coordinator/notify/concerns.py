@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
 
+import msgspec
+
 from eigenwatch.coordinator.incidents.blame import account_for
 from eigenwatch.protocol.events import Event, Json, from_json, to_json
-from eigenwatch.protocol.events.answers import Verdict
 from eigenwatch.protocol.events.incidents import Incident
 from eigenwatch.protocol.events.processes import MemberChanged, Notice, Warned
+from eigenwatch.watches.threshold.events import Verdict
 
 KINDS = tuple(kind.kind() for kind in (Incident, Verdict, MemberChanged, Warned, Notice))
 """The kinds of event that can begin or end a concern."""
@@ -117,7 +119,9 @@ class Concerns:
 def _of_incident(event: Incident) -> Concern:
     """A threshold and a missing node keep the names and the bodies that receivers know."""
     if event.verdict:
-        concern = _of_verdict(event.verdict.replace(id=event.id, time=event.time))
+        concern = _of_verdict(
+            msgspec.convert(event.verdict, Verdict).replace(id=event.id, time=event.time)
+        )
     elif event.cause == "missing":
         concern = _of_loss(
             MemberChanged(event.nodes[0].name, "missing", id=event.id, time=event.time)

@@ -10,8 +10,8 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.transport.address import is_loopback
+from eigenwatch.system.errors import InputError
 
 MOST_RECEIVERS = 16
 _ALERTS_PATH = "/api/v2/alerts"

@@ -12,14 +12,14 @@ from eigenwatch.coordinator.store.encoding import StoredEvent, encode_event, enc
 from eigenwatch.coordinator.store.high_water import HighWater
 from eigenwatch.coordinator.store.resumption import read_resumption
 from eigenwatch.coordinator.store.schema import SCHEMA_VERSION, migrate, timestamp
-from eigenwatch.models.errors import EigenwatchError, InputError
 from eigenwatch.protocol.events import Event, Json, from_json, to_json
-from eigenwatch.protocol.events.answers import ModelBuilt
 from eigenwatch.protocol.events.processes import MemberChanged, Warned
 from eigenwatch.protocol.monitor.root_monitor import Answer
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.codec import encode_record
+from eigenwatch.system.errors import EigenwatchError, InputError
 from eigenwatch.system.state_folder import hold_folder
+from eigenwatch.watches.covariance.events import ModelBuilt
 
 PAGE_EVENTS = 1_000
 _PAGE_BYTES = 16 << 20

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector, from_triangle, to_triangle
-from eigenwatch.models.covariance.eigenstate import Eigenstate
 from eigenwatch.protocol.events import Event, Json, to_json
-from eigenwatch.protocol.events.answers import ModelBuilt
 from eigenwatch.protocol.monitor.convergecast import EpochModel
 from eigenwatch.protocol.wire.codec import decode_record, encode_record
+from eigenwatch.watches.covariance.events import ModelBuilt
+from eigenwatch.watches.covariance.maths.eigenstate import Eigenstate
 
 _MATRICES = ("covariance", "eigenvectors")
 _JSON_PER_STORED_BYTE = 11

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from eigenwatch.coordinator.store.schema import field, timestamp
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.events import Event, Json, from_json, to_json
 from eigenwatch.protocol.events.incidents import Incident
+from eigenwatch.system.errors import InputError
 from eigenwatch.system.files import replacing
 
 if TYPE_CHECKING:

@@ -10,13 +10,13 @@ from eigenwatch.coordinator.machine import Resumption
 from eigenwatch.coordinator.store.encoding import decode_model
 from eigenwatch.coordinator.store.schema import field
 from eigenwatch.protocol.events import Event, from_json
-from eigenwatch.protocol.events.answers import ModelBuilt
 from eigenwatch.protocol.events.incidents import Incident
 from eigenwatch.protocol.monitor.convergecast import EpochModel
 from eigenwatch.protocol.monitor.root_monitor import Answer
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.codec import decode_record, digest_of, encode_record
 from eigenwatch.protocol.wire.records import ProtocolError
+from eigenwatch.watches.covariance.events import ModelBuilt
 
 if TYPE_CHECKING:
     from eigenwatch.coordinator.store.database import Store

@@ -12,12 +12,12 @@ from eigenwatch.coordinator.incidents.moves.trouble import points
 from eigenwatch.coordinator.incidents.mutes import ANY
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.coordinator.store.schema import field
-from eigenwatch.models.durations import parse_duration
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.events import Json, to_json
 from eigenwatch.protocol.events.incidents import Evidence, Incident, Mute
 from eigenwatch.protocol.events.processes import Notice
-from eigenwatch.protocol.messages.findings import RowsWanted, SharedRows
+from eigenwatch.system.durations import parse_duration
+from eigenwatch.system.errors import InputError
+from eigenwatch.watches.host.messages import RowsWanted, SharedRows
 
 _INCIDENT = "/api/incidents/{number:[0-9]{1,18}}"
 _LONGEST_PATTERN = 1_000

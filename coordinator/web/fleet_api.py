@@ -12,9 +12,9 @@ from eigenwatch.coordinator.fleet.membership import Presence
 from eigenwatch.coordinator.fleet.status import status
 from eigenwatch.coordinator.store.database import PAGE_EVENTS
 from eigenwatch.coordinator.store.journal import Journal
-from eigenwatch.models.errors import EigenwatchError
 from eigenwatch.protocol.events import to_json
 from eigenwatch.protocol.events.processes import MemberChanged
+from eigenwatch.system.errors import EigenwatchError
 
 _LONGEST_WAIT_S = 60
 _MOST_KINDS = 32

@@ -14,8 +14,9 @@ from eigenwatch.coordinator.fleet.counts import Counts
 from eigenwatch.coordinator.fleet.status import node_states
 from eigenwatch.coordinator.notify.notifier import Notifier
 from eigenwatch.coordinator.store.journal import Journal
-from eigenwatch.protocol.events.answers import ModelBuilt, Verdict
-from eigenwatch.protocol.events.drift import Distances
+from eigenwatch.watches.covariance.events import ModelBuilt
+from eigenwatch.watches.drift.events import Distances
+from eigenwatch.watches.threshold.events import Verdict
 
 _STATES = ("ok", "checking", "warming", "degraded")
 _NODE_STATES = ("ok", "warming", "joining", "idle", "stalled", "missing")

@@ -10,8 +10,8 @@ from urllib.parse import unquote, urlsplit
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.transport.address import is_loopback, split_address
+from eigenwatch.system.errors import InputError
 
 MAX_BODY_BYTES = 16 << 20
 _SHORTEST_TOKEN = 16

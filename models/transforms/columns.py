@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 _REGAINED = 0.25
 _TOO_FAST = 1.5

@@ -9,13 +9,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.models.windows.ring import FrozenRows
 from eigenwatch.node.checkpoint.database import CheckpointWriter, Job, LoggedRows, read_checkpoint
 from eigenwatch.node.checkpoint.format import Bookmark, Checkpoint, Now
 from eigenwatch.node.checkpoint.version1 import read_version_1
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.wire.records import ProtocolError
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.source import Position
 
 Hold = Callable[[], contextlib.AbstractContextManager[None]]

@@ -19,9 +19,9 @@ import numpy as np
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.windows.ring import FrozenRows, Ring
 from eigenwatch.node.checkpoint.format import Bookmark, Checkpoint, KeptWatch, KeptWindow
-from eigenwatch.protocol.messages.overlay import IntakeStatus
 from eigenwatch.protocol.monitor.node_monitor import OwnSnapshot
 from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.tree import IntakeStatus
 from eigenwatch.protocol.wire.codec import decode_record, encode_record
 from eigenwatch.protocol.wire.records import ProtocolError, Record, record
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from eigenwatch.models.arrays import Vector
 from eigenwatch.models.windows.ring import Portions
 from eigenwatch.node.intake.watch_intake import Intake
-from eigenwatch.protocol.messages.overlay import IntakeStatus
 from eigenwatch.protocol.monitor.node_monitor import OwnSnapshot
 from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.tree import IntakeStatus
 from eigenwatch.protocol.wire.records import Record, record
 
 

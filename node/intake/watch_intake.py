@@ -7,18 +7,17 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.covariance.whitened import LARGEST_VALUE
-from eigenwatch.models.detect.checkpointed import Arrays, learned_by, recall
+from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector
+from eigenwatch.models.checkpointed import Arrays, learned_by, recall
 from eigenwatch.models.statistic import ShrinkingWindow
 from eigenwatch.models.transforms.columns import Transformer
 from eigenwatch.models.windows.timed import TimedWindow
-from eigenwatch.node.detect.host import Host
-from eigenwatch.node.detect.self_check import SelfCheck
-from eigenwatch.protocol.messages.overlay import Count, IntakeStatus
 from eigenwatch.protocol.monitor.node_monitor import Memory
 from eigenwatch.protocol.monitor.watch import ColumnTransform, Watch
+from eigenwatch.protocol.tree import Count, IntakeStatus
 from eigenwatch.protocol.wire.codec import digest_of
+from eigenwatch.watches.host.host import Host
+from eigenwatch.watches.host.self_check import SelfCheck
 
 _AGINGS_PER_SPAN = 200
 """An idle node wakes no more often than this to let rows go."""

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.events.processes import Log, SourceOpened
 from eigenwatch.protocol.transport.keys import Security
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat, open_file
 from eigenwatch.tables.source import Source
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.models.table import Table
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.files import explained
 from eigenwatch.tables.format import TableFormat
 from eigenwatch.tables.reader import TableReader

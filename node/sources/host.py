@@ -6,8 +6,8 @@ from pathlib import Path
 
 import psutil
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.node.sources.sampling import SampledSource
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.names import require_fields
 
 _SYSFS = Path("/sys")

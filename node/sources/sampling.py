@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.models.table import Table
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.source import Request, Source
 
 _INTERVALS_S = 0.02, 86_400.0

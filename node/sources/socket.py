@@ -9,10 +9,10 @@ import zmq
 from zmq.auth.thread import ThreadAuthenticator
 from zmq.utils import z85
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.models.table import Table
 from eigenwatch.protocol.transport.address import is_loopback, split_address
 from eigenwatch.protocol.transport.keys import Key, Security, read_allowed
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.format import TableFormat
 from eigenwatch.tables.reader import TableReader
 from eigenwatch.tables.source import Request, Source

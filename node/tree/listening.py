@@ -4,11 +4,11 @@ import asyncio
 import itertools
 import socket
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.events.processes import Log, Warned
 from eigenwatch.protocol.transport.address import is_loopback, split_address
 from eigenwatch.protocol.transport.link import Link
+from eigenwatch.system.errors import InputError
 
 _RETRY_S = 1.0
 _EVERY_INTERFACE = ("0.0.0.0", "::")

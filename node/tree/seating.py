@@ -1,9 +1,9 @@
 """A node's place in the tree: asking for one, adopting children, and starting over on a loss."""
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events.processes import Log
-from eigenwatch.protocol.messages.overlay import (
+from eigenwatch.protocol.transport.switchboard import PARENT, Switchboard, beside
+from eigenwatch.protocol.tree import (
     Adopt,
     Evict,
     Expecting,
@@ -15,10 +15,10 @@ from eigenwatch.protocol.messages.overlay import (
     Refusal,
     Severed,
 )
-from eigenwatch.protocol.transport.switchboard import PARENT, Switchboard, beside
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.protocol.wire.revisions import FIRST_REVISION
+from eigenwatch.system.errors import InputError
 
 JOIN_INTERVAL_S = 0.5
 _JOINS_PER_SOCKET = 10

@@ -1,14 +1,11 @@
-"""What a person is told: incidents, and a fleet's distance from its baseline."""
+"""What a person is told: incidents, their evidence and mutes."""
 
 from typing import Literal
 
 import msgspec
 
-from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.covariance.moments import Moments
-from eigenwatch.models.transforms.columns import Transform
-from eigenwatch.protocol.events.answers import ColumnShare, MovedCorrelation, NodeShare, Verdict
-from eigenwatch.protocol.events.base import Event
+from eigenwatch.protocol.events.answers import ColumnShare, MovedCorrelation, NodeShare
+from eigenwatch.protocol.events.base import Event, Json
 
 IncidentCause = Literal["fleet", "node", "baseline", "drift", "threshold", "missing"]
 Priority = Literal["low", "high"]
@@ -41,7 +38,7 @@ class Incident(Event, tag="incident", frozen=True):
     began: str | None = None
     began_row: int | None = None
     ended: str | None = None
-    verdict: Verdict | None = None
+    verdict: Json | None = None
     note: str | None = None
     """What has happened to it, in a phrase."""
     calm: bool = False
@@ -115,33 +112,3 @@ class Backtest(Event, tag="backtest", frozen=True):
     recall: float
     f1: float
     median_delay: float | None
-
-
-class BaselinePinned(Event, tag="baseline", frozen=True, eq=False):
-    watch: str
-    source: Literal["file", "model"]
-    rows: int
-    columns: list[str]
-    transforms: list[Transform]
-    mean: Vector
-    covariance: Matrix
-    level: float
-    clearing_level: float
-
-    @property
-    def moments(self) -> Moments:
-        return Moments(float(self.rows), self.mean, self.rows * self.covariance)
-
-
-class Drifted(Event, tag="drifted", frozen=True):
-    watch: str
-    severity: float
-    level: float
-    columns: list[ColumnShare]
-    correlations: list[MovedCorrelation]
-
-
-class Recovered(Event, tag="recovered", frozen=True):
-    watch: str
-    severity: float
-    level: float

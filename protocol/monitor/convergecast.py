@@ -1,17 +1,19 @@
 """Collections: a request goes down the tree, snapshots pool on the way up, terms come down."""
 
+import heapq
 from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.models.covariance.attribution import top_movers
 from eigenwatch.models.statistic import Window
 from eigenwatch.protocol.monitor.strategy import Collection, Forecast
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.codec import WatchMessage, WatchState
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect_size, record
+
+TOP_MOVERS = 8
 
 
 @record("basis")
@@ -40,6 +42,12 @@ class Collect(WatchMessage):
 class Mover(Record):
     name: str
     score: float
+
+
+def top_movers(nodes: Iterable[Mover]) -> tuple[Mover, ...]:
+    """The nodes that changed most. Applied at each level of a tree, it gives the overall top."""
+    moved = (node for node in nodes if node.score > 0)
+    return tuple(heapq.nsmallest(TOP_MOVERS, moved, key=lambda node: (-node.score, node.name)))
 
 
 @record("pool")

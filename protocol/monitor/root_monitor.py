@@ -9,7 +9,6 @@ import numpy as np
 from eigenwatch.models.arrays import Vector
 from eigenwatch.models.zone import EmptyZone, Zone
 from eigenwatch.protocol.events import Event, OnEvent
-from eigenwatch.protocol.events.answers import ModelBuilt
 from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.protocol.monitor.convergecast import (
     Collect,
@@ -193,7 +192,7 @@ class RootMonitor:
         if ruling.model is not None:
             built = EpochModel(self._root.session, self.epoch, ruling.model)
             self.answer = Answer(built, weight, events[-1] if events else announcement)
-            self.rebuilds += old is not None and any(isinstance(e, ModelBuilt) for e in events)
+            self.rebuilds += old is not None and any(e.kind() == "model" for e in events)
         return zone
 
     def _stayers(self, pool: Pool) -> tuple[Vector, Vector] | None:

@@ -3,10 +3,9 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.errors import InputError
 from eigenwatch.models.statistic import Statistic, Window
 from eigenwatch.models.table import Table, stack_fields
 from eigenwatch.models.transforms.columns import Transform
@@ -14,9 +13,12 @@ from eigenwatch.models.transforms.suggestions import WarmUpRows
 from eigenwatch.models.zone import Zone
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.monitor.comparison import Comparison
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.wire.records import Record, record
+from eigenwatch.system.errors import InputError
+
+if TYPE_CHECKING:
+    from eigenwatch.watches.covariance.comparison import Comparison
 
 SPANS_S = 0.1, 1e9
 """The shortest and the longest window by time."""
@@ -130,7 +132,7 @@ class Watch(Record, ABC):
         """
 
     @property
-    def comparison(self) -> Comparison | None:
+    def comparison(self) -> "Comparison | None":
         """Set if its rows are measurements, whose moves the hosts and the coordinator weigh."""
         return None
 

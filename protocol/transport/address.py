@@ -3,7 +3,7 @@
 import ipaddress
 from urllib.parse import urlsplit
 
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 
 def split_address(address: str) -> tuple[str, int]:

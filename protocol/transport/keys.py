@@ -10,7 +10,7 @@ from pathlib import Path
 import zmq
 from zmq.utils import z85
 
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 KEY_FORMAT = 1
 HEX_KEY = re.compile(r"[0-9a-f]{64}")

@@ -12,11 +12,11 @@ from typing import Any
 
 import zmq
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.machine import Caller, Route
 from eigenwatch.protocol.transport.address import is_loopback, split_address
 from eigenwatch.protocol.transport.keys import Key, Security
+from eigenwatch.system.errors import InputError
 
 _DRAIN_FRAMES = 256
 _LINGER_MS = 200

@@ -1,6 +1,6 @@
 """Watch your own function of the fleet's average. docs/thresholds.md has a worked example."""
 
-from eigenwatch.models.threshold.function import Function
-from eigenwatch.models.threshold.registry import register
+from eigenwatch.watches.threshold.maths.function import Function
+from eigenwatch.watches.threshold.maths.registry import register
 
 __all__ = ["Function", "register"]

@@ -8,7 +8,7 @@ import urllib.request
 from dataclasses import dataclass, field
 from typing import Any
 
-from eigenwatch.models.errors import EigenwatchError, InputError
+from eigenwatch.system.errors import EigenwatchError, InputError
 
 _TIMEOUT_S = 10
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.cells.arrays import flags, floats
 from eigenwatch.tables.cells.units import factor, unit_in
 from eigenwatch.tables.format import TableFormat

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.cells.arrays import flags, floats
 from eigenwatch.tables.cells.spelling import matches, tidy
 from eigenwatch.tables.cells.zones import LocalClock, repeated_hour

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.cells.arrays import nested_column, unencoded
 from eigenwatch.tables.formats.selection import MAX_DEPTH, Selection
 

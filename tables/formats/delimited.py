@@ -8,8 +8,8 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.csv
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.models.table import GAP_SPELLINGS
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.cells.arrays import single
 from eigenwatch.tables.faults import Faults
 from eigenwatch.tables.formats.header import (

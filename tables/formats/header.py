@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.models.table import GAP_SPELLINGS
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.formats.lines import MAX_CELLS, MAX_LINE_CHARACTERS, lines_of
 from eigenwatch.tables.formats.selection import Selection
 from eigenwatch.tables.names import find_fields, folded, require_fields

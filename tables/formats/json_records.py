@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.json
 
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.cells.arrays import LARGEST_EXACT, nested_column
 from eigenwatch.tables.faults import Faults
 from eigenwatch.tables.formats.lines import (

@@ -16,7 +16,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.faults import Faults
 from eigenwatch.tables.format import TableFormat
 from eigenwatch.tables.formats import astronomy, columnar, json_records, vizier

@@ -8,7 +8,7 @@ from eigenwatch.cli.app import build
 from eigenwatch.cli.options.config import Invocation
 from eigenwatch.cli.options.groups import options_of
 from eigenwatch.cli.options.watches import WatchOptions
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 
 @pytest.fixture

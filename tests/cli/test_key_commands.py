@@ -13,8 +13,8 @@ from eigenwatch.cli.app import build
 from eigenwatch.cli.commands.coordinator import CoordinatorOptions
 from eigenwatch.cli.commands.keys import allow_list
 from eigenwatch.cli.options.config import Invocation
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.transport.keys import Key, read_allowed
+from eigenwatch.system.errors import InputError
 
 CONFIG = "--config", "fleet/coordinator.toml"
 ALLOWED = Path("fleet/allowed")

@@ -5,9 +5,9 @@ import pytest
 
 from eigenwatch.cli.options.watches import WatchOptions
 from eigenwatch.coordinator.machine import Fleet
-from eigenwatch.models.errors import InputError
-from eigenwatch.protocol.messages.overlay import Settings
+from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
+from eigenwatch.system.errors import InputError
 
 SECONDS = 320
 

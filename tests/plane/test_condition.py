@@ -2,9 +2,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.plane.catalogue.columns import Catalogue
 from eigenwatch.plane.catalogue.condition import Condition
+from eigenwatch.system.errors import InputError
 
 TABLE = pa.table(
     {

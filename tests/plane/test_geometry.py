@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.spatial import ConvexHull, Delaunay
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.plane.sample.density import delaunay_density
 from eigenwatch.plane.sample.sky import cross_match, directions, repeats
+from eigenwatch.system.errors import InputError
 
 
 def test_density_is_four_over_the_volume_around_each_inner_point():

@@ -11,9 +11,9 @@ from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy.table import MaskedColumn, Table
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.plane.catalogue.angles import positions
 from eigenwatch.plane.catalogue.columns import read_catalogue
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat
 
 CLEAN = "name,ra,dec,cz\nNGC 1,150.5,-0.5,4550\nNGC 2,30.25,12.125,\nNGC 3,45.0,1.5,15941\n"

@@ -3,8 +3,8 @@ import pytest
 
 from eigenwatch.plane.epochs import Epochs
 from eigenwatch.plane.galaxy_stream import COLUMNS, galaxies
-from eigenwatch.protocol.events.answers import ModelBuilt
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.watches.covariance.events import ModelBuilt
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import jensenshannon
 
-from eigenwatch.models.drift.reference import Reference
-from eigenwatch.protocol.watches.drift import DriftWatch
-from eigenwatch.protocol.watches.drift.features import WatchedFeature
+from eigenwatch.watches.drift.bins.reference import Reference
+from eigenwatch.watches.drift.features import WatchedFeature
+from eigenwatch.watches.drift.watch import DriftWatch
 
 CALM = np.array([[0.6, 0.3, 0.1, 0], [0.25, 0.25, 0.25, 0.25], [0.97, 0.03, 0, 0]])
 HOT = np.array([[0.1, 0.1, 0.5, 0.3], [0, 0, 0.1, 0.9], [0.3, 0.7, 0, 0]])

@@ -6,7 +6,7 @@ import numpy as np
 
 from eigenwatch.coordinator.incidents.rules import IncidentRules
 from eigenwatch.coordinator.machine import Fleet
-from eigenwatch.protocol.messages.overlay import Settings
+from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation, Weather
 from support.truth import gap, pooled
 

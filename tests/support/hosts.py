@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from eigenwatch.node.detect.host import Host
 from eigenwatch.node.intake.watch_intake import Intake
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.watches.covariance.watch import CovarianceWatch
+from eigenwatch.watches.host.host import Host
 
 DAY = 1_440
 START_S = 1_700_006_400

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from eigenwatch.protocol.strategies import Lean
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.watches.covariance.lean import Lean
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 from support.truth import gap
 
 

@@ -6,7 +6,7 @@ import contextlib
 import numpy as np
 
 from eigenwatch.http_client import HttpClient
-from eigenwatch.models.errors import EigenwatchError
+from eigenwatch.system.errors import EigenwatchError
 from support.processes import eventually
 from support.truth import gap
 

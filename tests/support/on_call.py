@@ -10,9 +10,9 @@ from eigenwatch.coordinator.notify.concerns import KINDS, Concerns
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.protocol.events.incidents import Mute
-from eigenwatch.protocol.messages.findings import Deviation, Finding, Moment
-from eigenwatch.protocol.watches import CovarianceWatch
 from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.watches.covariance.watch import CovarianceWatch
+from eigenwatch.watches.host.messages import Deviation, Finding, Moment
 from support.fleets import Rig
 
 START_S = 1_700_000_000

@@ -17,8 +17,8 @@ from eigenwatch.coordinator.notify.webhooks import receivers
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.protocol.events import from_json
-from eigenwatch.protocol.messages.overlay import Settings
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.protocol.tree import Settings
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 from support.processes import eventually
 
 MARKUP = '</script><img src=x onerror=alert(1)>"\\{{.}}é'

@@ -11,9 +11,9 @@ import sys
 import msgpack
 import numpy as np
 
-from eigenwatch.models.covariance.moments import Moments
-from eigenwatch.models.lean.copies import corrected, corrections
-from eigenwatch.models.lean.slack import Allowance, scaled
+from eigenwatch.models.moments import Moments
+from eigenwatch.watches.covariance.lean.corrections.copies import corrected, corrections
+from eigenwatch.watches.covariance.lean.slack import Allowance, scaled
 
 COLUMNS, WINDOW, LEVEL = 3, 12, 1e9
 NEWER_KERNELS = " ".join(np.show_config("dicts")["SIMD Extensions"].get("found", ()))

@@ -18,10 +18,10 @@ from eigenwatch.coordinator.store.retention import ROUTINE, tidy
 from eigenwatch.coordinator.store.schema import timestamp
 from eigenwatch.coordinator.web.dashboard.routes import Dashboard
 from eigenwatch.coordinator.web.metrics import metrics_route
-from eigenwatch.protocol.messages.overlay import Settings
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
 from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 DAY_S, WINDOW, COLUMNS = 86_400, 100, 8
 START = datetime(2025, 1, 1, tzinfo=UTC)

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from eigenwatch.cli.options.tables import TableOptions
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat, column_names, open_file, scratch
 from eigenwatch.tables.formats import columnar, json_records, lines
 from eigenwatch.tables.reader import TableReader

@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat
 from eigenwatch.tables.formats.lines import MAX_CELLS
 from eigenwatch.tables.reader import TableReader

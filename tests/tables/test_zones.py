@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 CLOCKS_GO_BACK = {
     "Europe/Berlin": "2024-10-27T01:00Z",

@@ -16,10 +16,10 @@ from eigenwatch.coordinator.incidents.moves.symptoms import (
     move_episodes,
 )
 from eigenwatch.coordinator.incidents.moves.trouble import SharedTrouble
-from eigenwatch.protocol.events.answers import ModelBuilt
 from eigenwatch.protocol.events.incidents import Episode
-from eigenwatch.protocol.messages.findings import Finding, Moment
-from eigenwatch.protocol.messages.symptoms import MOVED, WELL, Symptom
+from eigenwatch.watches.covariance.events import ModelBuilt
+from eigenwatch.watches.host.messages import Finding, Moment
+from eigenwatch.watches.host.symptoms import MOVED, WELL, Symptom
 
 _LEAST_GATHERING = 60.0
 """Seconds or rows. Hosts need different numbers of rows to find the same trouble."""

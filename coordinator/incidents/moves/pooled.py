@@ -7,19 +7,14 @@ from dataclasses import dataclass, field
 
 from eigenwatch.coordinator.incidents.attendance import Clock, seconds_of
 from eigenwatch.coordinator.incidents.blame import NAMED, account_for, alike, with_means
-from eigenwatch.models.covariance.floor import Floor
-from eigenwatch.models.covariance.memory import RecentMoments
-from eigenwatch.models.covariance.moments import Moments
-from eigenwatch.models.covariance.regrouping import before_change, restatement
-from eigenwatch.models.covariance.severity import exceeds
-from eigenwatch.protocol.events.answers import (
-    Alert,
-    ColumnShare,
-    ModelBuilt,
-    MovedCorrelation,
-    NodeShare,
-)
-from eigenwatch.protocol.monitor.comparison import Comparison
+from eigenwatch.models.moments import Moments
+from eigenwatch.protocol.events.answers import ColumnShare, MovedCorrelation, NodeShare
+from eigenwatch.watches.covariance.comparison import Comparison
+from eigenwatch.watches.covariance.conditions.memory import RecentMoments
+from eigenwatch.watches.covariance.events import Alert, ModelBuilt
+from eigenwatch.watches.covariance.maths.floor import Floor
+from eigenwatch.watches.covariance.maths.regrouping import before_change, restatement
+from eigenwatch.watches.covariance.maths.severity import exceeds
 
 _ALERTS_KEPT = 1_000
 _WEIGHINGS_PER_SPAN = 4

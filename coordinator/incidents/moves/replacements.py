@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from eigenwatch.coordinator.incidents.attendance import Clock
 from eigenwatch.coordinator.incidents.lifecycle import CALM_SPANS
 from eigenwatch.coordinator.incidents.moves.pooled import Move
-from eigenwatch.models.covariance.floor import Floor, gauge_floor
-from eigenwatch.models.covariance.moments import Moments
-from eigenwatch.models.covariance.regrouping import restatement
-from eigenwatch.models.covariance.severity import ratios
-from eigenwatch.protocol.monitor.comparison import Comparison
+from eigenwatch.models.moments import Moments
+from eigenwatch.watches.covariance.comparison import Comparison
+from eigenwatch.watches.covariance.maths.floor import Floor, gauge_floor
+from eigenwatch.watches.covariance.maths.regrouping import restatement
+from eigenwatch.watches.covariance.maths.severity import ratios
 
 Lineup = Mapping[str, int]
 _SPANS_TO_BE_USUAL = 48

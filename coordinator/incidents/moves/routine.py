@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from eigenwatch.coordinator.incidents.blame import account_for, alike
 from eigenwatch.coordinator.incidents.moves.pooled import Move
-from eigenwatch.models.covariance.memory import MEMORY_SPANS
 from eigenwatch.protocol.events.incidents import Incident
-from eigenwatch.protocol.messages.findings import GAPS
-from eigenwatch.protocol.messages.symptoms import FROZEN, SILENT
+from eigenwatch.watches.covariance.conditions.memory import MEMORY_SPANS
+from eigenwatch.watches.host.messages import GAPS
+from eigenwatch.watches.host.symptoms import FROZEN, SILENT
 
 _DAY_S = 86_400
 _DAYS_REMEMBERED = 8

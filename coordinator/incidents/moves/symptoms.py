@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from itertools import count
 
-from eigenwatch.protocol.messages.findings import Deviation, Finding, Moment
-from eigenwatch.protocol.messages.symptoms import FROZEN, MOVED, SILENT, Symptom
+from eigenwatch.watches.host.messages import Deviation, Finding, Moment
+from eigenwatch.watches.host.symptoms import FROZEN, MOVED, SILENT, Symptom
 
 CONDITION_EPISODES = {FROZEN: -1, SILENT: -2}
 """A host numbers its own episodes from zero. Moves are numbered on downwards from these."""

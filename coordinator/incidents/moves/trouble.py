@@ -11,8 +11,8 @@ from eigenwatch.coordinator.incidents.moves.pooled import Move
 from eigenwatch.models.arrays import Vector
 from eigenwatch.protocol.events.answers import ColumnShare
 from eigenwatch.protocol.events.incidents import Band, Episode, Evidence
-from eigenwatch.protocol.messages.findings import GAPS, Deviation, Finding, Moment, Trace
-from eigenwatch.protocol.messages.symptoms import FROZEN, MOVED, SILENT
+from eigenwatch.watches.host.messages import GAPS, Deviation, Finding, Moment, Trace
+from eigenwatch.watches.host.symptoms import FROZEN, MOVED, SILENT
 
 REPLACED = "replaced"
 _FAR = 2

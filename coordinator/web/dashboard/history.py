@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from eigenwatch.models.covariance.attribution import correlation
-from eigenwatch.models.durations import show_duration
 from eigenwatch.protocol.events import Event, Json, to_json
-from eigenwatch.protocol.events.answers import Alert, ModelBuilt, Verdict
-from eigenwatch.protocol.events.drift import Distances, ReferenceSet
 from eigenwatch.protocol.events.incidents import Evidence, Incident
 from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.system.durations import show_duration
+from eigenwatch.watches.covariance.events import Alert, ModelBuilt
+from eigenwatch.watches.covariance.maths.attribution import correlation
+from eigenwatch.watches.drift.events import Distances, ReferenceSet
+from eigenwatch.watches.threshold.events import Verdict
 
 VERSION = 3
 """Of the layout of `DashboardHistory.kept`. A stored history of another version is built again."""

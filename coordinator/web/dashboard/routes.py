@@ -23,8 +23,8 @@ from eigenwatch.coordinator.web.dashboard.history import (
     row_bytes,
 )
 from eigenwatch.protocol.events import to_json
-from eigenwatch.protocol.events.answers import ModelBuilt
 from eigenwatch.protocol.transport.driver import first_to_finish
+from eigenwatch.watches.covariance.events import ModelBuilt
 
 _NOTE = "dashboard"
 _LAST_ALIVE = "last alive"

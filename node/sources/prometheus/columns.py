@@ -3,13 +3,13 @@
 import difflib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.node.sources.prometheus.expressions import (
     Expression,
     Term,
     parse_expression,
     terms_of,
 )
+from eigenwatch.system.errors import InputError
 
 _DISKS = 'device=~"(sd|vd|xvd|hd|dasd)[a-z]+|nvme[0-9]+n[0-9]+|(mmcblk|disk|ada|da|nvd)[0-9]+"'
 _CARDS = 'device=~"(e[nmt]|wl|ww|ib|igb|ix|vtnet)[^.@:]*"'

@@ -11,9 +11,9 @@ from urllib.parse import urlencode
 
 from yarl import URL
 
-from eigenwatch.models.errors import EigenwatchError, InputError
 from eigenwatch.node.sources import Scraping
 from eigenwatch.protocol import limits
+from eigenwatch.system.errors import EigenwatchError, InputError
 
 
 class FetchError(EigenwatchError):

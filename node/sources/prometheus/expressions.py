@@ -11,7 +11,7 @@ import numpy as np
 import promql_parser as promql
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 MAX_CHARACTERS = 1_000
 AGGREGATIONS: dict[str, Callable[[Vector], float]] = {

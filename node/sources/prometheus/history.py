@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.models.errors import EigenwatchError, InputError
 from eigenwatch.models.table import Table
 from eigenwatch.node.sources.prometheus import columns
 from eigenwatch.node.sources.prometheus.endpoint import Endpoint, FetchError
 from eigenwatch.node.sources.prometheus.expressions import Expression, Matcher, Term, evaluate
 from eigenwatch.node.sources.sampling import check_interval
+from eigenwatch.system.errors import EigenwatchError, InputError
 
 TIME_COLUMN = "scraped at"
 """In a saved history. No selector has this name."""

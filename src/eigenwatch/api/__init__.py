@@ -3,6 +3,6 @@
 from eigenwatch.api.client import AsyncClient, Client
 from eigenwatch.api.model import Model
 from eigenwatch.api.node import AsyncNode, Node
-from eigenwatch.models.errors import EigenwatchError, InputError
+from eigenwatch.system.errors import EigenwatchError, InputError
 
 __all__ = ["AsyncClient", "AsyncNode", "Client", "EigenwatchError", "InputError", "Model", "Node"]

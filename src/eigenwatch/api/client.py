@@ -9,8 +9,8 @@ from typing import Any
 
 from eigenwatch.api.model import Model
 from eigenwatch.http_client import HttpClient
-from eigenwatch.models.errors import EigenwatchError, InputError
 from eigenwatch.protocol.events import Json
+from eigenwatch.system.errors import EigenwatchError, InputError
 
 Duration = str | float | timedelta
 

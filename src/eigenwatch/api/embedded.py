@@ -15,12 +15,12 @@ import uvloop
 
 from eigenwatch.api.cells import raw_cell
 from eigenwatch.api.inlet import Inlet
-from eigenwatch.models.errors import EigenwatchError
 from eigenwatch.node.daemon import NodeConfig, joined
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.processes import Log, Warned
 from eigenwatch.protocol.transport.driver import first_to_finish
 from eigenwatch.protocol.transport.switchboard import PARENT
+from eigenwatch.system.errors import EigenwatchError
 
 BACKLOG_VALUES = 1 << 20
 """How much may be pushed before the coordinator has said what is watched."""

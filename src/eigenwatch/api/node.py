@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from eigenwatch.api.embedded import Embedded
-from eigenwatch.models.errors import EigenwatchError, InputError
 from eigenwatch.node.daemon import NodeConfig
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.protocol.transport.keys import Key, Security
+from eigenwatch.system.errors import EigenwatchError, InputError
 
 _HANDLES: weakref.WeakSet["_Handle"] = weakref.WeakSet()
 _FORK = threading.local()

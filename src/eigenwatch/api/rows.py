@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from eigenwatch.api.cells import objects, raw_cell
 from eigenwatch.models.arrays import Matrix
-from eigenwatch.models.errors import InputError
 from eigenwatch.models.table import Block, Table
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.names import find_fields, require_fields
 
 

@@ -16,7 +16,7 @@ from eigenwatch.cli.options.config import (
     read_from_environment,
 )
 from eigenwatch.cli.options.groups import as_command
-from eigenwatch.models.errors import EigenwatchError
+from eigenwatch.system.errors import EigenwatchError
 from eigenwatch.system.processes import ERROR_PREFIX
 
 

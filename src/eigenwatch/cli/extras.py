@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 
 def require(extra: str, *modules: str) -> None:

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.covariance.moments import Moments
-from eigenwatch.models.errors import InputError
+from eigenwatch.models.moments import Moments
 from eigenwatch.plane.fit.analysis import Analysis
 from eigenwatch.plane.fit.components import Components
 from eigenwatch.plane.output.events import EpochResult
 from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.answers import Alert, ModelBuilt
-from eigenwatch.protocol.watches.covariance import CovarianceWatch
+from eigenwatch.system.errors import InputError
+from eigenwatch.watches.covariance.events import Alert, ModelBuilt
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 STEPS_PER_EPOCH = 20
 _STEPS_PER_WINDOW = 10

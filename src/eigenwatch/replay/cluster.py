@@ -4,11 +4,11 @@ import json
 from asyncio.subprocess import Process
 from collections.abc import Sequence
 
-from eigenwatch.models.errors import EigenwatchError
 from eigenwatch.protocol.events import OnEvent, from_json
 from eigenwatch.protocol.events.processes import Listening, Summary
 from eigenwatch.protocol.transport.driver import first_to_finish
 from eigenwatch.replay.plan import NodeSource
+from eigenwatch.system.errors import EigenwatchError
 from eigenwatch.system.processes import Children, children
 
 MOST_PROCESSES = 256

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.models.table import Table
 from eigenwatch.protocol import limits
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat, read_tables
 from eigenwatch.tables.names import ENCODING_HINT, UNDECODED, as_label
 from eigenwatch.tables.source import count_rows, select_rows

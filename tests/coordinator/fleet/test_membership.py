@@ -8,15 +8,15 @@ import pytest
 from support.fleets import Rig, with_watches
 
 from eigenwatch.coordinator.fleet.status import status
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.messages.overlay import Lost
 from eigenwatch.protocol.monitor.convergecast import Snapshot
 from eigenwatch.protocol.transport.channel import Channel
 from eigenwatch.protocol.transport.switchboard import PARENT
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.protocol.tree import Lost
 from eigenwatch.replay.simulator import Weather
 from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.system.errors import InputError
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 WINDOW = 2_000
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from support.fleets import Rig, with_watches
 
-from eigenwatch.models.errors import InputError
-from eigenwatch.protocol.messages.overlay import Envelope, RollCall
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.protocol.tree import Envelope, RollCall
 from eigenwatch.protocol.wire import revisions
 from eigenwatch.protocol.wire.revisions import FIRST_REVISION, REVISION
+from eigenwatch.system.errors import InputError
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 WATCH = CovarianceWatch(("a", "b"), 100)
 SHORT = CovarianceWatch(("a", "b"), 20, name="short")

@@ -8,7 +8,7 @@ from support import drift_cases
 from support.fleets import with_watches
 from support.on_call import OnCall
 
-from eigenwatch.protocol.watches import RatioWatch
+from eigenwatch.watches.threshold.ratio import RatioWatch
 
 SICK, WELL = (np.tile([errors, 10.0], (50, 1)) for errors in (5, 0))
 

@@ -7,7 +7,7 @@ from support.live import LiveFleet
 
 import eigenwatch
 from eigenwatch.coordinator.incidents.rules import IncidentRules
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 WATCH = ("--columns", "a,b,c", "--window", 500, "--step", 5, "--json")
 

@@ -5,18 +5,18 @@ import pytest
 from support.fleets import Rig, calm, write_tables
 from support.on_call import OnCall
 
-from eigenwatch.models.covariance.floor import Floor
-from eigenwatch.models.covariance.memory import RecentMoments
-from eigenwatch.models.covariance.moments import Moments
+from eigenwatch.models.moments import Moments
 from eigenwatch.protocol.monitor.watch import ColumnTransform
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.watches.covariance.conditions.memory import RecentMoments
+from eigenwatch.watches.covariance.maths.floor import Floor
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 WATCH = ("--columns", "a,b,c", "--window", 500, "--step", 5, "--json")
 
 
 @pytest.fixture(autouse=True)
 def _hosts_find_nothing(monkeypatch):
-    monkeypatch.setattr("eigenwatch.node.detect.self_check.DETECTORS", ())
+    monkeypatch.setattr("eigenwatch.watches.host.self_check.DETECTORS", ())
 
 
 def stream(fleet, tables, step=10, row_s=1):

@@ -5,10 +5,10 @@ import pytest
 from support.fleets import calm, write_tables
 from support.truth import check_replay
 
-from eigenwatch.models.covariance.floor import Floor
-from eigenwatch.models.covariance.moments import Moments
-from eigenwatch.models.covariance.noise import sampling_noise
-from eigenwatch.models.covariance.whitened import WhitenedZone
+from eigenwatch.models.moments import Moments
+from eigenwatch.watches.covariance.maths.floor import Floor
+from eigenwatch.watches.covariance.maths.noise import sampling_noise
+from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
 
 WATCH = ("--columns", "a,b,c", "--window", 500, "--step", 5, "--json")
 

@@ -9,9 +9,9 @@ from support.processes import eventually
 from eigenwatch.coordinator.fleet.membership import Member, Presence
 from eigenwatch.coordinator.fleet.stalls import stall_events
 from eigenwatch.protocol.events import to_json
-from eigenwatch.protocol.events.answers import Alert
-from eigenwatch.protocol.messages.overlay import IntakeStatus
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.protocol.tree import IntakeStatus
+from eigenwatch.watches.covariance.events import Alert
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 STUCK, MOVING = ({"covariance": IntakeStatus(True, 99, 50, (), stalled, ())} for stalled in (50, 0))
 WATCHES = [CovarianceWatch(("a", "b"), 10)]

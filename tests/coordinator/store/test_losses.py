@@ -7,8 +7,8 @@ from support.operator import Inbox, Post, incident
 from support.processes import eventually
 
 from eigenwatch.coordinator.store.database import Store
-from eigenwatch.models.errors import EigenwatchError
 from eigenwatch.protocol.events.processes import Notice
+from eigenwatch.system.errors import EigenwatchError
 
 NAME = "coordinator.sqlite"
 

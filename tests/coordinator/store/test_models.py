@@ -6,7 +6,7 @@ from support.fleets import Rig
 
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.protocol.events import from_json, to_json
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 WIDTH = 48
 WATCH = CovarianceWatch(tuple(f"c{n}" for n in range(WIDTH)), 200)

@@ -11,10 +11,10 @@ from eigenwatch.coordinator.incidents.moves import grouping, routine
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.retention import ROUTINE, tidy
 from eigenwatch.coordinator.store.schema import timestamp
-from eigenwatch.models.covariance import memory
 from eigenwatch.protocol.events import from_json
 from eigenwatch.protocol.events.incidents import Evidence
 from eigenwatch.protocol.events.processes import MemberChanged, Notice
+from eigenwatch.watches.covariance.conditions import memory
 
 
 @pytest.mark.slow

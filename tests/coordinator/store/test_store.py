@@ -13,11 +13,11 @@ from eigenwatch.coordinator.store.database import PAGE_EVENTS, Store
 from eigenwatch.node.intake.watch_intake import Intake
 from eigenwatch.protocol.events import from_json
 from eigenwatch.protocol.events.processes import Notice
-from eigenwatch.protocol.messages.overlay import Settings
 from eigenwatch.protocol.monitor.watch import ColumnTransform
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
 from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 WATCH = CovarianceWatch(("a", "b"), 90)  # too few rows for a host to judge by itself
 ROWS = np.random.default_rng(0).normal(100, 1, size=(90, 2))

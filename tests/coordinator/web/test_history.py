@@ -20,11 +20,11 @@ from eigenwatch.coordinator.web.dashboard.history import (
     DashboardHistory,
 )
 from eigenwatch.coordinator.web.server import HttpConfig, serve_http
-from eigenwatch.models.covariance.moments import Moments
+from eigenwatch.models.moments import Moments
 from eigenwatch.protocol.events import from_json
 from eigenwatch.protocol.events.processes import NodeTally, Summary
 from eigenwatch.protocol.monitor.watch import Collected
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 
 def model_of(watch):

@@ -6,7 +6,7 @@ from aiohttp import web
 from yarl import URL
 
 from eigenwatch.coordinator.web.server import HttpConfig, serve_http
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 TOKEN = "0123456789abcdef"
 

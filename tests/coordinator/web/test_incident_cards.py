@@ -7,7 +7,7 @@ import pytest
 from playwright.async_api import expect
 from support.served_fleet import ServedFleet
 
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 WATCH = CovarianceWatch(("cpu", "<b>latency</b>"), 1_000)
 

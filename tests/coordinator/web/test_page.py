@@ -12,7 +12,8 @@ from support.processes import eventually
 from support.served_fleet import ServedFleet
 
 from eigenwatch.protocol.events.processes import Notice
-from eigenwatch.protocol.watches import CovarianceWatch, RatioWatch
+from eigenwatch.watches.covariance.watch import CovarianceWatch
+from eigenwatch.watches.threshold.ratio import RatioWatch
 
 COLUMNS = tuple(f"a_rather_long_name_{number}" for number in range(10))
 WATCH = CovarianceWatch(COLUMNS, 400)

@@ -12,14 +12,14 @@ from support.processes import eventually
 from support.truth import rows_of
 
 from eigenwatch.coordinator.machine import Fleet
-from eigenwatch.models.errors import InputError
 from eigenwatch.node.checkpoint.checkpointer import last_checkpoint
 from eigenwatch.node.checkpoint.format import Checkpoint, Now
 from eigenwatch.node.intake.watch_intake import Intake
-from eigenwatch.protocol.messages.overlay import Settings
 from eigenwatch.protocol.transport.keys import Key
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
+from eigenwatch.system.errors import InputError
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 

@@ -12,13 +12,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.truth import rows_of
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.models.windows import ring
 from eigenwatch.node.checkpoint.checkpointer import last_checkpoint
 from eigenwatch.node.checkpoint.database import CheckpointWriter
 from eigenwatch.node.checkpoint.format import Checkpoint, Now
 from eigenwatch.node.intake.watch_intake import Intake
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.system.errors import InputError
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 WATCH = CovarianceWatch(("a", "b"), 50)
 

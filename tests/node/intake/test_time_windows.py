@@ -11,15 +11,15 @@ from support.fleets import Rig
 from support.truth import gap, rows_of
 
 import eigenwatch
-from eigenwatch.models.covariance.moments import Moments
-from eigenwatch.models.windows.sliding import MomentsWindow
+from eigenwatch.models.moments import Moments
 from eigenwatch.models.windows.timed import TimedWindow
 from eigenwatch.node.checkpoint.checkpointer import last_checkpoint
 from eigenwatch.node.checkpoint.database import CheckpointWriter
 from eigenwatch.node.checkpoint.format import Checkpoint, Now
 from eigenwatch.node.intake.watch_intake import Intake
 from eigenwatch.protocol.monitor.watch import ColumnTransform
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.watches.covariance.watch import CovarianceWatch
+from eigenwatch.watches.covariance.window import MomentsWindow
 
 START_S = datetime(2024, 1, 13, tzinfo=UTC).timestamp()
 _BURSTS = st.tuples(

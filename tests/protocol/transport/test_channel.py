@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.messages.overlay import RollCall
-from eigenwatch.protocol.strategies.escrow import Report
+from eigenwatch.protocol.escrow import Report
 from eigenwatch.protocol.transport.switchboard import Switchboard
+from eigenwatch.protocol.tree import RollCall
 from eigenwatch.protocol.wire.revisions import REVISION
 
 ADDRESS = "tcp://127.0.0.1:1"

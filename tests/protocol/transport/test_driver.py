@@ -9,9 +9,9 @@ from support.processes import eventually
 from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
 from eigenwatch.protocol.events.processes import MemberChanged
 from eigenwatch.protocol.machine import Effects
-from eigenwatch.protocol.messages.overlay import Settings
 from eigenwatch.protocol.transport import link
 from eigenwatch.protocol.transport.driver import Driver
+from eigenwatch.protocol.tree import Settings
 
 
 async def test_a_node_waits_for_a_coordinator_that_computes_but_not_for_one_that_hangs(daemons):

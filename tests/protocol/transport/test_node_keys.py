@@ -5,7 +5,7 @@ import signal
 from support.keyed_fleet import WINDOW, listening_address
 from support.processes import eventually
 
-from eigenwatch.protocol.messages.overlay import Evict, Join, Place, Refusal
+from eigenwatch.protocol.tree import Evict, Join, Place, Refusal
 from eigenwatch.protocol.wire.codec import Header, Signal
 from eigenwatch.protocol.wire.revisions import REVISION, with_revision
 

@@ -2,8 +2,8 @@
 
 from support.processes import eventually
 
-from eigenwatch.protocol.messages.overlay import Join, Refusal
-from eigenwatch.protocol.tiles.messages import Idle, Pull
+from eigenwatch.maps.queue.messages import Idle, Pull
+from eigenwatch.protocol.tree import Join, Refusal
 
 
 async def test_a_worker_pulls_only_while_its_key_is_allowed(fleet):

@@ -9,13 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.fleets import Rig
 
+from eigenwatch.maps.queue import messages as _tiles  # noqa: F401 (importing registers the records)
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.messages.overlay import Adopt, Join, Place, Settings
+from eigenwatch.protocol.escrow import Loan, Report, Stakes
 from eigenwatch.protocol.monitor.convergecast import Collect, Mover, Pool, Snapshot, Terms
-from eigenwatch.protocol.strategies.escrow import Loan, Report, Stakes
-from eigenwatch.protocol.tiles import messages as _tiles  # noqa: F401 (importing registers the records)
 from eigenwatch.protocol.transport.switchboard import PARENT
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.protocol.tree import Adopt, Join, Place, Settings
 from eigenwatch.protocol.wire.codec import (
     Header,
     decode_frame,
@@ -27,6 +26,7 @@ from eigenwatch.protocol.wire.records import ProtocolError, unknown_to
 from eigenwatch.protocol.wire.revisions import FIRST_REVISION, with_revision
 from eigenwatch.replay.pacing import messages as _pacing  # noqa: F401
 from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 WATCH = CovarianceWatch(("a", "b"), 50)
 counts = st.integers(0, 2**63 - 1)

@@ -13,9 +13,9 @@ from eigenwatch.cli.options.common import HttpOptions, Json
 from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.output.wording import open_incident
 from eigenwatch.http_client import HttpClient
-from eigenwatch.models.errors import EigenwatchError, InputError
 from eigenwatch.protocol.events import Json as JsonEvent
 from eigenwatch.protocol.events import from_json
+from eigenwatch.system.errors import EigenwatchError, InputError
 
 _KINDS = (
     "incident",

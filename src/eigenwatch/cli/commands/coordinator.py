@@ -23,12 +23,12 @@ from eigenwatch.cli.options.watches import WatchOptions
 from eigenwatch.cli.output.printer import daemon_output, with_few_alerts
 from eigenwatch.cli.serving import serve
 from eigenwatch.coordinator.machine import Fleet
-from eigenwatch.models.durations import parse_duration
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.events.processes import Log
-from eigenwatch.protocol.messages.overlay import Settings
 from eigenwatch.protocol.transport.keys import Security
+from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.pacing.daemon import run_paced
+from eigenwatch.system.durations import parse_duration
+from eigenwatch.system.errors import InputError
 
 if TYPE_CHECKING:
     from eigenwatch.coordinator.configuration import CoordinatorConfig
@@ -137,6 +137,7 @@ def coordinator(
         return
 
     from eigenwatch.coordinator.daemon import run_coordinator
+    from eigenwatch.maps.queue.queue import TileQueue
 
     def read_again() -> "CoordinatorConfig":
         fresh: CoordinatorOptions = context.obj.read_again(CoordinatorOptions)
@@ -149,7 +150,10 @@ def coordinator(
     if dry_run:
         show(Log(f"the configuration is sound{names and f', and watches {names}'}"))
     else:
-        serve(run_coordinator(config, show, context.params["config"] and read_again), tethered)
+        reread = context.params["config"] and read_again
+        serve(
+            run_coordinator(config, show, reread, [lambda board: TileQueue(board.post)]), tethered
+        )
 
 
 def _seconds(text: str, flag: str) -> float:

@@ -12,8 +12,8 @@ from eigenwatch.cli.options.common import HttpOptions
 from eigenwatch.cli.output.wording import words
 from eigenwatch.coordinator.incidents.attendance import iso_date
 from eigenwatch.coordinator.incidents.mutes import ANY
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.events import from_json
+from eigenwatch.system.errors import InputError
 
 Number = Annotated[int, Argument(metavar="N", min=1, max=10**17, help="The incident's number.")]
 

@@ -19,10 +19,10 @@ from eigenwatch.cli.options.prometheus import ScrapeOptions
 from eigenwatch.cli.options.tables import TableOptions
 from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.serving import serve
-from eigenwatch.models.errors import InputError
 from eigenwatch.node.daemon import NodeConfig, run_node
 from eigenwatch.node.sources import SourceOptions
 from eigenwatch.replay.pacing.daemon import run_paced_node
+from eigenwatch.system.errors import InputError
 
 
 def node(

@@ -20,16 +20,16 @@ from eigenwatch.cli.output import backtest  # noqa: F401  (it registers its word
 from eigenwatch.cli.output.printer import replay_output
 from eigenwatch.cli.serving import complete
 from eigenwatch.coordinator.machine import Fleet
-from eigenwatch.models.errors import InputError
 from eigenwatch.node.intake.feed import fields_of, raw_fields_of, text_fields_of
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.events.processes import Warned
-from eigenwatch.protocol.messages.overlay import Settings
+from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.backtest import Scoring, read_outages
 from eigenwatch.replay.cluster import MOST_PROCESSES, replay_cluster
 from eigenwatch.replay.plan import Inputs, NodeSource
 from eigenwatch.replay.simulated import replay_simulated
+from eigenwatch.system.errors import InputError
 
 Files = Annotated[list[str], Argument(metavar="FILE...", help="One node for each file.")]
 _STEPS_PER_WINDOW = 200

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from eigenwatch.cli.options.groups import T, filled, from_toml, options_of, values_of
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,13 +7,15 @@ from typer import Option
 
 from eigenwatch.cli.options.config import split_names
 from eigenwatch.cli.options.windows import WindowOptions
-from eigenwatch.models.covariance.checks import CHECKS
-from eigenwatch.models.covariance.floor import DEFAULT_FRACTION
-from eigenwatch.models.errors import InputError
+from eigenwatch.protocol.escrow import Escrow
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import ColumnTransform, Watch
-from eigenwatch.protocol.strategies import Escrow, Lean, Peer
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.system.errors import InputError
+from eigenwatch.watches.covariance.eigen_paper.peer import Peer
+from eigenwatch.watches.covariance.lean import Lean
+from eigenwatch.watches.covariance.maths.checks import CHECKS
+from eigenwatch.watches.covariance.maths.floor import DEFAULT_FRACTION
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 if TYPE_CHECKING:
     _Tolerance = str | float

@@ -9,16 +9,16 @@ from typer import Option
 
 from eigenwatch.cli.options.config import split_names
 from eigenwatch.cli.options.windows import WindowOptions
-from eigenwatch.models.drift.feature import TYPES
-from eigenwatch.models.drift.levels import LEAST_EFFECT
-from eigenwatch.models.drift.reference import Reference
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.watches.drift import DriftWatch, Survey
-from eigenwatch.protocol.watches.drift.escrow import DriftEscrow
-from eigenwatch.protocol.watches.drift.features import WatchedFeature, check_names
-from eigenwatch.protocol.watches.drift.watch import CURRENT
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat, column_names, read_tables
+from eigenwatch.watches.drift.bins.feature import TYPES
+from eigenwatch.watches.drift.bins.reference import Reference
+from eigenwatch.watches.drift.escrow import DriftEscrow
+from eigenwatch.watches.drift.features import WatchedFeature, check_names
+from eigenwatch.watches.drift.maths.levels import LEAST_EFFECT
+from eigenwatch.watches.drift.survey import Survey
+from eigenwatch.watches.drift.watch import CURRENT, DriftWatch
 
 Baseline = Annotated[
     str | None,

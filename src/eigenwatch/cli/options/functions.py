@@ -7,7 +7,7 @@ from typer import Option
 
 from eigenwatch.cli.options.groups import OptionGroup, WatchTables
 from eigenwatch.functions import Function, register
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 from eigenwatch.system.plugins import load_object
 
 

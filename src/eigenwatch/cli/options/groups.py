@@ -15,7 +15,7 @@ from typing import Annotated, Any, Self, TypeVar
 
 import typer
 
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 T = TypeVar("T")
 

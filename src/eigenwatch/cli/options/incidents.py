@@ -9,14 +9,13 @@ from typer import Option
 
 from eigenwatch.cli.options.groups import OptionGroup
 from eigenwatch.coordinator.incidents.rules import IncidentRules
-from eigenwatch.models.arrays import Matrix
-from eigenwatch.models.covariance.moments import Moments
-from eigenwatch.models.covariance.reference import blocks_of, pooled
-from eigenwatch.models.covariance.whitened import LARGEST_VALUE
-from eigenwatch.models.errors import InputError
+from eigenwatch.models.arrays import LARGEST_VALUE, Matrix
+from eigenwatch.models.moments import Moments
 from eigenwatch.models.transforms.columns import Transformer
 from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TIME, TableFormat, read_tables
+from eigenwatch.watches.covariance.maths.reference import blocks_of, pooled
 
 _CURRENT = "current"
 _ROWS_PER_COLUMN = 4

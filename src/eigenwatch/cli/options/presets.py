@@ -7,7 +7,7 @@ from typer import Option
 
 from eigenwatch.cli.options.config import split_names
 from eigenwatch.cli.options.covariance import CovarianceOptions
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 NODE_EXPORTER_URL = "http://localhost:9100/metrics"
 _TRAFFIC = ("disk_read", "disk_write", "net_in", "net_out")

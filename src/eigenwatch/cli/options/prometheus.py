@@ -10,9 +10,9 @@ from typing import Annotated
 from typer import Option
 
 from eigenwatch.cli.options.groups import OptionGroup
-from eigenwatch.models.durations import parse_duration
-from eigenwatch.models.errors import InputError
 from eigenwatch.node.sources import Scraping
+from eigenwatch.system.durations import parse_duration
+from eigenwatch.system.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)

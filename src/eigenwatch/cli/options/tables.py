@@ -10,7 +10,7 @@ from typer import Option
 
 from eigenwatch.cli.options.config import split_names
 from eigenwatch.cli.options.groups import OptionGroup
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.format import Pivot, TableFormat
 
 

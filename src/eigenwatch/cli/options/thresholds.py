@@ -9,14 +9,18 @@ from typer import Option
 from eigenwatch.cli.options.config import split_names
 from eigenwatch.cli.options.functions import load_function
 from eigenwatch.cli.options.windows import WindowOptions
-from eigenwatch.models.errors import InputError
-from eigenwatch.models.threshold.function import NORMS
-from eigenwatch.models.threshold.text import tokens
+from eigenwatch.models.text import tokens
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.strategies import Cluster, ThresholdEscrow
-from eigenwatch.protocol.watches import FunctionWatch, GainWatch, HistogramWatch, RatioWatch
-from eigenwatch.protocol.watches.threshold import ThresholdWatch
+from eigenwatch.system.errors import InputError
+from eigenwatch.watches.threshold.clustering_paper.guards import Cluster
+from eigenwatch.watches.threshold.escrow.guards import ThresholdEscrow
+from eigenwatch.watches.threshold.function import FunctionWatch
+from eigenwatch.watches.threshold.gain import GainWatch
+from eigenwatch.watches.threshold.histogram import HistogramWatch
+from eigenwatch.watches.threshold.maths.function import NORMS
+from eigenwatch.watches.threshold.ratio import RatioWatch
+from eigenwatch.watches.threshold.watch import ThresholdWatch
 
 _ANY_OTHER = "*"
 _SHRINKAGE = 0.1

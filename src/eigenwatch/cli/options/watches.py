@@ -9,8 +9,8 @@ from eigenwatch.cli.options.functions import FunctionOptions
 from eigenwatch.cli.options.groups import WatchTables
 from eigenwatch.cli.options.presets import PresetOptions
 from eigenwatch.cli.options.thresholds import ThresholdOptions
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat
 
 _SUBJECTS = ("columns", "preset", "term", "ratio", "histogram", "function", "drift")

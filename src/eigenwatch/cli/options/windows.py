@@ -8,10 +8,10 @@ from typer import Option
 
 from eigenwatch.cli.options.config import split_names
 from eigenwatch.cli.options.groups import OptionGroup
-from eigenwatch.models.durations import parse_duration
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import timed_capacity
+from eigenwatch.system.durations import parse_duration
+from eigenwatch.system.errors import InputError
 
 if TYPE_CHECKING:
     _Length = str | int

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from eigenwatch.cli.output.wording import counted, words
-from eigenwatch.models.durations import show_duration
 from eigenwatch.protocol.events.incidents import Backtest, KnownOutage
+from eigenwatch.system.durations import show_duration
 
 _LISTED = 10
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from eigenwatch.cli.output.wording import counted, words
-from eigenwatch.protocol.events.drift import (
+from eigenwatch.watches.drift.events import (
     FeatureDrifted,
     FeatureRecovered,
     FeatureWorsened,

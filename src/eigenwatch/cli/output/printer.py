@@ -11,7 +11,6 @@ from datetime import datetime
 from eigenwatch.cli.output import drift  # noqa: F401  (it registers its words)
 from eigenwatch.cli.output.wording import counted, words
 from eigenwatch.protocol.events import Event, OnEvent, to_json
-from eigenwatch.protocol.events.answers import Alert
 from eigenwatch.protocol.events.incidents import Incident
 from eigenwatch.protocol.events.processes import (
     Listening,
@@ -20,6 +19,7 @@ from eigenwatch.protocol.events.processes import (
     ReplayProgress,
     Summary,
 )
+from eigenwatch.watches.covariance.events import Alert
 
 _STYLES = {"incident": "bold red", "warning": "bold yellow", "summary": "bold", "model": "bold"}
 _ALERT_GAP_S = 60

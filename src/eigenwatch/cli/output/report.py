@@ -11,11 +11,11 @@ from typing import Any
 
 from eigenwatch.cli.output.report_page import MARK, report_page
 from eigenwatch.coordinator.web.dashboard.history import DashboardHistory, describe, row_bytes
-from eigenwatch.models.errors import EigenwatchError, InputError
 from eigenwatch.protocol.events import Event, OnEvent, to_json
 from eigenwatch.protocol.events.incidents import Evidence
 from eigenwatch.protocol.events.processes import Listening, MemberChanged, ReplayProgress, Summary
 from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.system.errors import EigenwatchError, InputError
 from eigenwatch.system.files import replacing
 
 _EVENTS, _REPORT = "events.jsonl", "report.html"

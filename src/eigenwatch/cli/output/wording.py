@@ -7,10 +7,9 @@ from itertools import accumulate
 
 from eigenwatch.coordinator.incidents.blame import listed
 from eigenwatch.coordinator.incidents.mutes import ANY
-from eigenwatch.models.durations import show_duration
 from eigenwatch.protocol.events import Event, Json, from_json
-from eigenwatch.protocol.events.answers import Alert, ColumnShare, ModelBuilt, Verdict
-from eigenwatch.protocol.events.incidents import BaselinePinned, Drifted, Incident, Mute, Recovered
+from eigenwatch.protocol.events.answers import ColumnShare
+from eigenwatch.protocol.events.incidents import Incident, Mute
 from eigenwatch.protocol.events.processes import (
     Listening,
     Log,
@@ -20,6 +19,15 @@ from eigenwatch.protocol.events.processes import (
     Summary,
     Warned,
 )
+from eigenwatch.system.durations import show_duration
+from eigenwatch.watches.covariance.events import (
+    Alert,
+    BaselinePinned,
+    Drifted,
+    ModelBuilt,
+    Recovered,
+)
+from eigenwatch.watches.threshold.events import Verdict
 
 _NAMED = 3
 _TOLD_BY_OTHER_EVENTS = ("threshold", "missing")

@@ -10,9 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from eigenwatch.models.arrays import Vector
-from eigenwatch.models.covariance.whitened import LARGEST_VALUE
-from eigenwatch.models.errors import InputError
+from eigenwatch.models.arrays import LARGEST_VALUE, Vector
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat
 from eigenwatch.tables.cells.numbers import Numbers
 from eigenwatch.tables.names import folded, require_fields

@@ -19,8 +19,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.plane.catalogue.columns import Catalogue
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.cells.arrays import as_text, flags
 
 MOST_CHARACTERS = 2_000

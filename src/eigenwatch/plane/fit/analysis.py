@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.covariance.moments import Moments
-from eigenwatch.models.errors import InputError
+from eigenwatch.models.moments import Moments
 from eigenwatch.plane.fit import resampling
 from eigenwatch.plane.fit.components import SLOPES, Components, PlaneFit, degeneracy
 from eigenwatch.plane.sample.galaxies import GalaxySample
+from eigenwatch.system.errors import InputError
 
 MOST_BINS = 200
 FEWEST_PER_BIN = 10

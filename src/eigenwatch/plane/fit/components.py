@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.covariance.moments import Moments
+from eigenwatch.models.moments import Moments
 
 RADIUS_AXIS = np.array([1.0, 0.0, 0.0])
 _LEAST_VARIANCE = 1e-30

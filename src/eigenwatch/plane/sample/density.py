@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.spatial import Delaunay, KDTree, QhullError
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 MOST_POINTS = 2_000_000
 _CORNERS = 4

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.errors import InputError
 from eigenwatch.plane.catalogue.columns import NINES, Catalogue, among
 from eigenwatch.plane.catalogue.condition import Condition
 from eigenwatch.plane.sample import sky
 from eigenwatch.plane.sample.density import delaunay_density
+from eigenwatch.system.errors import InputError
 
 Mask = NDArray[np.bool_]
 

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.system.errors import InputError
 
 STEPS_PER_WINDOW = 200
 BEFORE_ALL_S = -1e18

@@ -7,11 +7,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from eigenwatch.coordinator.incidents.attendance import iso_date
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.errors import InputError
 from eigenwatch.models.table import Table
 from eigenwatch.node.intake.feed import blocks_of, request_of
 from eigenwatch.replay.pacing.foresight import Foresight
 from eigenwatch.replay.pacing.node import PacedNode
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TIME
 from eigenwatch.tables.source import Source, count_rows
 

@@ -6,13 +6,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.covariance.whitened import LARGEST_VALUE
+from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector
 from eigenwatch.models.transforms.columns import Transformer
-from eigenwatch.node.detect.detector import News
-from eigenwatch.node.detect.host import Host
-from eigenwatch.node.detect.self_check import SelfCheck
 from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.watches.host.detector import News
+from eigenwatch.watches.host.host import Host
+from eigenwatch.watches.host.self_check import SelfCheck
 
 
 class Foresight(SelfCheck):

@@ -3,13 +3,13 @@
 import math
 
 from eigenwatch.coordinator.fleet.membership import Presence
-from eigenwatch.models.errors import EigenwatchError
 from eigenwatch.protocol.events.processes import ReplayProgress
 from eigenwatch.protocol.machine import Route
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.replay.pacing.clocks import finite_or_none, first_step
 from eigenwatch.replay.pacing.coordinator import PacedCoordinator
 from eigenwatch.replay.pacing.messages import Pace, Paced
+from eigenwatch.system.errors import EigenwatchError
 
 _PROGRESS_INTERVAL_S = 0.1
 

@@ -8,7 +8,7 @@ from typer import Option
 from eigenwatch.cli.options.common import DEFAULT_HTTP, Json, Token
 from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.serving import serve
-from eigenwatch.models.errors import InputError
+from eigenwatch.system.errors import InputError
 
 _UNATTENDED_S = 20
 

@@ -15,16 +15,16 @@ from eigenwatch.coordinator.daemon import CoordinatorConfig, run_coordinator
 from eigenwatch.coordinator.incidents.rules import IncidentRules
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.coordinator.web.server import HttpConfig
-from eigenwatch.models.errors import EigenwatchError
 from eigenwatch.plane.galaxy_stream import COLUMNS
 from eigenwatch.protocol.events import Event, OnEvent
 from eigenwatch.protocol.events.processes import Listening
-from eigenwatch.protocol.messages.overlay import Settings
-from eigenwatch.protocol.strategies import Lean
 from eigenwatch.protocol.transport.driver import first_to_finish
 from eigenwatch.protocol.transport.keys import Security
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.protocol.tree import Settings
+from eigenwatch.system.errors import EigenwatchError
 from eigenwatch.system.processes import Children, children
+from eigenwatch.watches.covariance.lean import Lean
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 _BATCH_ROWS = 150
 _PATIENCE_S = 120

@@ -12,8 +12,8 @@ from eigenwatch.cli.commands.keys.fleet_folder import NewFleet
 from eigenwatch.cli.options.common import DEFAULT_ADDRESS, DEFAULT_HTTP
 from eigenwatch.cli.options.presets import Preset
 from eigenwatch.cli.options.watches import WatchOptions
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.transport.address import split_address
+from eigenwatch.system.errors import InputError
 
 _Allow = Annotated[
     Path | None, Option(metavar="DIR", help="The allow-list, unless --config names it.")

@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.transport.keys import HEX_KEY, Key, read_allowed, write_new
+from eigenwatch.system.errors import InputError
 from eigenwatch.system.files import replacing
 
 _COORDINATOR = "coordinator.pub"

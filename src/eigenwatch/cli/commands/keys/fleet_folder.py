@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from eigenwatch.cli.commands.keys import allow_list
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.protocol.transport.keys import Key, toml_string, write_private
+from eigenwatch.system.errors import InputError
 
 _CONFIGURATION = """\
 # Give this file to --config, or name it in EIGENWATCH_CONFIG. Every flag can be a key:

@@ -17,13 +17,13 @@ from eigenwatch.cli.commands.map.options import (
 from eigenwatch.cli.extras import require
 from eigenwatch.cli.options.common import Json, KeyOptions
 from eigenwatch.cli.serving import complete, serve
-from eigenwatch.models.errors import InputError
 from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.events.processes import Log
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat
 
 if TYPE_CHECKING:
-    from eigenwatch.mapping.request import MapRequest
+    from eigenwatch.maps.request import MapRequest
 
 _DEMO_FOLDER = Path("eigenwatch-demo")
 
@@ -57,7 +57,7 @@ def map(
     if not (page.serve or method.labels or method.function or demo):
         raise InputError("give the --labels to learn from, or draw them with --serve")
     from eigenwatch.cli.commands.map.output import map_output
-    from eigenwatch.worker.rasters import configure_gdal
+    from eigenwatch.maps.worker.rasters import configure_gdal
 
     configure_gdal()
     with map_output(as_json) as show:
@@ -66,12 +66,12 @@ def map(
         request = _request(rasters, output, method, points, scene, queue, keys)
         if page.serve:
             from eigenwatch.coordinator.web.server import HttpConfig
-            from eigenwatch.mapping.page.server import serve_map
+            from eigenwatch.maps.page.server import serve_map
 
             http = HttpConfig(page.http, page.token, keys.insecure)
             serve(serve_map(request, http, page.cache, show), tethered=False)
         else:
-            from eigenwatch.mapping.headless import make_map
+            from eigenwatch.maps.headless import make_map
 
             complete(make_map(request, show))
 
@@ -79,7 +79,7 @@ def map(
 def _demo(
     method: MethodOptions, output: OutputOptions, show: OnEvent
 ) -> tuple[list[str], MethodOptions, OutputOptions]:
-    from eigenwatch.mapping.demo import write_demo
+    from eigenwatch.maps.demo import write_demo
 
     scene, labels = write_demo(_DEMO_FOLDER)
     show(Log(f"Generated data: a landscape in four bands, {scene}"))
@@ -97,12 +97,12 @@ def _request(
     queue: QueueOptions,
     keys: KeyOptions,
 ) -> "MapRequest":
-    from eigenwatch.mapping.job.export import Outputs
-    from eigenwatch.mapping.job.pool import PoolChoice
-    from eigenwatch.mapping.labels.features import LabelChoice
-    from eigenwatch.mapping.request import MapRequest
-    from eigenwatch.mapping.scene.opening import SceneChoice
-    from eigenwatch.mapping.training import Priors
+    from eigenwatch.maps.job.export import Outputs
+    from eigenwatch.maps.job.pool import PoolChoice
+    from eigenwatch.maps.labels.features import LabelChoice
+    from eigenwatch.maps.request import MapRequest
+    from eigenwatch.maps.scene.opening import SceneChoice
+    from eigenwatch.maps.training import Priors
 
     if method.classifier and method.function:
         raise InputError("give --classifier or --function, not both")

@@ -8,7 +8,7 @@ from typer import Option
 
 from eigenwatch.cli.options.common import Token
 from eigenwatch.cli.options.groups import OptionGroup
-from eigenwatch.models.maps.order import Order
+from eigenwatch.maps.queue.order import Order
 
 _Text = str | None
 

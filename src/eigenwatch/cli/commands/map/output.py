@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 
-from eigenwatch.mapping.events import (
+from eigenwatch.maps.events import (
     Assessment,
     MapWritten,
     PolygonAccuracy,

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from eigenwatch.cli.commands.plane.options import MatchOptions, SampleOptions
 from eigenwatch.models.arrays import Matrix
-from eigenwatch.models.errors import InputError
 from eigenwatch.plane.catalogue.angles import positions
 from eigenwatch.plane.catalogue.columns import Catalogue, read_catalogue
 from eigenwatch.plane.catalogue.condition import Condition
@@ -15,6 +14,7 @@ from eigenwatch.plane.output.events import PlaneMeasured
 from eigenwatch.plane.output.export import write_bins, write_galaxies
 from eigenwatch.plane.sample.galaxies import GalaxySample, Mask, SampleDefinition, prepare
 from eigenwatch.plane.sample.sky import cross_match, directions
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat
 
 _GALAXIES, _BINS = "galaxies.csv", "bins.csv"

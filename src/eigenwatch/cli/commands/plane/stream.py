@@ -16,7 +16,7 @@ from eigenwatch.plane.galaxy_stream import COLUMNS
 from eigenwatch.plane.output.events import BinsStreamed
 from eigenwatch.protocol.events import Event, from_json
 from eigenwatch.protocol.events.processes import Summary
-from eigenwatch.protocol.watches import CovarianceWatch
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 
 def stream_bins(

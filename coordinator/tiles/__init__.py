@@ -1,1 +1,0 @@
-"""The queue of map tiles, and the workers that lease them."""

@@ -1,0 +1,54 @@
+"""Drawing a stratified random sample of a map's pixels."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenwatch.maps.background import Track
+from eigenwatch.maps.classifiers.estimators import interleaved
+from eigenwatch.maps.job.finished import FinishedMap
+from eigenwatch.maps.scene.areas import Areas
+from eigenwatch.models.arrays import Matrix
+from eigenwatch.system.errors import InputError
+
+
+class DrawnSample(NamedTuple):
+    places: Matrix
+    """The centres of pixels. However early it is cut short, the list is a stratified sample."""
+    strata: list[int]
+    shares: dict[int, float]
+    """Of the map's area, by the code of each stratum."""
+
+
+def draw_sample(finished: FinishedMap, count: int, seed: int, track: Track) -> DrawnSample:
+    """The strata are the map's classes. Within one, every hectare has the same chance."""
+    random, areas = np.random.default_rng(seed), Areas(finished.place)
+    lots: dict[int, Matrix] = defaultdict(lambda: np.empty((0, 3)))
+    sizes: dict[int, float] = defaultdict(float)
+    for box, layers in finished.tiles("Sampling", track):
+        # Each pixel draws a lot, and the lowest win (Efraimidis and Spirakis).
+        pixel_areas = np.broadcast_to(areas.of_rows(box)[:, None], box.shape)
+        with np.errstate(divide="ignore"):
+            drawn = random.standard_exponential(box.shape) / pixel_areas
+        by_code = np.bincount(layers.classes.ravel(), pixel_areas.ravel())
+        for code in (np.flatnonzero(by_code[1:]) + 1).tolist():
+            sizes[code] += by_code[code]
+            to_beat = lots[code][-1, 0] if len(lots[code]) == count else np.inf
+            rows, columns = np.nonzero((layers.classes == code) & (drawn < to_beat))
+            if len(rows):
+                more = np.column_stack((drawn[rows, columns], columns + box.left, rows + box.top))
+                joined = np.vstack((lots[code], more), dtype=np.float64)
+                lowest = joined[np.argpartition(joined[:, 0], min(count, len(joined)) - 1)[:count]]
+                lots[code] = lowest[np.argsort(lowest[:, 0])]
+    if not sizes:
+        raise InputError("the map has no pixel with data")
+    codes = sorted(sizes)
+    shares = np.array([sizes[code] for code in codes]) / sum(sizes.values())
+    most = np.array([len(lots[code]) for code in codes])
+    strata = interleaved(shares, most, count, int(random.integers(1 << 62)))
+    places = np.empty((len(strata), 2))
+    for stratum, code in enumerate(codes):
+        places[strata == stratum] = lots[code][: (strata == stratum).sum(), 1:] + 0.5
+    by_stratum = dict(zip(codes, shares.tolist(), strict=True))
+    return DrawnSample(places, [codes[stratum] for stratum in strata], by_stratum)

@@ -1,0 +1,1 @@
+"""From the bands of a pixel to its class."""

@@ -1,0 +1,115 @@
+"""Classes, and the examples that show them."""
+
+import colorsys
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from eigenwatch.maps.classifiers.gaussian import MAX_CLASSES
+from eigenwatch.maps.classifiers.smoothing import SMOOTH_SIZES
+from eigenwatch.protocol.limits import check_name
+from eigenwatch.system.errors import InputError
+
+MAX_CODE = 65_535
+MAX_EXAMPLES = 100_000
+
+_EXPECTED_COLOURS = {
+    "water|lake|river|sea$|ocean": "#3987e5",
+    "forest|wood|tree": "#1f8a4c",
+    "urban|built|develop|town|village|city": "#e5484d",
+    "crop|agri|farm|field": "#f2c230",
+    "grass|herb|pasture|meadow": "#a3d65c",
+    "bare|soil|sand|sediment|rock": "#c9a27a",
+    "cloud|snow|ice$": "#f1f3f5",
+}
+_COLOURS = ("#f28e2b", "#22b8cf", "#b46fe0", "#f06fb0", "#8f9b2d", "#5b5fd6", "#9c5b3b", "#63e6be")
+
+
+@dataclass(frozen=True, slots=True)
+class MapClass:
+    code: int
+    name: str
+    colour: str
+
+    def __post_init__(self) -> None:
+        check_name(self.name, "class")
+        if type(self.code) is not int or not 1 <= self.code <= MAX_CODE:
+            raise InputError(f"a class code is a whole number from 1 to {MAX_CODE:,}")
+        if not re.fullmatch("#[0-9a-fA-F]{6}", self.colour):
+            raise InputError(f"a colour is written like #3987e5, not {self.colour!r}")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Example:
+    id: str
+    """It lasts through edits and restarts."""
+    code: int
+    shape: Any
+    """A shapely geometry in the scene's pixels. Empty if it has no place in the scene's CRS."""
+    on_ground: Any
+    """The same as it is saved, so that saving again and again never moves it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    classes: tuple[MapClass, ...] = ()
+    examples: tuple[Example, ...] = ()
+    smooth: int = 1
+    """Kept with the examples, so that the same file always makes the same map."""
+
+    def __post_init__(self) -> None:
+        if type(self.smooth) is not int or self.smooth not in SMOOTH_SIZES:
+            raise InputError(f"smoothing takes an odd number up to {SMOOTH_SIZES[-1]}")
+        check_class_count(len(self.classes))
+        codes = {each.code for each in self.classes}
+        if not len(self.classes) == len(codes) == len({each.name for each in self.classes}):
+            raise InputError("two classes cannot share a name or a code")
+        if any(example.code not in codes for example in self.examples):
+            raise InputError("an example belongs to a class that does not exist")
+
+
+def class_name(typed: str) -> str:
+    return unicodedata.normalize("NFC", " ".join(typed.split()))
+
+
+def check_class_count(count: int) -> None:
+    if count > MAX_CLASSES:
+        raise InputError(f"the labels hold more than {MAX_CLASSES} classes")
+
+
+def codes_of(names: set[str]) -> dict[str, int]:
+    """Numbers that can be codes are kept. Anything else is numbered from 1, in order."""
+    check_class_count(len(names))
+    numbers = {name: int(name) for name in names if name.isdecimal() and len(name) < 19}
+    if len(set(numbers.values())) == len(names) and all(
+        0 < n <= MAX_CODE for n in numbers.values()
+    ):
+        return numbers
+    in_order = sorted(names, key=lambda name: (name not in numbers, numbers.get(name), name))
+    return {name: code for code, name in enumerate(in_order, 1)}
+
+
+def _new_class(code: int, name: str, others: Sequence[MapClass]) -> MapClass:
+    """With a colour of its own: the one that people expect for that name, if it is free."""
+    expected = [c for words, c in _EXPECTED_COLOURS.items() if re.match(words, name.lower())]
+    hue = len(others) * 0.618 % 1  # golden steps keep any number of hues apart
+    spare = "#" + bytes(int(255 * v) for v in colorsys.hsv_to_rgb(hue, 0.65, 0.9)).hex()
+    taken = {other.colour for other in others}
+    free = (colour for colour in (*expected, *_COLOURS) if colour not in taken)
+    return MapClass(code, name, next(free, spare))
+
+
+def with_class(classes: tuple[MapClass, ...], name: str) -> tuple[MapClass, ...]:
+    """One more, under the lowest free code."""
+    check_class_count(len(classes) + 1)
+    code = min(set(range(1, len(classes) + 2)) - {each.code for each in classes})
+    return (*classes, _new_class(code, name, classes))
+
+
+def coloured(codes_and_names: Iterable[tuple[int, str]]) -> tuple[MapClass, ...]:
+    classes: list[MapClass] = []
+    for code, name in sorted(codes_and_names):
+        classes.append(_new_class(code, name, classes))
+    return tuple(classes)

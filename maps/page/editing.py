@@ -1,0 +1,139 @@
+"""The labels of a page: edits, undo, and saving before anything else happens."""
+
+import secrets
+from collections import deque
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import shapely
+
+from eigenwatch.maps.classifiers.samples import Folds
+from eigenwatch.maps.labels.classes import Example, Labels, MapClass, class_name, with_class
+from eigenwatch.maps.labels.examples import as_read_back, drawn_example
+from eigenwatch.maps.labels.geojson import SavedFile
+from eigenwatch.maps.labels.saved import save_labels
+from eigenwatch.maps.page.history import Change, Conflict
+from eigenwatch.maps.scene.georeference import Georeference
+from eigenwatch.system.errors import InputError
+
+MAX_EDITABLE = 5_000
+_MAX_VERTICES = 10_000
+_UNDO_STEPS = 200
+_MOST_TABS = 64
+
+
+@dataclass(slots=True)
+class UndoHistory:
+    """The changes that would undo, and redo, the edits of one tab."""
+
+    undo: deque[Change] = field(default_factory=lambda: deque(maxlen=_UNDO_STEPS))
+    redo: deque[Change] = field(default_factory=deque)
+
+
+class Editor:
+    def __init__(
+        self, labels: Labels, file: SavedFile, place: Georeference, folds: Folds | None = None
+    ) -> None:
+        self.labels = labels
+        self.file = file
+        self.imported_folds = folds
+        """Those of a label raster, which stands for its polygons until they are saved."""
+        self.histories: dict[str, UndoHistory] = {}
+        self._place = place
+        self._saved = False
+
+    def apply(self, edit: Any, tab: str = "") -> None:
+        """An edit that cannot be made, or saved, changes nothing."""
+        history = self.histories.get(tab) or UndoHistory()
+        if edit == {"do": "undo"}:
+            self._step(history.undo, history.redo)
+        elif edit == {"do": "redo"}:
+            self._step(history.redo, history.undo)
+        else:
+            before = self.labels
+            if not self._saved:  # from now on, the map is that of the saved file
+                before = replace(before, examples=as_read_back(before.examples, self._place))
+            self._save(self._edited(before, edit))
+            history.undo.append(Change.between(self.labels, before))
+            history.redo.clear()
+        self.histories.pop(tab, None)
+        self.histories[tab] = history
+        if len(self.histories) > _MOST_TABS:
+            del self.histories[next(iter(self.histories))]
+
+    def _step(self, source: deque[Change], target: deque[Change]) -> None:
+        if not source:
+            return
+        try:
+            self._save(source[-1].applied_to(self.labels))
+        except Conflict:
+            source.pop()  # or it would bar the way to all the earlier steps
+            raise
+        target.append(source.pop().reversed())
+
+    def _save(self, labels: Labels) -> None:
+        save_labels(labels, self.file)
+        self.labels, self._saved, self.imported_folds = labels, True, None
+
+    def _edited(self, labels: Labels, edit: Any) -> Labels:
+        classes, examples = labels.classes, labels.examples
+        match edit:
+            case {"do": "add_class", "name": str(name)}:
+                classes = with_class(classes, class_name(name))
+            case {"do": "rename_class", "code": int(code), "name": str(name)}:
+                classes = _changed(classes, code, name=class_name(name))
+            case {"do": "recolour_class", "code": int(code), "colour": str(colour)}:
+                classes = _changed(classes, code, colour=colour)
+            case {"do": "remove_class", "code": int(code)}:
+                classes = tuple(each for each in classes if each.code != code)
+                examples = tuple(each for each in examples if each.code != code)
+            case {"do": "draw", "code": int(code), "rings": list(rings)}:
+                if len(examples) >= MAX_EDITABLE:
+                    raise InputError(f"the page holds up to {MAX_EDITABLE:,} polygons")
+                examples = (*examples, self._drawn(secrets.token_hex(6), code, rings))
+            case {"do": "reshape", "id": str(identity), "rings": list(rings)}:
+                code = _find(examples, identity).code
+                examples = _with(examples, self._drawn(identity, code, rings))
+            case {"do": "relabel", "id": str(identity), "code": int(code)}:
+                examples = _with(examples, replace(_find(examples, identity), code=code))
+            case {"do": "erase", "id": str(identity)}:
+                erased = _find(examples, identity)
+                examples = tuple(each for each in examples if each is not erased)
+            case {"do": "smooth", "size": int(size)}:
+                return replace(labels, smooth=size)
+            case _:
+                raise InputError("that is not an edit")
+        return Labels(classes, examples, labels.smooth)
+
+    def _drawn(self, identity: str, code: int, rings: list[Any]) -> Example:
+        try:
+            outline, *holes = arrays = [np.array(ring, float) for ring in rings]
+            sound = all(a.shape[1:] == (2,) and (abs(a) < 1e9).all() for a in arrays)
+            polygon = shapely.Polygon(outline, holes) if sound else None
+        except (ValueError, TypeError, OverflowError):
+            polygon = None
+        if polygon is None or polygon.is_empty or sum(map(len, arrays)) > _MAX_VERTICES:
+            raise InputError(f"a polygon has 3 to {_MAX_VERTICES:,} corners")
+        if not polygon.envelope.intersects(
+            shapely.box(0, 0, self._place.width, self._place.height)
+        ):
+            raise InputError("that polygon lies outside the scene")
+        return drawn_example(identity, code, polygon, self._place)
+
+
+def _changed(classes: tuple[MapClass, ...], code: int, **changes: Any) -> tuple[MapClass, ...]:
+    if all(each.code != code for each in classes):
+        raise InputError("that class is no longer there")
+    return tuple(replace(each, **changes) if each.code == code else each for each in classes)
+
+
+def _find(examples: tuple[Example, ...], identity: str) -> Example:
+    for example in examples:
+        if example.id == identity:
+            return example
+    raise InputError("that polygon is no longer there")
+
+
+def _with(examples: tuple[Example, ...], changed: Example) -> tuple[Example, ...]:
+    return tuple(changed if each.id == changed.id else each for each in examples)

@@ -1,0 +1,117 @@
+"""The scene as picture tiles, in any three bands, stretched to fill the display's range."""
+
+import asyncio
+import io
+import os
+import re
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from PIL import Image
+
+from eigenwatch.maps.queue.messages import Scene
+from eigenwatch.maps.queue.pyramid import Pyramid, Tile
+from eigenwatch.maps.worker.scene import SceneReader
+from eigenwatch.models.arrays import Matrix
+
+_STRETCH_PERCENTILES = (2, 98)
+_STRETCH_PIXELS = 512
+_GAMMA = 0.8
+BRIGHTNESS = range(-2, 11)
+"""Each step multiplies the light by the square root of 2."""
+_DIM_MEDIAN = 0.2
+_TRUE_COLOUR_NAMES = (("red", "green", "blue"), ("b4", "b3", "b2"), ("b04", "b03", "b02"))
+
+
+class Imagery:
+    def __init__(self, scene: Scene, pyramid: Pyramid) -> None:
+        self._scene = scene
+        self._pyramid = pyramid
+        self._own = threading.local()
+        self._threads = ThreadPoolExecutor(2, "imagery")
+        reader = SceneReader(scene)
+        try:
+            self.names = _band_names(reader)
+            self.true_colour = _true_colour(reader, self.names)
+            pixels = _some_pixels(reader, pyramid)
+            self._limits = _stretch(pixels)
+            self.brightness = _fitting_brightness(pixels, self._limits, self.true_colour)
+        finally:
+            reader.close()
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+    async def png(self, tile: Tile, bands: Sequence[int], brightness: int) -> bytes:
+        """`bands` count from 0, and are shown as red, green and blue."""
+        loop = asyncio.get_running_loop()
+        return await loop.run_in_executor(self._threads, self._draw, tile, list(bands), brightness)
+
+    def _draw(self, tile: Tile, bands: list[int], brightness: int) -> bytes:
+        if not hasattr(self._own, "reader"):
+            self._own.reader = SceneReader(self._scene)
+        values, valid = self._own.reader.read(self._pyramid.box(tile), tile.level)
+        low, high = self._limits[:, bands, None, None]
+        span = np.where(high > low, high - low, 1) / 2 ** (brightness / 2)
+        clipped = np.clip(np.where(valid, values[bands], low), low, low + span)
+        light = ((clipped - low) / span).astype(np.float32)
+        picture = np.zeros((self._pyramid.tile_size, self._pyramid.tile_size, 4), np.uint8)
+        inside = picture[: valid.shape[0], : valid.shape[1]]
+        inside[..., :3] = np.moveaxis(255 * light**_GAMMA, 0, -1)
+        inside[..., 3] = 255 * valid
+        file = io.BytesIO()
+        Image.fromarray(picture).save(file, "PNG", compress_level=1)
+        return file.getvalue()
+
+
+def _band_names(reader: SceneReader) -> list[str]:
+    stems = [os.path.splitext(os.path.basename(s.path))[0] for s in reader.scene.sources]
+    shared = re.sub(r"[^_\-. ]*$", "", os.path.commonprefix(stems))  # noqa: RUF071
+    names = []
+    for stem, source, aligned in zip(stems, reader.scene.sources, reader.sources, strict=True):
+        file = stem.removeprefix(shared) if len(set(stems)) > 1 else "Band"
+        for band in source.bands:
+            numbered = f"{file} {band}" if aligned.raster.count > 1 or file == "Band" else file
+            names.append(aligned.raster.descriptions[band - 1] or numbered)
+    return names
+
+
+def _true_colour(reader: SceneReader, names: list[str]) -> list[int]:
+    tags = [
+        aligned.raster.colorinterp[band - 1].name
+        for source, aligned in zip(reader.scene.sources, reader.sources, strict=True)
+        for band in source.bands
+    ]
+    for known in ([name.lower() for name in names], tags):
+        for wanted in _TRUE_COLOUR_NAMES:
+            if set(wanted) <= set(known):
+                return [known.index(name) for name in wanted]
+    return [2, 1, 0] if len(names) >= 3 else [0, 0, 0]
+
+
+def _some_pixels(reader: SceneReader, pyramid: Pyramid) -> Matrix:
+    """A row for each band."""
+    levels = range(pyramid.levels)
+    level = next((n for n in levels if max(pyramid.extent(n)) <= _STRETCH_PIXELS), levels[-1])
+    pieces = (reader.read(box, level) for box in pyramid.extent(level).pieces(reader.piece_side))
+    stride = 1 + reader.bands // 16
+    return np.hstack([values[:, valid][:, ::stride] for values, valid in pieces]).astype(float)
+
+
+def _stretch(pixels: Matrix) -> Matrix:
+    """The values to show as black and as white, for each band."""
+    if not pixels.size:
+        return np.zeros((2, len(pixels)))
+    low, high = np.percentile(pixels, _STRETCH_PERCENTILES, axis=1)
+    return np.where(high > low, (low, high), (pixels.min(axis=1), pixels.max(axis=1)))
+
+
+def _fitting_brightness(pixels: Matrix, limits: Matrix, bands: list[int]) -> int:
+    """Where clouds set the white, the ground would be all but black."""
+    low, high = limits[:, bands]
+    if not pixels.size or not (high > low).all():
+        return 0
+    median = np.mean((np.median(pixels[bands], axis=1) - low) / (high - low))
+    return int(np.clip(np.round(2 * np.log2(_DIM_MEDIAN / max(median, 1e-3))), 0, BRIGHTNESS[-1]))

@@ -1,0 +1,1 @@
+"""The queue that leases tiles to workers, with the analyst's view first."""

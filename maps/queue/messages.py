@@ -1,0 +1,228 @@
+"""The messages of the tile queue.
+
+All travel as lone frames, which may be lost, repeated or late. So each request is repeated until it
+is answered, and means the same however often it arrives. A job's edition rises with every new
+model, and whatever names an older edition is discarded.
+"""
+
+import zlib
+
+import numpy as np
+
+from eigenwatch.maps.queue.order import Order
+from eigenwatch.maps.queue.pyramid import Box, Bytes, Pyramid
+from eigenwatch.models.arrays import Vector
+from eigenwatch.protocol.wire.codec import Message
+from eigenwatch.protocol.wire.records import ProtocolError, Record, record
+
+TICK_S = 0.5
+"""How often each side repeats itself."""
+WORKER_TIMEOUT_TICKS = 20
+JOB_TIMEOUT_TICKS = 120
+LEASE_S = 0.01
+"""Tiles quicker than this travel several to a lease, and none of them starts later than this."""
+LEASE_BYTES = 1 << 20
+MAX_LEASE_TILES = 128
+MAX_JOBS = 64
+MAX_WORKERS = 4_096
+MAX_CAUSE_CHARACTERS = 400
+
+
+@record("tile-source")
+class RasterBands(Record):
+    path: str
+    bands: tuple[int, ...]
+    alpha: int
+    """The band whose 0 marks missing pixels, or 0 for none."""
+
+
+@record("tile-scene")
+class Scene(Record):
+    """Bands from one or more rasters, on the grid of the raster `grid`."""
+
+    grid: str
+    width: int
+    height: int
+    sources: tuple[RasterBands, ...]
+    stamp: str
+    """Changes when any of the files does."""
+    nodata: float | None = None
+    mask: str | None = None
+    mask_bits: int = 0
+    """With 0, any value but 0 in the mask hides a pixel."""
+    overviews: str | None = None
+    """A folder of levels that were built for this scene."""
+
+
+@record("tile-model")
+class MapModel(Record):
+    codes: tuple[int, ...]
+    origin: Vector
+    scale: Vector
+    weights: Vector
+    peaks: Vector
+    pixels: Vector
+    """For a plug-in classifier, which each worker fits for itself: training pixels, by class."""
+    counts: tuple[int, ...]
+
+
+@record("tile-recipe")
+class TileRecipe(Record):
+    """All that a worker needs to make any tile of a job."""
+
+    scene: Scene
+    tile_size: int
+    levels: int
+    model: MapModel | None
+    plugin: str | None = None
+    """Only ever compared with the names that a worker was started with."""
+    smooth: int = 1
+    extras: bool = False
+    timeout_s: float = 600.0
+
+    def __post_init__(self) -> None:
+        self.pyramid()
+
+    def pyramid(self) -> Pyramid:
+        return Pyramid(self.scene.width, self.scene.height, self.tile_size, self.levels)
+
+
+@record("tile-view")
+class View(Record):
+    """What the analyst sees, in full-resolution pixels."""
+
+    level: int
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+    @property
+    def box(self) -> Box:
+        return Box(self.left, self.top, self.right, self.bottom)
+
+
+@record("tile-result")
+class Result(Record):
+    tile: int
+    seconds: float
+    layers: bytes
+    failure: str | None = None
+
+
+@record("tile-follow")
+class Follow(Message):
+    """From a job's owner: it is still there, looks here, and has this many deliveries."""
+
+    job: int
+    edition: int
+    received: int
+    view: View | None
+
+
+@record("tile-submit")
+class Submit(Message):
+    job: int
+    edition: int
+    recipe: TileRecipe
+    order: str
+    weights: bytes
+    """A byte for each tile, deflated. 0 is a tile that is done already, or not wanted."""
+    view: View | None
+
+    def __post_init__(self) -> None:
+        Order(self.order)
+
+    def unpacked_weights(self) -> Bytes:
+        count = self.recipe.pyramid().count
+        try:
+            weights = zlib.decompressobj().decompress(self.weights, count + 1)
+        except zlib.error as error:
+            raise ProtocolError("damaged tile weights") from error
+        if len(weights) != count:
+            raise ProtocolError("tile weights that do not fit the scene")
+        return np.frombuffer(weights, np.uint8)
+
+
+@record("tile-withdraw")
+class Withdraw(Message):
+    job: int
+
+
+@record("tile-outlook")
+class JobStatus(Message):
+    """To a job's owner: who is working on it."""
+
+    job: int
+    edition: int
+    workers: int
+    leased: tuple[int, ...]
+    unfit: int
+    """How many of the workers cannot do this job, for instance for `cause`."""
+    cause: str | None
+
+
+@record("tile-unknown")
+class Unknown(Message):
+    """To a job's owner: the queue does not hold this job."""
+
+    job: int
+    edition: int
+    full: bool
+
+
+@record("tile-delivery")
+class Delivery(Message):
+    """To a job's owner. Deliveries count from 0 in each edition, and a failure in one is final."""
+
+    job: int
+    edition: int
+    sequence: int
+    results: tuple[Result, ...]
+
+
+@record("tile-return")
+class Return(Record):
+    """What came of a lease. Its tiles that have no result were not started."""
+
+    job: int
+    edition: int
+    results: tuple[Result, ...]
+    unfit: str | None = None
+    """Why this worker can make no tile of this job."""
+
+
+@record("tile-pull")
+class Pull(Message):
+    """From a worker: the end of its last lease, and a request for lease number `serial`."""
+
+    worker: int
+    serial: int
+    last: Return | None
+
+
+@record("tile-busy")
+class Busy(Message):
+    worker: int
+
+
+@record("tile-quit")
+class Quit(Message):
+    worker: int
+
+
+@record("tile-lease")
+class Lease(Message):
+    serial: int
+    job: int
+    edition: int
+    tiles: tuple[int, ...]
+    recipe: TileRecipe | None
+    """Left out when the worker has just returned a lease of the same edition."""
+
+
+@record("tile-idle")
+class Idle(Message):
+    """To a worker: its pull has arrived, and a lease will follow when there is one."""
+
+    serial: int

@@ -1,0 +1,158 @@
+"""From the rasters that the user named to a scene that any worker can read."""
+
+import contextlib
+import hashlib
+import math
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from rasterio.enums import ColorInterp, MaskFlags
+
+from eigenwatch.maps.background import Warn
+from eigenwatch.maps.classifiers.gaussian import MAX_BANDS
+from eigenwatch.maps.queue.messages import RasterBands, Scene
+from eigenwatch.maps.queue.pyramid import Box
+from eigenwatch.maps.scene.coverage import check_overlap, check_resolution
+from eigenwatch.maps.worker.rasters import Aligned, Dataset, open_raster
+from eigenwatch.maps.worker.scene import SceneReader
+from eigenwatch.system.errors import InputError
+from eigenwatch.system.files import stamp_of
+
+_LIST = r"\d{1,6}(-\d{1,6})?(,\s*\d{1,6}(-\d{1,6})?)*"
+
+
+@dataclass(frozen=True, slots=True)
+class SceneChoice:
+    rasters: Sequence[str]
+    bands: str | None = None
+    nodata: float | None = None
+    mask: str | None = None
+    """FILE or FILE:BITS."""
+
+
+def open_scene(choice: SceneChoice, warn: Warn) -> SceneReader:
+    mask, bits = _split_mask(choice.mask)
+    # A wildcard over a download also catches its cloud band.
+    paths = [path for path in map(_absolute, choice.rasters) if path != mask]
+    if not paths:
+        raise InputError("there is no raster to map besides the mask")
+    with contextlib.ExitStack() as stack:
+        opened = {p: stack.enter_context(_open_checked(p)) for p in (*paths, mask) if p}
+        grid = opened[paths[0]]
+        sources = _sources([(path, opened[path]) for path in paths], choice.bands)
+        used = [opened[path] for path in dict.fromkeys(source.path for source in sources)]
+        for raster in used:
+            check_overlap(raster, grid, warn)
+        check_resolution(used, grid, warn)
+        _check_collars(used, choice.nodata is not None, mask is not None, warn)
+        if mask:
+            check_overlap(opened[mask], grid, warn)
+            _check_bits(opened[mask], bits)
+        files = [file for path, raster in opened.items() for file in (path, *raster.files)]
+        stamps = [stamp_of(file) for file in files if not file.endswith(".aux.xml")]
+        stamp = hashlib.sha256(os.fsencode("\n".join(stamps))).hexdigest()
+        # NaN and infinity are never data in any case.
+        nodata = choice.nodata if math.isfinite(choice.nodata or 0) else None
+        scene = Scene(paths[0], grid.width, grid.height, sources, stamp, nodata, mask, bits)
+    return SceneReader(scene)
+
+
+def _absolute(path: str) -> str:
+    """Workers run in other folders. A URL or one of GDAL's own names stays as it is."""
+    return os.path.abspath(path) if os.path.exists(path) else path
+
+
+def _open_checked(path: str) -> Dataset:
+    raster = open_raster(path)
+    if not raster.count:
+        example = f", such as {raster.subdatasets[0]}" if raster.subdatasets else ""
+        raise InputError(f"{path} has no bands of its own: name one of its parts{example}")
+    if raster.transform.is_degenerate:
+        raise InputError(f"{path} has pixels of no size: correct its georeferencing")
+    if any("complex" in kind for kind in raster.dtypes):
+        raise InputError(f"{path} holds complex numbers: map their amplitude")
+    return raster
+
+
+def _check_collars(rasters: list[Dataset], has_nodata: bool, has_mask: bool, warn: Warn) -> None:
+    """Lossy compression shifts values, so pixels near the edge of the data lose their mark."""
+    for raster in rasters:
+        masked = has_mask or MaskFlags.per_dataset in raster.mask_flag_enums[0]
+        if (has_nodata or raster.nodata is not None) and not masked and _is_lossy(raster):
+            warn(
+                f"{raster.name} has lossy compression, which blurs its nodata value: pixels just "
+                "outside the data may be mapped as the darkest class. Leave them out with --mask"
+            )
+            return
+
+
+def _is_lossy(raster: Dataset) -> bool:
+    if raster.driver == "VRT" and len(raster.files) > 1:
+        with contextlib.suppress(InputError), open_raster(raster.files[1]) as first_source:
+            return first_source.driver != "VRT" and _is_lossy(first_source)
+    structure = raster.tags(ns="IMAGE_STRUCTURE")
+    if reversibility := structure.get("COMPRESSION_REVERSIBILITY"):
+        return bool(reversibility.startswith("LOSSY"))
+    return any(kind in structure.get("COMPRESSION", "") for kind in ("JPEG", "WEBP"))
+
+
+def _sources(rasters: list[tuple[str, Dataset]], listed: str | None) -> tuple[RasterBands, ...]:
+    alphas = {path: _alpha_band(raster) for path, raster in rasters}
+    every = [(path, band) for path, raster in rasters for band in raster.indexes]
+    if listed is None:
+        chosen = [(path, band) for path, band in every if band != alphas[path]]
+    elif (numbers := _numbers(listed)) and min(numbers) >= 1 and max(numbers) <= len(every):
+        chosen = [every[number - 1] for number in dict.fromkeys(numbers)]
+    else:
+        raise InputError(f"--bands takes numbers from 1 to {len(every)}, not {listed!r}")
+    if len(chosen) > MAX_BANDS:
+        raise InputError(f"{len(chosen)} bands are too many: choose up to {MAX_BANDS} with --bands")
+    sources: list[RasterBands] = []
+    for path, band in chosen:
+        earlier = sources.pop().bands if sources and sources[-1].path == path else ()
+        alpha = 0 if (path, alphas[path]) in chosen else alphas[path]
+        sources.append(RasterBands(path, (*earlier, band), alpha))
+    return tuple(sources)
+
+
+def _alpha_band(raster: Dataset) -> int:
+    """GDAL tags the fourth of four byte bands as alpha, even when it is near infrared."""
+    if ColorInterp.alpha not in raster.colorinterp or raster.count == 1:
+        return 0
+    band: int = raster.colorinterp.index(ColorInterp.alpha) + 1
+    x, y = raster.width // 2, raster.height // 2
+    middle = Box(x, y, x, y).grown(256).within(Box(0, 0, raster.width, raster.height))
+    with contextlib.closing(Aligned(raster.name, raster, (band,))) as alpha:
+        (values,), _ = alpha.read(middle)
+    partly_clear = (values > 0) & (values < values.max())
+    return 0 if partly_clear.sum() > np.count_nonzero(values) / 2 else band
+
+
+def _split_mask(mask: str | None) -> tuple[str | None, int]:
+    if mask is None:
+        return None, 0
+    path, _, listed = mask.rpartition(":")
+    if os.path.exists(mask) or not path or not (_numbers(listed) or os.path.exists(path)):
+        return _absolute(mask), 0
+    if not (bits := _numbers(listed)) or max(bits) > 62:
+        raise InputError(f"the bits of --mask are a list like 0,3-5, not {listed!r}")
+    return _absolute(path), sum(1 << bit for bit in set(bits))
+
+
+def _check_bits(mask: Dataset, bits: int) -> None:
+    kind = np.dtype(mask.dtypes[0])
+    if bits and (kind.kind == "f" or bits.bit_length() > 8 * kind.itemsize):
+        raise InputError(f"{mask.name} holds {kind}, which has no bit {bits.bit_length() - 1}")
+
+
+def _numbers(listed: str) -> list[int]:
+    """Those of `1,4-6`, or none if it is not such a list."""
+    if not re.fullmatch(_LIST, listed.strip()):
+        return []
+    spans = [[int(end) for end in part.split("-")] for part in listed.split(",")]
+    if any(span[0] > span[-1] for span in spans):
+        return []
+    return [number for span in spans for number in range(span[0], span[-1] + 1)]

@@ -1,1 +1,0 @@
-"""A mean and a covariance: their moments, their zones, and how far one is from another."""

@@ -1,1 +1,0 @@
-"""Every feature as a histogram on the bins of a reference, and its distance from that."""

@@ -1,1 +1,0 @@
-"""Tile order and pixel classification."""

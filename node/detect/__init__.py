@@ -1,1 +1,0 @@
-"""Each host's judgement of its own rows."""

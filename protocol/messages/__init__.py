@@ -1,1 +1,0 @@
-"""What processes say to each other, apart from watches and tiles."""

@@ -1,1 +1,0 @@
-"""The tile queue's messages, and the owner of a job."""

@@ -1,0 +1,78 @@
+"""Small generated scenes whose right answer is known."""
+
+import json
+import warnings
+
+import numpy as np
+import rasterio
+from rasterio.transform import from_origin
+from rasterio.warp import transform_geom
+
+from eigenwatch.maps.scene.georeference import Georeference
+
+UTM = "EPSG:32633"
+GRID = from_origin(500_000, 5_200_000, 10, 10)
+NAMES = {1: "crops", 2: "forest", 3: "water"}
+_MEANS = np.array([[0, 0, 0], [900, 1500, 600], [300, 500, 2500], [2000, 400, 200]])
+
+
+def stripes(width=150, height=100):
+    """True classes, in upright stripes 25 pixels wide."""
+    return np.broadcast_to(np.arange(width) // 25 % 3 + 1, (height, width)).astype(np.uint8)
+
+
+def bands_of(truth, noise=20):
+    values = _MEANS[truth] + np.random.default_rng(0).normal(0, noise, (*truth.shape, 3))
+    return np.moveaxis(values, -1, 0).clip(1).astype(np.uint16)
+
+
+def sparse(truth):
+    """Labels: a patch in each stripe."""
+    rows, columns = np.indices(truth.shape)
+    return truth * ((rows >= 10) & (rows < 20) & (columns % 25 >= 5) & (columns % 25 < 20))
+
+
+def write(path, values, crs=UTM, transform=GRID, **profile):
+    values = values.reshape(-1, *values.shape[-2:])
+    size = dict(zip(("count", "height", "width"), values.shape, strict=True))
+    profile = {"driver": "GTiff", "crs": crs, "transform": transform, **size, **profile}
+    with (
+        warnings.catch_warnings(action="ignore"),
+        rasterio.open(path, "w", dtype=values.dtype, **profile) as raster,
+    ):
+        raster.write(values)
+    return path
+
+
+def read(path):
+    with warnings.catch_warnings(action="ignore"), rasterio.open(path) as raster:
+        return raster.read(1)
+
+
+def place_of(path):
+    with warnings.catch_warnings(action="ignore"), rasterio.open(path) as raster:
+        return Georeference(raster)
+
+
+def untracked(stage, steps):
+    return iter(steps)
+
+
+def square(column, row, side=10, crs="EPSG:4326"):
+    corners = [(0, 0), (side, 0), (side, side), (0, side), (0, 0)]
+    ring = [GRID @ (column + x, row + y) for x, y in corners]
+    return transform_geom(UTM, crs, {"type": "Polygon", "coordinates": [ring]})
+
+
+def squares(crs="EPSG:4326"):
+    """(class name, geometry) in each of six stripes."""
+    return [(NAMES[n % 3 + 1], square(25 * n + 5, 10, crs=crs)) for n in range(6)]
+
+
+def write_geojson(path, examples, field="class"):
+    features = [
+        {"type": "Feature", "properties": {field: value}, "geometry": geometry}
+        for value, geometry in examples
+    ]
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
+    return path

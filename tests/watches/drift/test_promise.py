@@ -1,0 +1,152 @@
+"""The drift watch's promise, in the simulator. All rows are generated."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from support import chaos, drift_cases
+from support.drift_cases import NAMES, distances
+from support.fleets import Rig, with_watches
+
+from eigenwatch.replay.simulator import Weather
+from eigenwatch.watches.drift import escrow
+from eigenwatch.watches.drift.maths.state import State
+from eigenwatch.watches.drift.maths.zone import Neighbourhood
+from eigenwatch.watches.drift.survey import Survey
+
+
+def drifted(rig):
+    """By the events, which must alternate for each feature."""
+    states = dict.fromkeys(NAMES, False)
+    for event in rig.events:
+        if event["event"] in ("drifted", "recovered") and event["watch"] == rig.watch.name:
+            assert states[event["feature"]] == (event["event"] == "recovered")
+            states[event["feature"]] = event["event"] == "drifted"
+    return np.array(list(states.values()))
+
+
+def broken(rig, pooled):
+    zone, truth = rig.watch.zone(rig.monitor.answer.model.vector), distances(pooled)
+    level, clearing = zone.levels.level(len(pooled)), zone.clearing(len(pooled))
+    return np.where(drifted(rig), truth <= clearing, truth > level).sum()
+
+
+def wrong_verdicts(seed, window=150):
+    """Windows start empty, features heat and cool apart, and rows land amid the talk."""
+    random = np.random.default_rng(seed)
+    weather = Weather(delay_s=(0, 10 ** random.uniform(-3, -0.5)))
+    nodes, fanout = int(random.integers(2, 7)), int(random.integers(1, 5))
+    rig, wrong = Rig(drift_cases.watch(window), nodes, fanout, seed, weather), 0
+    for step in range(150):
+        heats = 0.5 * np.sin(step / 24 - np.arange(3)).clip(0)
+        for index in random.integers(nodes, size=nodes):
+            rig.feed(rig.names[index], drift_cases.rows(random, random.integers(1, 12), heats))
+            rig.network.run_until(rig.network.now_s + random.uniform(0, weather.delay_s[1]))
+        rig.settle()
+        wrong += broken(rig, np.concatenate(list(rig.tables.values())))
+    assert not rig.summary()["dropped_messages"]
+    return wrong, rig
+
+
+@pytest.mark.parametrize("seed", [2, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 1))])
+def test_every_verdict_is_right_whenever_the_network_is_quiet(seed):
+    wrong, rig = wrong_verdicts(seed)
+    assert not wrong
+    assert len(rig.of_kind("drifted")) == 3 and rig.of_kind("recovered")
+
+
+@pytest.mark.slow
+def test_the_same_test_fails_if_a_node_holds_back_more_than_its_loan(monkeypatch):
+    overdrawn = escrow.DriftNode._overdrawn
+    monkeypatch.setattr(
+        escrow.DriftNode, "_overdrawn", lambda n, zone, held, used: overdrawn(n, zone, held, 9)
+    )
+    assert any(wrong_verdicts(seed)[0] for seed in range(3))
+
+
+@pytest.mark.slow
+def test_the_promise_holds_as_windows_by_time_swell_and_drain():
+    random, span_s = np.random.default_rng(0), 1_000.0
+    rig, dated = Rig(drift_cases.watch(10_000, span_s=span_s), nodes=4, fanout=2), []
+    for step in range(160):
+        rig.network.run_until(now_s := (step + 1) * span_s / 19.5)
+        for name in rig.names:
+            count = random.poisson(12 * (1.02 + np.sin(step / 9)))
+            dated.append((now_s, drift_cases.rows(random, count, 0.4 * (40 < step < 100))))
+            rig.push(name, dated[-1][1])
+        rig.settle()
+        pooled = np.concatenate([rows for at_s, rows in dated if at_s > now_s - span_s])
+        assert not broken(rig, pooled)
+    assert len(rig.of_kind("drifted")) == len(rig.of_kind("recovered")) == 3
+
+
+def test_a_neighbourhood_is_convex_and_keeps_the_verdict():
+    random, watch = np.random.default_rng(0), drift_cases.watch(100)
+    heats = random.random((120, 3)) / 2
+    points = [watch.histograms.count(drift_cases.rows(random, 400, heat)) for heat in heats]
+    calm = watch.zone(State.first(np.ones(3), assumed=1).vector)
+    for centre in points[:12]:
+        zone = dataclasses.replace(calm, told=calm.retold(centre))
+        around = Neighbourhood(zone, centre)
+        assert around.holds(centre)[around.margins > 0].all()
+        for a, b in zip(points, points[::-1], strict=True):
+            assert (zone.verdicts(a) == zone.drifted)[around.holds(a)].all()
+            assert around.holds(a + b)[around.holds(a) & around.holds(b)].all()
+
+
+def test_far_from_the_levels_the_fleet_is_nearly_silent():
+    random, rig = np.random.default_rng(0), Rig(drift_cases.watch(1_000), nodes=4)
+    rig.feed_all(lambda _: drift_cases.rows(random, 1_000, [0, 0, 1]))
+    seeding = rig.messages()
+    for _ in range(25):
+        rig.feed_all(lambda _: drift_cases.rows(random, 1, [0, 0, 1]))
+    assert rig.messages() - seeding <= 4
+
+
+@pytest.mark.slow
+def test_a_deploy_of_new_names_is_no_recovery_and_is_watched_from_its_first_rows():
+    random, rig = np.random.default_rng(0), Rig(drift_cases.watch(500), nodes=4)
+    rig.feed_all(lambda _: drift_cases.rows(random, 500, [0.12, 0, 0]))
+    assert drifted(rig).tolist() == [True, False, False]
+    for name in rig.names:
+        rig.stop_node(name, cleanly=True)
+        rig.settle()
+    rig.names = [f"new{index}" for index in range(4)]
+    for name in rig.names:
+        rig.start_node(name)
+    rig.settle()
+    for _ in range(5):
+        rig.feed_all(lambda _: drift_cases.rows(random, 10, [0.12, 1, 0]))
+    assert drifted(rig).tolist() == [True, True, False] and not rig.of_kind("recovered")
+
+
+def test_a_new_reference_starts_every_window_and_verdict_afresh():
+    random, rig = np.random.default_rng(0), Rig(drift_cases.watch(200), nodes=3)
+    rig.feed_all(lambda _: drift_cases.rows(random, 200, 1))
+    assert len(rig.of_kind("drifted")) == 3
+    shipped = dict(zip(NAMES, drift_cases.rows(random, 2_000, 0.5).T, strict=True))
+    rig.reconfigure(with_watches(rig.fleet, drift_cases.fitted(shipped, 200)))
+    rig.settle()
+    rig.feed_all(lambda _: drift_cases.rows(random, 100, 0.5))
+    assert len(rig.of_kind("reference")) == 2 and len(rig.of_kind("drifted")) == 3
+    latest = rig.of_kind("distances")[-1]
+    assert latest["rows"] <= 300 and not any(one["drifted"] for one in latest["features"])
+
+
+def test_the_first_windows_wait_for_those_of_slower_replicas():
+    random = np.random.default_rng(0)
+    rig = Rig(Survey(NAMES, ("",) * 3, 400), nodes=2)
+    for _ in range(12):
+        rig.feed_all(lambda node: drift_cases.rows(random, 100 - 25 * node, node))
+    assert [event["rows"] for event in rig.of_kind("reference")] == [800]
+    assert not rig.of_kind("drifted")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(12))
+def test_after_a_storm_no_drift_is_repeated_or_missed(seed):
+    storm = chaos.Storm(seed, "drift")
+    storm.run()
+    assert drifted(storm.rig).tolist() == [
+        f.drifted for f in storm.rig.monitor.announcement.features
+    ]

@@ -1,0 +1,90 @@
+"""Cutting, restarts and the limits of what is held."""
+
+import numpy as np
+import pytest
+from support.hosts import Checked, found_in, noise
+
+from eigenwatch.watches.host.host import Host
+from eigenwatch.watches.host.messages import Finding, Moment, Noted
+from eigenwatch.watches.host.outbox import MOST_WAITING, Outbox
+from eigenwatch.watches.host.scoring.history import BucketHistory
+
+
+def eventful():
+    rows = noise(2_600)
+    rows[900:940, 0] += 8
+    rows[1_500:1_600, 1] = np.nan
+    rows[2_300:, 2] += 6
+    return rows
+
+
+def gist(findings):
+    return [(f.kind, f.began, f.found, f.ended, round(f.severity, 3)) for f in findings]
+
+
+@pytest.mark.parametrize("period_s", [1, 60])
+def test_findings_do_not_depend_on_how_the_rows_are_cut(period_s):
+    whole, cut = (Checked(period_s=period_s).push(eventful(), batch) for batch in (None, 13))
+    assert len(whole) == 3 and set(gist(whole)) == set(gist(cut))
+
+
+def test_a_column_that_first_appears_later_in_a_batch_changes_no_earlier_finding():
+    rows = noise(900, 10)
+    rows[:700, 9] = np.nan
+    rows[690:694, :9] += 3.5
+    whole, cut = (Checked(10).push(rows, batch) for batch in (None, 700))
+    assert len(whole) == 1 and gist(whole) == gist(cut)
+
+
+@pytest.mark.parametrize("at", [100, 920, 1_550, 2_290])
+def test_a_restart_loses_no_trouble_and_repeats_none(at):
+    host, rows = Checked(), eventful()
+    host.push(rows[:at])
+    host.restart()
+    host.push(rows[at:])
+    found = (host.findings, found_in(rows))
+    assert len({frozenset((f.kind, f.began, bool(f.ended)) for f in each) for each in found}) == 1
+
+
+@pytest.mark.parametrize("learned", [{}, {"rest": np.arange(9, dtype=np.uint8)}, None])
+def test_what_other_detectors_learned_is_left_alone(learned):
+    host, wider = Checked(), Checked(4)
+    wider.push(noise(500, 4))
+    assert not host.intake.recall(wider.intake.learned() if learned is None else learned)
+    assert gist(host.push(eventful())) == gist(found_in(eventful()))
+
+
+def test_history_stays_under_twenty_megabytes_at_forty_columns():
+    history = BucketHistory(40)
+    history.count = 10**9
+    assert sum(array.nbytes for array in history.long_arrays().values()) < 18e6
+
+
+def test_rows_without_a_time_take_the_hosts_clock_or_else_have_none():
+    rows = eventful()[:1_000]
+    for calendar, expected_s in ((lambda: 1234.0), 1234.0), (None, None):
+        host = Checked(host=Host("h", calendar=calendar))
+        host.intake.push(rows)
+        assert [finding.began for finding in host.findings] == [Moment(901, expected_s)]
+
+
+@pytest.mark.parametrize("batch", [50, 5_000])
+def test_rows_are_given_only_by_a_host_that_shares_them(batch):
+    rows = eventful()
+    private, sharing = Checked(), Checked(host=Host("h", shares_rows=True))
+    (first, *_), _ = private.push(rows), sharing.push(rows, batch)
+    refused, given = (host.check.rows_around(first.episode) for host in (private, sharing))
+    assert "--share-rows" in refused.refusal and not refused.values
+    assert given.first_row == 802 and given.values == rows[801:1_201].tobytes()
+    assert sharing.check.rows_around(99).refusal
+
+
+def test_the_outbox_keeps_what_is_not_noted_and_forgets_the_mildest_first():
+    outbox, now = Outbox(), Moment(1)
+    for episode in range(MOST_WAITING + 2):
+        ended = now if episode else None
+        outbox.put(Finding("h", "w", episode, 5, "moved", 1.0 + episode, now, now, ended))
+    for episode, edition in (0, 5), (3, 4), (4, 5):
+        outbox.take_note(Noted("w", episode, edition))
+    *findings, troubles = outbox.news("h", "w")
+    assert [finding.episode for finding in findings[:3]] == [0, 3, 5] and troubles.episodes == (0,)

@@ -1,0 +1,1 @@
+"""The kinds of watch, each in a package of its own."""

@@ -1,0 +1,1 @@
+"""The methods of Das, Bhaduri et al.: the `peer` strategy and the `leading` check."""

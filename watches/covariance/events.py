@@ -1,0 +1,93 @@
+"""What a covariance watch announces: its models, and their distance from a baseline."""
+
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.moments import Moments
+from eigenwatch.models.transforms.columns import Transform
+from eigenwatch.protocol.events.answers import ColumnShare, MovedCorrelation, NodeShare, WatchEvent
+from eigenwatch.protocol.events.base import Event
+
+Cause = Literal["seed", "alert", "membership"]
+"""Why a model was built."""
+
+
+class StayersChange(msgspec.Struct, frozen=True):
+    """What the nodes that stayed have done across changes of members, since an alert told of it.
+
+    These are the leading eigenpairs of the whitened change.
+    """
+
+    values: list[float]
+    vectors: list[list[float]]
+    alerted: bool = False
+
+    @property
+    def matrix(self) -> Matrix:
+        vectors = np.array(self.vectors)
+        matrix: Matrix = (vectors.T * self.values) @ vectors
+        return matrix
+
+
+class ModelBuilt(WatchEvent, tag="model", frozen=True, eq=False):
+    cause: Cause
+    rows: int
+    columns: list[str]
+    mean: Vector
+    covariance: Matrix
+    floor: Vector
+    eigenvalues: Vector
+    eigenvectors: Matrix
+    tolerance: float
+    noise: float | None
+    error: float | None = None
+    """A bound on its own divergence from the pooled windows. Without one, it is exact."""
+    transforms: list[Transform] = []  # noqa: RUF012
+    stayers: StayersChange | None = None
+
+    @property
+    def moments(self) -> Moments:
+        return Moments(float(self.rows), self.mean, self.rows * self.covariance)
+
+
+class Alert(WatchEvent, tag="alert", frozen=True):
+    divergence: float
+    tolerance: float
+    columns: list[ColumnShare]
+    correlations: list[MovedCorrelation]
+    nodes: list[NodeShare]
+    stayers_severity: float | None = None
+    """After a change of members: how far those who stayed have moved."""
+
+
+class BaselinePinned(Event, tag="baseline", frozen=True, eq=False):
+    watch: str
+    source: Literal["file", "model"]
+    rows: int
+    columns: list[str]
+    transforms: list[Transform]
+    mean: Vector
+    covariance: Matrix
+    level: float
+    clearing_level: float
+
+    @property
+    def moments(self) -> Moments:
+        return Moments(float(self.rows), self.mean, self.rows * self.covariance)
+
+
+class Drifted(Event, tag="drifted", frozen=True):
+    watch: str
+    severity: float
+    level: float
+    columns: list[ColumnShare]
+    correlations: list[MovedCorrelation]
+
+
+class Recovered(Event, tag="recovered", frozen=True):
+    watch: str
+    severity: float
+    level: float

@@ -1,0 +1,55 @@
+"""Lean: each link keeps a rough copy of the subtree below it, mended only where it has moved.
+
+The root publishes the sum of its copies as the model, and does not collect. docs/strategies.md
+has the rules and the proof.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from eigenwatch.models.arrays import Vector
+from eigenwatch.protocol.monitor.strategy import Introduce, NodeGuard, RootGuard, Strategy
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.wire.records import Record, expect, local, record
+from eigenwatch.system.errors import InputError
+from eigenwatch.watches.covariance.lean.blocks import restored, rounded
+from eigenwatch.watches.covariance.lean.messages import RoughBlocks
+from eigenwatch.watches.covariance.lean.node import LeanNode
+from eigenwatch.watches.covariance.lean.root import LeanRoot
+from eigenwatch.watches.covariance.lean.watched import WatchedMoments, settings_of
+
+_STEP_HOP_S = 0.005
+"""Longer than a simulated frame takes to go down one link and back."""
+
+
+@record("lean")
+class Lean(Strategy):
+    gather_s: float = local(0.0)
+    """How long the root waits for more corrections after one, for each level of the tree."""
+
+    @staticmethod
+    def can_guard(watch: Watch) -> bool:
+        return settings_of(watch).check == "covariance"
+
+    def accept(self, watch: Watch) -> None:
+        if not self.can_guard(watch):
+            check = settings_of(watch).check
+            raise InputError(f"--strategy lean needs --check covariance, not {check}")
+
+    def round_blocks(self, watch: Watch, total: Vector, blocks: Sequence[Vector]) -> Record | None:
+        """A tolerance that is set from them gets them exactly."""
+        return (
+            rounded(WatchedMoments(watch), total, blocks) if settings_of(watch).tolerance else None
+        )
+
+    def restore_blocks(self, watch: Watch, total: Vector, rough: Record) -> tuple[Vector, ...]:
+        return restored(WatchedMoments(watch), total, expect(RoughBlocks, rough))
+
+    def in_steps(self) -> Strategy:
+        return replace(self, gather_s=_STEP_HOP_S)
+
+    def node_guard(self, name: str) -> NodeGuard:
+        return LeanNode(name)
+
+    def root_guard(self, introduce: Introduce) -> RootGuard:
+        return LeanRoot(self.gather_s)

@@ -1,0 +1,137 @@
+"""What a node and the root both keep: the reference, and a copy of each child's subtree."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from eigenwatch.models.arrays import Vector
+from eigenwatch.models.moments import Moments
+from eigenwatch.protocol.monitor.convergecast import TOP_MOVERS
+from eigenwatch.protocol.monitor.strategy import Epoch, Guard
+from eigenwatch.protocol.wire.codec import WatchMessage
+from eigenwatch.protocol.wire.records import ProtocolError, Record, expect
+from eigenwatch.watches.covariance.lean.corrections.copies import SlackOf, corrected
+from eigenwatch.watches.covariance.lean.messages import Mend, Recount, Refer, Shares, Subtree
+from eigenwatch.watches.covariance.lean.slack import Allowance, Whitening, scaled
+from eigenwatch.watches.covariance.lean.watched import WatchedMoments
+
+_KEPT_REFERENCES = 8
+"""A child's correction may cross this many new references on the wire."""
+_REFERENCE_SLACK = 0.3
+"""A new reference is rounded to a fraction of this fraction of itself."""
+
+
+@dataclass(slots=True)
+class Branch:
+    """A child's subtree, as its parent knows it."""
+
+    copy: Moments
+    relays: bool
+    accounted: Moments
+    """The copy as it was when this process last passed a change on."""
+    size: float = 0.0
+    movers: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    """Since then, the summed sizes of its corrections, and the parts of the nodes named."""
+
+
+class Links(Guard):
+    def claim(self, children: Sequence[Record | None]) -> Subtree:
+        below = [expect(Subtree, claim) for claim in children]
+        nodes, levels = sum(c.nodes for c in below), max((c.levels for c in below), default=0)
+        self._below = Subtree(nodes, levels)
+        return Subtree(nodes + 1, levels + 1)
+
+    def begin(self, epoch: Epoch) -> None:
+        if (collection := epoch.collection) is None:
+            raise ProtocolError("lean begins only from a collection")
+        self._epoch, self._watched = epoch, WatchedMoments(collection.watch)
+        self._shares = expect(Shares, epoch.grant)
+        self._branches: dict[str, Branch] = {}
+        for child, total in collection.totals.items():
+            relays = expect(Subtree, collection.claims[child]).levels > 1
+            self._branches[child] = Branch(copy := self._watched.unpack(total), relays, copy)
+        self._commons: dict[int, Moments] = {}
+        self._version = -1
+        self._must_collect = False
+        self._empty = not len(collection.model)
+        if not self._empty:
+            self._take_reference(
+                self._watched.unpack(collection.model[: self._watched.statistic.size])
+            )
+
+    def receive(self, sender: str, message: WatchMessage) -> None:
+        if sender not in self._branches or not isinstance(message, Mend | Recount):
+            raise ProtocolError(f"{message.tag} has no place in lean")
+        if isinstance(message, Recount) or message.version not in self._commons:
+            self._must_collect = True
+            return
+        branch = self._branches[sender]
+        slack_of = self._allowance(branch.relays, message.version).around
+        before, branch.copy = branch.copy, self._mended(branch.copy, message, slack_of)
+        if branch.relays:
+            size = self._change_size(before, branch.copy)
+            for name, share in zip(message.movers, message.shares, strict=True):
+                branch.movers[name] += size * share / 255
+            branch.size += size
+
+    def _allowance(self, relays: bool, version: int) -> Allowance:
+        share = self._shares.relay if relays else self._shares.leaf
+        return Allowance(share, self._commons[version], self._watched.floor)
+
+    def _mended(self, copy: Moments, message: Mend | Refer, slack_of: SlackOf) -> Moments:
+        try:
+            if message.whole is None:
+                return corrected(copy, message.steps, slack_of)
+            return self._watched.unpack(message.whole)
+        except (ValueError, ArithmeticError, ProtocolError) as error:
+            self._must_collect = True  # every later delta would rest on this one
+            raise ProtocolError(f"a correction that cannot be applied: {error}") from error
+
+    def _take_reference(self, reference: Moments) -> None:
+        self._reference, self._version = reference, self._version + 1
+        self._metric: Whitening | None = None
+        self._commons[self._version] = scaled(
+            self._watched.resolved(reference), self._shares.common
+        )
+        self._commons.pop(self._version - _KEPT_REFERENCES, None)
+
+    def _pass_down(self, message: Refer) -> None:
+        for child in self._branches:
+            self._epoch.tell(child, message)
+
+    def _reference_slack(self, reference: Moments) -> Moments:
+        return self._watched.fraction_of(reference, _REFERENCE_SLACK)
+
+    def _pooled(self, *own: Vector) -> Vector:
+        copies = [branch.copy.pack() for branch in self._branches.values()]
+        return self._watched.statistic.merge([*own, *copies])
+
+    def _movers(self, own: Mapping[str, float]) -> dict[str, float]:
+        """Each node's share of the change since the last call."""
+        scores = dict(own)
+        for child, branch in self._branches.items():
+            if branch.copy is not branch.accounted:
+                score = self._change_size(branch.accounted, branch.copy)
+                named = {name: part / branch.size for name, part in branch.movers.items() if part}
+                for name, share in (named if branch.relays else {child: 1.0}).items():
+                    scores[name] = score * share
+                self._branches[child] = Branch(branch.copy, branch.relays, branch.copy)
+        return _largest(scores.items())
+
+    def _change_size(self, before: Moments, after: Moments) -> float:
+        """In the reference's units, which every level of the tree shares."""
+        with contextlib.suppress(ArithmeticError, ValueError), np.errstate(over="raise"):
+            self._metric = self._metric or Whitening(self._reference_slack(self._reference))
+            change = self._metric.of(after) - self._metric.of(before)
+            if largest := float(np.abs(change).max()):
+                return largest * float(np.linalg.norm(change / largest))
+        return 0.0
+
+
+def _largest(scores: Iterable[tuple[str, float]]) -> dict[str, float]:
+    ranked = sorted((pair for pair in scores if pair[1] > 0), key=lambda pair: (-pair[1], pair[0]))
+    total = sum(score for _, score in ranked)
+    return {name: score / total for name, score in ranked[:TOP_MOVERS]}

@@ -1,0 +1,114 @@
+"""A node's guard: it is silent while its parent's copy of its subtree is within the slack."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.moments import Moments
+from eigenwatch.models.statistic import CountedWindow
+from eigenwatch.protocol.monitor.strategy import Epoch, NodeGuard
+from eigenwatch.protocol.transport.switchboard import PARENT
+from eigenwatch.protocol.wire.codec import WatchMessage
+from eigenwatch.watches.covariance.lean.corrections.copies import corrections
+from eigenwatch.watches.covariance.lean.headroom import Headroom
+from eigenwatch.watches.covariance.lean.links import Links
+from eigenwatch.watches.covariance.lean.messages import Mend, Recount, Refer
+from eigenwatch.watches.covariance.lean.slack import Whitening, extremes
+
+_LEAST_NAMED_SHARE = 0.05
+
+
+class LeanNode(Links, NodeGuard):
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def begin(self, epoch: Epoch) -> None:
+        super().begin(epoch)
+        assert epoch.collection is not None
+        window = epoch.collection.window
+        self._window = window if isinstance(window, CountedWindow) else None
+        self._copy = self._watched.unpack(epoch.collection.total)
+        self._own_accounted = self._own()
+        self._slack: Whitening | None = None
+        self._headroom: Headroom | None = None
+        self._rows_below = sum(branch.copy.count for branch in self._branches.values())
+        self._recount_asked = False
+
+    def receive(self, sender: str, message: WatchMessage) -> None:
+        self._headroom = None
+        if sender == PARENT and isinstance(message, Refer) and not self._empty:
+            self._take_reference(self._mended(self._reference, message, self._reference_slack))
+            self._slack = None
+            self._pass_down(message)
+        else:
+            super().receive(sender, message)
+            self._rows_below = sum(branch.copy.count for branch in self._branches.values())
+
+    def look(self, part: Callable[[], Vector], rows_moved: bool, now_s: float) -> None:
+        if self._must_collect or self._empty:
+            if (self._must_collect or self._own_rows) and not self._recount_asked:
+                self._recount_asked = True
+                self._epoch.tell(PARENT, Recount(self._epoch.watch, self._epoch.epoch))
+        elif not (self._headroom and self._headroom.lasts() and self._count_headroom() >= 0):
+            own = self._own()
+            truth = self._watched.unpack(self._pooled(own))
+            if not self._fits(truth):
+                self._mend(own, truth)
+
+    def silent_for(self, coming: Matrix) -> int:
+        if self._headroom is None:
+            return 0
+        if room := self._watched.window - self._own_rows:
+            coming = coming[: min(room - 1, int(self._count_headroom()))]
+        return self._headroom.outlasts(coming)
+
+    @property
+    def _own_rows(self) -> int:
+        return 0 if self._window is None else len(self._window)
+
+    def _own(self) -> Vector:
+        if self._window is None:
+            return np.zeros(self._watched.statistic.size)
+        return self._window.value()
+
+    def _count_headroom(self) -> float:
+        assert self._slack is not None
+        rows = self._own_rows + self._rows_below
+        full = rows == (self._below.nodes + 1) * self._watched.window
+        allowed = (not full) * self._shares.count * self._slack.unit.count
+        return allowed - abs(rows - self._copy.count)
+
+    def _fits(self, truth: Moments) -> bool:
+        self._headroom = None
+        try:
+            with np.errstate(over="raise", invalid="raise"):
+                if self._slack is None:
+                    slack = Whitening(self._slack_of(self._copy))
+                    self._slack, self._whitened_copy = slack, slack.of(self._copy)
+                strain = self._slack.of(truth) - self._whitened_copy
+                low, high = extremes(strain)
+        except (np.linalg.LinAlgError, FloatingPointError):
+            return np.array_equal(truth.pack(), self._copy.pack())
+        if not (low >= -1 and high <= 1 and self._count_headroom() >= 0):
+            return False
+        if self._window is not None:
+            self._headroom = Headroom(self._window, self._slack, strain, low, high)
+        return True
+
+    def _slack_of(self, copy: Moments) -> Moments:
+        return self._allowance(bool(self._branches), self._version).around(copy)
+
+    def _mend(self, own: Vector, truth: Moments) -> None:
+        movers = self._named_movers(own) if self._branches else {}
+        steps, self._copy = corrections(self._copy, truth, self._slack_of) or ((), truth)
+        whole = None if steps else truth.pack()
+        place = self._epoch.watch, self._epoch.epoch, self._version
+        self._epoch.tell(PARENT, Mend(*place, steps, tuple(movers), bytes(movers.values()), whole))
+        self.spoken = self._own_accounted = own
+        self._slack = None
+
+    def _named_movers(self, own: Vector) -> dict[str, int]:
+        before, now = map(self._watched.unpack, (self._own_accounted, own))
+        movers = self._movers({self._name: self._change_size(before, now)})
+        return {name: int(255 * x) for name, x in movers.items() if x >= _LEAST_NAMED_SHARE}

@@ -1,0 +1,146 @@
+"""The root's guard: it publishes the sum of its copies when the model can no longer stand."""
+
+import math
+
+import numpy as np
+
+from eigenwatch.models.arrays import Vector
+from eigenwatch.models.moments import Moments
+from eigenwatch.protocol.monitor.strategy import Epoch, Estimate, RootGuard
+from eigenwatch.protocol.wire.codec import WatchMessage
+from eigenwatch.protocol.wire.records import Record
+from eigenwatch.watches.covariance.lean.bound import Yardstick, as_covariance, fleet_slack, narrowed
+from eigenwatch.watches.covariance.lean.corrections.copies import corrections
+from eigenwatch.watches.covariance.lean.links import Links
+from eigenwatch.watches.covariance.lean.messages import Mend, Refer, Shares
+from eigenwatch.watches.covariance.lean.slack import extremes, scaled
+from eigenwatch.watches.covariance.lean.watched import settings_of
+from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
+
+# As fractions of the tolerance:
+LENT = 0.75
+"""The slack of all the links, while the reference is fresh."""
+_WIDEST = 0.86
+"""The most that the bound can then come to. So a fresh reference always lets a model be built."""
+_LARGEST_ERROR = 0.94
+"""Of a new model. Beyond it, the reference is renewed first."""
+PROVEN = 0.999
+"""The rest is left for the rounding of the windows' own sums."""
+
+_OWN = 0.75
+"""The part of the slack that follows each link's copy, and not the reference."""
+_RELAYS = 0.3
+"""The part of that which goes to the relays on a path."""
+_COUNT = 0.15
+_GROWTH = 3
+_MENDS_PER_NODE = 30
+"""A reference that the fleet has outgrown is renewed once there have been this many corrections."""
+_MOST_RENEWALS = 3
+_ANSWER_S = 0.05
+"""How long, for each level of a live tree, corrections may take to answer a new reference."""
+
+
+class LeanRoot(Links, RootGuard):
+    def __init__(self, gather_s: float) -> None:
+        self._gather_s = gather_s
+
+    def grant(self, claim: Record | None, total: Vector) -> Shares:
+        self._tolerance = self.zone.tolerance if isinstance(self.zone, WhitenedZone) else 0.5
+        lent, relays = LENT * self._tolerance, self._below.levels - 1
+        # An uncertain count, and relays, each make the bound wider than the slack.
+        if self.watch.span_s:
+            lent /= 1 + _COUNT * (1 + lent)
+        if relays > 0:
+            # Along a direction that only the floor resolves, they widen it twice over.
+            widest = lent * _WIDEST / LENT
+            twice = 2 + settings_of(self.watch).floor
+            lent = min(lent / (1 + _OWN * lent), widest / (1 + twice * _OWN * widest))
+        own = _OWN * lent
+        for_relays = _RELAYS * own * (relays > 0)
+        common = (lent - own) / max(self._below.nodes, 1)
+        return Shares(own - for_relays, for_relays / max(relays, 1), common, _COUNT)
+
+    def begin(self, epoch: Epoch) -> None:
+        super().begin(epoch)
+        self._model = None if self._empty else self._yardstick(self._reference)
+        self._mends = self._renewals = 0
+        self._news, self.deadline_s = not self._empty, math.inf
+
+    def receive(self, sender: str, message: WatchMessage) -> None:
+        self._news = True
+        self._mends += isinstance(message, Mend)
+        super().receive(sender, message)
+
+    def check(self, now_s: float) -> bool:
+        if self._must_collect or not self._news:
+            return self._must_collect
+        if self.deadline_s == math.inf:
+            self.deadline_s = now_s + self._gather_s * self._below.levels
+        if now_s < self.deadline_s:
+            return False
+        self._news, self.deadline_s = False, math.inf
+        estimate = self._watched.unpack(self._pooled())
+        if self._model is None or not estimate.count:
+            return True
+        try:
+            with np.errstate(over="raise", invalid="raise", divide="raise"):
+                return not self._keep_promise(self._model, estimate, now_s)
+        except (np.linalg.LinAlgError, FloatingPointError):
+            return True
+
+    def _keep_promise(self, model: Yardstick, estimate: Moments, now_s: float) -> bool:
+        """False if only a collection can."""
+        unknown = self._unknown(estimate)
+        if model.bound(estimate, *unknown) <= PROVEN * self._tolerance:
+            self._renewals = 0
+            return True
+        candidate = as_covariance(estimate)
+        yardstick = self._yardstick(candidate)
+        error = yardstick.bound(estimate, *unknown)
+        if error > _LARGEST_ERROR * self._tolerance:
+            # Following a burst upwards would only call for another renewal when it ends.
+            narrow = narrowed(self._reference, candidate, yardstick)
+            return self._renew(candidate if self._renewals else narrow, now_s)
+        if self._outgrown(yardstick):
+            return self._renew(candidate, now_s)
+        self.finding = Estimate(candidate.pack(), error, self._movers({}))
+        self._model, self._renewals = yardstick, 0
+        return True
+
+    def _unknown(self, estimate: Moments) -> tuple[Moments, float, float]:
+        """The fleet's slack, and the fewest and the most rows that it can hold."""
+        shares, nodes, relays = self._shares, self._below.nodes, self._below.levels - 1
+        common = scaled(self._commons[self._version], nodes)
+        share = shares.leaf + relays * shares.relay
+        slack = fleet_slack(estimate, share, common, self._watched.floor, relays > 0)
+        rows, doubt = estimate.count, shares.count * slack.count
+        # A window of rows never shrinks.
+        fewest = rows - doubt if self.watch.span_s else rows
+        return slack, fewest, min(rows + doubt, nodes * self._watched.window)
+
+    def _outgrown(self, candidate: Yardstick) -> bool:
+        """Whether a reference more like the fleet would spare the nodes enough corrections."""
+        if self._mends < _MENDS_PER_NODE * len(self._branches):
+            return False
+        self._mends = 0
+        reference = self._reference_slack(self._reference)
+        fleet = scaled(candidate.whitening.unit, reference.count)
+        return _GROWTH * extremes(candidate.whitening.of(reference))[0] < fleet.count
+
+    def _renew(self, reference: Moments, now_s: float) -> bool:
+        self._renewals += 1
+        if self._renewals > _MOST_RENEWALS:
+            return False
+        mended = None
+        if self._renewals < _MOST_RENEWALS:  # the last goes whole, in case rounding is to blame
+            mended = corrections(self._reference, reference, self._reference_slack)
+        steps, reference = mended or ((), self._watched.unpack(reference.pack()))
+        whole = None if steps else reference.pack()
+        self._pass_down(Refer(self._epoch.watch, self._epoch.epoch, steps, whole))
+        self._take_reference(reference)
+        self._news, self._mends = True, 0
+        self.deadline_s = now_s + (self._gather_s or _ANSWER_S) * self._below.levels
+        return True
+
+    def _yardstick(self, model: Moments) -> Yardstick:
+        return Yardstick(model, self._watched.settings.floor_of(model))

@@ -1,0 +1,1 @@
+"""Zones about a covariance, and how far one covariance is from another."""

@@ -1,0 +1,110 @@
+"""The zone of the `covariance` check: a spectral-norm ball of whitened second moments."""
+
+import numpy as np
+
+from eigenwatch.models.arrays import (
+    Matrix,
+    Vector,
+    from_triangle,
+    to_triangle,
+    triangle_size,
+)
+from eigenwatch.models.moments import Moments
+from eigenwatch.models.zone import Exchange, MovableZone
+from eigenwatch.watches.covariance.maths.floor import Floor, is_flat
+
+_NEAR_TOLERANCES = 2
+
+
+class WhitenedZone(MovableZone):
+    """Bounds the change in E[(1, z)(1, z)'] with z = W(x - mean) and W(C + F)W' = I.
+
+    Inside, the variance along every direction is within `tolerance` of the model's (floor
+    included), and the mean is within `tolerance` standard deviations.
+
+    >>> rows = np.array([[-1.0], [1.0]])
+    >>> zone = WhitenedZone(Moments.of(rows), tolerance=0.25, floor=Floor())
+    >>> [zone.fits(zone.embed(Moments.of(rows * scale).pack())) for scale in (1.1, 1.2)]
+    [True, False]
+    """
+
+    def __init__(self, model: Moments, tolerance: float, floor: Floor) -> None:
+        self.tolerance = tolerance
+        self._columns = len(model.mean)
+        self.size = triangle_size(self._columns + 1)
+        self._model, self._mean, self._floor = model, model.mean, floor
+        floored = model.covariance + np.diag(floor.of(model))
+        spread = np.sqrt(floored.diagonal())
+        values, vectors = np.linalg.eigh(floored / np.outer(spread, spread))
+        # The symmetric root is unique, so every host derives the same W from the model, and each
+        # whitened axis stays as close as it can to the column that it came from.
+        self.whiten = (vectors / np.sqrt(values)) @ vectors.T / spread
+        self.unwhiten = spread[:, None] * ((vectors * np.sqrt(values)) @ vectors.T)
+        self._centre = self.whiten @ model.covariance @ self.whiten.T
+
+    def below_floor(self) -> tuple[float, Vector] | None:
+        """The direction with the least variance, if that is under its floor: their ratio, and
+        each column's share of the direction. Flat columns are left aside."""
+        varying = ~is_flat(self._model)
+        values, vectors = np.linalg.eigh(self._centre[np.ix_(varying, varying)])
+        if not len(values) or values[0] >= 0.5:
+            return None
+        shares = np.zeros(self._columns)
+        shares[varying] = vectors[:, 0] ** 2
+        return float(max(values[0], 0.0) / (1 - values[0])), shares
+
+    def embed(self, statistic: Vector) -> Vector:
+        moments = Moments.unpack(statistic, self._columns)
+        shift = self.whiten @ (moments.mean - self._mean)
+        change = self.whiten @ moments.scatter @ self.whiten.T
+        change += moments.count * (shift[:, None] * shift - self._centre)
+        return np.concatenate(([moments.count], moments.count * shift, to_triangle(change)))
+
+    def contains(self, offset: Vector) -> bool:
+        # The spectral norm lies between the largest entry and the Frobenius norm.
+        if np.abs(offset).max() > self.tolerance:
+            return False
+        return bool(2 * (offset @ offset) <= self.tolerance**2) or (
+            self.distance(offset) <= self.tolerance
+        )
+
+    def distance(self, offset: Vector) -> float:
+        values = np.linalg.eigvalsh(self.change(offset))
+        return float(max(-values[0], values[-1]))
+
+    def change(self, offset: Vector) -> Matrix:
+        """An offset as the symmetric change in E[(1, z)(1, z)']."""
+        return from_triangle(np.concatenate(([0.0], offset)), self._columns + 1)
+
+    def statistic_of(self, part: Vector) -> Vector | None:
+        if part[0] < 1 or self.distance(part[1:]) > _NEAR_TOLERANCES * self.tolerance * part[0]:
+            return None
+        change = self.change(part[1:] / part[0])
+        shift = change[0, 1:]
+        values, vectors = np.linalg.eigh(self._centre + change[1:, 1:] - np.outer(shift, shift))
+        root = self.unwhiten @ (vectors * np.sqrt(values.clip(min=0)))
+        # What rounding leaves in a flat column must not pass for its variance.
+        root[self._model.scatter.diagonal() <= 0] = 0
+        mean = self._mean + self.unwhiten @ shift
+        return Moments(float(part[0]), mean, part[0] * (root @ root.T)).pack()
+
+    def about(self, statistic: Vector) -> "WhitenedZone":
+        moments = Moments.unpack(statistic, self._columns)
+        return WhitenedZone(moments, self.tolerance, self._floor)
+
+    def exchange(self, statistic: Vector) -> Exchange | None:
+        centre = self.embed(statistic) / statistic[0]
+        if not self.contains(centre[1:]):
+            return None
+        other = self.about(statistic)
+        # (1, z) here is `frame` times (1, z) there.
+        frame = np.eye(self._columns + 1)
+        frame[1:, 0] = self.whiten @ (other._mean - self._mean)
+        frame[1:, 1:] = self.whiten @ other.unwhiten
+
+        def convert(part: Vector) -> Vector:
+            converted = to_triangle(frame @ self.change(part[1:]) @ frame.T)
+            converted += part[0] * centre
+            return converted
+
+        return Exchange(convert, float(np.linalg.norm(frame, 2)) ** 2)

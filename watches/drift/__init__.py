@@ -1,0 +1,1 @@
+"""Have the histograms of a model's features left those of its reference?"""

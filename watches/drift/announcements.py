@@ -1,0 +1,201 @@
+"""The events of a drift watch, from its counts."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from eigenwatch.models.arrays import Vector
+from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.events.answers import NodeShare
+from eigenwatch.protocol.events.processes import Notice, Warned
+from eigenwatch.watches.drift.bins.examples import Examples
+from eigenwatch.watches.drift.bins.feature import GAPS, OTHER, Feature
+from eigenwatch.watches.drift.bins.reference import Background
+from eigenwatch.watches.drift.digest import Digest, unpack_counts
+from eigenwatch.watches.drift.events import (
+    Distances,
+    DriftCause,
+    FeatureDistance,
+    FeatureDrifted,
+    FeatureRecovered,
+    FeatureWorsened,
+    MovedBin,
+    ReferenceBin,
+    ReferenceFeature,
+    ReferenceSet,
+    UnseenValue,
+)
+from eigenwatch.watches.drift.maths.explanation import blame, describe, most_grown, percent, quoted
+from eigenwatch.watches.drift.maths.levels import TYPICAL_SHARE, Levels, least_visible_share
+from eigenwatch.watches.drift.maths.zone import DriftZone
+
+_COARSE_SHARE = 0.25
+"""A watch that cannot see a typical share grow to this draws a warning."""
+_SORTED_INFLATION = 10
+_NAMED = 3
+
+
+def reference(features: Sequence[Feature], background: Background) -> Iterator[Event]:
+    rows, described, constant = sum(features[0].counts), [], []
+    for feature in features:
+        examples = background.examples.get(feature.name, Examples())
+        bins = [
+            ReferenceBin(name, count / rows, examples.typical(at))
+            for at, (name, count) in enumerate(zip(feature.bins, feature.counts, strict=True))
+        ]
+        described.append(ReferenceFeature(feature.name, feature.type, bins))
+        held = [one.name for one in bins if one.share and one.name != GAPS]
+        if len(held) == 1 and held != [OTHER] and " to " not in held[0]:
+            constant.append(feature.name)
+    yield ReferenceSet(rows, background.source, described)
+    if constant:
+        verb = "are" if constant[1:] else "is"
+        yield Warned(
+            f"{_listed(constant)} {verb} constant in the reference: any other value is drift"
+        )
+
+
+def least_drift(features: Sequence[Feature], levels: Levels, rows: float, from_file: bool) -> Event:
+    """What the watch can see, for its keenest feature and its dullest."""
+    each = levels.level(rows)
+    best, worst = (least_visible_share(float(level)) for level in (each.min(), each.max()))
+    setting = (
+        f"With {rows:,.0f} rows in the windows and {levels.reference_rows:,.0f} in the reference"
+    )
+    seen = "no drift can be seen"
+    if best:
+        growth = f"{percent(TYPICAL_SHARE)} to {percent(best)}"
+        seen = f"the least drift that can be seen is like a share growing from {growth}"
+        if worst is None or percent(worst) != percent(best):
+            dullest = features[int(each.argmax())].name
+            seen += f" (for {dullest}, {f'to {percent(worst)}' if worst else 'none can'})"
+    if (inflation := levels.inflation[each.argmax()]) >= 2:
+        seen += f"; rows resemble their neighbours, so {inflation:,.0f} of them count as one"
+    if worst and worst < _COARSE_SHARE:
+        return Notice(f"{setting}, {seen}")
+    scarce = "a longer window" if rows < levels.reference_rows else "a longer reference"
+    advice = f"use {scarce} to see more"
+    if from_file and features[int(each.argmax())].inflation >= _SORTED_INFLATION:
+        advice = f"shuffle the reference if it is sorted, or {advice}"
+    return Warned(f"{setting[0].lower()}{setting[1:]}, {seen}: {advice}")
+
+
+def distances(features: Sequence[Feature], zone: DriftZone, total: Vector) -> Distances:
+    counts = total[1:]
+    rows = zone.histograms.sums(counts)
+    values = zip(zone.distances(counts), zone.levels.level(rows), zone.clearing(rows), strict=True)
+    each = zip(features, values, zone.drifted, zone.histograms.parts, strict=True)
+    return Distances(
+        round(total[0]),
+        [
+            FeatureDistance(
+                f.name,
+                float(d),
+                float(level),
+                float(clearing),
+                bool(drifted),
+                counts[part].astype(int).tolist(),
+            )
+            for f, (d, level, clearing), drifted, part in each
+        ],
+    )
+
+
+@dataclass(frozen=True)
+class Findings:
+    """One collection, in the zone that it is judged by."""
+
+    features: Sequence[Feature]
+    background: Background
+    zone: DriftZone
+    total: Vector
+    digest: Digest
+    cause: DriftCause
+
+    def changes(self, told: Vector) -> Iterator[Event]:
+        """Drifts, worst first, and then recoveries."""
+        zone, rows = self.zone, round(self.total[0])
+        found, levels = zone.distances(self.total[1:]), zone.levels.level(rows)
+        for at in np.argsort(-found / levels, kind="stable"):
+            if told[at] > zone.told[at]:
+                yield self._drifted(int(at), float(found[at]), float(levels[at]))
+        for at in np.flatnonzero(zone.drifted & (told == 0)).tolist():
+            values = float(found[at]), float(levels[at]), float(zone.clearing(rows)[at])
+            yield FeatureRecovered(self.features[at].name, *values, rows, self.cause)
+
+    def fault(self, at: int) -> Warned:
+        feature, part = self.features[at], self.zone.histograms.parts[at]
+        counts = self.total[1:][part]
+        causes = ", ".join(
+            f"{counts[b]:,.0f} {feature.bins[b]}" for b in feature.faults if counts[b]
+        )
+        nodes = [name for name, own in self._suspects.items() if own[part][feature.faults].any()]
+        wanted = f"{feature.cells.length:,} finite values" if feature.cells else "a number"
+        where = f", on {_listed(nodes)}" if nodes else ""
+        return Warned(
+            f"{feature.name} should be {wanted}, and some rows are not ({causes}{where}); "
+            "they are counted in a bin of their own"
+        )
+
+    def _drifted(self, at: int, distance: float, level: float) -> FeatureDrifted:
+        feature, zone, rows = self.features[at], self.zone, self.total[0]
+        part = zone.histograms.parts[at]
+        before, counts = zone.reference[part], self.total[1:][part]
+        after, examples = counts / rows, self.background.examples.get(feature.name, Examples())
+        bins = [
+            MovedBin(
+                feature.bins[b],
+                float(before[b]),
+                float(after[b]),
+                examples.like_the_change(b, before, after),
+            )
+            for b in most_grown(before, after)
+        ]
+        text = describe(feature, before, after, examples)
+        unseen, rare = self._unbinned(at)
+        if unseen:
+            news = ", ".join(f"{quoted(one.value)} {percent(one.share)}" for one in unseen)
+            text += f"; never seen before: {news}"
+        if rare and bins[0].name == OTHER:
+            text += f"; most often {_listed([quoted(one.value) for one in rare])}"
+        own = {name: held[part] for name, held in self._suspects.items()}
+        shares, everywhere = blame(
+            self._slopes[part], before, counts, own, zone.levels.inflation[at]
+        )
+        nodes = [NodeShare(name, share) for name, share in shares.items()]
+        told = f"{feature.name}: {text}", bins, unseen, nodes, everywhere
+        kind = FeatureWorsened if zone.drifted[at] else FeatureDrifted
+        return kind(feature.name, distance, level, round(rows), self.cause, *told)
+
+    def _unbinned(self, at: int) -> tuple[list[UnseenValue], list[UnseenValue]]:
+        """Frequent values without a bin: those that the reference lacks, and those it may have."""
+        feature, unseen, rare = self.features[at], list[UnseenValue](), list[UnseenValue]()
+        known = self.background.known.get(feature.name)
+        for found in self.digest.unbinned:
+            if found.feature == at and OTHER in feature.bins:
+                all_binned = not feature.counts[feature.bins.index(OTHER)]
+                new = all_binned if known is None else found.code not in known
+                value = UnseenValue(found.name, found.rows / self._digested_rows)
+                (unseen if new else rare).append(value)
+        return unseen, rare
+
+    @cached_property
+    def _digested_rows(self) -> float:
+        histograms = self.zone.histograms
+        return max(float(self.digest.stretch_counts(histograms)[:, histograms.parts[0]].sum()), 1)
+
+    @cached_property
+    def _slopes(self) -> Vector:
+        return self.zone.histograms.tangents(self.total[1:] / self.total[0], self.zone.reference)
+
+    @cached_property
+    def _suspects(self) -> dict[str, Vector]:
+        size = self.zone.histograms.size
+        return {one.name: unpack_counts(one.counts, size) for one in self.digest.suspects}
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more

@@ -1,0 +1,1 @@
+"""From a feature's values to the counts of its bins."""

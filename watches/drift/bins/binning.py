@@ -1,0 +1,144 @@
+"""Chooses a feature's type and bins from the values of the reference."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from eigenwatch.models.arrays import Vector
+from eigenwatch.system.errors import InputError
+from eigenwatch.watches.drift.bins import codes
+from eigenwatch.watches.drift.bins.feature import GAPS, NOT_A_NUMBER, OTHER, Feature
+from eigenwatch.watches.drift.bins.vectors import OUTSIDE_CELLS, Cells
+
+_MOST_CATEGORIES = 32
+_FEWEST_OF_A_CATEGORY = 5
+_LEAST_COMMON_SHARE = 0.05
+_MOST_DISCRETE = 20
+_QUANTILES = 10
+_ROWS_PER_QUANTILE = 25
+_TAIL, _ROWS_FOR_TAILS = 0.01, 1_000
+_MOSTLY = 0.9
+_SINGLE_ROUNDING, _TINY = 1e-7, 1e-290
+
+
+@dataclass(frozen=True, slots=True)
+class Values:
+    """A column's distinct codes in order, and how many rows have each."""
+
+    codes: Vector
+    weights: Vector
+    names: Mapping[float, str]
+    """For the common codes that are text."""
+
+    def share(self, chosen: np.ndarray) -> float:
+        """Among the rows that are not gaps."""
+        return float(self.weights[chosen].sum() / self.weights[self.codes != codes.MISSING].sum())
+
+    @property
+    def type(self) -> str:
+        if (self.codes == codes.MISSING).all():
+            raise InputError("is empty in every row")
+        if self.share(self.codes == codes.LIST) > 1 / 2:
+            return "vector"
+        if self.share(np.isin(self.codes, (codes.FALSE, codes.TRUE))) >= _MOSTLY:
+            return "boolean"
+        return "number" if self.share(self.codes < codes.FIRST_TEXT) >= _MOSTLY else "category"
+
+
+def scalar_feature(name: str, kind: str, values: Values) -> Feature:
+    """Raises InputError with the rest of a sentence about the feature."""
+    if kind == "number":
+        return _number(name, values)
+    if kind == "category":
+        return _category(name, values)
+    bins = {0.0: 0, codes.FALSE: 0, 1.0: 1, codes.TRUE: 1}
+    if not np.isin(values.codes, list(bins)).any():
+        raise InputError("holds neither true nor false")
+    return _by_value(name, kind, ("false", "true"), bins)
+
+
+def presence_feature(name: str) -> Feature:
+    """For a column that can have no bins: only whether it is missing."""
+    return Feature(name, "category", (OTHER, GAPS), (codes.MISSING,), (0, 1))
+
+
+def vector_feature(name: str, cells: Cells) -> Feature:
+    bins = (*(f"cell {cell}" for cell in range(len(cells.steps))), *OUTSIDE_CELLS, GAPS)
+    edges = tuple(map(float, range(1, len(bins))))
+    return Feature(name, "vector", bins, edges, tuple(range(len(bins))), cells)
+
+
+def _category(name: str, values: Values) -> Feature:
+    nameable = ~codes.is_text(values.codes) | np.isin(values.codes, list(values.names))
+    present = values.codes != codes.MISSING
+    least = _FEWEST_OF_A_CATEGORY if present.sum() > _MOST_CATEGORIES else 1
+    ranked = np.argsort(-values.weights, kind="stable")
+    common = ranked[(nameable & present & (values.weights >= least))[ranked]][:_MOST_CATEGORIES]
+    if not len(common) or values.share(common) < _LEAST_COMMON_SHARE:
+        raise InputError(
+            "has too many distinct values, and none is common: is it an identifier? "
+            "If it is a number with a unit, name that with --unit"
+        )
+    chosen = values.codes[common].tolist()
+    names = [values.names.get(code) or codes.spell(code) for code in chosen]
+    labels = tuple(f'"{label}"' if label == OTHER else label for label in names)
+    return _by_value(name, "category", labels, {code: at for at, code in enumerate(chosen)})
+
+
+def _by_value(name: str, kind: str, labels: tuple[str, ...], bins: dict[float, int]) -> Feature:
+    other, bins = len(labels), bins | {codes.MISSING: len(labels) + 1}
+    edges = sorted({*bins, *(math.nextafter(code, math.inf) for code in bins)})
+    slots = other, *(bins.get(edge, other) for edge in edges)
+    return Feature(name, kind, (*labels, OTHER, GAPS), tuple(edges), slots)
+
+
+def _number(name: str, values: Values) -> Feature:
+    numeric = values.codes < codes.FIRST_TEXT
+    numbers, weights = values.codes[numeric], values.weights[numeric]
+    if not len(numbers):
+        raise InputError("holds no number")
+    discrete = len(numbers) <= min(_MOST_DISCRETE, weights.sum() / _FEWEST_OF_A_CATEGORY)
+    alone = (weights >= max(weights.sum() / _MOST_DISCRETE, _FEWEST_OF_A_CATEGORY)) | discrete
+    whole = bool((numbers == numbers.round()).all())
+    cuts = _cuts(numbers[~alone], weights[~alone], weights.sum(), whole)
+
+    # An edge lies just below or just above its mark, so that single precision moves no value.
+    starts, ends = {numbers[0], *cuts, *numbers[alone]}, {*numbers[alone], numbers[-1]}
+    marks = sorted([*((float(m), False) for m in starts), *((float(m), True) for m in ends)])
+    room = np.diff(sorted(starts | ends)).min(initial=math.inf) / 4
+    edges = {}
+    for mark, above in marks:
+        margin = min(_SINGLE_ROUNDING * abs(mark) + _TINY, room)
+        edge = max(mark + margin, math.nextafter(mark, math.inf)) if above else mark - margin
+        edges[float(edge)] = mark, above
+    inner = (_interval(low, high, whole) for low, high in pairwise(edges.values()))
+    tails = f"below {codes.spell(numbers[0])}", f"above {codes.spell(numbers[-1])}"
+    bins = tails[0], *inner, tails[1], NOT_A_NUMBER, GAPS
+    all_edges = *edges, codes.FIRST_TEXT, codes.MISSING
+    return Feature(name, "number", bins, all_edges, tuple(range(len(bins))))
+
+
+def _cuts(numbers: Vector, weights: Vector, rows: float, whole: bool) -> list[float]:
+    """Quantiles of the values that have no bin of their own, as round as their spacing allows."""
+    spread = weights.sum()
+    count = min(round(_QUANTILES * spread / rows), int(spread / _ROWS_PER_QUANTILE))
+    shares = [part / count for part in range(1, count)]
+    shares += [_TAIL, 1 - _TAIL] * int(spread >= _ROWS_FOR_TAILS)
+    if not shares:
+        return []
+    found = numbers[np.cumsum(weights).searchsorted(np.array(shares) * spread, "right")]
+    marks = np.unique([numbers[0], *found, numbers[-1]])
+    gaps = np.minimum(np.diff(marks)[:-1], np.diff(marks)[1:]).tolist()
+    digits = (min(-math.floor(math.log10(gap) - 0.7), 0 if whole else 300) for gap in gaps)
+    return [round(mark, n) for mark, n in zip(marks[1:-1].tolist(), digits, strict=True)]
+
+
+def _interval(low: tuple[float, bool], high: tuple[float, bool], whole: bool) -> str:
+    """Each end is a mark, and whether the edge lies above it."""
+    first, last = low[0] + (whole and low[1]), high[0] - (whole and not high[1])
+    if first > last:
+        return f"between {codes.spell(low[0])} and {codes.spell(high[0])}"
+    return " to ".join(dict.fromkeys(map(codes.spell, (first, last))))

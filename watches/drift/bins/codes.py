@@ -1,0 +1,113 @@
+"""Any cell as one float, so that a window of mixed features is a matrix.
+
+A number stands for itself. Text becomes a hash beyond every number, and a gap has a code too.
+"""
+
+import hashlib
+import math
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eigenwatch.models.arrays import Vector
+from eigenwatch.models.table import GAP_SPELLINGS
+from eigenwatch.models.text import plain_value
+
+Column = NDArray[Any]
+"""Floats with NaN for a gap, or objects: None, numbers, text and vectors."""
+
+LARGEST_NUMBER = 1e50
+FIRST_TEXT, LIST, MISSING = 1e52, 3e52, 4e52
+FALSE, TRUE = 2.0**-1000, 1 + 2.0**-40
+"""Near enough to 0 and 1 to fall into a number's bins for those, yet known by name."""
+
+_NAMED = {"false": FALSE, "true": TRUE} | {gap.lower(): MISSING for gap in GAP_SPELLINGS}
+_SPELT = {FALSE: "false", TRUE: "true", LIST: "a list"}
+_SPELT |= {LARGEST_NUMBER: "inf", -LARGEST_NUMBER: "-inf"}
+_NUMERAL = re.compile(r"[-+]?(\d{1,15}(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_EXACT_INTEGERS = 10**15
+_LONGEST_NAME = 64
+_REMEMBERED = 1 << 15
+
+# The texts that this process met lately, in two generations. Only they can be spelt.
+_young: dict[str, float] = {}
+_old: dict[str, float] = {}
+
+
+def encode(column: Column) -> Vector:
+    """The code of each cell.
+
+    >>> encode(np.array([2, "2.0", None, " "], object)).tolist() == [2, 2, MISSING, MISSING]
+    True
+    """
+    if column.dtype == object:
+        column = np.array([c if type(c) is float else _code(c) for c in column.ravel().tolist()])
+        beyond = (np.abs(column) > LARGEST_NUMBER) & ((column < FIRST_TEXT) | (column > MISSING))
+    else:
+        beyond = np.abs(column) > LARGEST_NUMBER
+    codes: Vector = np.where(beyond, np.copysign(LARGEST_NUMBER, column), column)
+    codes[np.isnan(codes)] = MISSING
+    return codes
+
+
+def is_text(codes: Vector) -> NDArray[np.bool_]:
+    return (codes >= FIRST_TEXT) & (codes < LIST)
+
+
+def recent_names() -> dict[float, str]:
+    """For the texts that this process has encoded lately."""
+    return {code: name_of(text) for text, code in (*_old.items(), *_young.copy().items())}
+
+
+def name_of(text: str) -> str:
+    """Printable, and of a bounded length."""
+    name = plain_value(text[: 4 * _LONGEST_NAME])
+    if not name.isprintable():
+        name = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
+    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
+
+
+def name_in(names: dict[float, str], code: float) -> str | None:
+    return names.get(code) if FIRST_TEXT <= code < LIST else spell(code)
+
+
+def spell(code: float) -> str:
+    """The name of a code that is not text."""
+    if name := _SPELT.get(code):
+        return name
+    whole = code == round(code) and abs(code) < _EXACT_INTEGERS
+    return str(round(code)) if whole else f"{code:.7g}"
+
+
+def _code(cell: Any) -> float:
+    if isinstance(cell, str):
+        return _young.get(cell) or _remember(cell)
+    if cell is None:
+        return MISSING
+    if isinstance(cell, bool | np.bool_):
+        return TRUE if cell else FALSE
+    if isinstance(cell, np.ndarray):
+        return LIST if cell.size != 1 else float(cell.item())
+    if isinstance(cell, int) and abs(cell) >= _EXACT_INTEGERS:
+        return _remember(str(cell))
+    return float(cell)
+
+
+def _remember(text: str) -> float:
+    global _young, _old
+    plain = plain_value(text)
+    if _NUMERAL.fullmatch(plain):
+        return float(plain)
+    code = _NAMED.get(plain.lower()) or _hashed(plain)
+    if len(_young) >= _REMEMBERED:
+        _young, _old = {}, _young
+    if len(text) <= 4 * _LONGEST_NAME:
+        _young[text] = code
+    return code
+
+
+def _hashed(text: str) -> float:
+    digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=6).digest()
+    return FIRST_TEXT * (1 + math.ldexp(int.from_bytes(digest), -48))

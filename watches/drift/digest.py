@@ -1,0 +1,99 @@
+"""What a collection learns beyond the pooled counts. No row is in it."""
+
+import zlib
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, record
+from eigenwatch.watches.drift.bins import codes
+from eigenwatch.watches.drift.bins.feature import OTHER, Feature
+from eigenwatch.watches.drift.bins.histograms import STRETCHES, Histograms
+
+FEWEST_TO_NAME = 3
+"""A value leaves its node only if so many rows of the window have it."""
+_MOST_SUSPECTS = 16
+_UNBINNED_PER_FEATURE = 3
+_WIDTH = 8
+
+
+@record("suspect")
+class Suspect(Record):
+    """A node's own counts, and its greatest distance as a multiple of its own level."""
+
+    name: str
+    oddness: float
+    counts: bytes
+
+
+@record("unbinned value")
+class UnbinnedValue(Record):
+    """A frequent value of a category that has no bin for it."""
+
+    feature: int
+    code: float
+    name: str
+    rows: int
+
+
+@record("drift digest")
+class Digest(Record):
+    nodes: int
+    stretches: bytes
+    """The counts of consecutive stretches of the windows' latest rows."""
+    suspects: tuple[Suspect, ...] = ()
+    unbinned: tuple[UnbinnedValue, ...] = ()
+
+    def stretch_counts(self, histograms: Histograms) -> Matrix:
+        return unpack_counts(self.stretches, STRETCHES * histograms.size).reshape(STRETCHES, -1)
+
+
+def pack_counts(counts: Vector | Matrix) -> bytes:
+    """Low bytes first, so that the high ones are one run of zeros."""
+    return zlib.compress(counts.astype("<u8").reshape(-1, 1).view(np.uint8).T.tobytes())
+
+
+def unpack_counts(packed: bytes, size: int) -> Vector:
+    try:
+        planes = np.frombuffer(zlib.decompressobj().decompress(packed, _WIDTH * size + 1), np.uint8)
+        return planes.reshape(_WIDTH, size).T.copy().view("<u8")[:, 0].astype(np.float64)
+    except (zlib.error, ValueError) as error:
+        raise ProtocolError("counts that do not fit the watch's bins") from error
+
+
+def unbinned_in(
+    rows: Matrix, features: Sequence[Feature], histograms: Histograms
+) -> tuple[UnbinnedValue, ...]:
+    found: list[UnbinnedValue] = []
+    names: dict[float, str] | None = None
+    bins = histograms.bins_of(rows)
+    for at, (feature, part) in enumerate(zip(features, histograms.parts, strict=True)):
+        if feature.type in ("category", "boolean") and feature.bins[0] != OTHER:
+            others = rows[bins[:, at] == part.start + feature.bins.index(OTHER), at]
+            for code, count in Counter(others.tolist()).most_common(_UNBINNED_PER_FEATURE):
+                if count < FEWEST_TO_NAME:
+                    break
+                names = codes.recent_names() if names is None else names
+                if name := codes.name_in(names, code):
+                    found.append(UnbinnedValue(at, code, name, count))
+    return tuple(found)
+
+
+def merge(digests: Sequence[Record], histograms: Histograms) -> Digest:
+    parts = [expect(Digest, digest) for digest in digests]
+    if len(parts) == 1:
+        return parts[0]
+    stretches = np.sum([part.stretch_counts(histograms) for part in parts], axis=0)
+    suspects = sorted((s for part in parts for s in part.suspects), key=lambda s: -s.oddness)
+    rows: Counter[tuple[int, float, str]] = Counter()
+    for value in (value for part in parts for value in part.unbinned):
+        rows[value.feature, value.code, value.name] += value.rows
+    unbinned, named = [], Counter[int]()
+    for (feature, code, name), count in rows.most_common():
+        named[feature] += 1
+        if named[feature] <= _UNBINNED_PER_FEATURE:
+            unbinned.append(UnbinnedValue(feature, code, name, count))
+    nodes = sum(part.nodes for part in parts)
+    return Digest(nodes, pack_counts(stretches), tuple(suspects[:_MOST_SUSPECTS]), tuple(unbinned))

@@ -1,0 +1,110 @@
+"""What the drift watch and its survey share: features that can travel, and their rows."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import astuple, fields
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+
+from eigenwatch.models.arrays import Matrix
+from eigenwatch.models.statistic import ViewableWindow, Window
+from eigenwatch.models.table import Table
+from eigenwatch.models.windows.sums import SumsStatistic
+from eigenwatch.protocol import limits
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.wire.records import Record, record
+from eigenwatch.system.errors import InputError
+from eigenwatch.watches.drift.bins.codes import encode
+from eigenwatch.watches.drift.bins.feature import Feature
+from eigenwatch.watches.drift.bins.histograms import Histograms
+from eigenwatch.watches.drift.bins.vectors import Cells
+
+MAX_FEATURES = 500
+_DIGESTED_VALUES = 1 << 19
+"""A collection looks at no more of a window than this, to answer promptly."""
+
+
+@record("cells")
+class VectorCells(Cells, Record):
+    """Cells that can travel."""
+
+
+@record("feature")
+class WatchedFeature(Feature, Record):
+    """A feature that can travel."""
+
+    cells: VectorCells | None = None
+
+    @classmethod
+    def of(cls, feature: Feature) -> Self:
+        values = {field.name: getattr(feature, field.name) for field in fields(feature)}
+        if cells := feature.cells:
+            values["cells"] = VectorCells(*astuple(cells))
+        return cls(**values)
+
+
+def check_names(names: Sequence[str]) -> None:
+    if not 1 <= len(names) <= MAX_FEATURES:
+        raise InputError(f"a drift watch takes 1 to {MAX_FEATURES} features, not {len(names):,}")
+    limits.check_distinct_names(names, "feature")
+
+
+class FeatureWatch(Watch):
+    """A row holds each feature's code, so that the same window can be binned afresh."""
+
+    kind: ClassVar[str] = "drift"
+    takes_baseline: ClassVar[bool] = True
+    features: tuple[WatchedFeature, ...]
+    least: float
+    """The least distance worth telling."""
+
+    def __post_init__(self) -> None:
+        check_names(self.raw_fields)
+        if not 0 < self.least < 1:
+            raise InputError(f"the drift level lies between 0 and 1 bit, not {self.least:g}")
+        super().__post_init__()
+
+    @property
+    @abstractmethod
+    def lineage(self) -> object:
+        """Equal for watches whose windows may be handed from one to the other."""
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return ()
+
+    @cached_property
+    def histograms(self) -> Histograms:
+        return Histograms(self.features)
+
+    @property
+    def statistic(self) -> SumsStatistic:
+        return SumsStatistic(len(self.features), self.histograms.size, self.histograms.count)
+
+    def rows(self, table: Table) -> Matrix:
+        columns = [table[name] for name in self.raw_fields]
+        rows = np.empty((len(columns[0]), len(columns)))
+        vectors = {at: f.cells for at, f in enumerate(self.features) if f.cells}
+        for at, cells in vectors.items():
+            rows[:, at] = cells.encode(columns[at])
+        # Many columns at once, because a call costs as much as hundreds of values.
+        for mixed in (False, True):
+            alike = [at for at, c in enumerate(columns) if (c.dtype == object) == mixed]
+            if scalars := [at for at in alike if at not in vectors]:
+                found = encode(np.concatenate([columns[at] for at in scalars]))
+                rows[:, scalars] = found.reshape(len(scalars), -1).T
+        return rows
+
+    def same_rows(self, other: Watch) -> bool:
+        if not isinstance(other, FeatureWatch):
+            return False
+        mine, theirs = ((w.lineage, w.labels, w.window, w.span_s) for w in (self, other))
+        return mine == theirs
+
+    def latest_rows(self, window: Window) -> Matrix:
+        assert isinstance(window, ViewableWindow)
+        held = int(window.value()[0])
+        count = min(held, _DIGESTED_VALUES // len(self.raw_fields))
+        return np.concatenate(window.pieces(count, held - count))

@@ -1,0 +1,204 @@
+"""Takes the fleet's first windows as a reference, though their rows stay on the nodes.
+
+One collection of sketches chooses the bins. A second counts the same windows exactly.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from eigenwatch.models.arrays import Vector
+from eigenwatch.models.statistic import Window
+from eigenwatch.models.windows.sums import SumsStatistic
+from eigenwatch.models.zone import EmptyZone
+from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.events.processes import Warned
+from eigenwatch.protocol.monitor.strategy import Strategy
+from eigenwatch.protocol.monitor.watch import Collected, Ruling
+from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, record
+from eigenwatch.system.errors import InputError
+from eigenwatch.watches.drift import digest
+from eigenwatch.watches.drift.bins import codes
+from eigenwatch.watches.drift.bins.binning import Values, presence_feature, scalar_feature
+from eigenwatch.watches.drift.bins.feature import TYPES, Feature
+from eigenwatch.watches.drift.digest import FEWEST_TO_NAME, Digest, pack_counts
+from eigenwatch.watches.drift.escrow import DriftEscrow
+from eigenwatch.watches.drift.features import FeatureWatch, WatchedFeature
+from eigenwatch.watches.drift.maths.levels import (
+    FEWEST_REFERENCE_ROWS,
+    LEAST_EFFECT,
+    calibrated,
+    measure_inflation,
+)
+from eigenwatch.watches.drift.watch import CURRENT, DriftWatch
+
+_MOST_NUMBERS, _MOST_TEXTS = 128, 40
+_UNNAMED = codes.FIRST_TEXT
+"""Stands for all the values that are too rare to leave their nodes."""
+
+
+@record("sketch")
+class Sketch(Record):
+    """One feature's frequent values, and quantiles for its other numbers."""
+
+    codes: Vector
+    weights: Vector
+    names: tuple[str, ...]
+    """For the codes that are text."""
+
+    def __post_init__(self) -> None:
+        texts = codes.is_text(self.codes).sum()
+        if (
+            len(self.weights) != len(self.codes)
+            or len(self.names) != texts
+            or self.weights.min() <= 0
+        ):
+            raise ValueError("its parts do not fit together")
+
+    @classmethod
+    def of(cls, found: Vector, weights: Vector, names: dict[float, str]) -> "Sketch":
+        values = _distinct(found, weights, names)
+        found, weights = values.codes.copy(), values.weights
+        texts = np.flatnonzero(codes.is_text(found))
+        named = np.isin(found[texts], list(names))
+        kept = texts[named][np.argsort(-weights[texts[named]], kind="stable")[:_MOST_TEXTS]]
+        found[np.setdiff1d(texts, kept)] = _UNNAMED
+        numeric = found < codes.FIRST_TEXT
+        if numeric.sum() > _MOST_NUMBERS:
+            found[numeric] = _quantised(found[numeric], weights[numeric])
+        values = _distinct(found, weights, names)
+        spelt = (names.get(code, "") for code in values.codes[codes.is_text(values.codes)])
+        return cls(values.codes, values.weights, tuple(spelt))
+
+    @property
+    def spellings(self) -> dict[float, str]:
+        texts = self.codes[codes.is_text(self.codes)].tolist()
+        return {code: name for code, name in zip(texts, self.names, strict=True) if name}
+
+
+@record("sketches")
+class Sketches(Record):
+    features: tuple[Sketch, ...]
+
+
+@record("survey")
+class Survey(FeatureWatch):
+    """Its model is a placeholder. It has `features` once the bins are chosen."""
+
+    names: tuple[str, ...]
+    types: tuple[str, ...]
+    """For each name, its type, or "" to infer that."""
+    window: int
+    least: float = LEAST_EFFECT
+    strategy: Strategy = DriftEscrow()
+    name: str = "drift"
+    span_s: float | None = None
+    features: tuple[WatchedFeature, ...] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if "vector" in self.types:
+            raise InputError(f"a vector needs a --baseline file, not {CURRENT}")
+        binned = len(self.features) in (0, len(self.names))
+        if len(self.types) != len(self.names) or set(self.types) - {"", *TYPES} or not binned:
+            raise InputError("the survey's features do not fit together")
+
+    @property
+    def raw_fields(self) -> tuple[str, ...]:
+        return self.names
+
+    @property
+    def lineage(self) -> object:
+        return CURRENT
+
+    @property
+    def statistic(self) -> SumsStatistic:
+        if self.features:
+            return super().statistic
+        return SumsStatistic(len(self.names), 0, lambda rows: np.empty(0))
+
+    def zone(self, model: Vector) -> EmptyZone:
+        return EmptyZone()
+
+    def digest(self, node: str, window: Window) -> Record:
+        rows = self.latest_rows(window)
+        if self.features:
+            return Digest(1, pack_counts(self.histograms.stretches(rows)))
+        names, weights = codes.recent_names(), np.full(len(rows), window.value()[0] / len(rows))
+        columns = map(_without_rare_values, rows.T, self.types)
+        return Sketches(tuple(Sketch.of(column, weights, names) for column in columns))
+
+    def merge_digests(self, digests: Sequence[Record]) -> Record:
+        if self.features:
+            return digest.merge(digests, self.histograms)
+        parts = [expect(Sketches, one).features for one in digests]
+        if any(len(part) != len(self.names) for part in parts):
+            raise ProtocolError("sketches of other features")
+        return Sketches(tuple(map(_merged, zip(*parts, strict=True))))
+
+    def judge(self, collected: Collected, model: Vector | None, announced: Event | None) -> Ruling:
+        rows = collected.total[0]
+        if rows < FEWEST_REFERENCE_ROWS:
+            text = (
+                f"the windows hold {rows:.0f} rows, and a reference needs {FEWEST_REFERENCE_ROWS}: "
+                "drift is not watched until they do"
+            )
+            return Ruling(np.zeros(1), (Warned(text),) if model is None else ())
+        if not self.features:
+            features, warnings = self._bins(expect(Sketches, collected.digest))
+            return Ruling(np.zeros(1), tuple(warnings), replace(self, features=features))
+        stretches = expect(Digest, collected.digest).stretch_counts(self.histograms)
+        inflation = measure_inflation(self.histograms, stretches)
+        features = tuple(calibrated(self.features, collected.total[1:], inflation))
+        settings = self.window, self.least, self.strategy, self.name, self.span_s
+        return Ruling(np.zeros(1), (), DriftWatch(features, *settings, surveyed=True))
+
+    def _bins(self, sketches: Sketches) -> tuple[tuple[WatchedFeature, ...], list[Event]]:
+        features, warnings = list[Feature](), list[Event]()
+        for name, kind, sketch in zip(self.names, self.types, sketches.features, strict=True):
+            values = Values(sketch.codes, sketch.weights, sketch.spellings)
+            try:
+                if (inferred := values.type) == "vector":
+                    raise InputError("is a vector, which needs a --baseline file")
+                features.append(scalar_feature(name, kind or inferred, values))
+            except InputError as error:
+                features.append(presence_feature(name))
+                warnings.append(Warned(f"only the gaps of {name!r} are watched: it {error}"))
+        return tuple(map(WatchedFeature.of, features)), warnings
+
+
+def _distinct(found: Vector, weights: Vector, names: dict[float, str]) -> Values:
+    distinct, positions = np.unique(found, return_inverse=True)
+    return Values(distinct, np.bincount(positions, weights).astype(np.float64), names)
+
+
+def _without_rare_values(column: Vector, kind: str) -> Vector:
+    """A number's values are needed for its quantiles. A category's may be spelt in digits too."""
+    distinct, positions, rows = np.unique(column, return_inverse=True, return_counts=True)
+    if distinct[0] == codes.MISSING:
+        return column
+    private = codes.is_text(distinct)
+    if (kind or Values(distinct, rows.astype(np.float64), {}).type) == "category":
+        private |= distinct < codes.FIRST_TEXT
+    return np.where((private & (rows < FEWEST_TO_NAME))[positions], _UNNAMED, column)
+
+
+def _quantised(numbers: Vector, weights: Vector) -> Vector:
+    """Each number as the median of its equal part of the rows. Ends and frequent ones stay."""
+    reached = np.cumsum(weights)
+    step = reached[-1] / _MOST_NUMBERS
+    medians = (np.floor((reached - weights / 2) / step) + 1 / 2) * step
+    moved: Vector = np.where(weights >= step, numbers, numbers[reached.searchsorted(medians)])
+    moved[[0, -1]] = numbers[[0, -1]]
+    return moved
+
+
+def _merged(sketches: Iterable[Sketch]) -> Sketch:
+    parts = list(sketches)
+    names = {code: name for part in parts for code, name in part.spellings.items()}
+    found, weights = (
+        np.concatenate([p.codes for p in parts]),
+        np.concatenate([p.weights for p in parts]),
+    )
+    return Sketch.of(found, weights, names)

@@ -1,0 +1,149 @@
+"""The watch on a model's features: has any of their histograms left the reference's?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from eigenwatch.models.arrays import Vector
+from eigenwatch.models.statistic import Window
+from eigenwatch.protocol import limits
+from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.monitor.strategy import Strategy
+from eigenwatch.protocol.monitor.watch import Collected, Ruling
+from eigenwatch.protocol.wire.codec import encode_record
+from eigenwatch.protocol.wire.records import (
+    ProtocolError,
+    Record,
+    expect,
+    expect_size,
+    local,
+    record,
+)
+from eigenwatch.system.errors import InputError
+from eigenwatch.watches.drift import announcements, digest
+from eigenwatch.watches.drift.bins.histograms import Mask
+from eigenwatch.watches.drift.bins.reference import Background
+from eigenwatch.watches.drift.digest import Digest, Suspect, pack_counts
+from eigenwatch.watches.drift.escrow import DriftEscrow
+from eigenwatch.watches.drift.events import DriftCause
+from eigenwatch.watches.drift.features import FeatureWatch, WatchedFeature
+from eigenwatch.watches.drift.maths.levels import LEAST_EFFECT, Levels, measure_inflation
+from eigenwatch.watches.drift.maths.state import State
+from eigenwatch.watches.drift.maths.zone import DriftZone
+
+CURRENT = "current"
+_MOST_BYTES = limits.MAX_FRAME_BYTES // 2
+_ROWS_TO_STATE = 200
+"""A window by time says what it can see once it has so many rows."""
+
+
+@record("features")
+class DriftWatch(FeatureWatch):
+    """Its model is a `State`."""
+
+    needs_warm_up: ClassVar[bool] = False
+    features: tuple[WatchedFeature, ...]
+    window: int
+    least: float = LEAST_EFFECT
+    strategy: Strategy = DriftEscrow()
+    name: str = "drift"
+    span_s: float | None = None
+    surveyed: bool = False
+    """Whether the reference is the fleet's own first windows."""
+    background: Background = local(Background(CURRENT, {}, {}))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not all(f.counts and len(f.quantiles) == 2 for f in self.features):
+            raise InputError("a feature has no reference")
+        if (size := len(encode_record(self))) > _MOST_BYTES:
+            raise InputError(
+                f"the bins of these features take {size / 2**20:.1f} MiB, and a node can be sent "
+                f"{_MOST_BYTES >> 20}: watch fewer vectors, or shorter ones"
+            )
+
+    @cached_property
+    def raw_fields(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)
+
+    @property
+    def lineage(self) -> object:
+        """A new reference means a new model, and the old model's rows say nothing of that."""
+        return CURRENT if self.surveyed else [(f.counts, f.edges, f.cells) for f in self.features]
+
+    def zone(self, model: Vector) -> DriftZone:
+        state = State(expect_size(model, State.size(len(self.features))))
+        if state.inflation.min() < 1:
+            raise ProtocolError("an inflation under 1")
+        levels = replace(self._levels, inflation=np.maximum(state.inflation, state.assumed))
+        unreported = self._faults & (self.histograms.by_bin(state.fault_told) == 0)
+        return DriftZone(
+            self.histograms,
+            self._reference,
+            levels,
+            state.told,
+            state.trusted_rows,
+            unreported,
+        )
+
+    def digest(self, node: str, window: Window) -> Digest:
+        rows, held = self.latest_rows(window), window.value()
+        distances = self.histograms.distances(held[1:] / held[0], self._reference)
+        oddness = float((distances / self._levels.level(held[0])).max())
+        return Digest(
+            1,
+            pack_counts(self.histograms.stretches(rows)),
+            (Suspect(node, oddness, pack_counts(held[1:])),),
+            digest.unbinned_in(rows, self.features, self.histograms),
+        )
+
+    def merge_digests(self, digests: Sequence[Record]) -> Digest:
+        return digest.merge(digests, self.histograms)
+
+    def judge(self, collected: Collected, model: Vector | None, announced: Event | None) -> Ruling:
+        total = collected.total
+        if collected.digest is None and model is not None:
+            return Ruling(None, (announcements.distances(self.features, self.zone(model), total),))
+        found = expect(Digest, collected.digest)
+        state = State.first(self._levels.inflation) if model is None else State(model.copy())
+        cause: DriftCause = (
+            "seed" if model is None else "membership" if collected.stayers else "data"
+        )
+        events = list(
+            announcements.reference(self.features, self.background) if model is None else ()
+        )
+
+        full_rows = None if self.span_s else max(found.nodes * self.window, total[0])
+        measured = measure_inflation(self.histograms, found.stretch_counts(self.histograms))
+        state.calibrate(np.maximum(measured, self._levels.inflation), total[0], full_rows)
+        levels = replace(self._levels, inflation=state.inflation)
+        rows = full_rows or total[0]
+        if (full_rows or rows >= _ROWS_TO_STATE) and state.restates(levels.level(rows).max()):
+            events.append(announcements.least_drift(self.features, levels, rows, not self.surveyed))
+
+        zone = self.zone(state.vector)
+        findings = announcements.Findings(self.features, self.background, zone, total, found, cause)
+        faulty, told = self.histograms.sums(total[1:] * zone.unreported) > 0, zone.retold(total[1:])
+        events += [*map(findings.fault, np.flatnonzero(faulty).tolist()), *findings.changes(told)]
+        state.conclude(told, faulty, total[0])
+        events.append(announcements.distances(self.features, self.zone(state.vector), total))
+        return Ruling(state.vector, tuple(events))
+
+    @cached_property
+    def _reference(self) -> Vector:
+        return self.histograms.shares(
+            np.concatenate([f.counts for f in self.features], dtype=float)
+        )
+
+    @cached_property
+    def _levels(self) -> Levels:
+        quantiles = np.array([feature.quantiles for feature in self.features])
+        inflation = np.array([feature.inflation for feature in self.features])
+        return Levels(quantiles, sum(self.features[0].counts), inflation, self.least)
+
+    @cached_property
+    def _faults(self) -> Mask:
+        return np.concatenate([np.isin(range(len(f.bins)), f.faults) for f in self.features])

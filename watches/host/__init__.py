@@ -1,0 +1,1 @@
+"""Are a host's own rows what it expected of itself?"""

@@ -1,0 +1,165 @@
+"""What a host finds in its own rows, the evidence for it, and the coordinator's answers."""
+
+from collections.abc import Hashable
+from itertools import pairwise
+
+from eigenwatch.models.arrays import Vector
+from eigenwatch.protocol.tree import Count, NodeNews
+from eigenwatch.protocol.wire.codec import Message
+from eigenwatch.protocol.wire.records import Record, record
+from eigenwatch.watches.host.symptoms import FROZEN, MOVED, SILENT, Symptom
+
+GAPS = "gaps"
+KINDS = MOVED, GAPS, FROZEN, SILENT
+MAX_NAMED_COLUMNS = 8
+MAX_TRACE_POINTS = 240
+MAX_SHARED_VALUES = 1 << 17
+
+
+@record("moment")
+class Moment(Record):
+    row: int
+    """How many rows the host had read for this watch."""
+    time_s: float | None = None
+    """Since 1970, by the time column or else the host's clock. A replay may have neither."""
+
+
+@record("deviation")
+class Deviation(Record):
+    """In the column's units, or its rate's. For gaps, the share of rows that lack it."""
+
+    name: str
+    share: float
+    expected: float
+    seen: float
+
+
+@record("series")
+class Series(Record):
+    """One column's means at each point of a trace, and the band in which they were expected."""
+
+    name: str
+    seen: Vector
+    low: Vector
+    high: Vector
+
+
+@record("trace")
+class Trace(Record):
+    """The leading columns from before a trouble began. Each point stands for several rows."""
+
+    rows: Vector
+    times_s: Vector | None
+    series: tuple[Series, ...]
+
+    def __post_init__(self) -> None:
+        lines = [line for one in self.series for line in (one.seen, one.low, one.high)]
+        lines += [self.rows] if self.times_s is None else [self.rows, self.times_s]
+        if any(len(first) != len(second) for first, second in pairwise(lines)):
+            raise ValueError("a trace's lines differ in length")
+        if len(self.rows) > MAX_TRACE_POINTS or len(self.series) > MAX_NAMED_COLUMNS:
+            raise ValueError("too large a trace")
+
+
+@record("finding")
+class Finding(NodeNews):
+    """All that is known of one trouble. Sent as it begins, changes and ends, until it is noted."""
+
+    counts_as = "symptom_"
+    name: str
+    watch: str
+    episode: int
+    """With `name` and `watch`, this names the trouble, across restarts too."""
+    edition: int
+    """A higher one replaces a lower."""
+    kind: str
+    severity: float
+    """The worst so far, as a multiple of what it takes to page."""
+    began: Moment
+    found: Moment
+    ended: Moment | None = None
+    """When the host was last unwell. It is set only once the host has stayed well."""
+    columns: tuple[Deviation, ...] = ()
+    """The one most to blame comes first."""
+    trace: Trace | None = None
+    """Left out while the last that was sent still stands."""
+    settled: bool = False
+    """Whether it ended because the host took a new level as normal."""
+    shares_rows: bool = False
+    calm_rows_left: int = 0
+    """If the host is calm, after how many more such rows the trouble ends."""
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise ValueError(f"unknown finding {self.kind[:40]!r}")
+        if len(self.columns) > MAX_NAMED_COLUMNS:
+            raise ValueError("too many columns")
+
+    @property
+    def slot(self) -> Hashable:
+        return self.tag, self.name, self.watch, self.episode, self.trace is None
+
+    def symptom(self, watch_number: int) -> Symptom:
+        """As much of a move as the first revision of the wire can say."""
+        shares = tuple(Count(column.name, round(100 * column.share)) for column in self.columns)
+        return Symptom(self.name, watch_number, MOVED, self.severity, shares)
+
+
+@record("troubles")
+class Troubles(NodeNews):
+    """With each seat, after the findings: any other episode of this host and watch is over."""
+
+    name: str
+    watch: str
+    episodes: tuple[int, ...]
+
+
+@record("noted")
+class Noted(Message):
+    """Down to a host, which need not tell of this edition again."""
+
+    counts_as = "symptom_"
+    watch: str
+    episode: int
+    edition: int
+
+
+@record("dismissal")
+class Dismissal(Message):
+    """Down to a host: this was no trouble, and nor is the like. A repeat changes nothing."""
+
+    counts_as = "symptom_"
+    watch: str
+    episode: int
+
+
+@record("rows wanted")
+class RowsWanted(Message):
+    """Down to a host, which always answers."""
+
+    counts_as = "symptom_"
+    watch: str
+    episode: int
+
+
+@record("shared rows")
+class SharedRows(NodeNews):
+    """The rows around the start of an episode, or why the host does not give them."""
+
+    counts_as = "symptom_"
+    name: str
+    watch: str
+    episode: int
+    refusal: str | None = None
+    columns: tuple[str, ...] = ()
+    first_row: int = 0
+    times_s: Vector | None = None
+    values: bytes = b""
+    """Row after row of little-endian float64, with NaN for a gap."""
+
+    def __post_init__(self) -> None:
+        rows, surplus = divmod(len(self.values), 8 * max(len(self.columns), 1))
+        if surplus or len(self.values) > 8 * MAX_SHARED_VALUES:
+            raise ValueError("not whole rows, or too many")
+        if self.times_s is not None and len(self.times_s) != rows:
+            raise ValueError("not a time for each row")

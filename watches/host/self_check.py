@@ -1,0 +1,148 @@
+"""A node's check of one watch's rows against its own past: every detector, and what they find."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.checkpointed import Checkpointed
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.watches.host.detector import Arrival, Detector, Lull, News
+from eigenwatch.watches.host.detectors.frozen import Frozen
+from eigenwatch.watches.host.detectors.gaps import Gaps
+from eigenwatch.watches.host.detectors.moves import Moves
+from eigenwatch.watches.host.detectors.silence import Silence
+from eigenwatch.watches.host.excerpts import MOST_EXCERPTS, Excerpts
+from eigenwatch.watches.host.finding_builder import FindingBuilder
+from eigenwatch.watches.host.host import Host
+from eigenwatch.watches.host.messages import Finding, SharedRows
+from eigenwatch.watches.host.outbox import Outbox
+from eigenwatch.watches.host.scoring.buckets import Bucketer
+from eigenwatch.watches.host.scoring.forecast import DAY_S
+from eigenwatch.watches.host.scoring.trouble import Instant
+
+DETECTORS = Moves, Gaps, Frozen, Silence
+_EPISODES_REMEMBERED = 256
+_FEWEST_ROWS_A_DAY = 288
+
+
+@dataclass(slots=True)
+class _Progress:
+    latest: Instant = Instant(0, 0.0)
+    dated: bool = False
+    """Whether the times are real."""
+    episodes: dict[int, tuple[str, int]] = field(default_factory=dict)
+    """The kind of each recent episode, and the row at which it was found."""
+
+
+class SelfCheck(Checkpointed):
+    kept = "_progress", "_bucketer", "_detectors", "outbox"
+
+    def __init__(self, watch: Watch, host: Host) -> None:
+        width = len(watch.labels)
+        self.outbox = Outbox()
+        self._host = host
+        self._progress = _Progress()
+        self._bucketer = Bucketer(width)
+        self._detectors: dict[str, Detector] = {kind.kind: kind(width) for kind in DETECTORS}
+        self._excerpts = Excerpts(width) if host.shares_rows else None
+        self._least_edition = 0
+        self.serve(watch)
+
+    def serve(self, watch: Watch) -> None:
+        """Go on under a watch of the same columns."""
+        assert watch.comparison
+        self._watch, self._sensitivity = watch, watch.comparison.sensitivity
+        for detector in self._detectors.values():
+            detector.serve(watch.comparison)
+
+    def see(self, rows: Matrix, times_s: Vector | None, complete: bool) -> None:
+        """The rows hold NaN for each gap, and none if they are `complete`."""
+        read, times_s = self._progress.latest.row, self._times_s(len(rows), times_s)
+        buckets = self._bucketer.cut(rows, times_s, read, complete)
+        arrival = Arrival(rows, times_s, read, buckets, self._bucketer.size, self._sensitivity)
+        for kind, detector in self._detectors.items():
+            if buckets or not detector.needs_buckets:
+                self._tell(kind, detector.see(arrival))
+        if self._excerpts:
+            self._excerpts.see(arrival)
+        self._progress.latest = arrival.instant(len(rows) - 1)
+
+    def wait(self, now_s: float, least_silence_s: float) -> None:
+        lull = Lull(now_s, self._progress.latest, least_silence_s)
+        for kind, detector in self._detectors.items():
+            self._tell(kind, detector.wait(lull))
+
+    def dismiss(self, episode: int) -> None:
+        if known := self._progress.episodes.get(episode):
+            self._detectors[known[0]].dismiss(found_row=known[1])
+
+    def rows_around(self, episode: int) -> SharedRows:
+        about = self._host.name, self._watch.name, episode
+        if self._excerpts is None:
+            return SharedRows(*about, "it was not started with --share-rows")
+        if (excerpt := self._excerpts.by_episode.get(episode)) is None:
+            kept = f"it keeps the rows of its last {MOST_EXCERPTS} troubles, until it restarts"
+            return SharedRows(*about, kept)
+        times_s = excerpt.rows[:, -1].copy() if self._progress.dated else None
+        builder = FindingBuilder(self._watch, self._progress.dated)
+        columns = [builder.unlogged(*each) for each in enumerate(excerpt.rows.T[:-1])]
+        values = np.column_stack(columns).astype("<f8").tobytes()
+        return SharedRows(*about, None, self._watch.labels, excerpt.skipped + 1, times_s, values)
+
+    def recalled(self) -> None:
+        if calendar := self._host.calendar:
+            # Above any edition that was sent between the checkpoint and a crash.
+            self._least_edition = int(1_000 * calendar())
+
+    def _times_s(self, count: int, given_s: Vector | None) -> Vector:
+        """With no time column and no clock, a window counts as a day."""
+        progress, calendar = self._progress, self._host.calendar
+        progress.dated = given_s is not None or calendar is not None
+        if given_s is not None and np.isfinite(given_s.sum()):
+            return given_s
+        if given_s is not None:
+            known = np.maximum.accumulate(np.isfinite(given_s) * np.arange(1, count + 1))
+            filled_s: Vector = np.append(progress.latest.time_s, given_s)[known]
+            return filled_s
+        if calendar:
+            return np.ndarray(
+                count, float, np.float64(calendar()).data, strides=(0,)
+            )  # one for all
+        period_s = DAY_S / max(self._watch.window, _FEWEST_ROWS_A_DAY)
+        return np.arange(progress.latest.row, progress.latest.row + count, dtype=float) * period_s
+
+    def _tell(self, kind: str, news: Iterable[News]) -> None:
+        for one in news:
+            trouble, builder = one.trouble, FindingBuilder(self._watch, self._progress.dated)
+            episode = self._episode_of(kind, one)
+            last = self.outbox.findings.get(episode)
+            finding = Finding(
+                self._host.name,
+                self._watch.name,
+                episode,
+                max(last.edition + 1, self._least_edition) if last else 0,
+                kind,
+                trouble.severity,
+                builder.moment(trouble.began),
+                builder.moment(trouble.found),
+                builder.moment(trouble.ended) if trouble.ended else None,
+                tuple(builder.deviation(kind, blame) for blame in trouble.blamed),
+                builder.trace(one.chart) if one.chart else None,
+                trouble.settled,
+                self._host.shares_rows,
+                trouble.calm_rows_left,
+            )
+            self.outbox.put(finding)
+
+    def _episode_of(self, kind: str, news: News) -> int:
+        episodes, key = self._progress.episodes, (kind, news.trouble.found.row)
+        episode = next((number for number in reversed(episodes) if episodes[number] == key), None)
+        if episode is None:
+            episodes[episode := next(self._host.episodes)] = key
+            if self._excerpts:
+                self._excerpts.begin(episode, news.trouble, self._progress.latest.row)
+            if len(episodes) > _EPISODES_REMEMBERED:
+                del episodes[next(n for n in episodes if n not in self.outbox.findings)]
+        return episode

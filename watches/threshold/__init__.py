@@ -1,0 +1,1 @@
+"""Is a function of the fleet's average above a threshold?"""

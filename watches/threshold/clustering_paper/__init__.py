@@ -1,0 +1,1 @@
+"""The method of Barouti et al.: the `cluster` strategy."""

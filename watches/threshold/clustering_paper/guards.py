@@ -1,0 +1,216 @@
+"""Cluster: "Adaptive Clustering for Monitoring Distributed Data Streams", by Barouti et al.
+
+With δ the distance from the collected mean to the threshold's boundary, the verdict holds while
+the nodes' drifts average less than δ. Each node is allowed a share of that. One that exceeds its
+share balances within its cluster, and only a cluster that cannot balance calls a collection.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from eigenwatch.models.arrays import Vector
+from eigenwatch.protocol.monitor.strategy import Epoch, Introduce, NodeGuard, RootGuard, Strategy
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.transport.switchboard import PARENT
+from eigenwatch.protocol.wire.codec import WatchMessage
+from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size, record
+from eigenwatch.system.errors import InputError
+from eigenwatch.watches.threshold.clustering_paper.balancing import Balancer
+from eigenwatch.watches.threshold.clustering_paper.clustering import partition
+from eigenwatch.watches.threshold.maths.function import NORMS
+from eigenwatch.watches.threshold.maths.question import ThresholdZone
+
+_LARGEST_RADIUS = 1e150
+
+
+@record("history")
+class PastDrifts(Record):
+    """A node's drifts from collection to collection, each counting twice the one before."""
+
+    name: str
+    length: float
+    """W of equation 4.10, the history of the drifts' norms."""
+    vector: Vector
+
+
+@record("histories")
+class Histories(Record):
+    nodes: int
+    each: tuple[PastDrifts, ...]
+    """Empty if neither weights nor clustering need them."""
+
+
+@record("constraints")
+class Constraints(Record):
+    """δ, and for each named node its weight and its cluster's coordinator, by position."""
+
+    radius: float
+    nodes: int
+    names: tuple[str, ...] = ()
+    weights: Vector | None = None
+    heads: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        count = len(self.names)
+        weighed = self.weights is None or len(self.weights) == count
+        if not weighed or len(self.heads) != count or any(head >= count for head in self.heads):
+            raise ValueError("its lists do not match")
+
+
+@record("violation")
+class Violation(WatchMessage):
+    """Up the tree, once an epoch: the mean must be recomputed."""
+
+    watch: int
+    epoch: int
+
+
+def _gather(claims: Sequence[Record | None]) -> Histories:
+    parts = [expect(Histories, claim) for claim in claims]
+    return Histories(sum(p.nodes for p in parts), tuple(h for p in parts for h in p.each))
+
+
+class ClusterNode(NodeGuard):
+    """Drifts are changes of this node's vector, scaled so that the fleet's is their mean."""
+
+    def __init__(self, settings: "Cluster", name: str) -> None:
+        self._settings = settings
+        self._name = name
+        self._drift: Vector = np.empty(0)
+        self._past_drifts: Vector = np.empty(0)
+        self.past_lengths = 1.0
+        """W of equation 4.10."""
+        self.balancings = 0
+        """How often this node, as its cluster's coordinator, has spared the fleet a collection."""
+
+    def claim(self, children: Sequence[Record | None]) -> Histories:
+        drift, past, self._drift = self._drift, self._past_drifts, np.empty(0)
+        if len(drift) and self._settings.clustering:
+            self._past_drifts = drift + past / 2 if len(past) else drift
+        below = _gather(children)
+        history = PastDrifts(self._name, self.past_lengths, self._past_drifts)
+        own = (history,) if self._settings.weights or self._settings.clustering else ()
+        return Histories(below.nodes + 1, (*own, *below.each))
+
+    def begin(self, epoch: Epoch) -> None:
+        self._epoch = epoch
+        self._constraints = granted = expect(Constraints, epoch.grant)
+        allowances = {self._name: granted.radius}
+        head = self._name
+        if granted.names:
+            if self._name not in granted.names:
+                raise ProtocolError("constraints that leave this node out")
+            own = granted.heads[granted.names.index(self._name)]
+            weights = np.ones(len(granted.names)) if granted.weights is None else granted.weights
+            members = [index for index, its in enumerate(granted.heads) if its == own]
+            allowances = {granted.names[i]: float(weights[i]) * granted.radius for i in members}
+            head = granted.names[own]
+        self.balancer = Balancer(self._name, head, allowances, NORMS[self._settings.norm], epoch)
+        self._violated_below = self._told = False
+
+    def receive(self, sender: str, message: WatchMessage) -> None:
+        if isinstance(message, Violation) and sender in self._epoch.children:
+            self._violated_below = True
+        else:
+            self.balancer.receive(sender, message)
+
+    def look(self, part: Callable[[], Vector], rows_moved: bool, now_s: float) -> None:
+        """The paper's step is, at a node, each time that its window moves."""
+        self.check(part(), now_s)
+        if rows_moved and len(self._drift):
+            length = float(np.linalg.norm(self._drift, NORMS[self._settings.norm]))
+            self.past_lengths = self.past_lengths / 2 + length
+
+    def check(self, own: Vector, now_s: float) -> None:
+        zone, change = self._epoch.zone, own - self._epoch.start
+        if isinstance(zone, ThresholdZone):
+            # Rows that come or go at the mean do not move it, but fewer rows move more easily.
+            per_node = zone.weight / max(self._constraints.nodes, 1)
+            shrinkage = self._settings.shrinkage
+            self._drift = (change[1:] - change[0] * zone.centre) / (per_node * (1 - shrinkage))
+            self.balancings += self.balancer.check(self._drift)
+            violated = self.balancer.failed or change[0] < -shrinkage * per_node
+        else:
+            violated = bool(change.any())
+        if (violated or self._violated_below) and not self._told:
+            self._told = True
+            self._epoch.tell(PARENT, Violation(self._epoch.watch, self._epoch.epoch))
+
+
+class ClusterRoot(RootGuard):
+    def __init__(self, settings: "Cluster", introduce: Introduce) -> None:
+        self._settings = settings
+        self._introduce = introduce
+        self._violated = False
+
+    def claim(self, children: Sequence[Record | None]) -> Histories:
+        return _gather(children)
+
+    def grant(self, claim: Record | None, total: Vector) -> Constraints:
+        histories, zone = expect(Histories, claim), self.zone
+        if not isinstance(zone, ThresholdZone):
+            return Constraints(0.0, histories.nodes)
+        radius = min(zone.radius(NORMS[self._settings.norm]), _LARGEST_RADIUS)
+        if len(histories.each) != histories.nodes:
+            return Constraints(radius, histories.nodes)
+        each = sorted(histories.each, key=lambda history: history.name)
+        names, heads = tuple(history.name for history in each), self._heads(each, len(zone.centre))
+        for name, head in zip(names, heads, strict=True):
+            if name != names[head]:
+                self._introduce(names[head], name)
+        return Constraints(radius, histories.nodes, names, self._weights(each), heads)
+
+    def begin(self, epoch: Epoch) -> None:
+        self._violated = False
+
+    def receive(self, sender: str, message: WatchMessage) -> None:
+        expect(Violation, message)
+        self._violated = True
+
+    def check(self, now_s: float) -> bool:
+        return self._violated
+
+    def _weights(self, each: Sequence[PastDrifts]) -> Vector | None:
+        lengths = np.array([max(history.length, 0.0) for history in each])
+        return lengths / lengths.mean() if self._settings.weights and lengths.mean() else None
+
+    def _heads(self, each: Sequence[PastDrifts], size: int) -> tuple[int, ...]:
+        vectors = [expect_size(h.vector, size) if len(h.vector) else np.zeros(size) for h in each]
+        norm = NORMS[self._settings.norm]
+        return tuple(partition(np.array(vectors), self._settings.alpha, norm))
+
+
+@record("cluster")
+class Cluster(Strategy):
+    suits: ClassVar[str] = "threshold"
+    norm: str = "l2"
+    alpha: float = 0.7
+    """The price of each member of a cluster, as a fraction of the longest history."""
+    weights: bool = True
+    clustering: bool = True
+    shrinkage: float = 0.0
+    """The share of its rows that a window by time may lose between collections."""
+
+    def __post_init__(self) -> None:
+        if self.norm not in NORMS:
+            raise InputError(f"the norm must be one of {', '.join(NORMS)}, not {self.norm!r}")
+        if not 0 <= self.alpha <= 1:
+            raise InputError(f"alpha must lie between 0 and 1, not {self.alpha:g}")
+        if not 0 <= self.shrinkage < 1:
+            raise InputError(f"the shrinkage must lie in [0, 1), not {self.shrinkage:g}")
+
+    def accept(self, watch: Watch) -> None:
+        if watch.span_s and not self.shrinkage:
+            raise InputError("cluster needs a shrinkage above 0 for a window by time")
+
+    @property
+    def has_side_links(self) -> bool:
+        return self.clustering
+
+    def node_guard(self, name: str) -> NodeGuard:
+        return ClusterNode(self, name)
+
+    def root_guard(self, introduce: Introduce) -> RootGuard:
+        return ClusterRoot(self, introduce)

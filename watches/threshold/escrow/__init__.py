@@ -1,0 +1,1 @@
+"""The `escrow` strategy for a threshold."""
