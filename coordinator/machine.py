@@ -11,9 +11,9 @@ from eigenwatch.coordinator.fleet.overspending import Overspending
 from eigenwatch.coordinator.fleet.side_links import SideLinks
 from eigenwatch.coordinator.fleet.stalls import stall_events, trouble_events
 from eigenwatch.coordinator.fleet.tree import Tree
-from eigenwatch.coordinator.incidents.rules import IncidentRules
 from eigenwatch.coordinator.incidents.triage import Triage
 from eigenwatch.protocol import limits
+from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.protocol.machine import Effects, Route
@@ -163,7 +163,7 @@ class CoordinatorMachine:
     def reconfigure(self, fleet: Fleet) -> None:
         """Take new settings, or raise InputError and keep the old.
 
-        Nodes learn settings with their seats, so they are all seated again, as after a restart.
+        Nodes learn settings with their places, so they are all placed again, as after a restart.
         A watch that has not changed keeps its answer, and one that reads the same rows its windows.
         """
         configured, fleet = fleet, fleet.succeeded(self.successors)
@@ -171,7 +171,7 @@ class CoordinatorMachine:
             digest_of(self.fleet.settings),
             self.fleet.fanout,
         ):
-            self.membership.reseat(fleet.settings, Tree(fleet.fanout))
+            self.membership.place_again(fleet.settings, Tree(fleet.fanout))
         self._configured, self.fleet = configured, fleet
         self._start_monitors({})
         self._note_changes()

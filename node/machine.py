@@ -7,9 +7,9 @@ from typing import Any
 
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.node.intake.watch_intake import Intake
-from eigenwatch.node.tree.seating import Seating
+from eigenwatch.node.tree.attachment import Attachment
 from eigenwatch.protocol.machine import Effects, Route, key_of
-from eigenwatch.protocol.monitor.node_monitor import NodeMonitor, Seat
+from eigenwatch.protocol.monitor.node_monitor import NodeMonitor, TreeView
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.transport.switchboard import PARENT, Switchboard
 from eigenwatch.protocol.tree import (
@@ -18,11 +18,11 @@ from eigenwatch.protocol.tree import (
     Envelope,
     Evict,
     Introduction,
+    PartFailure,
     Place,
     RollCall,
     Settings,
     Status,
-    Trouble,
     Upward,
 )
 from eigenwatch.protocol.wire.codec import Message, WatchMessage
@@ -44,7 +44,7 @@ class NodeMachine:
         self._coordinator_key = coordinator.partition("#")[2] or None
         self.board = Switchboard()
         incarnation = with_revision(incarnation, revision)
-        self.seating = Seating(name, incarnation, address, coordinator, self.board)
+        self.attachment = Attachment(name, incarnation, address, coordinator, self.board)
         self.host = Host(name)
         self.resuming = False
         """Whether a checkpoint is yet to be restored, which may hold troubles that still last."""
@@ -66,7 +66,7 @@ class NodeMachine:
 
     @property
     def watches(self) -> tuple[Watch, ...]:
-        """The same tuple until the node takes another seat."""
+        """The same tuple until the node takes another place."""
         return self.settings.watches if self.settings else ()
 
     @property
@@ -76,7 +76,7 @@ class NodeMachine:
     @property
     def upkeep_s(self) -> float:
         """When liveness, joining or the warm-up next needs a turn."""
-        joining_s = math.inf if self.seating.place else self.seating.next_join_s
+        joining_s = math.inf if self.attachment.place else self.attachment.next_join_s
         return min(self._next_tick_s, self._warm_at_s, joining_s)
 
     @property
@@ -117,11 +117,11 @@ class NodeMachine:
         return key == self._coordinator_key or self.board.expects(key)
 
     def leave(self) -> Effects:
-        self.seating.leave()
+        self.attachment.leave()
         return self.board.flush()
 
     def pass_down(self, message: Message) -> None:
-        for child in self.seating.children():
+        for child in self.attachment.children():
             self.board.tell(child, message)
 
     def receive(self, route: Route, data: bytes, now_s: float) -> None:
@@ -131,27 +131,27 @@ class NodeMachine:
                 if sender is not None:
                     self._dispatch(sender, message)
                 elif isinstance(message, Evict) and key_of(route) == self._coordinator_key:
-                    self.seating.evict(message)
+                    self.attachment.evict(message)
                 elif route != self._coordinator:
                     raise ProtocolError(f"{message.tag} was sent to a node, not the coordinator")
-                elif place := self.seating.answered(message):
-                    self._take_seat(place, now_s)
+                elif place := self.attachment.answered(message):
+                    self._take_place(place, now_s)
 
     def advance(self, now_s: float) -> Effects:
-        self.keep_seat(now_s)
+        self.keep_place(now_s)
         self.age(now_s)
         self.report(now_s)
         self.monitor(now_s)
         return self.board.flush()
 
-    def keep_seat(self, now_s: float) -> None:
+    def keep_place(self, now_s: float) -> None:
         if self.settings and now_s >= self._next_tick_s:
             self._next_tick_s = now_s + self.settings.tick_s
             self.board.tick()
         if now_s >= self._warm_at_s:
             self._end_warm_up()
-        self.seating.advance(now_s)
-        if self.seating.place is None:
+        self.attachment.advance(now_s)
+        if self.attachment.place is None:
             self._monitors, self._inbox = {}, []
 
     def age(self, now_s: float) -> None:
@@ -166,7 +166,7 @@ class NodeMachine:
             least_silence_s = math.inf if self.ended else self.settings.timeout_s
             for check in filter(None, (intake.self_check for intake in self.intakes.values())):
                 check.wait(now_s, least_silence_s)
-        if place := self.seating.place:
+        if place := self.attachment.place:
             self._report_status(place)
             if not self.resuming:
                 self._report_findings(place)
@@ -179,24 +179,24 @@ class NodeMachine:
         for monitor in self._monitors.values():
             monitor.check(now_s)
 
-    def _take_seat(self, place: Place, now_s: float) -> None:
+    def _take_place(self, place: Place, now_s: float) -> None:
         self.settings = place.settings
         if self._take_watches(place.settings.watches, now_s):
             self._warm_at_s = now_s + (0 if self.ended else place.settings.warmup_s)
         self._next_tick_s = now_s + place.settings.tick_s
         self._reported, self._roll = None, 0
-        seat = Seat(
-            self.seating.name,
+        tree = TreeView(
+            self.attachment.name,
             place.session,
             self.board.tell,
-            self.seating.children,
+            self.attachment.children,
             place.settings.timeout_s,
         )
         self._monitors, self._inbox = {}, []
         for number, (name, intake) in enumerate(self.intakes.items()):
             if intake.self_check:
-                intake.self_check.outbox.take_seat()
-            self._monitors[name] = NodeMonitor(number, intake.watch, intake.memory, seat)
+                intake.self_check.outbox.take_place()
+            self._monitors[name] = NodeMonitor(number, intake.watch, intake.memory, tree)
 
     def _take_watches(self, watches: Sequence[Watch], now_s: float) -> bool:
         """Keep every window that still serves, and say whether any must start empty."""
@@ -224,7 +224,7 @@ class NodeMachine:
         elif isinstance(message, Envelope) and from_above:
             self._dispatch(sender, message.message)
         elif isinstance(message, Adopt | Introduction) and from_above:
-            self.seating.obey(message)
+            self.attachment.obey(message)
         elif isinstance(message, RollCall) and from_above:
             self._roll = message.number
             self.pass_down(message)
@@ -242,7 +242,7 @@ class NodeMachine:
 
     def _report_status(self, place: Place) -> None:
         troubles = tuple(
-            Trouble(part, text[:_TROUBLE_CHARACTERS])
+            PartFailure(part, text[:_TROUBLE_CHARACTERS])
             for part, text in self.troubles.items()
             if text
         )
@@ -256,11 +256,13 @@ class NodeMachine:
             intakes = tuple(intake.status() for intake in self.intakes.values())
             tally = {**self.board.traffic, "bad_lines": self.bad_lines}
             counts = tuple(Count(*item) for item in tally.items())
-            status = Status(self.seating.name, place.ticket, self._roll, intakes, counts, troubles)
+            status = Status(
+                self.attachment.name, place.channel_id, self._roll, intakes, counts, troubles
+            )
             self.board.tell(PARENT, status)
 
     def _report_findings(self, place: Place) -> None:
-        node, first_revision = self.seating.name, place.revision == FIRST_REVISION
+        node, first_revision = self.attachment.name, place.revision == FIRST_REVISION
         for number, (watch, intake) in enumerate(self.intakes.items()):
             if intake.self_check and (outbox := intake.self_check.outbox).has_news:
                 news = outbox.symptoms(node, number) if first_revision else outbox.news(node, watch)
@@ -271,7 +273,7 @@ class NodeMachine:
         intake = self.intakes.get(message.watch)
         check = intake.self_check if intake else None
         if isinstance(message, RowsWanted):
-            about = self.seating.name, message.watch, message.episode
+            about = self.attachment.name, message.watch, message.episode
             unwatched = SharedRows(*about, "it no longer has that watch")
             self.board.tell(PARENT, check.rows_around(message.episode) if check else unwatched)
         elif check and isinstance(message, Noted):

@@ -31,7 +31,7 @@ class NodeNews(Upward):
 
 @record("join")
 class Join(Message):
-    """Node to coordinator, repeated until answered. Every loss of a seat is a new `attempt`."""
+    """Node to coordinator, repeated until answered. Every loss of a place is a new `attempt`."""
 
     name: str
     incarnation: int
@@ -96,11 +96,11 @@ class Settings(Record):
 
 @record("place")
 class Place(Message):
-    """Coordinator to node: dial this parent with this ticket. No parent means the coordinator."""
+    """Coordinator to node: dial this parent on this channel. No parent means the coordinator."""
 
     attempt: int
     session: int
-    ticket: int
+    channel_id: int
     parent: str | None
     address: str | None
     settings: Settings
@@ -118,11 +118,11 @@ class Refusal(Message):
 
 @record("adopt")
 class Adopt(Message):
-    """Down `path` to a parent: expect this child. Ticket 0 means let it go."""
+    """Down `path` to a parent: expect this child. Channel id 0 means let it go."""
 
     path: tuple[str, ...]
     name: str
-    ticket: int
+    channel_id: int
     key: str | None = None
     revision: int = FIRST_REVISION
 
@@ -141,7 +141,7 @@ class Introduction(Message):
 
     path: tuple[str, ...]
     name: str
-    ticket: int
+    channel_id: int
     key: str | None
     address: str | None
 
@@ -151,24 +151,24 @@ class Introduction(Message):
 
 @record("expecting")
 class Expecting(Upward):
-    """Up to the coordinator: the holder of this ticket may dial now."""
+    """Up to the coordinator: the holder of this channel id may dial now."""
 
     name: str
-    ticket: int
+    channel_id: int
 
 
 @record("severed")
 class Severed(Upward):
     """Up to the coordinator: a side link has failed."""
 
-    ticket: int
+    channel_id: int
 
 
 @record("evict")
 class Evict(Message):
-    """Straight from the coordinator: give up this seat, for its parent is no longer trusted."""
+    """Straight from the coordinator: give up this place, for its parent is no longer trusted."""
 
-    ticket: int
+    channel_id: int
 
 
 @record("lost")
@@ -176,7 +176,7 @@ class Lost(NodeNews):
     """Up to the coordinator: a child fell silent, or the node itself is leaving."""
 
     name: str
-    ticket: int
+    channel_id: int
     leaving: bool = False
 
 
@@ -215,7 +215,7 @@ class IntakeStatus(Record):
 
 
 @record("trouble")
-class Trouble(Record):
+class PartFailure(Record):
     """What is wrong with one part of a node."""
 
     part: str
@@ -224,14 +224,14 @@ class Trouble(Record):
 
 @record("status")
 class Status(NodeNews):
-    """Up to the coordinator: on taking a seat, on a change of health, and at a roll call."""
+    """Up to the coordinator: on taking a place, on a change of health, and at a roll call."""
 
     name: str
-    ticket: int
+    channel_id: int
     roll: int
     intakes: tuple[IntakeStatus, ...]
     counts: tuple[Count, ...]
-    troubles: tuple[Trouble, ...] = ()
+    troubles: tuple[PartFailure, ...] = ()
 
     @property
     def slot(self) -> Hashable:

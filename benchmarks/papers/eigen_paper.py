@@ -20,7 +20,7 @@ from eigenwatch.plane.galaxy_stream import COLUMNS, galaxies
 from eigenwatch.protocol.escrow import Escrow
 from eigenwatch.protocol.limits import MAX_FANOUT, MAX_WAIT_S
 from eigenwatch.protocol.tree import Settings
-from eigenwatch.replay.simulator import Simulation, Weather
+from eigenwatch.replay.simulator import Impairments, Simulation
 from eigenwatch.watches.covariance.eigen_paper.peer import Peer
 from eigenwatch.watches.covariance.maths.eigenstate import Eigenstate
 from eigenwatch.watches.covariance.watch import CovarianceWatch
@@ -94,7 +94,7 @@ def spanning_tree(nodes: int, seed: int) -> dict[str, str]:
 def run(trial: Trial) -> dict[str, float]:
     watch, parents = trial.watch(), spanning_tree(trial.nodes, trial.seed)
     fleet = Fleet(Settings((watch,), MAX_WAIT_S, MAX_WAIT_S), MAX_FANOUT, trial.nodes)
-    simulation = Simulation(fleet, trial.seed, Weather((0.01, 0.05)), PlannedTree(parents))
+    simulation = Simulation(fleet, trial.seed, Impairments((0.01, 0.05)), PlannedTree(parents))
     network, draw = simulation.network, np.random.default_rng(trial.seed)
     for name in parents:
         simulation.start_node(name)

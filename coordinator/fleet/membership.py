@@ -1,4 +1,4 @@
-"""Who is in the fleet: seating nodes that join, and noticing those that are gone."""
+"""Who is in the fleet: placing nodes that join, and noticing those that are gone."""
 
 import dataclasses
 from collections import deque
@@ -36,8 +36,8 @@ from eigenwatch.system.errors import InputError
 _RETURN_TICKS = limits.TICKS_PER_TIMEOUT + 2
 """An orphan may take a whole timeout to notice, and must then rejoin."""
 _ROLL_CALL_TICKS = 15 * limits.TICKS_PER_TIMEOUT
-_LAST_TICKET = (1 << 32) - 1
-"""A ticket is most of a pulse, so it is kept short."""
+_LAST_CHANNEL_ID = (1 << 32) - 1
+"""A channel id is most of a pulse, so it is kept short."""
 
 
 class Presence(StrEnum):
@@ -45,7 +45,7 @@ class Presence(StrEnum):
     """Has asked to join, and has never been heard through the tree."""
     PRESENT = "present"
     EXPECTED = "expected"
-    """Lost its seat through no known fault of its own. Collections wait for it, briefly."""
+    """Lost its place through no known fault of its own. Collections wait for it, briefly."""
     MISSING = "missing"
 
 
@@ -92,7 +92,7 @@ class Membership:
         session: int,
         board: Switchboard,
     ) -> None:
-        """Tickets count up from where `session` falls, far from an earlier coordinator's."""
+        """Channel ids count up from where `session` falls, far from an earlier coordinator's."""
         self.tree = tree
         self.members: dict[str, Member] = {}
         self.roll = 0
@@ -104,7 +104,7 @@ class Membership:
         self._hosts: set[str] = set()
         self._evictions: dict[str, tuple[str, Evict]] = {}
         self.settings = settings
-        self._session = self._ticket = session
+        self._session = self._channel_id = session
         self._board = board
         self._emit = board.emit
         self._queue: dict[str, tuple[Route, Join]] = {}
@@ -127,7 +127,7 @@ class Membership:
         """Of the nodes that are present."""
         return [member.status for member in self.present() if member.status]
 
-    def reseat(self, settings: Settings, tree: Tree) -> None:
+    def place_again(self, settings: Settings, tree: Tree) -> None:
         """Make every node join again, unless the new settings would stop one."""
         old, new = self.settings.watches, settings.watches
         same_rows = len(old) == len(new) and all(
@@ -139,7 +139,7 @@ class Membership:
                 if unknown := unknown or ["a change of watches"] * (not same_rows):
                     raise InputError(_too_old(name, unknown))
         for child in self.tree.children():
-            self._unseat(child)
+            self._detach(child)
         self.settings, self.tree = settings, tree
         self.changed = self.shrank = True
 
@@ -157,23 +157,23 @@ class Membership:
             if host not in self._hosts or (member.key and names_by_key.get(member.key) != host):
                 # It cannot be trusted to let its children go.
                 for child in self.tree.children(name) if member.place else ():
-                    eviction = Evict(self.seat_of(child))
+                    eviction = Evict(self.channel_of(child))
                     self._evictions[child] = self.members[child].address, eviction
                     self._board.post(*self._evictions[child])
                 self.forget(name, "removed")
 
-    def issue_ticket(self) -> int:
-        self._ticket = self._ticket % _LAST_TICKET + 1
-        return self._ticket
+    def issue_channel_id(self) -> int:
+        self._channel_id = self._channel_id % _LAST_CHANNEL_ID + 1
+        return self._channel_id
 
-    def seat_of(self, name: str) -> int:
-        """The ticket of a node's seat, or 0."""
+    def channel_of(self, name: str) -> int:
+        """The channel id of a node's place, or 0."""
         member = self.members.get(name)
-        return member.place.ticket if member and member.place else 0
+        return member.place.channel_id if member and member.place else 0
 
     def check_branch(self, sender: str, name: str) -> None:
         """A child speaks for the nodes below it alone."""
-        if self.seat_of(name) and self.tree.path(name)[0] != sender:
+        if self.channel_of(name) and self.tree.path(name)[0] != sender:
             raise ProtocolError("news of a node in another branch")
 
     def send_down(self, name: str, message: Adopt | Introduction | Envelope) -> None:
@@ -181,7 +181,7 @@ class Membership:
         self._board.tell(first, dataclasses.replace(message, path=tuple(rest)))
 
     def send_to(self, name: str, message: Message) -> bool:
-        """False if the node has no seat, or it or a node above it is too old for the message."""
+        """False if the node has no place, or it or a node above it is too old for the message."""
         place = self.members[name].place if name in self.members else None
         if place is None or place.revision == FIRST_REVISION:
             return False
@@ -212,19 +212,19 @@ class Membership:
                 self._send_place(member)
                 return
             if member.place:
-                self._unseat(join.name)
+                self._detach(join.name)
         elif member.place:
             self._contest(route, join.name, member)
             return
         self._queue[join.name] = route, join
 
     def expecting(self, message: Expecting) -> None:
-        if member := self._seated(message.name, message.ticket):
+        if member := self._placed(message.name, message.channel_id):
             member.awaited = True
             self._send_place(member)
 
     def report(self, status: Status) -> None:
-        member = self._seated(status.name, status.ticket)
+        member = self._placed(status.name, status.channel_id)
         if member is None:
             return
         if len(status.intakes) != len(self.settings.watches):
@@ -243,8 +243,8 @@ class Membership:
             self.changed = True
 
     def lose(self, lost: Lost) -> None:
-        if self._seated(lost.name, lost.ticket):
-            self._unseat(lost.name)
+        if self._placed(lost.name, lost.channel_id):
+            self._detach(lost.name)
             if lost.leaving:
                 self.forget(lost.name)
             else:
@@ -262,7 +262,7 @@ class Membership:
     def forget(self, name: str, change: Literal["left", "removed"] = "left") -> None:
         """The node has left or is removed, and is no longer missed."""
         if self.members[name].place:
-            self._unseat(name)
+            self._detach(name)
         self._queue.pop(name, None)
         if self.members.pop(name).presence is not Presence.NEW:
             self._emit(MemberChanged(name, change))
@@ -299,22 +299,22 @@ class Membership:
 
     def advance(self) -> None:
         for name in self._board.broken():
-            self.lose(Lost(name, self.seat_of(name)))
+            self.lose(Lost(name, self.channel_of(name)))
         while self._queue:
             name, (route, join) = next(iter(self._queue.items()))
             parent = self.tree.vacancy(name, join.avoid)
             if parent is None:
                 break
             del self._queue[name]
-            self._seat(route, join, parent)
+            self._place(route, join, parent)
 
     def _host_of(self, name: str) -> str:
         """The workers of one server join as HOST/PID, unless that name has a key of its own."""
         host, _, process = name.rpartition("/")
         return host if process.isdecimal() and host and name not in self._hosts else name
 
-    def _seated(self, name: str, ticket: int) -> Member | None:
-        return self.members[name] if ticket and self.seat_of(name) == ticket else None
+    def _placed(self, name: str, channel_id: int) -> Member | None:
+        return self.members[name] if channel_id and self.channel_of(name) == channel_id else None
 
     def _contest(self, route: Route, name: str, member: Member) -> None:
         """The holder of the name may have died unnoticed, so ask it before refusing."""
@@ -325,32 +325,32 @@ class Membership:
             self.call_roll()
             member.challenge = member.challenge or self.roll
 
-    def _seat(self, route: Route, join: Join, parent: str) -> None:
-        ticket, member = self.issue_ticket(), self.members[join.name]
+    def _place(self, route: Route, join: Join, parent: str) -> None:
+        channel_id, member = self.issue_channel_id(), self.members[join.name]
         above, address = (None, None) if parent == ROOT else (parent, self.members[parent].address)
         member.join, member.route, member.challenge = join, route, 0
-        seat_above = self.members[parent].place if above else None
-        revision = min(join.revision, seat_above.revision if seat_above else REVISION)
+        place_above = self.members[parent].place if above else None
+        revision = min(join.revision, place_above.revision if place_above else REVISION)
         member.place = Place(
-            join.attempt, self._session, ticket, above, address, self.settings, revision
+            join.attempt, self._session, channel_id, above, address, self.settings, revision
         )
         member.awaited = parent == ROOT
         self.tree.add(join.name, parent)
         if parent == ROOT:
-            self._board.accept(join.name, ticket, member.key, revision)
+            self._board.accept(join.name, channel_id, member.key, revision)
         else:
-            self.send_down(parent, Adopt((), join.name, ticket, member.key, revision))
+            self.send_down(parent, Adopt((), join.name, channel_id, member.key, revision))
         self._send_place(member)
 
     def _send_place(self, member: Member) -> None:
         if member.place and member.awaited:
             self._board.post(member.route, member.place)
 
-    def _unseat(self, name: str) -> None:
+    def _detach(self, name: str) -> None:
         if (parent := self.tree.parents[name]) == ROOT:
             self._board.close(name)
         else:
-            self.send_down(parent, Adopt((), name, ticket=0))
+            self.send_down(parent, Adopt((), name, channel_id=0))
         for node in (name, *self.tree.remove(name)):
             member = self.members[node]
             member.place = None

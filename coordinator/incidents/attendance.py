@@ -1,11 +1,10 @@
 """Whose rows count just now, and what the time is: all that incidents ask of the coordinator."""
 
-import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 
 from eigenwatch.coordinator.fleet.membership import Membership, Presence
+from eigenwatch.system.dates import iso_date
 
 
 @dataclass(slots=True)
@@ -17,19 +16,6 @@ class Clock:
 
     def date(self, node: str | None = None) -> str | None:
         return iso_date(self.calendar(node))
-
-
-def iso_date(time_s: float | None) -> str | None:
-    """None too for a time that no calendar holds, as a host's broken clock may give."""
-    if time_s is not None:
-        with contextlib.suppress(OverflowError, ValueError):
-            time = datetime.fromtimestamp(0, UTC) + timedelta(seconds=time_s)
-            return time.isoformat(timespec="milliseconds")
-    return None
-
-
-def seconds_of(date: str | None) -> float | None:
-    return datetime.fromisoformat(date).timestamp() if date else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from eigenwatch.coordinator.incidents.blame import with_means
 from eigenwatch.models.moments import Moments
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.watches.covariance.comparison import Comparison
+from eigenwatch.watches.covariance.conditions.columns import with_means
 from eigenwatch.watches.covariance.events import BaselinePinned, Drifted, ModelBuilt, Recovered
 from eigenwatch.watches.covariance.maths.floor import gauge_floor
 from eigenwatch.watches.covariance.maths.reference import pooled, widest_stray

@@ -1,10 +1,11 @@
 """Incidents that last as long as a condition does: a threshold, a baseline or a drift."""
 
-from eigenwatch.coordinator.incidents.blame import NAMED, foremost, leading, listed
 from eigenwatch.coordinator.incidents.lifecycle import Incidents, OpenIncident
+from eigenwatch.protocol.conditions.ranking import NAMED, foremost, leading
 from eigenwatch.protocol.events import Event, to_json
 from eigenwatch.protocol.events.answers import ColumnShare
 from eigenwatch.protocol.events.incidents import IncidentCause
+from eigenwatch.system.phrases import listed
 from eigenwatch.watches.covariance.events import Drifted, ModelBuilt, Recovered
 from eigenwatch.watches.drift.events import (
     Distances,

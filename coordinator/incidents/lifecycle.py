@@ -6,10 +6,11 @@ from typing import Any
 
 from eigenwatch.coordinator.fleet.membership import Presence
 from eigenwatch.coordinator.incidents.attendance import Attendance, Clock
-from eigenwatch.coordinator.incidents.blame import NAMED, listed
 from eigenwatch.coordinator.incidents.mutes import Mutes
+from eigenwatch.protocol.conditions.ranking import NAMED
 from eigenwatch.protocol.events import Json, OnEvent, to_json
 from eigenwatch.protocol.events.incidents import Evidence, Incident, IncidentCause, Mute
+from eigenwatch.system.phrases import listed
 
 CALM_SPANS = 3
 DISMISSALS_KEPT = 200

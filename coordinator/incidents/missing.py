@@ -1,8 +1,8 @@
 """The incidents of nodes that have gone silent."""
 
 from eigenwatch.coordinator.fleet.membership import Presence
-from eigenwatch.coordinator.incidents.blame import equal_shares
 from eigenwatch.coordinator.incidents.lifecycle import Incidents, OpenIncident
+from eigenwatch.protocol.conditions.ranking import equal_shares
 
 
 class MissingNodes:

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from dataclasses import astuple, replace
 
 from eigenwatch.coordinator.incidents.baseline import Baseline
-from eigenwatch.coordinator.incidents.blame import refreshed
 from eigenwatch.coordinator.incidents.conditions import Conditions
 from eigenwatch.coordinator.incidents.lifecycle import Incidents
 from eigenwatch.coordinator.incidents.moves.grouping import Grouping
 from eigenwatch.coordinator.incidents.moves.pooled import PooledMoves
 from eigenwatch.coordinator.incidents.moves.replacements import Replacements
-from eigenwatch.coordinator.incidents.rules import IncidentRules
+from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.watches.covariance.comparison import Comparison
+from eigenwatch.watches.covariance.conditions.columns import refreshed
 from eigenwatch.watches.covariance.events import Alert, BaselinePinned, ModelBuilt
 
 _NOISES_TO_DIFFER = 2

@@ -3,11 +3,10 @@
 from fnmatch import fnmatchcase
 
 from eigenwatch.coordinator.incidents.attendance import Clock
-from eigenwatch.coordinator.incidents.blame import foremost
-from eigenwatch.protocol.events.incidents import Incident, Mute
+from eigenwatch.protocol.conditions.ranking import foremost
+from eigenwatch.protocol.events.incidents import ANY, Incident, Mute
 from eigenwatch.system.errors import InputError
 
-ANY = "*"
 MOST_MUTES = 1_000
 
 

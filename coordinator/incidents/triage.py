@@ -8,14 +8,14 @@ from eigenwatch.coordinator.incidents.conditions import Conditions
 from eigenwatch.coordinator.incidents.lifecycle import Incidents
 from eigenwatch.coordinator.incidents.missing import MissingNodes
 from eigenwatch.coordinator.incidents.model_triage import ModelTriage
-from eigenwatch.coordinator.incidents.rules import IncidentRules
+from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.events import Event, OnEvent
 from eigenwatch.protocol.events.answers import WatchEvent
 from eigenwatch.protocol.events.incidents import Episode, Incident, Mute
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.watches.covariance.events import BaselinePinned
 from eigenwatch.watches.drift.events import Distances, FeatureDrifted
-from eigenwatch.watches.host.messages import Dismissal, Finding, Noted, SharedRows, Troubles
+from eigenwatch.watches.host.messages import Dismissal, Finding, Noted, OpenEpisodes, SharedRows
 from eigenwatch.watches.host.symptoms import Symptom
 from eigenwatch.watches.threshold.events import Verdict
 
@@ -25,7 +25,7 @@ _OF_MEASUREMENTS = ("fleet", "node", "baseline")
 class Triage:
     """It takes its news in at any time, and acts on it in `advance`, when it knows the time."""
 
-    accepts = (Symptom, Finding, Troubles, SharedRows)
+    accepts = (Symptom, Finding, OpenEpisodes, SharedRows)
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class Triage:
         self._conditions: dict[str, Conditions] = {}
         self._measured: dict[str, ModelTriage] = {}
         self._announced: list[WatchEvent] = []
-        self._told: list[tuple[str, Symptom | Finding | Troubles]] = []
+        self._told: list[tuple[str, Symptom | Finding | OpenEpisodes]] = []
         self.reconfigure(watches, rules)
 
     def reconfigure(self, watches: Sequence[Watch], rules: IncidentRules) -> None:
@@ -81,7 +81,7 @@ class Triage:
         if isinstance(event, WatchEvent):
             self._announced.append(event)
 
-    def receive(self, news: Symptom | Finding | Troubles | SharedRows) -> None:
+    def receive(self, news: Symptom | Finding | OpenEpisodes | SharedRows) -> None:
         if news.name not in self._membership.members:
             return
         if isinstance(news, SharedRows):
@@ -117,7 +117,7 @@ class Triage:
             triage.advance()
         self.incidents.advance()
 
-    def _hear(self, watch: str, news: Symptom | Finding | Troubles) -> None:
+    def _hear(self, watch: str, news: Symptom | Finding | OpenEpisodes) -> None:
         if isinstance(news, Finding):
             self._membership.send_to(news.name, Noted(watch, news.episode, news.edition))
         if (triage := self._measured.get(watch)) is None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 
 import msgspec
 
-from eigenwatch.coordinator.incidents.blame import account_for
+from eigenwatch.protocol.conditions.ranking import account_for
 from eigenwatch.protocol.events import Event, Json, from_json, to_json
 from eigenwatch.protocol.events.incidents import Incident
 from eigenwatch.protocol.events.processes import MemberChanged, Notice, Warned

@@ -7,14 +7,13 @@ from typing import TypeVar
 import numpy as np
 from aiohttp import web
 
-from eigenwatch.coordinator.incidents.attendance import iso_date
 from eigenwatch.coordinator.incidents.moves.trouble import points
-from eigenwatch.coordinator.incidents.mutes import ANY
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.coordinator.store.schema import field
 from eigenwatch.protocol.events import Json, to_json
-from eigenwatch.protocol.events.incidents import Evidence, Incident, Mute
+from eigenwatch.protocol.events.incidents import ANY, Evidence, Incident, Mute
 from eigenwatch.protocol.events.processes import Notice
+from eigenwatch.system.dates import iso_date
 from eigenwatch.system.durations import parse_duration
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.host.messages import RowsWanted, SharedRows

@@ -8,6 +8,8 @@ from eigenwatch.protocol.events.answers import ColumnShare, MovedCorrelation, No
 from eigenwatch.protocol.events.base import Event, Json
 
 IncidentCause = Literal["fleet", "node", "baseline", "drift", "threshold", "missing"]
+ANY = "*"
+"""The pattern of a mute that matches everything."""
 Priority = Literal["low", "high"]
 
 

@@ -65,8 +65,8 @@ class Memory:
 
 
 @dataclass(frozen=True, slots=True)
-class Seat:
-    """A node's place in the tree. A monitor lasts as long as the seat does."""
+class TreeView:
+    """A node's place in the tree. A monitor lasts as long as the place does."""
 
     name: str
     session: int
@@ -78,12 +78,12 @@ class Seat:
 class NodeMonitor:
     """It guards from a collection's terms, or from its request if that brings a forecast."""
 
-    def __init__(self, number: int, watch: Watch, memory: Memory, seat: Seat) -> None:
-        self.guard = watch.strategy.node_guard(seat.name)
+    def __init__(self, number: int, watch: Watch, memory: Memory, tree: TreeView) -> None:
+        self.guard = watch.strategy.node_guard(tree.name)
         self._number = number
         self._watch = watch
         self._memory = memory
-        self._seat = seat
+        self._tree = tree
         self._zone: Zone = EmptyZone()
         self._embedded: tuple[Zone, Vector, Vector] | None = None
         self._children: tuple[str, ...] = ()
@@ -142,12 +142,12 @@ class NodeMonitor:
         self._follow_spoken(now_s)
 
     def _follow_spoken(self, now_s: float) -> None:
-        """What was said has arrived if the seat outlasts a timeout. If not, it is still news."""
+        """What was said has arrived if the place outlasts a timeout. If not, it is still news."""
         if self._on_its_way and now_s > self._on_its_way[0]:
             self._memory.revise(self._on_its_way[1])
             self._on_its_way = None
         if self.guard.spoken is not None and not self._on_its_way:
-            self._on_its_way = now_s + _TIMEOUTS_TO_ARRIVE * self._seat.timeout_s, self.guard.spoken
+            self._on_its_way = now_s + _TIMEOUTS_TO_ARRIVE * self._tree.timeout_s, self.guard.spoken
             self.guard.spoken = None
 
     def _part(self) -> Vector:
@@ -174,7 +174,7 @@ class NodeMonitor:
         if request.regroup:
             self._regroup(request.model)
         else:
-            self._note_model(self._seat.session, request.model_epoch)
+            self._note_model(self._tree.session, request.model_epoch)
         self._epoch, self._guarding, self._early = request.epoch, False, []
         self._broadcast(request)
         self._below = Convergecast(self._children, self._watch)
@@ -194,7 +194,7 @@ class NodeMonitor:
         """Who counts changes only here, so that no ordinary collection mistakes it for data."""
         memory = self._memory
         self._zone = self._watch.zone(model.vector) if model else EmptyZone()
-        self._children, self._counted = self._seat.children(), memory.ready
+        self._children, self._counted = self._tree.children(), memory.ready
         if model:
             self._note_model(model.session, model.epoch)
         else:
@@ -213,10 +213,10 @@ class NodeMonitor:
 
     def _take_snapshot(self, epoch: int, regroup: bool) -> Pool:
         now, contribution = self._statistic(), self._memory.contribution
-        self._memory.snapshot = OwnSnapshot(self._seat.session, epoch, now)
+        self._memory.snapshot = OwnSnapshot(self._tree.session, epoch, now)
         self._rows_moved = False
         blocks = self._watch.blocks(self._memory.window) if regroup and now[0] else ()
-        digest = self._watch.digest(self._seat.name, self._memory.window) if now[0] else None
+        digest = self._watch.digest(self._tree.name, self._memory.window) if now[0] else None
         if contribution is None or not self._counted:
             return Pool(now, newcomers=int(now[0] > 0), blocks=blocks, digest=digest)
         then = contribution.statistic
@@ -226,7 +226,7 @@ class NodeMonitor:
         before, after = (then, now) if regroup else (None, None)
         newcomer = int(regroup and not self._in_model)
         return Pool(
-            now, newcomer, score, (Mover(self._seat.name, score),), before, after, blocks, digest
+            now, newcomer, score, (Mover(self._tree.name, score),), before, after, blocks, digest
         )
 
     def _pooled_with(self, own: Pool) -> Snapshot:
@@ -239,7 +239,7 @@ class NodeMonitor:
     def _answer_when_complete(self) -> None:
         if self._unsent and self._below.complete:
             snapshot = self._pooled_with(self._unsent)
-            self._seat.tell(PARENT, snapshot)
+            self._tree.tell(PARENT, snapshot)
             window = self._memory.window if self._counted else None
             self._collection = self._below.collection(snapshot.pool.total, window)
             self._unsent = None
@@ -250,7 +250,7 @@ class NodeMonitor:
             snapshot = None
             if willing:
                 snapshot = self._pooled_with(self._take_snapshot(self._epoch + 1, regroup=False))
-            self._seat.tell(PARENT, Offer(self._number, self._epoch, snapshot))
+            self._tree.tell(PARENT, Offer(self._number, self._epoch, snapshot))
         self._offered, self._offer_stale = willing, False
 
     def _accept(self, terms: Terms) -> None:
@@ -260,7 +260,7 @@ class NodeMonitor:
             raise ProtocolError("terms for a collection that this node has not answered")
         self._zone = self._watch.zone(terms.model) if len(terms.model) else EmptyZone()
         self._epoch = terms.epoch
-        self._note_model(self._seat.session, terms.model_epoch)
+        self._note_model(self._tree.session, terms.model_epoch)
         self._broadcast(terms)
         self._below = Convergecast(self._children, self._watch)
         collection, self._collection = self._collection, None
@@ -271,7 +271,7 @@ class NodeMonitor:
     def _begin(
         self, grant: Record | None, snapshot: Vector, collection: Collection | None = None
     ) -> None:
-        start, place = self._embed(snapshot), (self._children, self._seat.tell, collection)
+        start, place = self._embed(snapshot), (self._children, self._tree.tell, collection)
         self.guard.begin(Epoch(self._number, self._epoch, self._zone, grant, start, *place))
         self._offered = False
         # Rows kept arriving during the collection, and their drift is checked now.
@@ -282,4 +282,4 @@ class NodeMonitor:
 
     def _broadcast(self, message: WatchMessage) -> None:
         for child in self._children:
-            self._seat.tell(child, message)
+            self._tree.tell(child, message)

@@ -25,9 +25,9 @@ class Channel:
     other; if the rest outgrow their limit, the channel breaks.
     """
 
-    def __init__(self, ticket: int, key: str | None, revision: int = REVISION) -> None:
-        """It waits for a caller with this ticket and key, unless it is told to `dial`."""
-        self.ticket = ticket
+    def __init__(self, channel_id: int, key: str | None, revision: int = REVISION) -> None:
+        """It waits for a caller with this channel id and key, unless it is told to `dial`."""
+        self.channel_id = channel_id
         self.key = key
         self.revision = revision
         """Of the wire: the latest that the peer, and those to whom it relays, can read."""
@@ -129,4 +129,4 @@ class Channel:
         self._spoke |= bool(bodies)
         if self._pulse in (signal, Signal.NONE):
             self._pulse = None
-        return encode_frame(Header(self.ticket, sequence, self._received, signal), bodies)
+        return encode_frame(Header(self.channel_id, sequence, self._received, signal), bodies)

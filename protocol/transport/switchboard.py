@@ -40,20 +40,20 @@ class Switchboard:
         self._effects = Effects()
         self._drop_reported = False
 
-    def dial(self, peer: str, ticket: int, address: str, revision: int) -> None:
-        """What was queued since `accept` with the same ticket is kept."""
-        if self._peers.get(ticket) != peer:
-            self.accept(peer, ticket, None, revision)
+    def dial(self, peer: str, channel_id: int, address: str, revision: int) -> None:
+        """What was queued since `accept` with the same channel id is kept."""
+        if self._peers.get(channel_id) != peer:
+            self.accept(peer, channel_id, None, revision)
         self._channels[peer].dial(address)
         self._to_flush[peer] = self._channels[peer]
 
-    def accept(self, peer: str, ticket: int, key: str | None, revision: int) -> None:
-        """Expect `peer` to dial in with this ticket and key."""
+    def accept(self, peer: str, channel_id: int, key: str | None, revision: int) -> None:
+        """Expect `peer` to dial in with this channel id and key."""
         self.close(peer)
-        if not ticket or ticket in self._peers:
-            raise ProtocolError("a ticket was issued twice")
-        self._channels[peer] = Channel(ticket, key, revision)
-        self._peers[ticket] = peer
+        if not channel_id or channel_id in self._peers:
+            raise ProtocolError("a channel id was issued twice")
+        self._channels[peer] = Channel(channel_id, key, revision)
+        self._peers[channel_id] = peer
 
     def expects(self, key: str) -> bool:
         return any(channel.key == key for channel in self._channels.values())
@@ -62,7 +62,7 @@ class Switchboard:
         channel = self._channels.pop(peer, None)
         if channel is None:
             return
-        del self._peers[channel.ticket]
+        del self._peers[channel.channel_id]
         self._to_flush.pop(peer, None)
         if channel.route is not None:
             self._transmit(channel)
@@ -101,16 +101,16 @@ class Switchboard:
         """A frame's sender (None outside a channel) and its messages, if they are due."""
         with self.dropping():
             header, messages = decode_frame(data)
-            if not header.ticket:
+            if not header.channel_id:
                 return None, messages
-            peer = self._peers.get(header.ticket)
+            peer = self._peers.get(header.channel_id)
             if peer is None:
                 self._answer_stranger(route, header)
                 return None, []
             channel = self._to_flush[peer] = self._channels[peer]
             dialled = isinstance(channel.route, str)
             if route != channel.route if dialled else key_of(route) != channel.key:
-                raise ProtocolError("a ticket in the wrong hands")
+                raise ProtocolError("a channel id in the wrong hands")
             channel.route = route  # a reconnected peer comes by a new route
             if channel.admit(header, bool(messages)):
                 self.heard += sum(isinstance(message, WatchMessage) for message in messages)
@@ -137,7 +137,9 @@ class Switchboard:
     def pulses(self) -> list[tuple[Route, bytes]]:
         """Frames that say only "still here". Another thread may ask, even during a turn."""
         channels = [channel for channel in list(self._channels.values()) if channel.heard]
-        return [(c.route, encode_frame(Header(c.ticket))) for c in channels if c.route is not None]
+        return [
+            (c.route, encode_frame(Header(c.channel_id))) for c in channels if c.route is not None
+        ]
 
     def broken(self) -> list[str]:
         """The peers whose channels have failed. The caller closes them."""
@@ -155,7 +157,7 @@ class Switchboard:
             self.traffic["dropped_messages"] += 1
             # Spares the peer a timeout after we restarted or gave up on it.
             if not isinstance(route, str):
-                self._send(route, encode_frame(Header(header.ticket, signal=Signal.CLOSED)))
+                self._send(route, encode_frame(Header(header.channel_id, signal=Signal.CLOSED)))
 
     def _transmit(self, channel: Channel) -> None:
         if channel.route is not None:

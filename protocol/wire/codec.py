@@ -36,7 +36,7 @@ class WatchMessage(Message):
 
     counts_as: ClassVar[str] = ""
     watch: int
-    """The watch's number in the settings that came with the sender's seat."""
+    """The watch's number in the settings that came with the sender's place."""
     epoch: int
 
 
@@ -56,9 +56,9 @@ class Signal(IntEnum):
 
 
 class Header(NamedTuple):
-    """`ticket` names the channel; with 0 the frame stands alone, and may be lost."""
+    """`channel_id` names the channel; with 0 the frame stands alone, and may be lost."""
 
-    ticket: int = 0
+    channel_id: int = 0
     sequence: int = 0
     acknowledged: int = 0
     signal: int = Signal.NONE
@@ -79,7 +79,7 @@ def decode_record(expected: type[RecordT], data: bytes) -> RecordT:
 
 
 def encode_frame(header: Header, bodies: Sequence[bytes] = ()) -> bytes:
-    """`[version, ticket, sequence, acknowledged, signal, [message, ...]]`."""
+    """`[version, channel id, sequence, acknowledged, signal, [message, ...]]`."""
     if not bodies and header.signal == Signal.NONE:
         # Pulses are most of a calm fleet's bytes, so they leave out what is empty.
         pulse: bytes = msgpack.packb((WIRE_VERSION, *header[:-1]), buf_size=64)

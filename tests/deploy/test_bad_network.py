@@ -76,8 +76,8 @@ class Fleet:
         return {name for name, change in changes.items() if change == "missing"}
 
     def a_parent(self):
-        seats = (re.findall(r"placed under (.*)", "".join(n.err))[-1] for n in self.nodes.values())
-        return next(parent for parent in seats if parent in NODES)
+        places = (re.findall(r"placed under (.*)", "".join(n.err))[-1] for n in self.nodes.values())
+        return next(parent for parent in places if parent in NODES)
 
 
 @pytest.fixture

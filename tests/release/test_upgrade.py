@@ -86,7 +86,7 @@ class MixedFleet:
         await eventually(fits, "a model of every window")
 
     def assert_undisturbed(self):
-        """An older process drops a frame that it cannot read, and then loses its seat."""
+        """An older process drops a frame that it cannot read, and then loses its place."""
         assert all(node.process.returncode is None for node in self.nodes.values())
         assert self.get("status")["traffic"]["dropped_messages"] == 0
         assert not self.coordinator.events("member", change="missing")

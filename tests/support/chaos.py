@@ -14,7 +14,7 @@ from eigenwatch.coordinator.store.database import Store
 from eigenwatch.node.checkpoint.format import Checkpoint
 from eigenwatch.protocol.escrow import Escrow
 from eigenwatch.protocol.events import from_json, to_json
-from eigenwatch.replay.simulator import Weather
+from eigenwatch.replay.simulator import Impairments
 from eigenwatch.replay.simulator.fleet import COORDINATOR
 from eigenwatch.watches.covariance.eigen_paper.peer import Peer
 from eigenwatch.watches.covariance.watch import CovarianceWatch
@@ -26,7 +26,7 @@ from support.truth import gap
 
 TIMEOUT_S = 1.0
 WINDOW = 40
-CALM = Weather(delay_s=(0.001, 0.02))
+CALM = Impairments(delay_s=(0.001, 0.02))
 
 
 class CovarianceStory:
@@ -95,7 +95,7 @@ class Storm:
     def run(self):
         self.fill_windows()
         faults = [
-            self.turn_weather, self.partition, self.stop_node, self.start_node, self.start_node,
+            self.impair_network, self.partition, self.stop_node, self.start_node, self.start_node,
             self.freeze, self.thaw, self.toggle_coordinator, self.story.change, self.reconfigure,
         ]  # fmt: skip
         for _ in range(self.random.randint(3, 14)):
@@ -135,14 +135,14 @@ class Storm:
             if afresh or not warm or len(self.rig.tables.get(name, ())) < WINDOW:
                 self.feed(name, WINDOW)
 
-    def turn_weather(self):
+    def impair_network(self):
         chances = {name: self.random.choice([0, 0.1, 0.3]) for name in ("loss", "duplication")}
         delay_s = (0.001, self.random.choice([0.02, 0.2, 0.8]))
-        self.network.weather = Weather(delay_s, reordering=self.random.random(), **chances)
+        self.network.impairments = Impairments(delay_s, reordering=self.random.random(), **chances)
 
     def partition(self):
         far = frozenset(a for a in self.rig.addresses.values() if self.random.random() < 0.4)
-        self.network.weather = dataclasses.replace(self.network.weather, cut_off=far)
+        self.network.impairments = dataclasses.replace(self.network.impairments, cut_off=far)
 
     def stop_node(self):
         if len(self.rig.nodes) > 1:
@@ -194,7 +194,7 @@ class Storm:
         self.coordinator_up = not self.coordinator_up
 
     def calm_down(self):
-        self.network.weather = CALM
+        self.network.impairments = CALM
         self.thaw()
         if not self.coordinator_up:
             self.toggle_coordinator()

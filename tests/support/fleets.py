@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from eigenwatch.coordinator.incidents.rules import IncidentRules
 from eigenwatch.coordinator.machine import Fleet
+from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.tree import Settings
-from eigenwatch.replay.simulator import Simulation, Weather
+from eigenwatch.replay.simulator import Impairments, Simulation
 from support.truth import gap, pooled
 
 FOREVER_S = 1e9
@@ -15,10 +15,17 @@ FOREVER_S = 1e9
 
 class Rig(Simulation):
     def __init__(
-        self, watch, nodes, fanout=16, seed=0, weather=Weather(), timeout_s=FOREVER_S, rules=None
+        self,
+        watch,
+        nodes,
+        fanout=16,
+        seed=0,
+        impairments=Impairments(),
+        timeout_s=FOREVER_S,
+        rules=None,
     ):
         fleet = Fleet(Settings((watch,), timeout_s, FOREVER_S), fanout, 1, rules or IncidentRules())
-        super().__init__(fleet, seed, weather)
+        super().__init__(fleet, seed, impairments)
         self.watch = watch
         self.names = [f"n{index}" for index in range(nodes)]
         self.tables = {}

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from eigenwatch.coordinator.incidents.attendance import iso_date
-from eigenwatch.coordinator.incidents.rules import IncidentRules
 from eigenwatch.coordinator.notify.concerns import KINDS, Concerns
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.journal import Journal
+from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.events.incidents import Mute
 from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.system.dates import iso_date
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 from eigenwatch.watches.host.messages import Deviation, Finding, Moment
 from support.fleets import Rig

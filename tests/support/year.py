@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenwatch.coordinator.incidents.rules import IncidentRules
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.journal import Journal
@@ -18,6 +17,7 @@ from eigenwatch.coordinator.store.retention import ROUTINE, tidy
 from eigenwatch.coordinator.store.schema import timestamp
 from eigenwatch.coordinator.web.dashboard.routes import Dashboard
 from eigenwatch.coordinator.web.metrics import metrics_route
+from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
 from eigenwatch.replay.simulator.fleet import COORDINATOR

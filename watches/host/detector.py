@@ -7,7 +7,7 @@ from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.checkpointed import Checkpointed
 from eigenwatch.watches.covariance.comparison import Comparison
 from eigenwatch.watches.host.scoring.buckets import Buckets
-from eigenwatch.watches.host.scoring.trouble import Chart, Instant, TroubleState
+from eigenwatch.watches.host.scoring.trouble import Chart, EpisodeState, Instant
 
 
 class Arrival(NamedTuple):
@@ -25,7 +25,7 @@ class Arrival(NamedTuple):
         return Instant(self.read + index + 1, self.times_s.item(index))
 
 
-class Lull(NamedTuple):
+class Turn(NamedTuple):
     """A turn of a live node, whether or not rows came."""
 
     now_s: float
@@ -38,7 +38,7 @@ class Lull(NamedTuple):
 class News(NamedTuple):
     row: int
     """The row whose arrival made it known."""
-    trouble: TroubleState
+    trouble: EpisodeState
     chart: Chart | None = None
 
 
@@ -55,7 +55,7 @@ class Detector(Checkpointed):
     def see(self, arrival: Arrival) -> Iterable[News]:
         return ()
 
-    def wait(self, lull: Lull) -> Iterable[News]:
+    def wait(self, turn: Turn) -> Iterable[News]:
         return ()
 
     def dismiss(self, found_row: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.windows.ring import Ring
 from eigenwatch.watches.host.detector import Arrival
-from eigenwatch.watches.host.scoring.trouble import TroubleState
+from eigenwatch.watches.host.scoring.trouble import EpisodeState
 
 MOST_EXCERPTS = 16
 _MOST_ROWS = 400
@@ -28,7 +28,7 @@ class Excerpts:
         self._length = max(min(_MOST_ROWS, _MOST_VALUES // width), 2)
         self._recent = Ring(self._length, width + 1)
 
-    def begin(self, episode: int, trouble: TroubleState, read: int) -> None:
+    def begin(self, episode: int, trouble: EpisodeState, read: int) -> None:
         """Call it before `see` is given the rows in which the trouble was found."""
         start = max(trouble.began.row - self._length // 4, trouble.found.row - self._length // 2)
         held = self._recent.ordered()

@@ -32,6 +32,8 @@ class Deviation(Record):
     share: float
     expected: float
     seen: float
+    severity: float = 0.0
+    """Its own worst, where 1 would page by itself. Such a column is a condition of its own."""
 
 
 @record("series")
@@ -106,8 +108,8 @@ class Finding(NodeNews):
 
 
 @record("troubles")
-class Troubles(NodeNews):
-    """With each seat, after the findings: any other episode of this host and watch is over."""
+class OpenEpisodes(NodeNews):
+    """On joining the tree, after the findings: any other episode of this host and watch is over."""
 
     name: str
     watch: str

@@ -8,7 +8,7 @@ import numpy as np
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.checkpointed import Checkpointed
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.watches.host.detector import Arrival, Detector, Lull, News
+from eigenwatch.watches.host.detector import Arrival, Detector, News, Turn
 from eigenwatch.watches.host.detectors.frozen import Frozen
 from eigenwatch.watches.host.detectors.gaps import Gaps
 from eigenwatch.watches.host.detectors.moves import Moves
@@ -70,9 +70,9 @@ class SelfCheck(Checkpointed):
         self._progress.latest = arrival.instant(len(rows) - 1)
 
     def wait(self, now_s: float, least_silence_s: float) -> None:
-        lull = Lull(now_s, self._progress.latest, least_silence_s)
+        turn = Turn(now_s, self._progress.latest, least_silence_s)
         for kind, detector in self._detectors.items():
-            self._tell(kind, detector.wait(lull))
+            self._tell(kind, detector.wait(turn))
 
     def dismiss(self, episode: int) -> None:
         if known := self._progress.episodes.get(episode):

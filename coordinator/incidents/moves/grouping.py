@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Container
 from dataclasses import replace
 
-from eigenwatch.coordinator.incidents.attendance import seconds_of
-from eigenwatch.coordinator.incidents.blame import account_for, alike, refreshed
 from eigenwatch.coordinator.incidents.lifecycle import CALM_SPANS, Incidents, OpenIncident
 from eigenwatch.coordinator.incidents.moves.pooled import Move
 from eigenwatch.coordinator.incidents.moves.routine import Routine, was_dismissed
@@ -16,7 +14,10 @@ from eigenwatch.coordinator.incidents.moves.symptoms import (
     move_episodes,
 )
 from eigenwatch.coordinator.incidents.moves.trouble import SharedTrouble
+from eigenwatch.protocol.conditions.ranking import account_for, alike
 from eigenwatch.protocol.events.incidents import Episode
+from eigenwatch.system.dates import seconds_of
+from eigenwatch.watches.covariance.conditions.columns import refreshed
 from eigenwatch.watches.covariance.events import ModelBuilt
 from eigenwatch.watches.host.messages import Finding, Moment
 from eigenwatch.watches.host.symptoms import MOVED, WELL, Symptom

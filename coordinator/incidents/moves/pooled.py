@@ -5,11 +5,13 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from eigenwatch.coordinator.incidents.attendance import Clock, seconds_of
-from eigenwatch.coordinator.incidents.blame import NAMED, account_for, alike, with_means
+from eigenwatch.coordinator.incidents.attendance import Clock
 from eigenwatch.models.moments import Moments
+from eigenwatch.protocol.conditions.ranking import NAMED, account_for, alike
 from eigenwatch.protocol.events.answers import ColumnShare, MovedCorrelation, NodeShare
+from eigenwatch.system.dates import seconds_of
 from eigenwatch.watches.covariance.comparison import Comparison
+from eigenwatch.watches.covariance.conditions.columns import with_means
 from eigenwatch.watches.covariance.conditions.memory import RecentMoments
 from eigenwatch.watches.covariance.events import Alert, ModelBuilt
 from eigenwatch.watches.covariance.maths.floor import Floor

@@ -3,8 +3,8 @@
 from collections import deque
 from collections.abc import Iterable
 
-from eigenwatch.coordinator.incidents.blame import account_for, alike
 from eigenwatch.coordinator.incidents.moves.pooled import Move
+from eigenwatch.protocol.conditions.ranking import account_for, alike
 from eigenwatch.protocol.events.incidents import Incident
 from eigenwatch.watches.covariance.conditions.memory import MEMORY_SPANS
 from eigenwatch.watches.host.messages import GAPS

@@ -4,13 +4,16 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from eigenwatch.coordinator.incidents.attendance import Attendance, iso_date, seconds_of
-from eigenwatch.coordinator.incidents.blame import continued, equal_shares, leading, listed
+from eigenwatch.coordinator.incidents.attendance import Attendance
 from eigenwatch.coordinator.incidents.lifecycle import OpenIncident
 from eigenwatch.coordinator.incidents.moves.pooled import Move
 from eigenwatch.models.arrays import Vector
+from eigenwatch.protocol.conditions.ranking import equal_shares, leading
 from eigenwatch.protocol.events.answers import ColumnShare
 from eigenwatch.protocol.events.incidents import Band, Episode, Evidence
+from eigenwatch.system.dates import iso_date, seconds_of
+from eigenwatch.system.phrases import listed
+from eigenwatch.watches.covariance.conditions.columns import continued
 from eigenwatch.watches.host.messages import GAPS, Deviation, Finding, Moment, Trace
 from eigenwatch.watches.host.symptoms import FROZEN, MOVED, SILENT
 

@@ -60,7 +60,7 @@ class Embedded:
 
     @contextlib.contextmanager
     def checked(self) -> Iterator[Future[None]]:
-        """Gives a future that is done once all rows so far are checked by a node with a seat."""
+        """Gives a future that is done once all rows so far are checked by a node with a place."""
         self._raise_failure()
         future: Future[None] = Future()
         future.set_running_or_notify_cancel()
@@ -153,12 +153,12 @@ class Embedded:
             def after_turn() -> None:
                 # Only a turn that began after a flush was asked for has seen all its rows.
                 with self._lock:
-                    seated = node.machine.board.connected(PARENT)
-                    for future in self._covered & self._asked if seated else ():
+                    placed = node.machine.board.connected(PARENT)
+                    for future in self._covered & self._asked if placed else ():
                         self._asked.remove(future)
                         future.set_result(None)
                     self._covered = set(self._asked)
-                if self._covered and seated:
+                if self._covered and placed:
                     node.driver.wake()
 
             await first_to_finish(node.driver.run(inlet, after_turn), node.keep(inlet.held))

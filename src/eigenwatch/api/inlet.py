@@ -25,7 +25,7 @@ _REST_PER_WORK = 20
 class Inlet:
     """To the driver, this is the machine. The lock is never held across I/O.
 
-    The first rows after a lull are checked at once. While more keep coming, the node's thread
+    The first rows after a turn are checked at once. While more keep coming, the node's thread
     rests between checks, so that it takes a small and steady share of the program's time.
     """
 

@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from eigenwatch.coordinator.incidents.attendance import iso_date, seconds_of
-from eigenwatch.coordinator.incidents.blame import account_for, foremost
+from eigenwatch.protocol.conditions.ranking import account_for, foremost
 from eigenwatch.protocol.events import Event, OnEvent
 from eigenwatch.protocol.events.incidents import Backtest, Incident, KnownOutage
 from eigenwatch.protocol.events.processes import Summary
+from eigenwatch.system.dates import iso_date, seconds_of
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TIME, TableFormat, read_tables
 from eigenwatch.tables.names import as_label, find_fields

@@ -9,8 +9,8 @@ from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.events.processes import ReplayProgress
 from eigenwatch.replay.pacing.clocks import DataClock, earliest, first_step
 from eigenwatch.replay.pacing.coordinator import PacedCoordinator, for_replay
-from eigenwatch.replay.pacing.dozing import DozingNode
 from eigenwatch.replay.pacing.feed import PacedFeed
+from eigenwatch.replay.pacing.lookahead import LookaheadNode
 from eigenwatch.replay.pacing.messages import Pace
 from eigenwatch.replay.pacing.node import PacedNode
 from eigenwatch.replay.plan import NodeSource
@@ -55,7 +55,8 @@ class SimulatedReplay:
             simulation.network.wrap(simulation.addresses[name], paced[name])
         simulation.settle()
         self._nodes = {
-            name: DozingNode(node, PacedFeed(sources[name], node)) for name, node in paced.items()
+            name: LookaheadNode(node, PacedFeed(sources[name], node))
+            for name, node in paced.items()
         }
         for name, dozing in self._nodes.items():
             simulation.network.wrap(simulation.addresses[name], dozing)

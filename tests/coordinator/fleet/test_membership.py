@@ -13,7 +13,7 @@ from eigenwatch.protocol.monitor.convergecast import Snapshot
 from eigenwatch.protocol.transport.channel import Channel
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.tree import Lost
-from eigenwatch.replay.simulator import Weather
+from eigenwatch.replay.simulator import Impairments
 from eigenwatch.replay.simulator.fleet import COORDINATOR
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.covariance.watch import CovarianceWatch
@@ -150,11 +150,11 @@ def test_a_child_and_its_parent_may_leave_together(rig):
 
 
 def test_a_node_that_changed_while_it_was_cut_off_raises_an_alert_on_its_return(rig):
-    rig.network.weather = Weather(cut_off=frozenset([rig.addresses["n6"]]))
+    rig.network.impairments = Impairments(cut_off=frozenset([rig.addresses["n6"]]))
     rig.wait(4)
     assert rig.of_kind("model")[-1]["rows"] == 6 * WINDOW
     rig.feed("n6", rig.rows("n6", scale=5))
-    rig.network.weather = Weather()
+    rig.network.impairments = Impairments()
     rig.wait()
     (alert,) = rig.of_kind("alert")
     assert alert["divergence"] == pytest.approx(24 / 7, rel=0.1)
@@ -198,7 +198,7 @@ def test_a_snapshot_that_is_no_covariance_never_becomes_the_model(rig, position,
 def test_a_node_cannot_report_the_loss_of_one_in_another_branch(rig):
     membership = rig.coordinator.membership
     other = membership.top()[1]
-    rig.nodes[rig.inner].board.tell(PARENT, Lost(other, membership.seat_of(other)))
+    rig.nodes[rig.inner].board.tell(PARENT, Lost(other, membership.channel_of(other)))
     rig.network.turn(rig.addresses[rig.inner])
     rig.wait()
     assert (rig.changes(), rig.summary()["dropped_messages"]) == ([], 1)

@@ -75,7 +75,7 @@ def test_a_branch_speaks_the_oldest_revision_above_it(rig):
     for name, revision in (("old", FIRST_REVISION), ("below", REVISION)):
         rig.start_node(name, revision)
         rig.settle()
-    spoken = {name: node.seating.place.revision for name, node in rig.nodes.items()}
+    spoken = {name: node.attachment.place.revision for name, node in rig.nodes.items()}
     assert spoken == dict.fromkeys(rig.names, REVISION) | {"old": 1, "below": 1}
     heard = []
     rig.nodes["n2"].pass_down = heard.append

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.on_call import START_S, OnCall
 
-from eigenwatch.coordinator.incidents.attendance import iso_date
+from eigenwatch.system.dates import iso_date
 from eigenwatch.watches.host.messages import Series, Trace
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from support.fleets import Rig
 
-from eigenwatch.coordinator.incidents.rules import IncidentRules
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.coordinator.store import database as store_module
 from eigenwatch.coordinator.store.database import PAGE_EVENTS, Store
 from eigenwatch.node.intake.watch_intake import Intake
+from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.events import from_json
 from eigenwatch.protocol.events.processes import Notice
 from eigenwatch.protocol.monitor.watch import ColumnTransform

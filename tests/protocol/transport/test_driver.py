@@ -22,7 +22,7 @@ async def test_a_node_waits_for_a_coordinator_that_computes_but_not_for_one_that
         running = asyncio.create_task(driver.run(machine))
         node = await fleet.start_node("x")
         await eventually(lambda: MemberChanged("x", "joined") in events)
-        seat = machine.membership.seat_of("x")
+        place = machine.membership.channel_of("x")
 
         until_s = time.monotonic() + 2
         while time.monotonic() < until_s:
@@ -30,7 +30,7 @@ async def test_a_node_waits_for_a_coordinator_that_computes_but_not_for_one_that
         machine.membership.call_roll()
         driver.wake()
         await eventually(lambda: machine.membership.members["x"].status.roll)
-        assert machine.membership.seat_of("x") == seat
+        assert machine.membership.channel_of("x") == place
 
         time.sleep(2)
         await eventually(lambda: any("lost the coordinator" in line for line in node.err))

@@ -47,23 +47,23 @@ async def test_a_parent_admits_only_its_children_and_each_under_its_own_name(fle
     door = listening_address(await fleet.node("parent")), keys["parent"]
     places = {name: await fleet.call(keys[name]).ask(join(name)) for name in ("uncle", "a", "b")}
     assert [place.parent for place in places.values()] == [None, "parent", "parent"]
-    hello = {name: Header(place.ticket, signal=Signal.HELLO) for name, place in places.items()}
+    hello = {name: Header(place.channel_id, signal=Signal.HELLO) for name, place in places.items()}
 
     assert not await fleet.call(fleet.stranger("c"), *door).admitted()
     assert not await fleet.call(None, *door).admitted()
     assert not await fleet.call(keys["uncle"], *door).admitted()
 
-    # Answers keep their order, so one to the borrowed seat would come first.
+    # Answers keep their order, so one to the borrowed place would come first.
     b = fleet.call(keys["b"], *door)
     b.send(header=hello["a"])
     b.send(header=hello["b"])
-    assert (await b.receive())[0].ticket == places["b"].ticket
+    assert (await b.receive())[0].channel_id == places["b"].channel_id
     a = fleet.call(keys["a"], *door)
     a.send(header=hello["a"])
-    assert (await a.receive())[0].ticket == places["a"].ticket
+    assert (await a.receive())[0].channel_id == places["a"].channel_id
 
-    # Nor may a child speak as the coordinator: this would unseat the parent, and close the channel.
-    a.send(*(Evict(places["uncle"].ticket - back) for back in range(1, 5)))
+    # Nor may a child speak as the coordinator: this would detach the parent, and close the channel.
+    a.send(*(Evict(places["uncle"].channel_id - back) for back in range(1, 5)))
     a.send(header=hello["a"])
     assert (await a.receive())[0].signal != Signal.CLOSED
 

@@ -10,7 +10,7 @@ from support.truth import check_replay, gap
 from eigenwatch.protocol.escrow import Escrow
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.watches.covariance.lean import Lean, links
-from eigenwatch.watches.covariance.lean.messages import Mend
+from eigenwatch.watches.covariance.lean.messages import CopyCorrection
 from eigenwatch.watches.covariance.lean.slack import Whitening, extremes
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
@@ -174,12 +174,12 @@ def test_a_change_that_was_told_is_not_told_again_when_a_member_leaves():
 def test_a_change_is_told_once_whether_or_not_its_correction_was_lost(cut_off):
     rig, tables = fleet(3, window=1_000, timeout_s=1), normal(2_000)
     rig.feed_all(lambda i: tables[i, :1_000])
-    calm = rig.network.weather
+    calm = rig.network.impairments
     storm = replace(calm, cut_off=frozenset([rig.addresses["n2"]]))
-    rig.network.weather = storm if cut_off else calm
+    rig.network.impairments = storm if cut_off else calm
     rig.feed("n2", tables[2, 1_000:] * [1, 3, 1])
-    for weather in (rig.network.weather, storm, calm):
-        rig.network.weather = weather
+    for impairments in (rig.network.impairments, storm, calm):
+        rig.network.impairments = impairments
         rig.network.run_until(rig.network.now_s + 5)
     (alert,) = rig.of_kind("alert")
     assert alert["nodes"][0]["name"] == "n2" and rig.gap() < 1e-9
@@ -190,7 +190,7 @@ def test_a_change_is_told_once_whether_or_not_its_correction_was_lost(cut_off):
 def test_a_correction_that_cannot_be_applied_brings_a_collection(fanout, version, steps):
     rig = fleet(3, fanout)
     rig.feed_all(lambda i: normal(WINDOW)[i])
-    rig.nodes["n2"].board.tell(PARENT, Mend(0, rig.monitor.epoch, version, steps))
+    rig.nodes["n2"].board.tell(PARENT, CopyCorrection(0, rig.monitor.epoch, version, steps))
     rig.network.turn(rig.addresses["n2"])
     rig.settle()
     assert rig.monitor.collections == 2

@@ -10,7 +10,7 @@ from support.fleets import Rig
 from eigenwatch.plane.galaxy_stream import COLUMNS, galaxies
 from eigenwatch.protocol import escrow as escrow
 from eigenwatch.protocol.escrow import Escrow
-from eigenwatch.replay.simulator import Weather
+from eigenwatch.replay.simulator import Impairments
 from eigenwatch.watches.covariance.eigen_paper.peer import Peer
 from eigenwatch.watches.covariance.lean import Lean
 from eigenwatch.watches.covariance.lean import node as lean_node
@@ -68,8 +68,8 @@ def wandering(seed, strategy):
     columns, window = int(random.integers(1, 5)), int(random.integers(60, 200))
     tolerance = random.uniform(0.15, 0.6)
     watch = CovarianceWatch(tuple("abcd"[:columns]), window, tolerance, strategy=strategy)
-    weather = Weather(delay_s=(0, 10 ** random.uniform(-3, -1)))
-    rig = Rig(watch, int(random.integers(1, 10)), int(random.integers(1, 5)), seed, weather)
+    impairments = Impairments(delay_s=(0, 10 ** random.uniform(-3, -1)))
+    rig = Rig(watch, int(random.integers(1, 10)), int(random.integers(1, 5)), seed, impairments)
     scales = 10.0 ** random.uniform(-6, 6, columns)
     means = random.normal(size=(len(rig.names), columns)) * random.uniform(0, 1)
     mixing = random.normal(size=(columns, columns))
@@ -87,7 +87,7 @@ def wandering(seed, strategy):
         # Rows arrive while frames are in flight, and in the middle of collections.
         for index in random.integers(len(rig.names), size=2 * len(rig.names)):
             rig.feed(rig.names[index], rows(index, int(random.integers(1, 12))))
-            rig.network.run_until(rig.network.now_s + random.uniform(0, weather.delay_s[1]))
+            rig.network.run_until(rig.network.now_s + random.uniform(0, impairments.delay_s[1]))
         rig.settle()
         assert rig.coordinator.state == "ok"
         worst = max(worst, rig.gap() / tolerance)

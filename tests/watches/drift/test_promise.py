@@ -8,7 +8,7 @@ from support import chaos, drift_cases
 from support.drift_cases import NAMES, distances
 from support.fleets import Rig, with_watches
 
-from eigenwatch.replay.simulator import Weather
+from eigenwatch.replay.simulator import Impairments
 from eigenwatch.watches.drift import escrow
 from eigenwatch.watches.drift.maths.state import State
 from eigenwatch.watches.drift.maths.zone import Neighbourhood
@@ -34,14 +34,14 @@ def broken(rig, pooled):
 def wrong_verdicts(seed, window=150):
     """Windows start empty, features heat and cool apart, and rows land amid the talk."""
     random = np.random.default_rng(seed)
-    weather = Weather(delay_s=(0, 10 ** random.uniform(-3, -0.5)))
+    impairments = Impairments(delay_s=(0, 10 ** random.uniform(-3, -0.5)))
     nodes, fanout = int(random.integers(2, 7)), int(random.integers(1, 5))
-    rig, wrong = Rig(drift_cases.watch(window), nodes, fanout, seed, weather), 0
+    rig, wrong = Rig(drift_cases.watch(window), nodes, fanout, seed, impairments), 0
     for step in range(150):
         heats = 0.5 * np.sin(step / 24 - np.arange(3)).clip(0)
         for index in random.integers(nodes, size=nodes):
             rig.feed(rig.names[index], drift_cases.rows(random, random.integers(1, 12), heats))
-            rig.network.run_until(rig.network.now_s + random.uniform(0, weather.delay_s[1]))
+            rig.network.run_until(rig.network.now_s + random.uniform(0, impairments.delay_s[1]))
         rig.settle()
         wrong += broken(rig, np.concatenate(list(rig.tables.values())))
     assert not rig.summary()["dropped_messages"]

@@ -7,9 +7,9 @@ from support.live import LiveFleet
 from support.on_call import OnCall
 from support.processes import eventually
 
-from eigenwatch.coordinator.incidents.attendance import iso_date
 from eigenwatch.protocol.wire.revisions import FIRST_REVISION
 from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.system.dates import iso_date
 
 
 def faulty(seed=5):

@@ -8,7 +8,7 @@ from support import chaos
 from support.fleets import Rig
 from support.threshold_cases import CASES, STRATEGIES
 
-from eigenwatch.replay.simulator import Weather
+from eigenwatch.replay.simulator import Impairments
 from eigenwatch.watches.threshold.escrow import lending as slack
 from eigenwatch.watches.threshold.maths.function import NORMS
 from eigenwatch.watches.threshold.maths.question import ThresholdZone, average_of
@@ -31,9 +31,9 @@ def truth(case, rig):
 def wrong_verdicts(case, strategy, seed):
     """How often a quiet fleet is wrong. Windows start short, and rows land amid the talk."""
     random = np.random.default_rng(seed)
-    weather = Weather(delay_s=(0, 10 ** random.uniform(-3, -0.5)))
+    impairments = Impairments(delay_s=(0, 10 ** random.uniform(-3, -0.5)))
     nodes, fanout = int(random.integers(3, 7)), int(random.integers(1, 5))
-    rig = Rig(case.watch(40, strategy), nodes, fanout, seed, weather)
+    rig = Rig(case.watch(40, strategy), nodes, fanout, seed, impairments)
     for name in rig.names:
         rows = case.rows(random, 40, 0)
         rows[random.random(40) < 0.3] = np.nan
@@ -42,7 +42,7 @@ def wrong_verdicts(case, strategy, seed):
     for heat in np.repeat(HEATS, 2):
         for index in random.integers(nodes, size=nodes):
             rig.feed(rig.names[index], case.rows(random, int(random.integers(1, 12)), heat))
-            rig.network.run_until(rig.network.now_s + random.uniform(0, weather.delay_s[1]))
+            rig.network.run_until(rig.network.now_s + random.uniform(0, impairments.delay_s[1]))
         rig.settle()
         said, value = rig.of_kind("verdict")[-1]["above"], truth(case, rig)
         wrong += said != (value > case.threshold) and abs(value - case.threshold) > 1e-12

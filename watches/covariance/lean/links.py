@@ -14,7 +14,13 @@ from eigenwatch.protocol.monitor.strategy import Epoch, Guard
 from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect
 from eigenwatch.watches.covariance.lean.corrections.copies import SlackOf, corrected
-from eigenwatch.watches.covariance.lean.messages import Mend, Recount, Refer, Shares, Subtree
+from eigenwatch.watches.covariance.lean.messages import (
+    CopyCorrection,
+    Recount,
+    ReferenceCorrection,
+    Shares,
+    Subtree,
+)
 from eigenwatch.watches.covariance.lean.slack import Allowance, Whitening, scaled
 from eigenwatch.watches.covariance.lean.watched import WatchedMoments
 
@@ -63,14 +69,14 @@ class Links(Guard):
             )
 
     def receive(self, sender: str, message: WatchMessage) -> None:
-        if sender not in self._branches or not isinstance(message, Mend | Recount):
+        if sender not in self._branches or not isinstance(message, CopyCorrection | Recount):
             raise ProtocolError(f"{message.tag} has no place in lean")
         if isinstance(message, Recount) or message.version not in self._commons:
             self._must_collect = True
             return
         branch = self._branches[sender]
         slack_of = self._allowance(branch.relays, message.version).around
-        before, branch.copy = branch.copy, self._mended(branch.copy, message, slack_of)
+        before, branch.copy = branch.copy, self._corrected(branch.copy, message, slack_of)
         if branch.relays:
             size = self._change_size(before, branch.copy)
             for name, share in zip(message.movers, message.shares, strict=True):
@@ -81,7 +87,9 @@ class Links(Guard):
         share = self._shares.relay if relays else self._shares.leaf
         return Allowance(share, self._commons[version], self._watched.floor)
 
-    def _mended(self, copy: Moments, message: Mend | Refer, slack_of: SlackOf) -> Moments:
+    def _corrected(
+        self, copy: Moments, message: CopyCorrection | ReferenceCorrection, slack_of: SlackOf
+    ) -> Moments:
         try:
             if message.whole is None:
                 return corrected(copy, message.steps, slack_of)
@@ -98,7 +106,7 @@ class Links(Guard):
         )
         self._commons.pop(self._version - _KEPT_REFERENCES, None)
 
-    def _pass_down(self, message: Refer) -> None:
+    def _pass_down(self, message: ReferenceCorrection) -> None:
         for child in self._branches:
             self._epoch.tell(child, message)
 

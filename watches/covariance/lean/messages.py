@@ -47,7 +47,7 @@ class RoughBlocks(Record):
 
 
 @record("mend")
-class Mend(WatchMessage):
+class CopyCorrection(WatchMessage):
     """Up: corrections to the copy of a subtree, or in their place its whole statistic."""
 
     watch: int
@@ -67,7 +67,7 @@ class Mend(WatchMessage):
 
 
 @record("refer")
-class Refer(WatchMessage):
+class ReferenceCorrection(WatchMessage):
     """Down: corrections to the reference, or a whole new one."""
 
     watch: int

@@ -13,7 +13,7 @@ from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.watches.covariance.lean.corrections.copies import corrections
 from eigenwatch.watches.covariance.lean.headroom import Headroom
 from eigenwatch.watches.covariance.lean.links import Links
-from eigenwatch.watches.covariance.lean.messages import Mend, Recount, Refer
+from eigenwatch.watches.covariance.lean.messages import CopyCorrection, Recount, ReferenceCorrection
 from eigenwatch.watches.covariance.lean.slack import Whitening, extremes
 
 _LEAST_NAMED_SHARE = 0.05
@@ -37,8 +37,8 @@ class LeanNode(Links, NodeGuard):
 
     def receive(self, sender: str, message: WatchMessage) -> None:
         self._headroom = None
-        if sender == PARENT and isinstance(message, Refer) and not self._empty:
-            self._take_reference(self._mended(self._reference, message, self._reference_slack))
+        if sender == PARENT and isinstance(message, ReferenceCorrection) and not self._empty:
+            self._take_reference(self._corrected(self._reference, message, self._reference_slack))
             self._slack = None
             self._pass_down(message)
         else:
@@ -104,7 +104,9 @@ class LeanNode(Links, NodeGuard):
         steps, self._copy = corrections(self._copy, truth, self._slack_of) or ((), truth)
         whole = None if steps else truth.pack()
         place = self._epoch.watch, self._epoch.epoch, self._version
-        self._epoch.tell(PARENT, Mend(*place, steps, tuple(movers), bytes(movers.values()), whole))
+        self._epoch.tell(
+            PARENT, CopyCorrection(*place, steps, tuple(movers), bytes(movers.values()), whole)
+        )
         self.spoken = self._own_accounted = own
         self._slack = None
 

@@ -12,7 +12,7 @@ from eigenwatch.protocol.wire.records import Record
 from eigenwatch.watches.covariance.lean.bound import Yardstick, as_covariance, fleet_slack, narrowed
 from eigenwatch.watches.covariance.lean.corrections.copies import corrections
 from eigenwatch.watches.covariance.lean.links import Links
-from eigenwatch.watches.covariance.lean.messages import Mend, Refer, Shares
+from eigenwatch.watches.covariance.lean.messages import CopyCorrection, ReferenceCorrection, Shares
 from eigenwatch.watches.covariance.lean.slack import extremes, scaled
 from eigenwatch.watches.covariance.lean.watched import settings_of
 from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
@@ -33,7 +33,7 @@ _RELAYS = 0.3
 """The part of that which goes to the relays on a path."""
 _COUNT = 0.15
 _GROWTH = 3
-_MENDS_PER_NODE = 30
+_CORRECTIONS_PER_NODE = 30
 """A reference that the fleet has outgrown is renewed once there have been this many corrections."""
 _MOST_RENEWALS = 3
 _ANSWER_S = 0.05
@@ -63,12 +63,12 @@ class LeanRoot(Links, RootGuard):
     def begin(self, epoch: Epoch) -> None:
         super().begin(epoch)
         self._model = None if self._empty else self._yardstick(self._reference)
-        self._mends = self._renewals = 0
+        self._corrections = self._renewals = 0
         self._news, self.deadline_s = not self._empty, math.inf
 
     def receive(self, sender: str, message: WatchMessage) -> None:
         self._news = True
-        self._mends += isinstance(message, Mend)
+        self._corrections += isinstance(message, CopyCorrection)
         super().receive(sender, message)
 
     def check(self, now_s: float) -> bool:
@@ -120,9 +120,9 @@ class LeanRoot(Links, RootGuard):
 
     def _outgrown(self, candidate: Yardstick) -> bool:
         """Whether a reference more like the fleet would spare the nodes enough corrections."""
-        if self._mends < _MENDS_PER_NODE * len(self._branches):
+        if self._corrections < _CORRECTIONS_PER_NODE * len(self._branches):
             return False
-        self._mends = 0
+        self._corrections = 0
         reference = self._reference_slack(self._reference)
         fleet = scaled(candidate.whitening.unit, reference.count)
         return _GROWTH * extremes(candidate.whitening.of(reference))[0] < fleet.count
@@ -136,9 +136,9 @@ class LeanRoot(Links, RootGuard):
             mended = corrections(self._reference, reference, self._reference_slack)
         steps, reference = mended or ((), self._watched.unpack(reference.pack()))
         whole = None if steps else reference.pack()
-        self._pass_down(Refer(self._epoch.watch, self._epoch.epoch, steps, whole))
+        self._pass_down(ReferenceCorrection(self._epoch.watch, self._epoch.epoch, steps, whole))
         self._take_reference(reference)
-        self._news, self._mends = True, 0
+        self._news, self._corrections = True, 0
         self.deadline_s = now_s + (self._gather_s or _ANSWER_S) * self._below.levels
         return True
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.watches.host.detector import Arrival, Detector, News
-from eigenwatch.watches.host.scoring.trouble import Instant, TroubleState
+from eigenwatch.watches.host.scoring.trouble import EpisodeState, Instant
 from eigenwatch.watches.host.symptoms import FROZEN
 
 _LEAST_REPEATS = 32
@@ -24,7 +24,7 @@ class _Runs:
     """The first row of the present run of equal rows."""
     longest: int = 0
     changes: int = 0
-    trouble: TroubleState | None = None
+    trouble: EpisodeState | None = None
     told: dict[int, int] = field(default_factory=dict)
     """The lengths of the runs that paged, by the row at which they did."""
 
@@ -66,7 +66,7 @@ class Frozen(Detector):
         repeats = max(_LEAST_REPEATS, arrival.bucket_rows, 2 * runs.longest)
         due = runs.began.row + repeats - arrival.read - 2
         if runs.trouble is None and due < end and runs.changes >= _CHANGES_TO_LEARN:
-            runs.trouble = TroubleState(runs.began, arrival.instant(max(due, 0)))
+            runs.trouble = EpisodeState(runs.began, arrival.instant(max(due, 0)))
             yield News(runs.trouble.found.row, runs.trouble)
         if runs.trouble:
             runs.told[runs.trouble.found.row] = arrival.read + end + 1 - runs.began.row

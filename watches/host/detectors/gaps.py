@@ -10,7 +10,7 @@ from eigenwatch.watches.host.detector import Arrival, Detector, News
 from eigenwatch.watches.host.messages import GAPS
 from eigenwatch.watches.host.scoring.buckets import Buckets
 from eigenwatch.watches.host.scoring.scorer import BUCKETS_TO_START
-from eigenwatch.watches.host.scoring.trouble import MOST_BLAMED, Blame, Instant, TroubleState
+from eigenwatch.watches.host.scoring.trouble import MOST_BLAMED, Blame, EpisodeState, Instant
 
 _SLACK = 0.1
 """A share that rises by less than this is no news."""
@@ -27,7 +27,7 @@ _REMEMBERED = 16
 
 @dataclass(slots=True)
 class _Outage:
-    trouble: TroubleState
+    trouble: EpisodeState
     peak: float
     dismissed: bool = False
 
@@ -114,7 +114,7 @@ class Gaps(Detector):
             for c in columns.tolist()
         )
         row, time_s = self._since[columns[0]].tolist()
-        outage = _Outage(TroubleState(Instant(int(row), time_s), now, 1.0, blamed), 0.0)
+        outage = _Outage(EpisodeState(Instant(int(row), time_s), now, 1.0, blamed), 0.0)
         self._outages.open.append(outage)
         return News(now.row, replace(outage.trouble, blamed=blamed[:MOST_BLAMED]))
 

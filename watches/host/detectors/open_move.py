@@ -11,7 +11,7 @@ from eigenwatch.watches.host.detectors.precedents import Precedent
 from eigenwatch.watches.host.scoring.evidence import blame, chart, instant, onset
 from eigenwatch.watches.host.scoring.forecast import LASTING
 from eigenwatch.watches.host.scoring.scorer import ScoredBuckets, Scorer
-from eigenwatch.watches.host.scoring.trouble import Instant, TroubleState
+from eigenwatch.watches.host.scoring.trouble import EpisodeState, Instant
 
 _CALM_S = 3_600
 _CALM_BUCKETS = 12, 60
@@ -26,7 +26,7 @@ _MOST_SEVERE = 100.0
 
 @dataclass(slots=True)
 class OpenMove:
-    trouble: TroubleState
+    trouble: EpisodeState
     precedent: Precedent
     last_unwell: Instant
     expected: Vector
@@ -47,7 +47,7 @@ class OpenMove:
         expected = scored.expected.lately[horizon, at].copy()
         first = onset(scorer, bucket, column, expected[column], scored.expected.seen[horizon, at])
         found = instant(scorer, bucket)
-        trouble = TroubleState(instant(scorer, first), found, 0.0)
+        trouble = EpisodeState(instant(scorer, first), found, 0.0)
         precedent = Precedent(found, np.zeros_like(own), np.zeros_like(own), _involved(odd))
         return cls(trouble, precedent, found, expected)
 

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from eigenwatch.watches.host.detector import Detector, Lull, News
-from eigenwatch.watches.host.scoring.trouble import Instant, TroubleState
+from eigenwatch.watches.host.detector import Detector, News, Turn
+from eigenwatch.watches.host.scoring.trouble import EpisodeState, Instant
 from eigenwatch.watches.host.symptoms import SILENT
 
 _ARRIVALS_TO_LEARN = 20
@@ -19,7 +19,7 @@ class _Pauses:
     rows: int = 0
     arrivals: int = 0
     patience_s: float = 0.0
-    trouble: TroubleState | None = None
+    trouble: EpisodeState | None = None
     told_s: dict[int, float] = field(default_factory=dict)
     """The lengths of the pauses that paged, by the row after which they came."""
 
@@ -32,10 +32,10 @@ class Silence(Detector):
         self._pauses = _Pauses()
         self._arrived_s = math.inf
 
-    def wait(self, lull: Lull) -> Iterator[News]:
-        pauses, latest = self._pauses, lull.latest
-        self._arrived_s = min(self._arrived_s, lull.now_s)  # a restart is no pause
-        pause_s = lull.now_s - self._arrived_s
+    def wait(self, turn: Turn) -> Iterator[News]:
+        pauses, latest = self._pauses, turn.latest
+        self._arrived_s = min(self._arrived_s, turn.now_s)  # a restart is no pause
+        pause_s = turn.now_s - self._arrived_s
         if pauses.trouble:
             pauses.told_s[pauses.rows] = pause_s
         if latest.row != pauses.rows:
@@ -45,13 +45,13 @@ class Silence(Detector):
             elif pauses.rows:
                 pauses.patience_s = max(pauses.patience_s, _PATIENCE * pause_s)
             pauses.rows, pauses.arrivals, pauses.trouble = latest.row, pauses.arrivals + 1, None
-            self._arrived_s = lull.now_s
+            self._arrived_s = turn.now_s
         elif (
             pauses.trouble is None
             and pauses.arrivals >= _ARRIVALS_TO_LEARN
-            and pause_s > max(lull.least_silence_s, pauses.patience_s)
+            and pause_s > max(turn.least_silence_s, pauses.patience_s)
         ):
-            pauses.trouble = TroubleState(latest, Instant(latest.row, latest.time_s + pause_s))
+            pauses.trouble = EpisodeState(latest, Instant(latest.row, latest.time_s + pause_s))
             pauses.told_s[pauses.rows] = pause_s
             yield News(latest.row, pauses.trouble)
 

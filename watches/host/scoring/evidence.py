@@ -5,7 +5,7 @@ import numpy as np
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.watches.host.scoring.forecast import HORIZONS, REACH, SUDDEN
 from eigenwatch.watches.host.scoring.scorer import ScoredBuckets, Scorer
-from eigenwatch.watches.host.scoring.trouble import MOST_BLAMED, Blame, Chart, Instant, TroubleState
+from eigenwatch.watches.host.scoring.trouble import MOST_BLAMED, Blame, Chart, EpisodeState, Instant
 
 _LEAST_SHARE = 0.03
 _CHARTED_COLUMNS = 3
@@ -49,7 +49,7 @@ def blame(
     return tuple(blamed)
 
 
-def chart(scorer: Scorer, trouble: TroubleState, expected: Vector, bucket: int) -> Chart:
+def chart(scorer: Scorer, trouble: EpisodeState, expected: Vector, bucket: int) -> Chart:
     """From the trouble's start on, the band stays where it was: it does not follow the fault."""
     history, columns = scorer.history, [b.column for b in trouble.blamed[:_CHARTED_COLUMNS]]
     rows = history.read(history.rows, history.first, bucket + 1)

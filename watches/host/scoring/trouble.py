@@ -32,7 +32,7 @@ class Chart(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class TroubleState:
+class EpisodeState:
     """All that is known of one trouble. Its detector knows it by the row at which it was found."""
 
     began: Instant

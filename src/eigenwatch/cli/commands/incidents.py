@@ -10,9 +10,9 @@ from typer import Argument, Option
 from eigenwatch.api.client import Client
 from eigenwatch.cli.options.common import HttpOptions
 from eigenwatch.cli.output.wording import words
-from eigenwatch.coordinator.incidents.attendance import iso_date
-from eigenwatch.coordinator.incidents.mutes import ANY
 from eigenwatch.protocol.events import from_json
+from eigenwatch.protocol.events.incidents import ANY
+from eigenwatch.system.dates import iso_date
 from eigenwatch.system.errors import InputError
 
 Number = Annotated[int, Argument(metavar="N", min=1, max=10**17, help="The incident's number.")]

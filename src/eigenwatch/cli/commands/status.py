@@ -7,7 +7,8 @@ from typing import Annotated, Any
 from typer import Argument
 
 from eigenwatch.cli.options.common import HttpOptions, Json
-from eigenwatch.cli.output.wording import counted, open_incident
+from eigenwatch.cli.output.wording import open_incident
+from eigenwatch.system.phrases import counted
 
 _MOST_NAMED = 10
 _MEANINGS = {

@@ -8,10 +8,10 @@ import numpy as np
 from typer import Option
 
 from eigenwatch.cli.options.groups import OptionGroup
-from eigenwatch.coordinator.incidents.rules import IncidentRules
 from eigenwatch.models.arrays import LARGEST_VALUE, Matrix
 from eigenwatch.models.moments import Moments
 from eigenwatch.models.transforms.columns import Transformer
+from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TIME, TableFormat, read_tables

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from eigenwatch.cli.output.wording import counted, words
+from eigenwatch.cli.output.wording import words
 from eigenwatch.protocol.events.incidents import Backtest, KnownOutage
 from eigenwatch.system.durations import show_duration
+from eigenwatch.system.phrases import counted
 
 _LISTED = 10
 

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from eigenwatch.cli.output.wording import counted, words
+from eigenwatch.cli.output.wording import words
+from eigenwatch.system.phrases import counted
 from eigenwatch.watches.drift.events import (
     FeatureDrifted,
     FeatureRecovered,

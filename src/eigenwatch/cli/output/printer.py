@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from eigenwatch.cli.output import drift  # noqa: F401  (it registers its words)
-from eigenwatch.cli.output.wording import counted, words
+from eigenwatch.cli.output.wording import words
 from eigenwatch.protocol.events import Event, OnEvent, to_json
 from eigenwatch.protocol.events.incidents import Incident
 from eigenwatch.protocol.events.processes import (
@@ -19,6 +19,7 @@ from eigenwatch.protocol.events.processes import (
     ReplayProgress,
     Summary,
 )
+from eigenwatch.system.phrases import counted
 from eigenwatch.watches.covariance.events import Alert
 
 _STYLES = {"incident": "bold red", "warning": "bold yellow", "summary": "bold", "model": "bold"}

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from datetime import datetime
 from itertools import accumulate
 
-from eigenwatch.coordinator.incidents.blame import listed
-from eigenwatch.coordinator.incidents.mutes import ANY
 from eigenwatch.protocol.events import Event, Json, from_json
 from eigenwatch.protocol.events.answers import ColumnShare
-from eigenwatch.protocol.events.incidents import Incident, Mute
+from eigenwatch.protocol.events.incidents import ANY, Incident, Mute
 from eigenwatch.protocol.events.processes import (
     Listening,
     Log,
@@ -20,6 +18,7 @@ from eigenwatch.protocol.events.processes import (
     Warned,
 )
 from eigenwatch.system.durations import show_duration
+from eigenwatch.system.phrases import counted, listed
 from eigenwatch.watches.covariance.events import (
     Alert,
     BaselinePinned,
@@ -241,10 +240,6 @@ def _largest(counts: dict[str, int]) -> str:
     ranked = sorted(counts.items(), key=lambda item: -item[1])
     rest = f" and {len(ranked) - _NAMED} more" if len(ranked) > _NAMED else ""
     return ", ".join(f"{name} {count:,}" for name, count in ranked[:_NAMED]) + rest
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _size(byte_count: int) -> str:

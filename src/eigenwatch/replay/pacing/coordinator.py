@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from eigenwatch.coordinator.fleet.summary import summary
-from eigenwatch.coordinator.incidents.attendance import iso_date
 from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.incidents import Evidence, Incident
 from eigenwatch.protocol.events.processes import Notice, Summary, Warned
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.replay.pacing.clocks import DataClock
+from eigenwatch.system.dates import iso_date
 from eigenwatch.watches.covariance.events import Alert, ModelBuilt
 
 _SPANS_PER_WINDOW = 100

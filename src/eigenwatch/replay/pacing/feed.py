@@ -5,12 +5,12 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from eigenwatch.coordinator.incidents.attendance import iso_date
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.table import Table
 from eigenwatch.node.intake.feed import blocks_of, request_of
 from eigenwatch.replay.pacing.foresight import Foresight
 from eigenwatch.replay.pacing.node import PacedNode
+from eigenwatch.system.dates import iso_date
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TIME
 from eigenwatch.tables.source import Source, count_rows

@@ -16,7 +16,7 @@ class PacedNode:
 
     def __init__(self, machine: NodeMachine) -> None:
         self.machine = machine
-        machine.host = Host(machine.seating.name)
+        machine.host = Host(machine.attachment.name)
         self.pace = Pace(0, 0.0)
         self.rows = 0
         self.last_row_s: float | None = None
@@ -48,8 +48,8 @@ class PacedNode:
         self.machine.receive(route, data, now_s)
 
     def advance(self, now_s: float) -> Effects:
-        self.machine.keep_seat(now_s)
-        if self.machine.seating.place is None:
+        self.machine.keep_place(now_s)
+        if self.machine.attachment.place is None:
             self.machine.board.told = self.machine.board.heard = 0
         elif not self.hungry:
             if self.pace.until_s is not None and self.pace.until_s != BEFORE_ALL_S:
@@ -73,7 +73,7 @@ class PacedNode:
 
     def _answer(self) -> None:
         machine, board = self.machine, self.machine.board
-        if self._answers is not None and len(self._answers) == len(machine.seating.children()):
+        if self._answers is not None and len(self._answers) == len(machine.attachment.children()):
             dated = self.last_row_s is not None and self.pace.until_s is None
             own = Paced(
                 board.told,
@@ -84,7 +84,7 @@ class PacedNode:
                 finite_or_none(machine.timers_s),
                 self.last_row_s,
                 self.next_change_s,
-                (NodeClock(machine.seating.name, self.last_row_s or 0.0),) * dated,
+                (NodeClock(machine.attachment.name, self.last_row_s or 0.0),) * dated,
             )
             board.tell(PARENT, Paced.of([own, *self._answers.values()]))
             self._answers = None

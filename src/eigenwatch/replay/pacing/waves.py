@@ -41,7 +41,7 @@ class Waves:
     def advance(self, now_s: float) -> None:
         membership = self._machine.membership
         if membership.settings is not self._settings:
-            # A watch has a successor, and what was in flight went with the old seats.
+            # A watch has a successor, and what was in flight went with the old places.
             self._settings, self._answers, self._heard = membership.settings, None, -1
             self._machine.board.told = self._machine.board.heard = 0
         if self._answers is None:

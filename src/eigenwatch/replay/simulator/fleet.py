@@ -9,7 +9,7 @@ from eigenwatch.models.arrays import Matrix
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.events import Json, OnEvent, to_json
 from eigenwatch.protocol.wire.revisions import REVISION
-from eigenwatch.replay.simulator.network import Network, Weather
+from eigenwatch.replay.simulator.network import Impairments, Network
 
 COORDINATOR = "tcp://coordinator:1"
 
@@ -21,11 +21,11 @@ class Simulation:
         self,
         fleet: Fleet,
         seed: int = 0,
-        weather: Weather = Weather(),
+        impairments: Impairments = Impairments(),
         tree: Tree | None = None,
         on_event: OnEvent | None = None,
     ) -> None:
-        self.network = Network(seed, weather)
+        self.network = Network(seed, impairments)
         self.events: list[Json] = []
         """The coordinator's, as a user would see them, unless they go to `on_event`."""
         self.step: int | None = None
@@ -65,7 +65,7 @@ class Simulation:
         self.network.kill(address)
 
     def push(self, name: str, rows: Matrix) -> None:
-        """Give every watch of a seated node the same rows."""
+        """Give every watch of a placed node the same rows."""
         node = self.nodes[name]
         node.push(dict.fromkeys(node.intakes, rows))
         self.network.turn(self.addresses[name])

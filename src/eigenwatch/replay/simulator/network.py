@@ -11,7 +11,7 @@ from eigenwatch.protocol.machine import Effects, Machine, Route
 
 
 @dataclass(frozen=True, slots=True)
-class Weather:
+class Impairments:
     """How the network treats frames. Chances are per frame."""
 
     delay_s: tuple[float, float] = (0.0005, 0.002)
@@ -33,9 +33,9 @@ class _Host:
 
 
 class Network:
-    def __init__(self, seed: int, weather: Weather) -> None:
+    def __init__(self, seed: int, impairments: Impairments) -> None:
         self.now_s = 0.0
-        self.weather = weather
+        self.impairments = impairments
         self.in_flight = 0
         self.random = random.Random(seed)
         self._hosts: dict[str, _Host] = {}
@@ -106,13 +106,15 @@ class Network:
         self.turn(address)
 
     def _carry(self, source: str, target: str, frame: tuple[Route, bytes]) -> None:
-        weather, chance = self.weather, self.random.random
-        if (source in weather.cut_off) != (target in weather.cut_off) or chance() < weather.loss:
+        impairments, chance = self.impairments, self.random.random
+        if (source in impairments.cut_off) != (
+            target in impairments.cut_off
+        ) or chance() < impairments.loss:
             return
         last_arrival_s = self._hosts[source].last_arrival_s
-        for _ in range(1 + (chance() < weather.duplication)):
-            arrival_s = self.now_s + self.random.uniform(*weather.delay_s)
-            if chance() >= weather.reordering:
+        for _ in range(1 + (chance() < impairments.duplication)):
+            arrival_s = self.now_s + self.random.uniform(*impairments.delay_s)
+            if chance() >= impairments.reordering:
                 arrival_s = last_arrival_s[target] = max(arrival_s, last_arrival_s.get(target, 0))
             self.in_flight += 1
             heapq.heappush(self._agenda, (arrival_s, next(self._order), target, frame))

@@ -12,10 +12,10 @@ import numpy as np
 
 from eigenwatch.cli.commands.demo import script
 from eigenwatch.coordinator.daemon import CoordinatorConfig, run_coordinator
-from eigenwatch.coordinator.incidents.rules import IncidentRules
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.coordinator.web.server import HttpConfig
 from eigenwatch.plane.galaxy_stream import COLUMNS
+from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.events import Event, OnEvent
 from eigenwatch.protocol.events.processes import Listening
 from eigenwatch.protocol.transport.driver import first_to_finish

@@ -24,7 +24,7 @@ JOIN_INTERVAL_S = 0.5
 _JOINS_PER_SOCKET = 10
 
 
-class Seating:
+class Attachment:
     """A node that loses its parent lets its children go, and each asks for a new place."""
 
     def __init__(
@@ -38,14 +38,14 @@ class Seating:
         self._joins_sent = 0
         self._coordinator = coordinator
         self._board = board
-        self._tickets: dict[str, int] = {}
-        self._side_tickets: dict[str, int] = {}
+        self._channel_ids: dict[str, int] = {}
+        self._side_channel_ids: dict[str, int] = {}
 
     def children(self) -> tuple[str, ...]:
-        return tuple(child for child in self._tickets if self._board.connected(child))
+        return tuple(child for child in self._channel_ids if self._board.connected(child))
 
     def answered(self, message: Message) -> Place | None:
-        """Take the coordinator's answer to a join, and return it if it seats this node."""
+        """Take the coordinator's answer to a join, and return it if it places this node."""
         if self.place is not None:
             return None
         if isinstance(message, Refusal):
@@ -56,58 +56,58 @@ class Seating:
             return None
         self._board.hang_up(self._coordinator)
         self._board.dial(
-            PARENT, message.ticket, message.address or self._coordinator, message.revision
+            PARENT, message.channel_id, message.address or self._coordinator, message.revision
         )
         self.place = message
         self._log(f"placed under {message.parent or 'the coordinator'}")
         return message
 
     def evict(self, message: Evict) -> None:
-        if self.place and self.place.ticket == message.ticket:
-            self._unseat(avoid=self.place.parent)
+        if self.place and self.place.channel_id == message.channel_id:
+            self._detach(avoid=self.place.parent)
 
     def obey(self, message: Adopt | Introduction) -> None:
         if isinstance(message, Introduction):
             self._meet(message)
-        elif message.name == PARENT or len(self._tickets) > limits.MAX_FANOUT:
+        elif message.name == PARENT or len(self._channel_ids) > limits.MAX_FANOUT:
             raise ProtocolError("an impossible child")
-        elif message.ticket:
-            self._board.accept(message.name, message.ticket, message.key, message.revision)
-            self._board.tell(PARENT, Expecting(message.name, message.ticket))
-            self._tickets[message.name] = message.ticket
+        elif message.channel_id:
+            self._board.accept(message.name, message.channel_id, message.key, message.revision)
+            self._board.tell(PARENT, Expecting(message.name, message.channel_id))
+            self._channel_ids[message.name] = message.channel_id
         else:
             self._let_go(message.name)
 
     def advance(self, now_s: float) -> None:
         for peer in self._board.broken():
-            if peer in self._tickets:
-                self._board.tell(PARENT, Lost(peer, self._tickets[peer]))
+            if peer in self._channel_ids:
+                self._board.tell(PARENT, Lost(peer, self._channel_ids[peer]))
                 self._let_go(peer)
-            elif peer in self._side_tickets:
-                self._board.tell(PARENT, Severed(self._side_tickets[peer]))
+            elif peer in self._side_channel_ids:
+                self._board.tell(PARENT, Severed(self._side_channel_ids[peer]))
                 self._let_go(peer)
             elif peer == PARENT and self.place:
                 self._log(f"lost {self.place.parent or 'the coordinator'}; asking for a new place")
-                self._unseat(avoid=self.place.parent)
+                self._detach(avoid=self.place.parent)
         if self.place is None and now_s >= self.next_join_s:
             self.next_join_s = now_s + JOIN_INTERVAL_S
             self._ask_to_join()
 
     def leave(self) -> None:
         if self.place:
-            self._board.tell(PARENT, Lost(self.name, self.place.ticket, leaving=True))
-            self._unseat()
+            self._board.tell(PARENT, Lost(self.name, self.place.channel_id, leaving=True))
+            self._detach()
         self._board.post(self._coordinator, Leave(self.name, self._join.incarnation))
 
     def _meet(self, message: Introduction) -> None:
         """The other end may be of any release."""
         peer = beside(message.name)
         if message.address:
-            self._board.dial(peer, message.ticket, message.address, FIRST_REVISION)
+            self._board.dial(peer, message.channel_id, message.address, FIRST_REVISION)
         else:
-            self._board.accept(peer, message.ticket, message.key, FIRST_REVISION)
-            self._board.tell(PARENT, Expecting(message.name, message.ticket))
-        self._side_tickets[peer] = message.ticket
+            self._board.accept(peer, message.channel_id, message.key, FIRST_REVISION)
+            self._board.tell(PARENT, Expecting(message.name, message.channel_id))
+        self._side_channel_ids[peer] = message.channel_id
 
     def _ask_to_join(self) -> None:
         self._joins_sent += 1
@@ -123,17 +123,17 @@ class Seating:
             # ZeroMQ does not redial a connection that is half open or has rejected a frame.
             self._board.hang_up(self._coordinator)
 
-    def _unseat(self, avoid: str | None = None) -> None:
+    def _detach(self, avoid: str | None = None) -> None:
         self._board.close(PARENT)
-        for peer in (*self._tickets, *self._side_tickets):
+        for peer in (*self._channel_ids, *self._side_channel_ids):
             self._let_go(peer)
         last = self._join
         self._join = Join(last.name, last.incarnation, last.attempt + 1, last.address, avoid)
         self.place, self._joins_sent, self.next_join_s = None, 0, 0.0
 
     def _let_go(self, peer: str) -> None:
-        self._tickets.pop(peer, None)
-        self._side_tickets.pop(peer, None)
+        self._channel_ids.pop(peer, None)
+        self._side_channel_ids.pop(peer, None)
         self._board.close(peer)
 
     def _log(self, text: str) -> None:

@@ -6,7 +6,7 @@ from eigenwatch.replay.pacing.messages import Pace
 from eigenwatch.replay.pacing.node import PacedNode
 
 
-class DozingNode:
+class LookaheadNode:
     """It catches up on the rows that it has put off before it hears anything."""
 
     def __init__(self, node: PacedNode, feed: PacedFeed) -> None:

@@ -1,0 +1,1 @@
+"""Conditions: what is wrong now. Watches and the membership report them, and decide no more."""

@@ -1,0 +1,16 @@
+"""Lists and counts in words."""
+
+from collections.abc import Sequence
+
+
+def listed(names: Sequence[str]) -> str:
+    """
+    >>> listed("ab"), listed("abc"), listed("abcd")
+    ('a and b', 'a, b and c', 'a, b and 2 others')
+    """
+    named = list(names) if len(names) <= 3 else [*names[:2], f"{len(names) - 2:,} others"]
+    return " and ".join(filter(None, (", ".join(named[:-1]), *named[-1:])))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
