@@ -6,7 +6,7 @@ import pytest
 
 from eigenwatch.cli.app import build
 from eigenwatch.cli.options.config import Invocation
-from eigenwatch.cli.options.groups import options_of
+from eigenwatch.cli.options.groups import options_of, updated
 from eigenwatch.cli.options.watches import WatchOptions
 from eigenwatch.system.errors import InputError
 
@@ -35,7 +35,7 @@ def test_a_file_gives_what_the_flags_give(read):
     expected = read("", *flags.split(), "--reference=200=95,*=5")
     assert read(toml) == expected
     (table,) = read(f"[[watch]]\n{toml}").watch
-    assert WatchOptions().updated(table) == expected
+    assert updated(WatchOptions(), table) == expected
     assert expected.column_names == ("a", "b,c")
 
 
@@ -80,9 +80,9 @@ def test_a_bad_value_is_blamed_on_where_it_came_from(read, monkeypatch):
 
 def test_a_slip_in_a_table_is_named():
     with pytest.raises(InputError, match="threshold takes a value"):
-        WatchOptions().updated({"threshold": True})
+        updated(WatchOptions(), {"threshold": True})
     with pytest.raises(InputError, match="no option 'colums'; is it 'columns'"):
-        WatchOptions().updated({"colums": "a"})
+        updated(WatchOptions(), {"colums": "a"})
 
 
 def test_every_flag_has_a_variable():

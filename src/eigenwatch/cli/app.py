@@ -10,7 +10,7 @@ import typer
 
 from eigenwatch.cli import commands
 from eigenwatch.cli.options.config import (
-    CONFIG_OPTION,
+    ConfigOption,
     Invocation,
     as_input_error,
     read_from_environment,
@@ -46,7 +46,7 @@ def build(wanted: str = "") -> Any:
     app = typer.Typer(add_completion=False, callback=_eigenwatch, rich_markup_mode=None)
     for name in [wanted] if wanted in names else names:
         for command in importlib.import_module(f"{commands.__name__}.{name}").COMMANDS:
-            app.command()(as_command(command, CONFIG_OPTION))
+            app.command(command.__name__.replace("_", "-"))(as_command(command, ConfigOption))
     root = typer.main.get_command(app)
     read_from_environment(root)
     return root

@@ -16,7 +16,6 @@ from eigenwatch.cli.options.common import (
     Tethered,
     Token,
 )
-from eigenwatch.cli.options.groups import OptionGroup
 from eigenwatch.cli.options.incidents import IncidentOptions
 from eigenwatch.cli.options.tables import TableOptions
 from eigenwatch.cli.options.watches import WatchOptions
@@ -29,6 +28,7 @@ from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.pacing.daemon import run_paced
 from eigenwatch.system.durations import parse_duration
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import OptionGroup
 
 if TYPE_CHECKING:
     from eigenwatch.coordinator.configuration import CoordinatorConfig

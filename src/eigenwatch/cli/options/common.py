@@ -6,9 +6,9 @@ from typing import Annotated
 
 from typer import Option
 
-from eigenwatch.cli.options.groups import OptionGroup
 from eigenwatch.http_client import HttpClient
 from eigenwatch.protocol.transport.keys import Key, Security
+from eigenwatch.system.options import OptionGroup
 
 Json = Annotated[bool, Option("--json", help="Write JSON Lines to standard output.")]
 Tethered = Annotated[bool, Option("--tethered", hidden=True)]

@@ -1,17 +1,16 @@
 """Where options come from. A flag beats the environment, and that beats the TOML file."""
 
-import csv
-import inspect
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
 from eigenwatch.cli.options.groups import T, filled, from_toml, options_of, values_of
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import OptionGroup, option
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,9 +45,9 @@ def as_input_error(error: typer.TyperException) -> InputError:
 
 def read_from_environment(root: Any) -> None:
     for command in root.commands.values():
-        for flag, option in options_of(command).items():
-            option.envvar = f"EIGENWATCH_{flag.upper().replace('-', '_')}"
-            option.show_envvar = False
+        for flag, taker in options_of(command).items():
+            taker.envvar = f"EIGENWATCH_{flag.upper().replace('-', '_')}"
+            taker.show_envvar = False
     if "init" in root.commands:  # it writes a new fleet's file, and must inherit no other's
         options_of(root.commands["init"])["config"].envvar = None
 
@@ -73,12 +72,8 @@ def _read_file(context: typer.Context, path: Path | None) -> Path | None:
     return path
 
 
-_FILE = typer.Option(callback=_read_file, is_eager=True, metavar="FILE", help="Read TOML options.")
-CONFIG_OPTION = inspect.Parameter(
-    "config", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[Path | None, _FILE]
-)
-
-
-def split_names(listed: str) -> tuple[str, ...]:
-    """Comma-separated names; one that holds a comma goes in double quotes."""
-    return tuple(name.strip() for row in csv.reader(listed.splitlines()) for name in row)
+@dataclass(frozen=True, kw_only=True)
+class ConfigOption(OptionGroup):
+    config: Path | None = option(
+        "FILE", "Read options from this TOML file.", callback=_read_file, is_eager=True
+    )

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from eigenwatch.cli.options.config import split_names
 from eigenwatch.cli.options.windows import WindowOptions
 from eigenwatch.protocol.escrow import Escrow
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import ColumnTransform, Watch
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import split_names
 from eigenwatch.watches.covariance.eigen_paper.peer import Peer
 from eigenwatch.watches.covariance.lean import Lean
 from eigenwatch.watches.covariance.maths.checks import CHECKS

@@ -7,10 +7,10 @@ from typing import Annotated
 
 from typer import Option
 
-from eigenwatch.cli.options.config import split_names
 from eigenwatch.cli.options.windows import WindowOptions
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import split_names
 from eigenwatch.tables import TableFormat, column_names, read_tables
 from eigenwatch.watches.drift.bins.feature import TYPES
 from eigenwatch.watches.drift.bins.reference import Reference

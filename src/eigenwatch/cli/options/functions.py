@@ -1,13 +1,14 @@
 """Loading the user's functions, from this host's own options and nowhere else."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-from eigenwatch.cli.options.groups import OptionGroup, WatchTables
+from eigenwatch.cli.options.groups import watch_tables
 from eigenwatch.functions import Function, register
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import OptionGroup
 from eigenwatch.system.plugins import load_object
 
 
@@ -36,7 +37,7 @@ class FunctionOptions(OptionGroup):
             metavar="MODULE:NAME", help="Load a function that the coordinator watches. Repeats."
         ),
     ] = None
-    watch: WatchTables = None
+    watch: list[Any] | None = watch_tables()
 
     def load(self) -> None:
         """Load the functions named by flags, and by the configuration's `[[watch]]` tables."""

@@ -1,7 +1,4 @@
-"""Options are declared once, as typed parameters or as the fields of a group.
-
-Flags, variables and TOML all fill those same declarations, and typer checks every value.
-"""
+"""Handing options to typer, which checks every value, whether a flag's or a TOML key's."""
 
 import csv
 import dataclasses
@@ -11,48 +8,31 @@ import inspect
 import io
 import json
 from collections.abc import Callable, Iterator, Mapping
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import OptionGroup, flag_of, option
 
 T = TypeVar("T")
+Group = TypeVar("Group", bound=OptionGroup)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class OptionGroup:
-    """A command takes a group as one parameter. Each field is the flag of the same name."""
-
-    def arguments(self, part: "type[OptionGroup] | None" = None) -> list[str]:
-        """The flags that give a child process this same group, or one that it extends."""
-        arguments = []
-        for field in dataclasses.fields(part or self):
-            flag, value = f"--{field.name.replace('_', '-')}", getattr(self, field.name)
-            if value == field.default:
-                continue
-            if isinstance(value, bool):
-                arguments.append(flag if value else f"--no-{flag[2:]}")
-                continue
-            for item in value if isinstance(value, list) else [value]:
-                text = json.dumps(item, default=str) if isinstance(item, dict) else item
-                arguments.append(f"{flag}={text}")
-        return arguments
-
-    def updated(self, table: Mapping[str, Any]) -> Self:
-        """This group, with the values of a TOML table in place of its own."""
-        group: type = type(self)
-        parser = _parser(group)
-        given = from_toml(table, options_of(parser))
-        for option in parser.params:
-            if isinstance(given.get(option.name), bool) and not option.is_flag:
-                raise InputError(f"{option.name} takes a value, not true or false")
-        try:
-            checked = values_of(parser.make_context("", [], default_map=given))
-        except typer.BadParameter as error:
-            key = error.param.name if error.param else ""
-            raise InputError(f"{key} = {given[key]!r}: {error.message}") from None
-        return dataclasses.replace(self, **{name: checked[name] for name in given})
+def updated(group: Group, table: Mapping[str, Any]) -> Group:
+    """A group with the values of a TOML table in place of its own."""
+    kind: type = type(group)
+    parser = _parser(kind)
+    given = from_toml(table, options_of(parser))
+    for known in parser.params:
+        if isinstance(given.get(known.name), bool) and not known.is_flag:
+            raise InputError(f"{known.name} takes a value, not true or false")
+    try:
+        checked = values_of(parser.make_context("", [], default_map=given))
+    except typer.BadParameter as error:
+        key = error.param.name if error.param else ""
+        raise InputError(f"{key} = {given[key]!r}: {error.message}") from None
+    return dataclasses.replace(group, **{name: checked[name] for name in given})
 
 
 def _table(value: Any) -> dict[str, Any]:
@@ -63,13 +43,27 @@ def _table(value: Any) -> dict[str, Any]:
     return table
 
 
-WatchTables = Annotated[list[Any] | None, typer.Option(hidden=True, parser=_table)]
+def watch_tables() -> Any:
+    return option("TABLE", "The file's [[watch]] tables.", hidden=True, parser=_table)
 
 
-def declared(target: Callable[..., Any]) -> Iterator[inspect.Parameter]:
-    """The options of a function or a group, with those of the groups that it takes."""
-    for parameter in inspect.signature(target).parameters.values():
-        yield from declared(parameter.annotation) if _is_group(parameter) else [parameter]
+def declared(target: Callable[..., Any]) -> Iterator[tuple[inspect.Parameter, type[OptionGroup]]]:
+    """The options of a function or a group, and of the groups in it, each with its own class."""
+    fields = getattr(target, "__dataclass_fields__", {})
+    classes = getattr(target, "__mro__", ())
+    for name, parameter in inspect.signature(target).parameters.items():
+        if _is_group(parameter):
+            yield from declared(parameter.annotation)
+            continue
+        home = next((c for c in classes if name in inspect.get_annotations(c)), OptionGroup)
+        field = fields.get(name, parameter.default)
+        if settings := dict(getattr(field, "metadata", {})):
+            flag = flag_of(name) + f"/--no-{flag_of(name)[2:]}" * (field.default is True)
+            flags, panel = settings.pop("flags", flag).split(), settings.pop("heading", None)
+            described = typer.Option(*flags, rich_help_panel=panel, **settings)
+            annotation = Annotated[parameter.annotation, described]  # type: ignore[name-defined]
+            parameter = parameter.replace(annotation=annotation, default=field.default)
+        yield parameter.replace(kind=parameter.KEYWORD_ONLY), home
 
 
 def filled(target: Callable[..., T], values: Mapping[str, Any]) -> T:
@@ -82,17 +76,21 @@ def filled(target: Callable[..., T], values: Mapping[str, Any]) -> T:
     )
 
 
-def as_command(target: Callable[..., T], *extra: inspect.Parameter) -> Callable[..., T]:
+def as_command(target: Callable[..., T], *extra: Callable[..., Any]) -> Callable[..., T]:
     """What typer takes: a function with one parameter for each option."""
 
     def command(**values: Any) -> T:
         return filled(target, values)
 
-    options = {p.name: p for p in (*declared(target), *extra)}  # two groups may share one
-    keywords = [p.replace(kind=p.KEYWORD_ONLY) for p in options.values()]
-    command.__name__, command.__doc__ = target.__name__, target.__doc__
-    command.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
-    command.__annotations__ = {p.name: p.annotation for p in keywords}
+    # Two groups may share one.
+    options = {p.name: (p, home) for part in [target, *extra] for p, home in declared(part)}
+    ordered = sorted(options.values(), key=lambda pair: pair[1].advanced)
+    for parameter, home in ordered:
+        for described in getattr(parameter.annotation, "__metadata__", ()):
+            described.rich_help_panel = described.rich_help_panel or home.heading
+    command.__doc__ = target.__doc__
+    command.__signature__ = inspect.Signature([p for p, _ in ordered])  # type: ignore[attr-defined]
+    command.__annotations__ = {p.name: p.annotation for p, _ in ordered}
     return command
 
 
@@ -118,13 +116,13 @@ def from_toml(
         if flag not in known:
             near = "".join(f"; is it {n!r}?" for n in difflib.get_close_matches(flag, known, 1))
             raise InputError(f"there is no option {key!r}{near}")
-        if option := options.get(flag):
-            values[option.name] = _shaped(value, option)
+        if taker := options.get(flag):
+            values[taker.name] = _shaped(value, taker)
     return values
 
 
-def _shaped(value: Any, option: Any) -> Any:
-    if option.multiple:
+def _shaped(value: Any, taker: Any) -> Any:
+    if taker.multiple:
         return value if isinstance(value, list) else [value]
     if isinstance(value, dict):
         value = [f"{key}={item}" for key, item in value.items()]
@@ -132,7 +130,7 @@ def _shaped(value: Any, option: Any) -> Any:
         line = io.StringIO()
         csv.writer(line, lineterminator="").writerow(value)
         return line.getvalue()
-    return str(value) if option.type_descriptor.is_path else value
+    return str(value) if taker.type_descriptor.is_path else value
 
 
 def _is_group(parameter: inspect.Parameter) -> bool:

@@ -7,13 +7,13 @@ from typing import Annotated
 import numpy as np
 from typer import Option
 
-from eigenwatch.cli.options.groups import OptionGroup
 from eigenwatch.models.arrays import LARGEST_VALUE, Matrix
 from eigenwatch.models.moments import Moments
 from eigenwatch.models.transforms.columns import Transformer
 from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import OptionGroup
 from eigenwatch.tables import TIME, TableFormat, read_tables
 from eigenwatch.watches.covariance.maths.reference import blocks_of, pooled
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Self
 
 from typer import Option
 
-from eigenwatch.cli.options.config import split_names
 from eigenwatch.cli.options.covariance import CovarianceOptions
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import split_names
 
 NODE_EXPORTER_URL = "http://localhost:9100/metrics"
 _TRAFFIC = ("disk_read", "disk_write", "net_in", "net_out")

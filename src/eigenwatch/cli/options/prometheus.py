@@ -9,10 +9,10 @@ from typing import Annotated
 
 from typer import Option
 
-from eigenwatch.cli.options.groups import OptionGroup
 from eigenwatch.node.sources import Scraping
 from eigenwatch.system.durations import parse_duration
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import OptionGroup
 
 
 @dataclass(frozen=True, kw_only=True)

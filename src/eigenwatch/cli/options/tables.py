@@ -8,9 +8,8 @@ from typing import Annotated
 
 from typer import Option
 
-from eigenwatch.cli.options.config import split_names
-from eigenwatch.cli.options.groups import OptionGroup
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import OptionGroup, split_names
 from eigenwatch.tables.format import Pivot, TableFormat
 
 

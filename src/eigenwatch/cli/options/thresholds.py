@@ -6,13 +6,13 @@ from typing import Annotated
 
 from typer import Option
 
-from eigenwatch.cli.options.config import split_names
 from eigenwatch.cli.options.functions import load_function
 from eigenwatch.cli.options.windows import WindowOptions
 from eigenwatch.models.text import tokens
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import split_names
 from eigenwatch.watches.threshold.clustering_paper.guards import Cluster
 from eigenwatch.watches.threshold.escrow.guards import ThresholdEscrow
 from eigenwatch.watches.threshold.function import FunctionWatch

@@ -6,7 +6,7 @@ from typing import Any
 
 from eigenwatch.cli.options.drift import DriftOptions
 from eigenwatch.cli.options.functions import FunctionOptions
-from eigenwatch.cli.options.groups import WatchTables
+from eigenwatch.cli.options.groups import updated, watch_tables
 from eigenwatch.cli.options.presets import PresetOptions
 from eigenwatch.cli.options.thresholds import ThresholdOptions
 from eigenwatch.protocol.monitor.watch import Watch
@@ -19,7 +19,7 @@ _SUBJECTS = ("columns", "preset", "term", "ratio", "histogram", "function", "dri
 
 @dataclass(frozen=True, kw_only=True)
 class WatchOptions(DriftOptions, ThresholdOptions, PresetOptions):
-    watch: WatchTables = None
+    watch: list[Any] | None = watch_tables()
 
     def watches(
         self, required: bool = True, table_format: TableFormat = TableFormat()
@@ -58,7 +58,7 @@ class WatchOptions(DriftOptions, ThresholdOptions, PresetOptions):
         if "watch" in table:
             raise InputError("there is no option 'watch'")
         blank: dict[str, Any] = dict.fromkeys(_SUBJECTS)
-        options = replace(self, **blank).updated({k: v for k, v in table.items() if k != "name"})
+        options = updated(replace(self, **blank), {k: v for k, v in table.items() if k != "name"})
         watches = options._own_watches(table_format)
         if "name" not in table:
             return watches

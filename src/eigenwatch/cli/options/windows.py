@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from eigenwatch.cli.options.config import split_names
-from eigenwatch.cli.options.groups import OptionGroup
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import timed_capacity
 from eigenwatch.system.durations import parse_duration
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import OptionGroup, split_names
 
 if TYPE_CHECKING:
     _Length = str | int

@@ -10,6 +10,7 @@ from typer import Argument, Option
 from eigenwatch.cli.commands.keys import allow_list
 from eigenwatch.cli.commands.keys.fleet_folder import NewFleet
 from eigenwatch.cli.options.common import DEFAULT_ADDRESS, DEFAULT_HTTP
+from eigenwatch.cli.options.groups import updated
 from eigenwatch.cli.options.presets import Preset
 from eigenwatch.cli.options.watches import WatchOptions
 from eigenwatch.protocol.transport.address import split_address
@@ -44,7 +45,7 @@ def init(
     given = {"preset": preset, "columns": columns, "window": window}
     watch = {key: value for key, value in given.items() if value is not None}
     if watch:
-        WatchOptions().updated(watch | {"strategy": "lean"}).watches()
+        updated(WatchOptions(), watch | {"strategy": "lean"}).watches()
     if http != "off":
         HttpConfig(http, insecure=True)
     fleet = NewFleet(folder, allow or folder / "allowed", bind, http, watch)

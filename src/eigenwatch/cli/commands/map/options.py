@@ -7,8 +7,8 @@ from typing import Annotated
 from typer import Option
 
 from eigenwatch.cli.options.common import Token
-from eigenwatch.cli.options.groups import OptionGroup
 from eigenwatch.maps.queue.order import Order
+from eigenwatch.system.options import OptionGroup
 
 _Text = str | None
 

@@ -6,13 +6,12 @@ from typing import Annotated
 
 from typer import Option
 
-from eigenwatch.cli.options.config import split_names
-from eigenwatch.cli.options.groups import OptionGroup
 from eigenwatch.cli.options.watches import WatchOptions
 from eigenwatch.plane.galaxy_stream import COLUMNS
 from eigenwatch.protocol import limits
 from eigenwatch.replay.cluster import MOST_PROCESSES
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import OptionGroup, split_names
 
 _RA_UNITS = ("deg", "hour", "rad")
 _WIDEST_MATCH_ARCSEC = 3_600

@@ -1,0 +1,77 @@
+"""Declaring an option once, as a field of a group. Flags, variables and TOML all fill it.
+
+Only `cli` knows the library that parses them.
+"""
+
+import csv
+import dataclasses
+import json
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar
+
+from eigenwatch.system.errors import InputError
+
+T = TypeVar("T")
+
+
+def option(metavar: str, help: str, default: Any = None, **more: Any) -> Any:
+    """The default of a group's field, or of a command's parameter. A list's flag repeats.
+
+    `more` may hold a `heading` other than the group's, `flags` other than the field's name, and
+    what `typer.Option` takes, such as `min` and `hidden`.
+    """
+    return dataclasses.field(default=default, metadata={"metavar": metavar, "help": help, **more})
+
+
+def switch(help: str, default: bool = False, **more: Any) -> Any:
+    """An option with no value. One that is on by default is turned off by `--no-NAME`."""
+    return dataclasses.field(default=default, metadata={"help": help, **more})
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OptionGroup:
+    """A command takes a group as one parameter. Each field is the flag of the same name."""
+
+    heading: ClassVar[str] = "Options"
+    """What `--help` lists this class's own fields under."""
+    advanced: ClassVar[bool] = False
+    """Whether it lists them after the others."""
+
+    def arguments(self, part: "type[OptionGroup] | None" = None) -> list[str]:
+        """The flags that give a child process this same group, or one that it extends."""
+        arguments = []
+        for field in dataclasses.fields(part or self):
+            flag, value = flag_of(field.name), getattr(self, field.name)
+            if value == field.default:
+                continue
+            if isinstance(value, bool):
+                arguments.append(flag if value else f"--no-{flag[2:]}")
+                continue
+            for item in value if isinstance(value, list) else [value]:
+                text = json.dumps(item, default=str) if isinstance(item, dict) else item
+                arguments.append(f"{flag}={text}")
+        return arguments
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+def split_names(listed: str | None) -> tuple[str, ...]:
+    """Comma-separated names; one that holds a comma goes in double quotes."""
+    return tuple(name.strip() for row in csv.reader((listed or "").splitlines()) for name in row)
+
+
+def split_pair(flag: str, form: str, text: str, read: Callable[[str], T]) -> tuple[str, T]:
+    """NAME=VALUE. `read` raises ValueError at a bad value.
+
+    >>> split_pair("--unit", "COLUMN=UNIT", "a=b = ms", str)
+    ('a=b', 'ms')
+    """
+    name, _, value = map(str.strip, text.rpartition("="))
+    try:
+        if name and value:
+            return name, read(value)
+    except ValueError:
+        pass
+    raise InputError(f"{flag} takes {form}, not {text!r}")
