@@ -13,7 +13,7 @@ from eigenwatch.coordinator.web.server import HttpConfig
 from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.events.processes import Notice, Warned
 from eigenwatch.protocol.transport.keys import Security
-from eigenwatch.protocol.wire.codec import digest_of
+from eigenwatch.protocol.wire.forms import digest_of
 from eigenwatch.system.errors import EigenwatchError, InputError
 
 _FIXED = {

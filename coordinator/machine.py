@@ -30,12 +30,13 @@ from eigenwatch.protocol.tree import (
     Severed,
     Status,
 )
-from eigenwatch.protocol.wire.codec import Message, WatchMessage, digest_of, encode_record
+from eigenwatch.protocol.wire.codec import Message, WatchMessage
+from eigenwatch.protocol.wire.forms import digest_of, encode_record
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches import kinds  # noqa: F401
 
-_MOST_SETTINGS_BYTES = limits.MAX_FRAME_BYTES - limits.MAX_TEXT_BYTES
+_MOST_SETTINGS_BYTES = limits.MAX_FRAME_BYTES - 4_096
 _COLLECTION_TICKS = 3 * limits.TICKS_PER_TIMEOUT
 
 
@@ -61,7 +62,7 @@ class Fleet:
 
     def succeeded(self, successors: Mapping[bytes, Watch]) -> "Fleet":
         watches = tuple(successors.get(digest_of(watch), watch) for watch in self.settings.watches)
-        return replace(self, settings=replace(self.settings, watches=watches))
+        return replace(self, settings=self.settings.replace(watches=watches))
 
 
 @dataclass(frozen=True, slots=True)

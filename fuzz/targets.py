@@ -20,7 +20,8 @@ import pyarrow as pa
 import eigenwatch.protocol
 from eigenwatch.plane.catalogue.columns import Catalogue
 from eigenwatch.plane.catalogue.condition import Condition
-from eigenwatch.protocol.wire.codec import decode_frame, encode_frame, encode_record
+from eigenwatch.protocol.wire.codec import decode_frame, encode_frame
+from eigenwatch.protocol.wire.forms import encode_record
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat, pivot, read_tables  # noqa: F401 (so that it is traced)

@@ -1,6 +1,5 @@
 """A whole node as a pure state machine. The daemon and the simulator both run this."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -27,7 +26,6 @@ from eigenwatch.protocol.tree import (
 )
 from eigenwatch.protocol.wire.codec import Message, WatchMessage
 from eigenwatch.protocol.wire.records import ProtocolError
-from eigenwatch.protocol.wire.revisions import FIRST_REVISION, REVISION, with_revision
 from eigenwatch.watches import kinds  # noqa: F401
 from eigenwatch.watches.host.host import Host
 from eigenwatch.watches.host.messages import Dismissal, Noted, RowsWanted, SharedRows
@@ -36,14 +34,11 @@ _TROUBLE_CHARACTERS = 500
 
 
 class NodeMachine:
-    def __init__(
-        self, name: str, incarnation: int, address: str, coordinator: str, revision: int = REVISION
-    ) -> None:
+    def __init__(self, name: str, incarnation: int, address: str, coordinator: str) -> None:
         """`incarnation` tells this process from any other of the same name."""
         self._coordinator = coordinator
         self._coordinator_key = coordinator.partition("#")[2] or None
         self.board = Switchboard()
-        incarnation = with_revision(incarnation, revision)
         self.attachment = Attachment(name, incarnation, address, coordinator, self.board)
         self.host = Host(name)
         self.resuming = False
@@ -169,7 +164,7 @@ class NodeMachine:
         if place := self.attachment.place:
             self._report_status(place)
             if not self.resuming:
-                self._report_findings(place)
+                self._report_findings()
 
     def monitor(self, now_s: float) -> None:
         inbox, self._inbox = self._inbox, []
@@ -220,7 +215,7 @@ class NodeMachine:
         elif isinstance(message, Upward) and not from_above:
             self.board.tell(PARENT, message)
         elif isinstance(message, Adopt | Introduction | Envelope) and from_above and message.path:
-            self.board.tell(message.path[0], dataclasses.replace(message, path=message.path[1:]))
+            self.board.tell(message.path[0], message.replace(path=message.path[1:]))
         elif isinstance(message, Envelope) and from_above:
             self._dispatch(sender, message.message)
         elif isinstance(message, Adopt | Introduction) and from_above:
@@ -261,12 +256,10 @@ class NodeMachine:
             )
             self.board.tell(PARENT, status)
 
-    def _report_findings(self, place: Place) -> None:
-        node, first_revision = self.attachment.name, place.revision == FIRST_REVISION
-        for number, (watch, intake) in enumerate(self.intakes.items()):
+    def _report_findings(self) -> None:
+        for watch, intake in self.intakes.items():
             if intake.self_check and (outbox := intake.self_check.outbox).has_news:
-                news = outbox.symptoms(node, number) if first_revision else outbox.news(node, watch)
-                for message in news:
+                for message in outbox.news(self.attachment.name, watch):
                     self.board.tell(PARENT, message)
 
     def _answer(self, message: Noted | Dismissal | RowsWanted) -> None:

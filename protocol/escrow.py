@@ -30,7 +30,7 @@ from eigenwatch.protocol.monitor.strategy import (
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.codec import WatchMessage, WatchState
-from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size, record
+from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size
 from eigenwatch.watches.covariance.lean import Lean
 
 LENT_FRACTION = 0.55
@@ -39,25 +39,20 @@ _MOST_LENT = 0.64
 _SUBTREE_EXPONENT = 2 / 3
 
 
-@record("report")
-class Report(WatchState):
+class Report(WatchState, tag="report"):
     """A subtree's known drift since the epoch began: cumulative, never a delta."""
 
-    watch: int
-    epoch: int
     drift: Vector
 
 
-@record("stakes")
-class Stakes(Record):
+class Stakes(Record, tag="stakes"):
     """A subtree's size, and the sum of its nodes' stakes in the slack."""
 
     nodes: int
     total: float
 
 
-@record("loan")
-class Loan(Record):
+class Loan(Record, tag="loan"):
     weight_per_stake: float
     exchanged: bool = False
     """Whether it is lent in the zone of a forecast, and not of the model."""
@@ -154,8 +149,7 @@ class EscrowRoot(_Reports, RootGuard):
         )
 
 
-@record("escrow")
-class Escrow(Strategy):
+class Escrow(Strategy, tag="escrow"):
     def cheaper(self, watch: Watch) -> str | None:
         return "lean" if Lean.can_guard(watch) else None
 

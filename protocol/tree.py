@@ -2,12 +2,12 @@
 
 from collections.abc import Hashable
 
+from eigenwatch.models.transforms.columns import Transform
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.monitor.watch import ColumnTransform, Watch
+from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.protocol.wire.codec import Message
-from eigenwatch.protocol.wire.records import ProtocolError, Record, record, unknown_to
-from eigenwatch.protocol.wire.revisions import FIRST_REVISION, revision_in
+from eigenwatch.protocol.wire.records import ProtocolError, Record
 from eigenwatch.system.errors import InputError
 
 
@@ -29,8 +29,7 @@ class NodeNews(Upward):
     name: str
 
 
-@record("join")
-class Join(Message):
+class Join(Message, tag="join"):
     """Node to coordinator, repeated until answered. Every loss of a place is a new `attempt`."""
 
     name: str
@@ -44,22 +43,15 @@ class Join(Message):
         limits.check_name(self.name, "node")
         split_address(self.address)
 
-    @property
-    def revision(self) -> int:
-        """The latest revision of the wire that the node can speak."""
-        return revision_in(self.incarnation)
 
-
-@record("leave")
-class Leave(Message):
+class Leave(Message, tag="leave"):
     """Node to coordinator, once, beside a `Lost`: the tree may be leaving too."""
 
     name: str
     incarnation: int
 
 
-@record("settings")
-class Settings(Record):
+class Settings(Record, tag="settings"):
     """What every node is told about the fleet."""
 
     watches: tuple[Watch, ...]
@@ -88,14 +80,8 @@ class Settings(Record):
             raise ProtocolError("a message about no watch")
         return self.watches[number].name
 
-    def unknown_to(self, revision: int) -> list[str]:
-        """What a node of this revision could not do."""
-        idle = ["a fleet with no watch"] * (revision == FIRST_REVISION and not self.watches)
-        return [*dict.fromkeys(unknown_to(revision, self)), *idle]
 
-
-@record("place")
-class Place(Message):
+class Place(Message, tag="place"):
     """Coordinator to node: dial this parent on this channel. No parent means the coordinator."""
 
     attempt: int
@@ -104,39 +90,32 @@ class Place(Message):
     parent: str | None
     address: str | None
     settings: Settings
-    revision: int = FIRST_REVISION
-    """The latest that every process from here to the coordinator can speak."""
 
     def __post_init__(self) -> None:
         _check_dial_address(self.address)
 
 
-@record("refusal")
-class Refusal(Message):
+class Refusal(Message, tag="refusal"):
     reason: str
 
 
-@record("adopt")
-class Adopt(Message):
+class Adopt(Message, tag="adopt"):
     """Down `path` to a parent: expect this child. Channel id 0 means let it go."""
 
     path: tuple[str, ...]
     name: str
     channel_id: int
     key: str | None = None
-    revision: int = FIRST_REVISION
 
 
-@record("envelope")
-class Envelope(Message):
+class Envelope(Message, tag="envelope"):
     """Down `path` to one node, which takes `message` as its parent's."""
 
     path: tuple[str, ...]
     message: Message
 
 
-@record("introduce")
-class Introduction(Message):
+class Introduction(Message, tag="introduce"):
     """Down `path` to one end of a side link: dial `address`, or without one, expect `key`."""
 
     path: tuple[str, ...]
@@ -149,52 +128,44 @@ class Introduction(Message):
         _check_dial_address(self.address)
 
 
-@record("expecting")
-class Expecting(Upward):
+class Expecting(Upward, tag="expecting"):
     """Up to the coordinator: the holder of this channel id may dial now."""
 
     name: str
     channel_id: int
 
 
-@record("severed")
-class Severed(Upward):
+class Severed(Upward, tag="severed"):
     """Up to the coordinator: a side link has failed."""
 
     channel_id: int
 
 
-@record("evict")
-class Evict(Message):
+class Evict(Message, tag="evict"):
     """Straight from the coordinator: give up this place, for its parent is no longer trusted."""
 
     channel_id: int
 
 
-@record("lost")
-class Lost(NodeNews):
+class Lost(NodeNews, tag="lost"):
     """Up to the coordinator: a child fell silent, or the node itself is leaving."""
 
-    name: str
     channel_id: int
     leaving: bool = False
 
 
-@record("roll")
-class RollCall(Message):
+class RollCall(Message, tag="roll"):
     """Down to every node: send your status."""
 
     number: int
 
 
-@record("count")
-class Count(Record):
+class Count(Record, tag="count"):
     name: str
     value: int
 
 
-@record("intake")
-class IntakeStatus(Record):
+class IntakeStatus(Record, tag="intake"):
     """How one watch's rows are arriving at one node."""
 
     ready: bool
@@ -206,7 +177,7 @@ class IntakeStatus(Record):
     empty: tuple[str, ...]
     """The columns that have been empty all that time."""
     clipped: int = 0
-    suggestions: tuple[ColumnTransform, ...] = ()
+    suggestions: tuple[Transform, ...] = ()
     """The transforms that its warm-up rows call for."""
     idle: bool = False
     """Whether every row has aged out of a window by time."""
@@ -214,19 +185,16 @@ class IntakeStatus(Record):
     """Whether a window by time has had to let rows go early."""
 
 
-@record("trouble")
-class PartFailure(Record):
+class PartFailure(Record, tag="trouble"):
     """What is wrong with one part of a node."""
 
     part: str
     text: str
 
 
-@record("status")
-class Status(NodeNews):
+class Status(NodeNews, tag="status"):
     """Up to the coordinator: on taking a place, on a change of health, and at a roll call."""
 
-    name: str
     channel_id: int
     roll: int
     intakes: tuple[IntakeStatus, ...]

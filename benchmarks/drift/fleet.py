@@ -6,7 +6,6 @@ from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
 from eigenwatch.watches.drift.bins.reference import Reference
-from eigenwatch.watches.drift.features import WatchedFeature
 from eigenwatch.watches.drift.watch import DriftWatch
 
 NODES, WINDOW, REFERENCE = 4, 500, 3_000
@@ -21,7 +20,7 @@ def vectors(matrix):
 def fit(table):
     reference = Reference(dict.fromkeys(table))
     reference.add(table)
-    return DriftWatch(tuple(map(WatchedFeature.of, reference.fit("")[0])), WINDOW)
+    return DriftWatch(tuple(reference.fit("")[0]), WINDOW)
 
 
 def simulate(watch, rows, step):

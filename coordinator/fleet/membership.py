@@ -1,7 +1,5 @@
 """Who is in the fleet: placing nodes that join, and noticing those that are gone."""
 
-import dataclasses
-from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -9,7 +7,7 @@ from typing import Literal
 
 from eigenwatch.coordinator.fleet.tree import ROOT, Tree
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.events.processes import MemberChanged, Warned
+from eigenwatch.protocol.events.processes import MemberChanged
 from eigenwatch.protocol.machine import Route, key_of, keyed
 from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.protocol.tree import (
@@ -30,8 +28,6 @@ from eigenwatch.protocol.tree import (
 )
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.protocol.wire.records import ProtocolError
-from eigenwatch.protocol.wire.revisions import FIRST_REVISION, REVISION
-from eigenwatch.system.errors import InputError
 
 _RETURN_TICKS = limits.TICKS_PER_TIMEOUT + 2
 """An orphan may take a whole timeout to notice, and must then rejoin."""
@@ -108,7 +104,6 @@ class Membership:
         self._board = board
         self._emit = board.emit
         self._queue: dict[str, tuple[Route, Join]] = {}
-        self._refused: deque[str] = deque(maxlen=limits.MAX_NODES)
         self._ticks = 0
         self._called_this_tick = False
 
@@ -128,16 +123,7 @@ class Membership:
         return [member.status for member in self.present() if member.status]
 
     def place_again(self, settings: Settings, tree: Tree) -> None:
-        """Make every node join again, unless the new settings would stop one."""
-        old, new = self.settings.watches, settings.watches
-        same_rows = len(old) == len(new) and all(
-            a.same_rows(b) for a, b in zip(old, new, strict=True)
-        )
-        for name, member in self.members.items():
-            if member.place and member.join and member.join.revision < REVISION:
-                unknown = settings.unknown_to(member.join.revision)
-                if unknown := unknown or ["a change of watches"] * (not same_rows):
-                    raise InputError(_too_old(name, unknown))
+        """Make every node join again."""
         for child in self.tree.children():
             self._detach(child)
         self.settings, self.tree = settings, tree
@@ -178,12 +164,11 @@ class Membership:
 
     def send_down(self, name: str, message: Adopt | Introduction | Envelope) -> None:
         first, *rest = self.tree.path(name)
-        self._board.tell(first, dataclasses.replace(message, path=tuple(rest)))
+        self._board.tell(first, message.replace(path=tuple(rest)))
 
     def send_to(self, name: str, message: Message) -> bool:
-        """False if the node has no place, or it or a node above it is too old for the message."""
-        place = self.members[name].place if name in self.members else None
-        if place is None or place.revision == FIRST_REVISION:
+        """False if the node has no place."""
+        if not self.channel_of(name):
             return False
         self.send_down(name, Envelope((), message))
         return True
@@ -191,12 +176,6 @@ class Membership:
     def join(self, route: Route, join: Join) -> None:
         if (key := key_of(route)) and (owner := self._allowed.get(key)) != self._host_of(join.name):
             self._board.post(route, Refusal(f"its key belongs to {owner!r}, not {join.name!r}"))
-            return
-        if join.revision < REVISION and (unknown := self.settings.unknown_to(join.revision)):
-            self._board.post(route, Refusal(_too_old(join.name, unknown)))
-            if join.name not in self._refused:
-                self._refused.append(join.name)
-                self._emit(Warned(_too_old(join.name, unknown), node=join.name))
             return
         member = self.members.get(join.name)
         if member is None:
@@ -329,17 +308,13 @@ class Membership:
         channel_id, member = self.issue_channel_id(), self.members[join.name]
         above, address = (None, None) if parent == ROOT else (parent, self.members[parent].address)
         member.join, member.route, member.challenge = join, route, 0
-        place_above = self.members[parent].place if above else None
-        revision = min(join.revision, place_above.revision if place_above else REVISION)
-        member.place = Place(
-            join.attempt, self._session, channel_id, above, address, self.settings, revision
-        )
+        member.place = Place(join.attempt, self._session, channel_id, above, address, self.settings)
         member.awaited = parent == ROOT
         self.tree.add(join.name, parent)
         if parent == ROOT:
-            self._board.accept(join.name, channel_id, member.key, revision)
+            self._board.accept(join.name, channel_id, member.key)
         else:
-            self.send_down(parent, Adopt((), join.name, channel_id, member.key, revision))
+            self.send_down(parent, Adopt((), join.name, channel_id, member.key))
         self._send_place(member)
 
     def _send_place(self, member: Member) -> None:
@@ -366,9 +341,3 @@ class Membership:
             self._emit(MemberChanged(name, "missing"))
         elif member.presence is Presence.NEW and not member.place and name not in self._queue:
             del self.members[name]
-
-
-def _too_old(name: str, unknown: list[str]) -> str:
-    return (
-        f"the node {name!r} runs an older release, which cannot do {', '.join(unknown)}: upgrade it"
-    )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 
 from eigenwatch.coordinator.incidents.baseline import Baseline
 from eigenwatch.coordinator.incidents.conditions import Conditions
@@ -100,7 +100,7 @@ class ModelTriage:
                 self.baseline.resume(event)
 
     def _in_same_units(self, event: ModelBuilt | BaselinePinned) -> bool:
-        stored, present = (list(map(astuple, one.transforms)) for one in (event, self._watch))
+        stored, present = (list(one.transforms) for one in (event, self._watch))
         return (tuple(event.columns), stored) == (self._comparison.columns, present)
 
     def _span(self) -> float:

@@ -16,7 +16,6 @@ from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.watches.covariance.events import BaselinePinned
 from eigenwatch.watches.drift.events import Distances, FeatureDrifted
 from eigenwatch.watches.host.messages import Dismissal, Finding, Noted, OpenEpisodes, SharedRows
-from eigenwatch.watches.host.symptoms import Symptom
 from eigenwatch.watches.threshold.events import Verdict
 
 _OF_MEASUREMENTS = ("fleet", "node", "baseline")
@@ -25,7 +24,7 @@ _OF_MEASUREMENTS = ("fleet", "node", "baseline")
 class Triage:
     """It takes its news in at any time, and acts on it in `advance`, when it knows the time."""
 
-    accepts = (Symptom, Finding, OpenEpisodes, SharedRows)
+    accepts = (Finding, OpenEpisodes, SharedRows)
 
     def __init__(
         self,
@@ -43,7 +42,7 @@ class Triage:
         self._conditions: dict[str, Conditions] = {}
         self._measured: dict[str, ModelTriage] = {}
         self._announced: list[WatchEvent] = []
-        self._told: list[tuple[str, Symptom | Finding | OpenEpisodes]] = []
+        self._told: list[tuple[str, Finding | OpenEpisodes]] = []
         self.reconfigure(watches, rules)
 
     def reconfigure(self, watches: Sequence[Watch], rules: IncidentRules) -> None:
@@ -81,14 +80,12 @@ class Triage:
         if isinstance(event, WatchEvent):
             self._announced.append(event)
 
-    def receive(self, news: Symptom | Finding | OpenEpisodes | SharedRows) -> None:
+    def receive(self, news: Finding | OpenEpisodes | SharedRows) -> None:
         if news.name not in self._membership.members:
             return
         if isinstance(news, SharedRows):
             for listener in self.on_rows:
                 listener(news)
-        elif isinstance(news, Symptom):
-            self._told.append((self._membership.settings.name_of(news.watch), news))
         else:
             self._told.append((news.watch, news))
 
@@ -117,14 +114,12 @@ class Triage:
             triage.advance()
         self.incidents.advance()
 
-    def _hear(self, watch: str, news: Symptom | Finding | OpenEpisodes) -> None:
+    def _hear(self, watch: str, news: Finding | OpenEpisodes) -> None:
         if isinstance(news, Finding):
             self._membership.send_to(news.name, Noted(watch, news.episode, news.edition))
         if (triage := self._measured.get(watch)) is None:
             return
-        if isinstance(news, Symptom):
-            triage.grouping.take_symptom(news)
-        elif isinstance(news, Finding):
+        if isinstance(news, Finding):
             triage.grouping.take_finding(news)
         else:
             triage.grouping.end_others(news.name, news.episodes, f"{news.name} has started afresh")

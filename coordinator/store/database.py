@@ -16,7 +16,7 @@ from eigenwatch.protocol.events import Event, Json, from_json, to_json
 from eigenwatch.protocol.events.processes import MemberChanged, Warned
 from eigenwatch.protocol.monitor.root_monitor import Answer
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.wire.codec import encode_record
+from eigenwatch.protocol.wire.forms import encode_record
 from eigenwatch.system.errors import EigenwatchError, InputError
 from eigenwatch.system.state_folder import hold_folder
 from eigenwatch.watches.covariance.events import ModelBuilt

@@ -13,7 +13,7 @@ from eigenwatch.coordinator.store.schema import timestamp
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.processes import Log
 from eigenwatch.protocol.machine import Effects, Route
-from eigenwatch.protocol.wire.codec import encode_record
+from eigenwatch.protocol.wire.forms import encode_record
 
 
 class Journal:

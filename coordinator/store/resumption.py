@@ -14,7 +14,7 @@ from eigenwatch.protocol.events.incidents import Incident
 from eigenwatch.protocol.monitor.convergecast import EpochModel
 from eigenwatch.protocol.monitor.root_monitor import Answer
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.wire.codec import decode_record, digest_of, encode_record
+from eigenwatch.protocol.wire.forms import decode_record, digest_of, encode_record
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.watches.covariance.events import ModelBuilt
 

@@ -6,11 +6,13 @@ import inspect
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+
 from eigenwatch.maps.queue.messages import Result, TileRecipe
-from eigenwatch.protocol.wire.codec import encode_record
+from eigenwatch.protocol.wire.forms import pack
+from eigenwatch.protocol.wire.records import Record
 from eigenwatch.system.errors import EigenwatchError, InputError
 from eigenwatch.system.files import stamp_of
 from eigenwatch.system.plugins import Plugin
@@ -19,10 +21,21 @@ STORE_FORMAT = 1
 _APPLICATION = 0x45575431  # "EWT1"
 
 
+def essence_of(record: Record) -> bytes:
+    """Unfinished maps are found by these bytes, so unlike the wire's they must never change."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, Record):
+            return [value.tag, *map(plain, msgspec.structs.astuple(value))]
+        return list(map(plain, value)) if isinstance(value, tuple) else value
+
+    return pack(plain(record))
+
+
 def fingerprint_of(recipe: TileRecipe, plugin: Plugin | None = None) -> int:
     """Equal for recipes that make equal tiles."""
     code = getattr(inspect.getmodule(plugin), "__file__", None) if plugin else None
-    essence = encode_record(replace(recipe, timeout_s=0)) + stamp_of(code or "").encode()
+    essence = essence_of(recipe.replace(timeout_s=0)) + stamp_of(code or "").encode()
     return int.from_bytes(hashlib.sha256(essence).digest()[:7])
 
 

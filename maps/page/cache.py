@@ -9,8 +9,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from eigenwatch.maps.job.store import essence_of
 from eigenwatch.maps.queue.messages import Scene
-from eigenwatch.protocol.wire.codec import encode_record
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.files import check_writable, make_folder
 
@@ -22,7 +22,7 @@ _SQLITE_ENDINGS = ("", "-wal")
 
 
 def scene_key(scene: Scene) -> str:
-    return hashlib.sha256(encode_record(scene)).hexdigest()[:16]
+    return hashlib.sha256(essence_of(scene)).hexdigest()[:16]
 
 
 def overviews_folder(cache: Path, scene: Scene) -> Path:

@@ -1,6 +1,5 @@
 """Coarser copies of a scene that has none, built once and kept in the cache."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +36,7 @@ def with_overviews(reader: SceneReader, pyramid: Pyramid, cache: Path, track: Tr
         return scene
     folder = overviews_folder(cache, scene)
     make_folder(folder)
-    scene = replace(scene, overviews=str(folder))
+    scene = scene.replace(overviews=str(folder))
     for level in range(_FIRST_LEVEL, pyramid.levels):
         if not overview_path(folder, level).exists():
             finer = SceneReader(scene)

@@ -13,7 +13,7 @@ from eigenwatch.maps.queue.order import Order
 from eigenwatch.maps.queue.pyramid import Box, Bytes, Pyramid
 from eigenwatch.models.arrays import Vector
 from eigenwatch.protocol.wire.codec import Message
-from eigenwatch.protocol.wire.records import ProtocolError, Record, record
+from eigenwatch.protocol.wire.records import ProtocolError, Record
 
 TICK_S = 0.5
 """How often each side repeats itself."""
@@ -28,16 +28,14 @@ MAX_WORKERS = 4_096
 MAX_CAUSE_CHARACTERS = 400
 
 
-@record("tile-source")
-class RasterBands(Record):
+class RasterBands(Record, tag="tile-source"):
     path: str
     bands: tuple[int, ...]
     alpha: int
     """The band whose 0 marks missing pixels, or 0 for none."""
 
 
-@record("tile-scene")
-class Scene(Record):
+class Scene(Record, tag="tile-scene"):
     """Bands from one or more rasters, on the grid of the raster `grid`."""
 
     grid: str
@@ -54,8 +52,7 @@ class Scene(Record):
     """A folder of levels that were built for this scene."""
 
 
-@record("tile-model")
-class MapModel(Record):
+class MapModel(Record, tag="tile-model"):
     codes: tuple[int, ...]
     origin: Vector
     scale: Vector
@@ -66,8 +63,7 @@ class MapModel(Record):
     counts: tuple[int, ...]
 
 
-@record("tile-recipe")
-class TileRecipe(Record):
+class TileRecipe(Record, tag="tile-recipe"):
     """All that a worker needs to make any tile of a job."""
 
     scene: Scene
@@ -87,8 +83,7 @@ class TileRecipe(Record):
         return Pyramid(self.scene.width, self.scene.height, self.tile_size, self.levels)
 
 
-@record("tile-view")
-class View(Record):
+class View(Record, tag="tile-view"):
     """What the analyst sees, in full-resolution pixels."""
 
     level: int
@@ -102,16 +97,14 @@ class View(Record):
         return Box(self.left, self.top, self.right, self.bottom)
 
 
-@record("tile-result")
-class Result(Record):
+class Result(Record, tag="tile-result"):
     tile: int
     seconds: float
     layers: bytes
     failure: str | None = None
 
 
-@record("tile-follow")
-class Follow(Message):
+class Follow(Message, tag="tile-follow"):
     """From a job's owner: it is still there, looks here, and has this many deliveries."""
 
     job: int
@@ -120,8 +113,7 @@ class Follow(Message):
     view: View | None
 
 
-@record("tile-submit")
-class Submit(Message):
+class Submit(Message, tag="tile-submit"):
     job: int
     edition: int
     recipe: TileRecipe
@@ -144,13 +136,11 @@ class Submit(Message):
         return np.frombuffer(weights, np.uint8)
 
 
-@record("tile-withdraw")
-class Withdraw(Message):
+class Withdraw(Message, tag="tile-withdraw"):
     job: int
 
 
-@record("tile-outlook")
-class JobStatus(Message):
+class JobStatus(Message, tag="tile-outlook"):
     """To a job's owner: who is working on it."""
 
     job: int
@@ -162,8 +152,7 @@ class JobStatus(Message):
     cause: str | None
 
 
-@record("tile-unknown")
-class Unknown(Message):
+class Unknown(Message, tag="tile-unknown"):
     """To a job's owner: the queue does not hold this job."""
 
     job: int
@@ -171,8 +160,7 @@ class Unknown(Message):
     full: bool
 
 
-@record("tile-delivery")
-class Delivery(Message):
+class Delivery(Message, tag="tile-delivery"):
     """To a job's owner. Deliveries count from 0 in each edition, and a failure in one is final."""
 
     job: int
@@ -181,8 +169,7 @@ class Delivery(Message):
     results: tuple[Result, ...]
 
 
-@record("tile-return")
-class Return(Record):
+class Return(Record, tag="tile-return"):
     """What came of a lease. Its tiles that have no result were not started."""
 
     job: int
@@ -192,8 +179,7 @@ class Return(Record):
     """Why this worker can make no tile of this job."""
 
 
-@record("tile-pull")
-class Pull(Message):
+class Pull(Message, tag="tile-pull"):
     """From a worker: the end of its last lease, and a request for lease number `serial`."""
 
     worker: int
@@ -201,18 +187,15 @@ class Pull(Message):
     last: Return | None
 
 
-@record("tile-busy")
-class Busy(Message):
+class Busy(Message, tag="tile-busy"):
     worker: int
 
 
-@record("tile-quit")
-class Quit(Message):
+class Quit(Message, tag="tile-quit"):
     worker: int
 
 
-@record("tile-lease")
-class Lease(Message):
+class Lease(Message, tag="tile-lease"):
     serial: int
     job: int
     edition: int
@@ -221,8 +204,7 @@ class Lease(Message):
     """Left out when the worker has just returned a lease of the same edition."""
 
 
-@record("tile-idle")
-class Idle(Message):
+class Idle(Message, tag="tile-idle"):
     """To a worker: its pull has arrived, and a lease will follow when there is one."""
 
     serial: int

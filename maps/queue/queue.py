@@ -5,7 +5,7 @@ No tile is assigned before a worker asks for it, so a pan re-orders all that has
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from eigenwatch.maps.queue import messages as tiles
 from eigenwatch.maps.queue.job import Job
@@ -173,7 +173,7 @@ class TileQueue:
         job.last_turn = self._turn = self._turn + 1
         lease = Lease(worker.serial, job.id, job.edition, tuple(taken), job.recipe)
         known = worker.knows == (job.id, job.edition)
-        worker.lease = replace(lease, recipe=None) if known else lease
+        worker.lease = lease.replace(recipe=None) if known else lease
         self._post(worker.route, worker.lease)
 
     def _tick(self) -> None:

@@ -1,7 +1,5 @@
 """A worker as a pure state machine: pull a lease, stay in touch, return it with the next pull."""
 
-from dataclasses import replace
-
 from eigenwatch.maps.queue import messages as tiles
 from eigenwatch.maps.queue.events import WorkerReady
 from eigenwatch.maps.queue.messages import Busy, Idle, Lease, Pull, Quit, Result, Return
@@ -31,7 +29,7 @@ class WorkerMachine:
             self._note_answer()
             if self.lease or message.serial != self._pull.serial:
                 continue
-            self._pull = replace(self._pull, last=None)
+            self._pull = self._pull.replace(last=None)
             if isinstance(message, Lease):
                 self._begin(message, now_s)
 
@@ -60,7 +58,7 @@ class WorkerMachine:
         if recipe is None:
             self._pull_next(None)  # which hands the tiles back, and asks for the recipe
             return
-        self.lease = self._previous = replace(lease, recipe=recipe)
+        self.lease = self._previous = lease.replace(recipe=recipe)
         self._overdue_s = now_s + recipe.timeout_s
 
     def _pull_next(self, last: Return | None) -> None:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -116,7 +115,7 @@ class Mapper:
             if path is not None and not self._may_open(path):
                 raise InputError(f"{path} is outside its --raster-folder")
         if scene.overviews and not self._may_open(scene.overviews):
-            return replace(scene, overviews=None)
+            return scene.replace(overviews=None)
         return scene
 
     def _may_open(self, path: str) -> bool:

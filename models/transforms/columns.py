@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
@@ -15,8 +15,7 @@ _ZEROS_IN_A_DIP = 5
 """A counter that stays at zero for longer is taken to be idle."""
 
 
-@dataclass(frozen=True)
-class Transform:
+class Transform(msgspec.Struct, frozen=True):
     """What is done to one column, in the order of the fields."""
 
     column: str

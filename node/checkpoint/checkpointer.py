@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import msgspec
+
 from eigenwatch.models.windows.ring import FrozenRows
 from eigenwatch.node.checkpoint.database import CheckpointWriter, Job, LoggedRows, read_checkpoint
 from eigenwatch.node.checkpoint.format import Bookmark, Checkpoint, Now
@@ -73,7 +75,7 @@ class Checkpointer:
         for name in sorted(machine.intakes.keys() - restored.keys()):
             self._log(f"{name} is new or has changed since the checkpoint; it warms up afresh")
         if restored and found.bookmark:
-            self.position = Position(*dataclasses.astuple(found.bookmark))
+            self.position = Position(*msgspec.structs.astuple(found.bookmark))
 
     async def run(self, machine: NodeMachine, hold: Hold) -> None:
         written = None

@@ -22,8 +22,8 @@ from eigenwatch.node.checkpoint.format import Bookmark, Checkpoint, KeptWatch, K
 from eigenwatch.protocol.monitor.node_monitor import OwnSnapshot
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.tree import IntakeStatus
-from eigenwatch.protocol.wire.codec import decode_record, encode_record
-from eigenwatch.protocol.wire.records import ProtocolError, Record, record
+from eigenwatch.protocol.wire.forms import decode_record, encode_record
+from eigenwatch.protocol.wire.records import ProtocolError, Record
 
 CHECKPOINT_FORMAT = 2
 _BLOCK_BYTES = 3_900
@@ -42,8 +42,7 @@ _SCHEMA = f"""
 Job = Callable[[], object]
 
 
-@record("window log")
-class _Log(Record):
+class _Log(Record, tag="window log"):
     """The window is the `rows` before row number `finish`. If it is timed, times come last."""
 
     watch: str
@@ -56,8 +55,7 @@ class _Log(Record):
     learned: tuple[str, ...]
 
 
-@record("checkpoint contents")
-class _Contents(Record):
+class _Contents(Record, tag="checkpoint contents"):
     name: str
     logs: tuple[_Log, ...]
     bookmark: Bookmark | None

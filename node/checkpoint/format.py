@@ -13,19 +13,17 @@ from eigenwatch.node.intake.watch_intake import Intake
 from eigenwatch.protocol.monitor.node_monitor import OwnSnapshot
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.tree import IntakeStatus
-from eigenwatch.protocol.wire.records import Record, record
+from eigenwatch.protocol.wire.records import Record
 
 
-@record("kept watch")
-class KeptWatch(Record):
+class KeptWatch(Record, tag="kept watch"):
     watch: Watch
     status: IntakeStatus
     snapshot: OwnSnapshot | None
     contribution: OwnSnapshot | None
 
 
-@record("bookmark")
-class Bookmark(Record):
+class Bookmark(Record, tag="bookmark"):
     """A file's `Position`: how many of its rows are in the windows."""
 
     rows: int

@@ -11,12 +11,11 @@ from numpy.lib import format as npy
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.windows.ring import portion_rows
 from eigenwatch.node.checkpoint.format import Bookmark, Checkpoint, KeptWatch, KeptWindow
-from eigenwatch.protocol.wire.codec import decode_record
-from eigenwatch.protocol.wire.records import ProtocolError, Record, record
+from eigenwatch.protocol.wire.forms import decode_record
+from eigenwatch.protocol.wire.records import ProtocolError, Record
 
 
-@record("checkpoint")
-class _Index(Record):
+class _Index(Record, tag="checkpoint"):
     name: str
     watches: tuple[KeptWatch, ...]
     bookmark: Bookmark | None

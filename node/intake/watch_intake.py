@@ -1,6 +1,5 @@
 """One watch's rows on their way into the window: transformed, or skipped and counted."""
 
-import dataclasses
 import math
 from collections.abc import Iterable
 
@@ -10,12 +9,12 @@ from numpy.typing import NDArray
 from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector
 from eigenwatch.models.checkpointed import Arrays, learned_by, recall
 from eigenwatch.models.statistic import ShrinkingWindow
-from eigenwatch.models.transforms.columns import Transformer
+from eigenwatch.models.transforms.columns import Transform, Transformer
 from eigenwatch.models.windows.timed import TimedWindow
 from eigenwatch.protocol.monitor.node_monitor import Memory
-from eigenwatch.protocol.monitor.watch import ColumnTransform, Watch
+from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.tree import Count, IntakeStatus
-from eigenwatch.protocol.wire.codec import digest_of
+from eigenwatch.protocol.wire.forms import digest_of
 from eigenwatch.watches.host.host import Host
 from eigenwatch.watches.host.self_check import SelfCheck
 
@@ -38,7 +37,7 @@ class Intake:
         self.self_check = SelfCheck(watch, self._host) if watch.comparison else None
         self._transformer = Transformer(watch.transforms, watch.labels)
         self._sample = watch.advice()
-        self._suggestions: tuple[ColumnTransform, ...] = ()
+        self._suggestions: tuple[Transform, ...] = ()
         self._full_at_s = math.inf
         self._missing = np.zeros(len(watch.labels), np.int64)
         self._skipped_run = 0
@@ -201,7 +200,7 @@ class Intake:
     def _review_sample(self) -> None:
         if self._sample and self._sample.suffices(self.memory.ready):
             found = self._sample.suggest(self.watch.labels, self.watch.transforms)
-            self._suggestions = tuple(ColumnTransform(*dataclasses.astuple(s)) for s in found)
+            self._suggestions = tuple(found)
             self._sample = None
 
     def _count_incomplete(self, rows: Matrix) -> NDArray[np.bool_]:

@@ -17,7 +17,6 @@ from eigenwatch.protocol.tree import (
 )
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.protocol.wire.records import ProtocolError
-from eigenwatch.protocol.wire.revisions import FIRST_REVISION
 from eigenwatch.system.errors import InputError
 
 JOIN_INTERVAL_S = 0.5
@@ -55,9 +54,7 @@ class Attachment:
         if message.attempt != self._join.attempt:
             return None
         self._board.hang_up(self._coordinator)
-        self._board.dial(
-            PARENT, message.channel_id, message.address or self._coordinator, message.revision
-        )
+        self._board.dial(PARENT, message.channel_id, message.address or self._coordinator)
         self.place = message
         self._log(f"placed under {message.parent or 'the coordinator'}")
         return message
@@ -72,7 +69,7 @@ class Attachment:
         elif message.name == PARENT or len(self._channel_ids) > limits.MAX_FANOUT:
             raise ProtocolError("an impossible child")
         elif message.channel_id:
-            self._board.accept(message.name, message.channel_id, message.key, message.revision)
+            self._board.accept(message.name, message.channel_id, message.key)
             self._board.tell(PARENT, Expecting(message.name, message.channel_id))
             self._channel_ids[message.name] = message.channel_id
         else:
@@ -103,9 +100,9 @@ class Attachment:
         """The other end may be of any release."""
         peer = beside(message.name)
         if message.address:
-            self._board.dial(peer, message.channel_id, message.address, FIRST_REVISION)
+            self._board.dial(peer, message.channel_id, message.address)
         else:
-            self._board.accept(peer, message.channel_id, message.key, FIRST_REVISION)
+            self._board.accept(peer, message.channel_id, message.key)
             self._board.tell(PARENT, Expecting(message.name, message.channel_id))
         self._side_channel_ids[peer] = message.channel_id
 

@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
@@ -11,13 +10,12 @@ from eigenwatch.models.statistic import Window
 from eigenwatch.protocol.monitor.strategy import Collection, Forecast
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.codec import WatchMessage, WatchState
-from eigenwatch.protocol.wire.records import ProtocolError, Record, expect_size, record
+from eigenwatch.protocol.wire.records import ProtocolError, Record, expect_size
 
 TOP_MOVERS = 8
 
 
-@record("basis")
-class EpochModel(Record):
+class EpochModel(Record, tag="basis"):
     """A model, and the collection that it was built from."""
 
     session: int
@@ -25,12 +23,9 @@ class EpochModel(Record):
     vector: Vector
 
 
-@record("collect")
-class Collect(WatchMessage):
+class Collect(WatchMessage, tag="collect"):
     """Opens an epoch. `regroup` says that the members may have changed, and brings the model."""
 
-    watch: int
-    epoch: int
     regroup: bool = False
     model: EpochModel | None = None
     forecast: Forecast | None = None
@@ -38,8 +33,7 @@ class Collect(WatchMessage):
     """The collection that the model was built from, if this coordinator built it."""
 
 
-@record("mover")
-class Mover(Record):
+class Mover(Record, tag="mover"):
     name: str
     score: float
 
@@ -50,8 +44,7 @@ def top_movers(nodes: Iterable[Mover]) -> tuple[Mover, ...]:
     return tuple(heapq.nsmallest(TOP_MOVERS, moved, key=lambda node: (-node.score, node.name)))
 
 
-@record("pool")
-class Pool(Record):
+class Pool(Record, tag="pool"):
     """The snapshots of a subtree."""
 
     total: Vector
@@ -71,29 +64,20 @@ class Pool(Record):
     """In place of `blocks`, if the strategy rounds them."""
 
 
-@record("snapshot")
-class Snapshot(WatchMessage):
-    watch: int
-    epoch: int
+class Snapshot(WatchMessage, tag="snapshot"):
     pool: Pool
     claim: Record | None
 
 
-@record("offer")
-class Offer(WatchState):
+class Offer(WatchState, tag="offer"):
     """A snapshot for the next epoch that nobody asked for, or without one, its withdrawal."""
 
-    watch: int
-    epoch: int
     snapshot: Snapshot | None
 
 
-@record("terms")
-class Terms(WatchMessage):
+class Terms(WatchMessage, tag="terms"):
     """Closes a collection, or replaces its forecast. An empty model means no rows."""
 
-    watch: int
-    epoch: int
     grant: Record | None
     model: Vector
     model_epoch: int
@@ -122,7 +106,7 @@ class Convergecast:
         pool = snapshot.pool
         if pool.rough_blocks:
             blocks = self._watch.strategy.restore_blocks(self._watch, pool.total, pool.rough_blocks)
-            snapshot = replace(snapshot, pool=(pool := replace(pool, blocks=blocks)))
+            snapshot = snapshot.replace(pool=(pool := pool.replace(blocks=blocks)))
         for statistic in (pool.total, pool.before, pool.after, *pool.blocks):
             if statistic is not None and expect_size(statistic, self._statistic.size)[0] < 0:
                 raise ProtocolError("a snapshot with a negative weight")

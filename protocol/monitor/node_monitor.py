@@ -24,19 +24,12 @@ from eigenwatch.protocol.monitor.strategy import Collection, Epoch, Forecast
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.codec import WatchMessage
-from eigenwatch.protocol.wire.records import (
-    ProtocolError,
-    Record,
-    drawing_zone,
-    expect_size,
-    record,
-)
+from eigenwatch.protocol.wire.records import ProtocolError, Record, drawing_zone, expect_size
 
 _TIMEOUTS_TO_ARRIVE = 2
 
 
-@record("taken")
-class OwnSnapshot(Record):
+class OwnSnapshot(Record, tag="taken"):
     """This node's statistic as it gave it to one collection."""
 
     session: int
@@ -58,9 +51,9 @@ class Memory:
     def revise(self, statistic: Vector) -> None:
         """The coordinator has learnt of this statistic without a collection."""
         if self.snapshot:
-            self.snapshot = replace(self.snapshot, statistic=statistic)
+            self.snapshot = self.snapshot.replace(statistic=statistic)
         if self.contribution:
-            part = replace(self.contribution, statistic=statistic)
+            part = self.contribution.replace(statistic=statistic)
             self.contribution = part if statistic[0] else None
 
 
@@ -233,7 +226,7 @@ class NodeMonitor:
         claim, pool = self.guard.claim(self._below.claims()), self._below.pool(own)
         if pool.blocks:
             rough = self._watch.strategy.round_blocks(self._watch, pool.total, pool.blocks)
-            pool = replace(pool, blocks=(), rough_blocks=rough) if rough else pool
+            pool = pool.replace(blocks=(), rough_blocks=rough) if rough else pool
         return Snapshot(self._number, self._epoch, pool, claim)
 
     def _answer_when_complete(self) -> None:

@@ -10,7 +10,7 @@ from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.statistic import Window
 from eigenwatch.models.zone import EmptyZone, Zone
 from eigenwatch.protocol.wire.codec import WatchMessage
-from eigenwatch.protocol.wire.records import ProtocolError, Record, record
+from eigenwatch.protocol.wire.records import ProtocolError, Record
 
 if TYPE_CHECKING:
     from eigenwatch.protocol.monitor.watch import Watch
@@ -62,8 +62,7 @@ class Estimate:
     movers: Mapping[str, float]
 
 
-@record("forecast")
-class Forecast(Record):
+class Forecast(Record, tag="forecast"):
     """Terms sent with the request for a collection: guard about this estimate of its result."""
 
     statistic: Vector
@@ -139,7 +138,7 @@ class RootGuard(Guard):
         """Speak if need be, and say whether to collect."""
 
 
-class Strategy(Record, ABC):
+class Strategy(Record):
     """A strategy's settings. They travel to the nodes inside the watch."""
 
     suits: ClassVar[str] = "covariance"

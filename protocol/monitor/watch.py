@@ -1,6 +1,6 @@
 """A watch: one question about the fleet, as a statistic, a zone and a strategy."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
@@ -14,7 +14,7 @@ from eigenwatch.models.zone import Zone
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.monitor.strategy import Strategy
-from eigenwatch.protocol.wire.records import Record, record
+from eigenwatch.protocol.wire.records import Record
 from eigenwatch.system.errors import InputError
 
 if TYPE_CHECKING:
@@ -28,11 +28,6 @@ _TIMED_VALUES = 1 << 25
 def timed_capacity(columns: int) -> int:
     """The most rows of a window by time: 256 MB, with their times."""
     return _TIMED_VALUES // (columns + 1)
-
-
-@record("transform")
-class ColumnTransform(Transform, Record):
-    """A transform that can travel."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,21 +58,26 @@ class Ruling:
     """A watch to run in this one's place for as long as this one stays configured."""
 
 
-class Watch(Record, ABC):
+class _Common:
+    """What every watch has. Each kind declares those that it takes as fields, in its own order."""
+
+    name: str
+    window: int
+    strategy: Strategy
+    span_s: float | None = None
+    """If set, rows leave at this age, and `window` only bounds their number."""
+    transforms: tuple[Transform, ...] = ()
+    below: bool = False
+    """For a threshold: whether the trouble is a value under it, and not over it."""
+
+
+class Watch(Record, _Common, dict=True):
     """A model is a vector from which every process derives the same zone."""
 
     kind: ClassVar[str] = "covariance"
     needs_warm_up: ClassVar[bool] = True
     """Whether a node counts only once its window is full."""
     takes_baseline: ClassVar[bool] = False
-    name: str
-    window: int
-    strategy: Strategy
-    span_s: float | None = None
-    """If set, rows leave at this age, and `window` only bounds their number."""
-    transforms: tuple[ColumnTransform, ...] = ()
-    below: bool = False
-    """For a threshold: whether the trouble is a value under it, and not over it."""
 
     def __post_init__(self) -> None:
         limits.check_name(self.name, "watch")

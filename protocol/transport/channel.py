@@ -5,14 +5,8 @@ from collections.abc import Hashable, Iterator
 
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.machine import Route
-from eigenwatch.protocol.wire.codec import (
-    Header,
-    Message,
-    Signal,
-    encode_frame,
-    encode_record,
-)
-from eigenwatch.protocol.wire.revisions import REVISION
+from eigenwatch.protocol.wire.codec import Header, Message, Signal, encode_frame
+from eigenwatch.protocol.wire.forms import encode_record
 
 _BUNDLE_BYTES = limits.MAX_FRAME_BYTES - 64
 
@@ -25,12 +19,10 @@ class Channel:
     other; if the rest outgrow their limit, the channel breaks.
     """
 
-    def __init__(self, channel_id: int, key: str | None, revision: int = REVISION) -> None:
+    def __init__(self, channel_id: int, key: str | None) -> None:
         """It waits for a caller with this channel id and key, unless it is told to `dial`."""
         self.channel_id = channel_id
         self.key = key
-        self.revision = revision
-        """Of the wire: the latest that the peer, and those to whom it relays, can read."""
         self.route: Route | None = None
         self.heard = False
         self._waiting: dict[Hashable, Message] = {}
@@ -114,7 +106,7 @@ class Channel:
             full = len(bodies) == limits.MAX_FRAME_MESSAGES
             if full or message.counts_as != counts_as:
                 break
-            body = encode_record(message, self.revision)
+            body = encode_record(message)
             size += len(body)
             if bodies and size > _BUNDLE_BYTES:
                 break

@@ -15,8 +15,8 @@ from eigenwatch.protocol.wire.codec import (
     WatchMessage,
     decode_frame,
     encode_frame,
-    encode_record,
 )
+from eigenwatch.protocol.wire.forms import encode_record
 from eigenwatch.protocol.wire.records import ProtocolError
 
 PARENT = ""
@@ -40,19 +40,19 @@ class Switchboard:
         self._effects = Effects()
         self._drop_reported = False
 
-    def dial(self, peer: str, channel_id: int, address: str, revision: int) -> None:
+    def dial(self, peer: str, channel_id: int, address: str) -> None:
         """What was queued since `accept` with the same channel id is kept."""
         if self._peers.get(channel_id) != peer:
-            self.accept(peer, channel_id, None, revision)
+            self.accept(peer, channel_id, None)
         self._channels[peer].dial(address)
         self._to_flush[peer] = self._channels[peer]
 
-    def accept(self, peer: str, channel_id: int, key: str | None, revision: int) -> None:
+    def accept(self, peer: str, channel_id: int, key: str | None) -> None:
         """Expect `peer` to dial in with this channel id and key."""
         self.close(peer)
         if not channel_id or channel_id in self._peers:
             raise ProtocolError("a channel id was issued twice")
-        self._channels[peer] = Channel(channel_id, key, revision)
+        self._channels[peer] = Channel(channel_id, key)
         self._peers[channel_id] = peer
 
     def expects(self, key: str) -> bool:
@@ -79,11 +79,8 @@ class Switchboard:
 
     def tell(self, peer: str, message: Message) -> None:
         """Send in order and without loss, unless the channel breaks or is gone."""
-        channel = self._channels.get(peer)
-        if channel and (
-            sent := message if message.known_to(channel.revision) else message.fallback()
-        ):
-            self.told += channel.put(sent) and isinstance(sent, WatchMessage)
+        if channel := self._channels.get(peer):
+            self.told += channel.put(message) and isinstance(message, WatchMessage)
             self._to_flush[peer] = channel
 
     def post(self, route: Route, message: Message) -> None:

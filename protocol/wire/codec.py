@@ -1,18 +1,22 @@
 """Frames: the one thing that crosses a socket."""
 
-import hashlib
 from collections.abc import Hashable, Sequence
 from enum import IntEnum
-from functools import partial
-from typing import Any, ClassVar, NamedTuple, NoReturn
+from typing import Annotated, ClassVar, NamedTuple
 
-import msgpack
+import msgspec
 
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.wire.records import ProtocolError, Record, RecordT, from_plain, to_plain
-from eigenwatch.protocol.wire.revisions import REVISION
+from eigenwatch.protocol.wire.forms import Count, Reader, pack
+from eigenwatch.protocol.wire.records import ProtocolError, Record
 
-WIRE_VERSION = 1
+WIRE_VERSION = 2
+
+
+class OtherVersionError(ProtocolError):
+    def __init__(self, version: int) -> None:
+        super().__init__(f"wire version {version}, where this release speaks {WIRE_VERSION}")
+        self.version = version
 
 
 class Message(Record):
@@ -20,10 +24,6 @@ class Message(Record):
 
     counts_as: ClassVar[str] = "overhead_"
     """The prefix of `messages` and `bytes` in the counts of traffic."""
-
-    def fallback(self) -> "Message | None":
-        """What to send in its place to a reader that does not know it."""
-        return None
 
     @property
     def slot(self) -> Hashable | None:
@@ -64,74 +64,41 @@ class Header(NamedTuple):
     signal: int = Signal.NONE
 
 
-def encode_record(value: Record, revision: int = REVISION) -> bytes:
-    packed: bytes = msgpack.packb(value, default=partial(to_plain, revision=revision))
-    return packed
+class _AnyFrame(msgspec.Struct, array_like=True):
+    """All that is permanent: a frame of any release is an array that begins with its version."""
+
+    version: Count
 
 
-def digest_of(value: Record) -> bytes:
-    """Equal for equal records, even if they hold arrays."""
-    return hashlib.sha256(encode_record(value)).digest()
+class _Frame(_AnyFrame, forbid_unknown_fields=True):
+    channel_id: Count
+    sequence: Count
+    acknowledged: Count
+    signal: Count = Signal.NONE
+    bodies: Annotated[list[msgspec.Raw], msgspec.Meta(max_length=limits.MAX_FRAME_MESSAGES)] = []
 
 
-def decode_record(expected: type[RecordT], data: bytes) -> RecordT:
-    return from_plain(expected, _unpack(data))
+_read_any_frame = msgspec.msgpack.Decoder(_AnyFrame).decode
+_read_frame = msgspec.msgpack.Decoder(_Frame).decode
 
 
 def encode_frame(header: Header, bodies: Sequence[bytes] = ()) -> bytes:
     """`[version, channel id, sequence, acknowledged, signal, [message, ...]]`."""
     if not bodies and header.signal == Signal.NONE:
         # Pulses are most of a calm fleet's bytes, so they leave out what is empty.
-        pulse: bytes = msgpack.packb((WIRE_VERSION, *header[:-1]), buf_size=64)
-        return pulse
-    packer = msgpack.Packer(buf_size=64)
-    # The placeholder packs to one byte, which the array of ready-made bodies replaces.
-    start = packer.pack((WIRE_VERSION, *header, None))[:-1]
-    return b"".join((start, packer.pack_array_header(len(bodies)), *bodies))
+        return pack((WIRE_VERSION, *header[:-1]))
+    return pack((WIRE_VERSION, *header, list(map(msgspec.Raw, bodies))))
 
 
 def decode_frame(data: bytes) -> tuple[Header, list[Message]]:
-    plain = _unpack(data)
-    if type(plain) is not list or not plain or type(plain[0]) is not int:
-        raise ProtocolError("not a frame")
-    if plain[0] != WIRE_VERSION:
-        raise ProtocolError(f"wire version {plain[0]}, where this release speaks {WIRE_VERSION}")
-    if len(plain) == 4:
-        plain += [0, []]
-    if len(plain) != 6 or any(type(field) is not int or field < 0 for field in plain[1:5]):
-        raise ProtocolError("a malformed frame header")
-    if type(plain[5]) is not list or len(plain[5]) > limits.MAX_FRAME_MESSAGES:
-        raise ProtocolError("a malformed frame body")
-    return Header(*plain[1:5]), [from_plain(Message, message) for message in plain[5]]
-
-
-def _unpack(data: bytes) -> Any:
     if len(data) > limits.MAX_FRAME_BYTES:
         raise ProtocolError(f"a frame of {len(data)} bytes")
-    arrays = 0
-
-    # Length limits apply to one array at a time; nested ones could still swell 50-fold.
-    def count_array(items: list[Any]) -> list[Any]:
-        nonlocal arrays
-        arrays += 1
-        if arrays > limits.MAX_FRAME_ARRAYS:
-            raise ProtocolError("too many arrays")
-        return items
-
     try:
-        return msgpack.unpackb(
-            data,
-            list_hook=count_array,
-            object_hook=_refuse,
-            ext_hook=_refuse,
-            max_array_len=limits.MAX_NODES,
-            max_str_len=limits.MAX_TEXT_BYTES,
-            max_map_len=0,
-            max_ext_len=0,
-        )
-    except (ValueError, msgpack.UnpackException) as error:
-        raise ProtocolError(f"not valid msgpack: {error}") from error
-
-
-def _refuse(*_: object) -> NoReturn:
-    raise ProtocolError("maps and extension types are not part of the protocol")
+        if (version := _read_any_frame(data).version) != WIRE_VERSION:
+            raise OtherVersionError(version)
+        frame = _read_frame(data)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ProtocolError(f"not a frame: {error}") from error
+    header = Header(frame.channel_id, frame.sequence, frame.acknowledged, frame.signal)
+    reader = Reader(named=False)
+    return header, [reader.read(Message, body) for body in frame.bodies]

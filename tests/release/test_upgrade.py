@@ -102,32 +102,6 @@ async def fleet(tmp_path, monkeypatch):
         await daemon.kill()
 
 
-@pytest.mark.parametrize(
-    ("programs", "strategy"),
-    [
-        pytest.param([OLD, OLD], "escrow", id="old nodes"),
-        pytest.param([NEW, OLD, NEW, OLD], "escrow", id="mixed"),
-        pytest.param([OLD, NEW, OLD], "peer", id="mixed peers"),
-    ],
-)
-async def test_a_new_coordinator_keeps_the_promise_over_any_tree(fleet, programs, strategy):
-    await fleet.start_coordinator(NEW, "--strategy", strategy)
-    names = [f"n{depth}" for depth in range(len(programs))]
-    for name, program in zip(names, programs, strict=True):
-        await fleet.start_node(program, name)
-    await fleet.feed([1, 1, 1])
-    assert [fleet.members()[name]["parent"] for name in names[1:]] == names[:-1]
-    for column, name in zip("bc", names[-2:], strict=True):  # each speaks through those above it
-        await fleet.feed([30 if column == each else 1 for each in "abc"], [name])
-
-        def blamed(name=name):
-            return any(i["nodes"][0]["name"] == name for i in fleet.coordinator.events("alert"))
-
-        await eventually(blamed, f"an alert that names {name}")
-    await fleet.coordinator.event("incident")
-    fleet.assert_undisturbed()
-
-
 async def test_a_rolling_upgrade_keeps_the_store_the_checkpoints_and_the_keys(fleet):
     await fleet.start_coordinator(OLD)
     for name in "xy":

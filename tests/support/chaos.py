@@ -173,7 +173,7 @@ class Storm:
         """Another watch comes, goes or changes, before or behind the one that is checked."""
         watches = [self.story.watch]
         if window := self.random.choice([0, WINDOW // 2, WINDOW]):
-            other = dataclasses.replace(self.story.watch, name="other", window=window)
+            other = self.story.watch.replace(name="other", window=window)
             watches.insert(self.random.randint(0, 1), other)
         fleet = with_watches(self.rig.fleet, *watches)
         if self.coordinator_up and COORDINATOR not in self.frozen:

@@ -5,7 +5,6 @@ import pandas as pd
 from scipy.spatial.distance import jensenshannon
 
 from eigenwatch.watches.drift.bins.reference import Reference
-from eigenwatch.watches.drift.features import WatchedFeature
 from eigenwatch.watches.drift.watch import DriftWatch
 
 CALM = np.array([[0.6, 0.3, 0.1, 0], [0.25, 0.25, 0.25, 0.25], [0.97, 0.03, 0, 0]])
@@ -37,7 +36,7 @@ def fitted(table, window=500, types=None, **settings):
     reference = Reference(dict.fromkeys(table) | (types or {}))
     reference.add(table)
     features, background = reference.fit("reference")
-    features = tuple(map(WatchedFeature.of, features))
+    features = tuple(features)
     return DriftWatch(features, window, background=background, **settings)
 
 

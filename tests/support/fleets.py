@@ -66,7 +66,7 @@ def write_tables(folder, tables, header="a,b,c"):
 
 
 def with_watches(fleet, *watches):
-    return replace(fleet, settings=replace(fleet.settings, watches=watches))
+    return replace(fleet, settings=fleet.settings.replace(watches=watches))
 
 
 def calm(nodes=3, rows=2_500, seed=0):

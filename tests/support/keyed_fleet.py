@@ -8,7 +8,8 @@ import zmq
 from zmq.utils.monitor import parse_monitor_message
 
 from eigenwatch.protocol.transport.keys import Key
-from eigenwatch.protocol.wire.codec import Header, decode_frame, encode_frame, encode_record
+from eigenwatch.protocol.wire.codec import Header, decode_frame, encode_frame
+from eigenwatch.protocol.wire.forms import encode_record
 from support.processes import eventually
 
 WINDOW = 20

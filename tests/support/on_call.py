@@ -1,7 +1,5 @@
 """A simulated fleet with a calendar and a store, as the person who is on call meets it."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from eigenwatch.coordinator.notify.concerns import KINDS, Concerns
@@ -54,7 +52,7 @@ class OnCall(Rig):
         what = "moved", severity, began, began, began if ended else None
         columns = (Deviation(column, 1.0, 10.0, 25.0),)
         finding = Finding(name, self.watch.name, episode, edition, *what, columns)
-        self.triage.receive(replace(finding, **more))
+        self.triage.receive(finding.replace(**more))
         self.wait(0)
 
     def acknowledge(self, number):

@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 
-import msgpack
+import msgspec
 import numpy as np
 
 from eigenwatch.models.moments import Moments
@@ -52,7 +52,8 @@ def compare(count):
         for truth in windows(np.random.default_rng(0)):
             steps, copy = corrections(copy, truth, SLACK_OF) or ((), truth)
             copies.update(copy.pack().tobytes())
-            receiver.stdin.write(msgpack.packb(steps or truth.pack().tobytes()))
+            sent = msgspec.msgpack.encode(steps or truth.pack().tobytes())
+            receiver.stdin.write(len(sent).to_bytes(4) + sent)
             if (count := count - len(steps)) <= 0:
                 break
         theirs = receiver.communicate()[0].decode().split()
@@ -61,7 +62,8 @@ def compare(count):
 
 def receive():
     copy, copies = START, hashlib.sha256()
-    for sent in msgpack.Unpacker(sys.stdin.buffer):
+    while length := int.from_bytes(sys.stdin.buffer.read(4)):
+        sent = msgspec.msgpack.decode(sys.stdin.buffer.read(length))
         whole = isinstance(sent, bytes)
         copy = (
             Moments.unpack(np.frombuffer(sent), COLUMNS)

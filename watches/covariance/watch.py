@@ -1,6 +1,5 @@
 """The watch on a fleet's mean and covariance."""
 
-from dataclasses import astuple
 from itertools import pairwise
 from typing import ClassVar
 
@@ -18,8 +17,8 @@ from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.answers import NodeShare
 from eigenwatch.protocol.events.processes import Notice, Warned
 from eigenwatch.protocol.monitor.strategy import Strategy
-from eigenwatch.protocol.monitor.watch import Collected, ColumnTransform, Ruling, Watch
-from eigenwatch.protocol.wire.records import drawing_zone, expect_size, record
+from eigenwatch.protocol.monitor.watch import Collected, Ruling, Watch
+from eigenwatch.protocol.wire.records import drawing_zone, expect_size
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.covariance.comparison import Comparison
 from eigenwatch.watches.covariance.events import Alert, Cause, ModelBuilt, StayersChange
@@ -49,8 +48,7 @@ STAYERS_ALERT_FRACTION = 1 / 2
 """Higher, because a change of members collects without the data having asked for it."""
 
 
-@record("covariance")
-class CovarianceWatch(Watch):
+class CovarianceWatch(Watch, tag="covariance"):
     """Its model is the packed moments, the eigenvector that checks agree on, and the tolerance."""
 
     takes_baseline: ClassVar[bool] = True
@@ -63,7 +61,7 @@ class CovarianceWatch(Watch):
     strategy: Strategy = Escrow()
     name: str = "covariance"
     span_s: float | None = None
-    transforms: tuple[ColumnTransform, ...] = ()
+    transforms: tuple[Transform, ...] = ()
     floor: float = DEFAULT_FRACTION
     """The share of a column's variance below which a direction is not resolved."""
     sensitivity: float = 1.0
@@ -237,7 +235,7 @@ class CovarianceWatch(Watch):
             float(tolerance),
             noise,
             error=collected.error or 0.0,
-            transforms=[Transform(*astuple(transform)) for transform in self.transforms],
+            transforms=list(self.transforms),
             stayers=stayers,
         )
         packed = np.concatenate((total.pack(), state.vectors[0], [tolerance]))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, record
+from eigenwatch.protocol.wire.records import ProtocolError, Record, expect
 from eigenwatch.watches.drift.bins import codes
 from eigenwatch.watches.drift.bins.feature import OTHER, Feature
 from eigenwatch.watches.drift.bins.histograms import STRETCHES, Histograms
@@ -19,8 +19,7 @@ _UNBINNED_PER_FEATURE = 3
 _WIDTH = 8
 
 
-@record("suspect")
-class Suspect(Record):
+class Suspect(Record, tag="suspect"):
     """A node's own counts, and its greatest distance as a multiple of its own level."""
 
     name: str
@@ -28,8 +27,7 @@ class Suspect(Record):
     counts: bytes
 
 
-@record("unbinned value")
-class UnbinnedValue(Record):
+class UnbinnedValue(Record, tag="unbinned value"):
     """A frequent value of a category that has no bin for it."""
 
     feature: int
@@ -38,8 +36,7 @@ class UnbinnedValue(Record):
     rows: int
 
 
-@record("drift digest")
-class Digest(Record):
+class Digest(Record, tag="drift digest"):
     nodes: int
     stretches: bytes
     """The counts of consecutive stretches of the windows' latest rows."""

@@ -25,7 +25,7 @@ from eigenwatch.protocol.monitor.strategy import (
 )
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.codec import WatchMessage
-from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size, record
+from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size
 from eigenwatch.watches.drift.bins.histograms import Mask
 from eigenwatch.watches.drift.maths.levels import FEWEST_ROWS
 from eigenwatch.watches.drift.maths.zone import ROWS_SLACK, DriftZone, Neighbourhood
@@ -47,28 +47,19 @@ class _FeatureMessage(WatchMessage):
         return self.tag, self.watch, self.feature
 
 
-@record("moved")
-class Moved(_FeatureMessage):
+class Moved(_FeatureMessage, tag="moved"):
     """A subtree's known change since the epoch began: 2n for a gain of n, 2n - 1 for a loss."""
 
-    watch: int
-    epoch: int
-    feature: int
     change: tuple[int, ...]
 
 
-@record("centre")
-class Centre(_FeatureMessage):
+class Centre(_FeatureMessage, tag="centre"):
     """Down the tree: the counts that the loan is a part of. Without any, report on change."""
 
-    watch: int
-    epoch: int
-    feature: int
     counts: tuple[int, ...]
 
 
-@record("centres")
-class Centres(Record):
+class Centres(Record, tag="centres"):
     stakes: float
     counts: tuple[tuple[int, ...], ...]
 
@@ -227,8 +218,7 @@ def _whole(counts: Vector) -> tuple[int, ...]:
     return tuple(counts.astype(int).tolist())
 
 
-@record("drift escrow")
-class DriftEscrow(Strategy):
+class DriftEscrow(Strategy, tag="drift escrow"):
     suits: ClassVar[str] = "drift"
 
     def node_guard(self, name: str) -> NodeGuard:

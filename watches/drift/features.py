@@ -1,10 +1,9 @@
-"""What the drift watch and its survey share: features that can travel, and their rows."""
+"""What the drift watch and its survey share: features, and their rows."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import astuple, fields
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,35 +13,14 @@ from eigenwatch.models.table import Table
 from eigenwatch.models.windows.sums import SumsStatistic
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.wire.records import Record, record
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins.codes import encode
 from eigenwatch.watches.drift.bins.feature import Feature
 from eigenwatch.watches.drift.bins.histograms import Histograms
-from eigenwatch.watches.drift.bins.vectors import Cells
 
 MAX_FEATURES = 500
 _DIGESTED_VALUES = 1 << 19
 """A collection looks at no more of a window than this, to answer promptly."""
-
-
-@record("cells")
-class VectorCells(Cells, Record):
-    """Cells that can travel."""
-
-
-@record("feature")
-class WatchedFeature(Feature, Record):
-    """A feature that can travel."""
-
-    cells: VectorCells | None = None
-
-    @classmethod
-    def of(cls, feature: Feature) -> Self:
-        values = {field.name: getattr(feature, field.name) for field in fields(feature)}
-        if cells := feature.cells:
-            values["cells"] = VectorCells(*astuple(cells))
-        return cls(**values)
 
 
 def check_names(names: Sequence[str]) -> None:
@@ -51,14 +29,17 @@ def check_names(names: Sequence[str]) -> None:
     limits.check_distinct_names(names, "feature")
 
 
-class FeatureWatch(Watch):
+class _Binned:
+    features: tuple[Feature, ...]
+    least: float
+    """The least distance worth telling."""
+
+
+class FeatureWatch(Watch, _Binned):
     """A row holds each feature's code, so that the same window can be binned afresh."""
 
     kind: ClassVar[str] = "drift"
     takes_baseline: ClassVar[bool] = True
-    features: tuple[WatchedFeature, ...]
-    least: float
-    """The least distance worth telling."""
 
     def __post_init__(self) -> None:
         check_names(self.raw_fields)

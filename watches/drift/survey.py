@@ -4,7 +4,6 @@ One collection of sketches chooses the bins. A second counts the same windows ex
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Collected, Ruling
-from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, record
+from eigenwatch.protocol.wire.records import ProtocolError, Record, expect
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift import digest
 from eigenwatch.watches.drift.bins import codes
@@ -24,7 +23,7 @@ from eigenwatch.watches.drift.bins.binning import Values, presence_feature, scal
 from eigenwatch.watches.drift.bins.feature import TYPES, Feature
 from eigenwatch.watches.drift.digest import FEWEST_TO_NAME, Digest, pack_counts
 from eigenwatch.watches.drift.escrow import DriftEscrow
-from eigenwatch.watches.drift.features import FeatureWatch, WatchedFeature
+from eigenwatch.watches.drift.features import FeatureWatch
 from eigenwatch.watches.drift.maths.levels import (
     FEWEST_REFERENCE_ROWS,
     LEAST_EFFECT,
@@ -38,8 +37,7 @@ _UNNAMED = codes.FIRST_TEXT
 """Stands for all the values that are too rare to leave their nodes."""
 
 
-@record("sketch")
-class Sketch(Record):
+class Sketch(Record, tag="sketch"):
     """One feature's frequent values, and quantiles for its other numbers."""
 
     codes: Vector
@@ -77,13 +75,11 @@ class Sketch(Record):
         return {code: name for code, name in zip(texts, self.names, strict=True) if name}
 
 
-@record("sketches")
-class Sketches(Record):
+class Sketches(Record, tag="sketches"):
     features: tuple[Sketch, ...]
 
 
-@record("survey")
-class Survey(FeatureWatch):
+class Survey(FeatureWatch, tag="survey"):
     """Its model is a placeholder. It has `features` once the bins are chosen."""
 
     names: tuple[str, ...]
@@ -94,7 +90,7 @@ class Survey(FeatureWatch):
     strategy: Strategy = DriftEscrow()
     name: str = "drift"
     span_s: float | None = None
-    features: tuple[WatchedFeature, ...] = ()
+    features: tuple[Feature, ...] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -147,14 +143,14 @@ class Survey(FeatureWatch):
             return Ruling(np.zeros(1), (Warned(text),) if model is None else ())
         if not self.features:
             features, warnings = self._bins(expect(Sketches, collected.digest))
-            return Ruling(np.zeros(1), tuple(warnings), replace(self, features=features))
+            return Ruling(np.zeros(1), tuple(warnings), self.replace(features=features))
         stretches = expect(Digest, collected.digest).stretch_counts(self.histograms)
         inflation = measure_inflation(self.histograms, stretches)
         features = tuple(calibrated(self.features, collected.total[1:], inflation))
         settings = self.window, self.least, self.strategy, self.name, self.span_s
         return Ruling(np.zeros(1), (), DriftWatch(features, *settings, surveyed=True))
 
-    def _bins(self, sketches: Sketches) -> tuple[tuple[WatchedFeature, ...], list[Event]]:
+    def _bins(self, sketches: Sketches) -> tuple[tuple[Feature, ...], list[Event]]:
         features, warnings = list[Feature](), list[Event]()
         for name, kind, sketch in zip(self.names, self.types, sketches.features, strict=True):
             values = Values(sketch.codes, sketch.weights, sketch.spellings)
@@ -165,7 +161,7 @@ class Survey(FeatureWatch):
             except InputError as error:
                 features.append(presence_feature(name))
                 warnings.append(Warned(f"only the gaps of {name!r} are watched: it {error}"))
-        return tuple(map(WatchedFeature.of, features)), warnings
+        return tuple(features), warnings
 
 
 def _distinct(found: Vector, weights: Vector, names: dict[float, str]) -> Values:

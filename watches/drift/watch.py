@@ -13,23 +13,17 @@ from eigenwatch.protocol import limits
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Collected, Ruling
-from eigenwatch.protocol.wire.codec import encode_record
-from eigenwatch.protocol.wire.records import (
-    ProtocolError,
-    Record,
-    expect,
-    expect_size,
-    local,
-    record,
-)
+from eigenwatch.protocol.wire.forms import encode_record
+from eigenwatch.protocol.wire.records import Local, ProtocolError, Record, expect, expect_size
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift import announcements, digest
+from eigenwatch.watches.drift.bins.feature import Feature
 from eigenwatch.watches.drift.bins.histograms import Mask
 from eigenwatch.watches.drift.bins.reference import Background
 from eigenwatch.watches.drift.digest import Digest, Suspect, pack_counts
 from eigenwatch.watches.drift.escrow import DriftEscrow
 from eigenwatch.watches.drift.events import DriftCause
-from eigenwatch.watches.drift.features import FeatureWatch, WatchedFeature
+from eigenwatch.watches.drift.features import FeatureWatch
 from eigenwatch.watches.drift.maths.levels import LEAST_EFFECT, Levels, measure_inflation
 from eigenwatch.watches.drift.maths.state import State
 from eigenwatch.watches.drift.maths.zone import DriftZone
@@ -40,12 +34,11 @@ _ROWS_TO_STATE = 200
 """A window by time says what it can see once it has so many rows."""
 
 
-@record("features")
-class DriftWatch(FeatureWatch):
+class DriftWatch(FeatureWatch, tag="features"):
     """Its model is a `State`."""
 
     needs_warm_up: ClassVar[bool] = False
-    features: tuple[WatchedFeature, ...]
+    features: tuple[Feature, ...]
     window: int
     least: float = LEAST_EFFECT
     strategy: Strategy = DriftEscrow()
@@ -53,7 +46,7 @@ class DriftWatch(FeatureWatch):
     span_s: float | None = None
     surveyed: bool = False
     """Whether the reference is the fleet's own first windows."""
-    background: Background = local(Background(CURRENT, {}, {}))
+    background: Local[Background] = Background(CURRENT, {}, {})
 
     def __post_init__(self) -> None:
         super().__post_init__()

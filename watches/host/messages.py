@@ -4,28 +4,24 @@ from collections.abc import Hashable
 from itertools import pairwise
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.protocol.tree import Count, NodeNews
+from eigenwatch.protocol.tree import NodeNews
 from eigenwatch.protocol.wire.codec import Message
-from eigenwatch.protocol.wire.records import Record, record
-from eigenwatch.watches.host.symptoms import FROZEN, MOVED, SILENT, Symptom
+from eigenwatch.protocol.wire.records import Record
 
-GAPS = "gaps"
-KINDS = MOVED, GAPS, FROZEN, SILENT
+MOVED, GAPS, FROZEN, SILENT = KINDS = "moved", "gaps", "frozen", "silent"
 MAX_NAMED_COLUMNS = 8
 MAX_TRACE_POINTS = 240
 MAX_SHARED_VALUES = 1 << 17
 
 
-@record("moment")
-class Moment(Record):
+class Moment(Record, tag="moment"):
     row: int
     """How many rows the host had read for this watch."""
     time_s: float | None = None
     """Since 1970, by the time column or else the host's clock. A replay may have neither."""
 
 
-@record("deviation")
-class Deviation(Record):
+class Deviation(Record, tag="deviation"):
     """In the column's units, or its rate's. For gaps, the share of rows that lack it."""
 
     name: str
@@ -36,8 +32,7 @@ class Deviation(Record):
     """Its own worst, where 1 would page by itself. Such a column is a condition of its own."""
 
 
-@record("series")
-class Series(Record):
+class Series(Record, tag="series"):
     """One column's means at each point of a trace, and the band in which they were expected."""
 
     name: str
@@ -46,8 +41,7 @@ class Series(Record):
     high: Vector
 
 
-@record("trace")
-class Trace(Record):
+class Trace(Record, tag="trace"):
     """The leading columns from before a trouble began. Each point stands for several rows."""
 
     rows: Vector
@@ -63,12 +57,10 @@ class Trace(Record):
             raise ValueError("too large a trace")
 
 
-@record("finding")
-class Finding(NodeNews):
+class Finding(NodeNews, tag="finding"):
     """All that is known of one trouble. Sent as it begins, changes and ends, until it is noted."""
 
     counts_as = "symptom_"
-    name: str
     watch: str
     episode: int
     """With `name` and `watch`, this names the trouble, across restarts too."""
@@ -101,23 +93,15 @@ class Finding(NodeNews):
     def slot(self) -> Hashable:
         return self.tag, self.name, self.watch, self.episode, self.trace is None
 
-    def symptom(self, watch_number: int) -> Symptom:
-        """As much of a move as the first revision of the wire can say."""
-        shares = tuple(Count(column.name, round(100 * column.share)) for column in self.columns)
-        return Symptom(self.name, watch_number, MOVED, self.severity, shares)
 
-
-@record("troubles")
-class OpenEpisodes(NodeNews):
+class OpenEpisodes(NodeNews, tag="troubles"):
     """On joining the tree, after the findings: any other episode of this host and watch is over."""
 
-    name: str
     watch: str
     episodes: tuple[int, ...]
 
 
-@record("noted")
-class Noted(Message):
+class Noted(Message, tag="noted"):
     """Down to a host, which need not tell of this edition again."""
 
     counts_as = "symptom_"
@@ -126,8 +110,7 @@ class Noted(Message):
     edition: int
 
 
-@record("dismissal")
-class Dismissal(Message):
+class Dismissal(Message, tag="dismissal"):
     """Down to a host: this was no trouble, and nor is the like. A repeat changes nothing."""
 
     counts_as = "symptom_"
@@ -135,8 +118,7 @@ class Dismissal(Message):
     episode: int
 
 
-@record("rows wanted")
-class RowsWanted(Message):
+class RowsWanted(Message, tag="rows wanted"):
     """Down to a host, which always answers."""
 
     counts_as = "symptom_"
@@ -144,12 +126,10 @@ class RowsWanted(Message):
     episode: int
 
 
-@record("shared rows")
-class SharedRows(NodeNews):
+class SharedRows(NodeNews, tag="shared rows"):
     """The rows around the start of an episode, or why the host does not give them."""
 
     counts_as = "symptom_"
-    name: str
     watch: str
     episode: int
     refusal: str | None = None

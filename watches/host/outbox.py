@@ -1,20 +1,17 @@
 """A watch's findings, kept until the coordinator has noted how they ended."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from eigenwatch.models.checkpointed import Checkpointed
-from eigenwatch.protocol.wire.codec import decode_record, encode_record
-from eigenwatch.protocol.wire.records import Record, record
+from eigenwatch.protocol.wire.forms import decode_record, encode_record
+from eigenwatch.protocol.wire.records import Record
 from eigenwatch.watches.host.messages import Finding, Noted, OpenEpisodes
-from eigenwatch.watches.host.symptoms import FROZEN, MOVED, SILENT, WELL, Symptom
 
 MOST_WAITING = 100
 """Beyond this many, the mildest of those that have ended is forgotten."""
 
 
-@record("kept findings")
-class _KeptFindings(Record):
+class _KeptFindings(Record, tag="kept findings"):
     findings: tuple[Finding, ...]
 
 
@@ -25,7 +22,6 @@ class Outbox(Checkpointed):
         self.findings: dict[int, Finding] = {}
         self._unsent: dict[int, bool] = {}
         """Whether the coordinator lacks the trace too."""
-        self._told_as_symptoms: set[int] = set()
         self._placed_anew = True
 
     @property
@@ -37,7 +33,7 @@ class Outbox(Checkpointed):
         episode = finding.episode
         self._unsent[episode] = bool(finding.trace) or self._unsent.get(episode, False)
         if last := self.findings.get(episode):
-            finding = replace(finding, trace=finding.trace or last.trace)
+            finding = finding.replace(trace=finding.trace or last.trace)
         self.findings[episode] = finding
         if len(self.findings) > MOST_WAITING:
             self._drop(min(self.findings.values(), key=lambda f: (not f.ended, f.severity)))
@@ -55,27 +51,11 @@ class Outbox(Checkpointed):
         unsent, self._unsent = self._unsent, {}
         for episode, with_trace in unsent.items():
             finding = self.findings[episode]
-            yield replace(finding, watch=watch, trace=finding.trace if with_trace else None)
+            yield finding.replace(watch=watch, trace=finding.trace if with_trace else None)
         if self._placed_anew:
             self._placed_anew = False
             lasting = (finding.episode for finding in self.findings.values() if not finding.ended)
             yield OpenEpisodes(node, watch, tuple(lasting))
-
-    def symptoms(self, node: str, watch_number: int) -> Iterator[Symptom]:
-        """For the first revision of the wire, which notes nothing and hears a move once."""
-        unsent, self._unsent = [self.findings[episode] for episode in self._unsent], {}
-        for finding in unsent:
-            if finding.kind == MOVED and finding.episode not in self._told_as_symptoms:
-                self._told_as_symptoms.add(finding.episode)
-                yield finding.symptom(watch_number)
-            if finding.ended:
-                self._drop(finding)
-        if self._placed_anew or any(finding.kind in (FROZEN, SILENT) for finding in unsent):
-            self._placed_anew = False
-            kinds = {finding.kind for finding in self.findings.values()}
-            yield Symptom(
-                node, watch_number, next((k for k in (FROZEN, SILENT) if k in kinds), WELL)
-            )
 
     @property
     def stored(self) -> bytes:
@@ -89,4 +69,3 @@ class Outbox(Checkpointed):
     def _drop(self, finding: Finding) -> None:
         del self.findings[finding.episode]
         self._unsent.pop(finding.episode, None)
-        self._told_as_symptoms.discard(finding.episode)

@@ -3,7 +3,7 @@
 from eigenwatch.models.windows.sums import SumsStatistic
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.monitor.strategy import Strategy
-from eigenwatch.protocol.wire.records import local, record
+from eigenwatch.protocol.wire.records import Local
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.threshold.escrow.guards import ThresholdEscrow
 from eigenwatch.watches.threshold.maths.function import Function
@@ -11,8 +11,7 @@ from eigenwatch.watches.threshold.maths.registry import registered
 from eigenwatch.watches.threshold.watch import ThresholdWatch
 
 
-@record("function")
-class FunctionWatch(ThresholdWatch):
+class FunctionWatch(ThresholdWatch, tag="function"):
     """`function_name` is looked up among what this host has loaded, and never imported."""
 
     function_name: str
@@ -23,7 +22,7 @@ class FunctionWatch(ThresholdWatch):
     strategy: Strategy = ThresholdEscrow()
     name: str = "function"
     span_s: float | None = None
-    below: bool = local(False)
+    below: Local[bool] = False
 
     def __post_init__(self) -> None:
         limits.check_name(self.function_name, "function")

@@ -11,7 +11,7 @@ from eigenwatch.models.windows.sums import SumsStatistic
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.wire.records import local, record
+from eigenwatch.protocol.wire.records import Local
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.threshold.escrow.guards import ThresholdEscrow
 from eigenwatch.watches.threshold.events import Verdict
@@ -19,8 +19,7 @@ from eigenwatch.watches.threshold.maths.gain import InformationGain, count_cells
 from eigenwatch.watches.threshold.watch import ThresholdWatch
 
 
-@record("gain")
-class GainWatch(ThresholdWatch):
+class GainWatch(ThresholdWatch, tag="gain"):
     """A row is `(has the term, has the label)`, each 0 or 1."""
 
     text_field: str
@@ -33,7 +32,7 @@ class GainWatch(ThresholdWatch):
     strategy: Strategy = ThresholdEscrow()
     name: str = "gain"
     span_s: float | None = None
-    below: bool = local(False)
+    below: Local[bool] = False
 
     def __post_init__(self) -> None:
         if text.tokens(self.term) != [self.term]:

@@ -12,15 +12,14 @@ from eigenwatch.models.windows.sums import SumsStatistic
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.wire.records import local, record
+from eigenwatch.protocol.wire.records import Local
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.threshold.escrow.guards import ThresholdEscrow
 from eigenwatch.watches.threshold.maths.kl import KLDivergence
 from eigenwatch.watches.threshold.watch import ThresholdWatch
 
 
-@record("histogram")
-class HistogramWatch(ThresholdWatch):
+class HistogramWatch(ThresholdWatch, tag="histogram"):
     """A row is the number of a bin: between `edges`, or one of `values` and lastly any other."""
 
     field: str
@@ -33,7 +32,7 @@ class HistogramWatch(ThresholdWatch):
     strategy: Strategy = ThresholdEscrow()
     name: str = "histogram"
     span_s: float | None = None
-    below: bool = local(False)
+    below: Local[bool] = False
 
     def __post_init__(self) -> None:
         limits.check_name(self.field, "field")

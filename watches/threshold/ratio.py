@@ -9,14 +9,13 @@ from eigenwatch.models.table import Table
 from eigenwatch.models.windows.sums import SumsStatistic
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.monitor.strategy import Strategy
-from eigenwatch.protocol.wire.records import local, record
+from eigenwatch.protocol.wire.records import Local
 from eigenwatch.watches.threshold.escrow.guards import ThresholdEscrow
 from eigenwatch.watches.threshold.maths.ratio import Ratio
 from eigenwatch.watches.threshold.watch import ThresholdWatch
 
 
-@record("ratio")
-class RatioWatch(ThresholdWatch):
+class RatioWatch(ThresholdWatch, tag="ratio"):
     """A row is `(numerator, denominator)`. A negative value counts as a missing one."""
 
     numerator: str
@@ -27,7 +26,7 @@ class RatioWatch(ThresholdWatch):
     strategy: Strategy = ThresholdEscrow()
     name: str = "ratio"
     span_s: float | None = None
-    below: bool = local(False)
+    below: Local[bool] = False
 
     def __post_init__(self) -> None:
         for field in self.fields:

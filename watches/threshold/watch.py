@@ -18,12 +18,15 @@ from eigenwatch.watches.threshold.maths.function import Function
 from eigenwatch.watches.threshold.maths.question import Question, ThresholdZone, average_of
 
 
-class ThresholdWatch(Watch):
+class _Level:
+    threshold: float
+    band: float
+
+
+class ThresholdWatch(Watch, _Level):
     """Its model is the verdict, as 0 or 1, followed by the pooled statistic."""
 
     kind: ClassVar[str] = "threshold"
-    threshold: float
-    band: float
 
     def __post_init__(self) -> None:
         super().__post_init__()

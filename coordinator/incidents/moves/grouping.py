@@ -2,25 +2,17 @@
 
 import math
 from collections.abc import Callable, Container
-from dataclasses import replace
 
 from eigenwatch.coordinator.incidents.lifecycle import CALM_SPANS, Incidents, OpenIncident
 from eigenwatch.coordinator.incidents.moves.pooled import Move
 from eigenwatch.coordinator.incidents.moves.routine import Routine, was_dismissed
-from eigenwatch.coordinator.incidents.moves.symptoms import (
-    CONDITION_EPISODES,
-    as_finding,
-    is_old_move,
-    move_episodes,
-)
 from eigenwatch.coordinator.incidents.moves.trouble import SharedTrouble
 from eigenwatch.protocol.conditions.ranking import account_for, alike
 from eigenwatch.protocol.events.incidents import Episode
 from eigenwatch.system.dates import seconds_of
 from eigenwatch.watches.covariance.conditions.columns import refreshed
 from eigenwatch.watches.covariance.events import ModelBuilt
-from eigenwatch.watches.host.messages import Finding, Moment
-from eigenwatch.watches.host.symptoms import MOVED, WELL, Symptom
+from eigenwatch.watches.host.messages import MOVED, Finding, Moment
 
 _LEAST_GATHERING = 60.0
 """Seconds or rows. Hosts need different numbers of rows to find the same trouble."""
@@ -44,15 +36,9 @@ class Grouping:
         """Episodes of closed incidents, and whether each ended only because its host left."""
         self._last_unwell: dict[str, float] = {}
         self._last_moved_fleet: dict[str, float] = {}
-        self._old_moves = move_episodes()
 
     def resume(self, incident: OpenIncident) -> None:
-        state = incident.state
-        if state.condition in CONDITION_EPISODES and not state.episodes:
-            number = CONDITION_EPISODES[state.condition]
-            incident.revise(episodes=[Episode(state.nodes[0].name, number)])
-        self._troubles.append(trouble := SharedTrouble.resumed(incident, math.inf))
-        trouble.findings = {e: f for e, f in trouble.findings.items() if not is_old_move(e.number)}
+        self._troubles.append(SharedTrouble.resumed(incident, math.inf))
 
     def take_finding(self, finding: Finding) -> None:
         self._forget_closed()
@@ -72,7 +58,7 @@ class Grouping:
             if finding.ended:  # other hosts may yet tell of the same
                 trouble.incident.calm_down(self._clock.now, CALM_SPANS * self._span())
         if finding.trace is None and (known := trouble.findings.get(episode)):
-            finding = replace(finding, trace=known.trace)  # it is sent only when it changes
+            finding = finding.replace(trace=known.trace)  # it is sent only when it changes
         trouble.findings[episode] = finding
         if finding.kind == MOVED:
             self._last_unwell[finding.name] = self._clock.now
@@ -82,29 +68,13 @@ class Grouping:
         if evidence := trouble.new_evidence():
             self._incidents.attach(evidence)
 
-    def take_symptom(self, symptom: Symptom) -> None:
-        name, now = symptom.name, self._clock.now
-        if symptom.kind == MOVED:
-            told = now - self._last_moved_fleet.get(name, -math.inf) <= _ECHO_SPANS * self._span()
-            if told and not any(t.move and not t.incident.closed for t in self._troubles):
-                return
-            number = next(self._old_moves)
-        else:
-            number = CONDITION_EPISODES.get(symptom.kind, 0)
-            self.end_others(name, {number} if number else ())
-            for trouble in self._troubles:  # these numbers are used again
-                if (known := trouble.findings.get(Episode(name, number))) and known.ended:
-                    del trouble.findings[Episode(name, number)]
-        if symptom.kind != WELL:
-            self.take_finding(as_finding(symptom, self._watch, number, self._clock.calendar(name)))
-
     def end_others(self, node: str, lasting: Container[int], note: str | None = None) -> None:
         """End a host's episodes that it will not end itself."""
         for trouble in self._troubles:
             for episode, finding in list(trouble.findings.items()):
                 if episode.node == node and episode.number not in lasting and not finding.ended:
                     ended = Moment(0, self._clock.calendar(node))
-                    trouble.findings[episode] = replace(finding, ended=ended)
+                    trouble.findings[episode] = finding.replace(ended=ended)
                     # What was only resumed may have ended in the usual way before the restart.
                     trouble.incident.note = note if finding.edition >= 0 else None
                     trouble.forgetful.add(node)

@@ -7,8 +7,7 @@ from eigenwatch.coordinator.incidents.moves.pooled import Move
 from eigenwatch.protocol.conditions.ranking import account_for, alike
 from eigenwatch.protocol.events.incidents import Incident
 from eigenwatch.watches.covariance.conditions.memory import MEMORY_SPANS
-from eigenwatch.watches.host.messages import GAPS
-from eigenwatch.watches.host.symptoms import FROZEN, SILENT
+from eigenwatch.watches.host.messages import FROZEN, GAPS, SILENT
 
 _DAY_S = 86_400
 _DAYS_REMEMBERED = 8

@@ -14,8 +14,16 @@ from eigenwatch.protocol.events.incidents import Band, Episode, Evidence
 from eigenwatch.system.dates import iso_date, seconds_of
 from eigenwatch.system.phrases import listed
 from eigenwatch.watches.covariance.conditions.columns import continued
-from eigenwatch.watches.host.messages import GAPS, Deviation, Finding, Moment, Trace
-from eigenwatch.watches.host.symptoms import FROZEN, MOVED, SILENT
+from eigenwatch.watches.host.messages import (
+    FROZEN,
+    GAPS,
+    MOVED,
+    SILENT,
+    Deviation,
+    Finding,
+    Moment,
+    Trace,
+)
 
 REPLACED = "replaced"
 _FAR = 2

@@ -1,7 +1,6 @@
 """Named fault scenarios in the simulator."""
 
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -220,9 +219,9 @@ def test_nodes_outlast_a_new_tolerance_and_warm_up_again_for_a_new_window(rig):
         rig.start_coordinator()
         rig.wait(5)
 
-    restart(replace(rig.watch, tolerance=0.5))
+    restart(rig.watch.replace(tolerance=0.5))
     model = rig.of_kind("model")[-1]
     assert (model["tolerance"], model["rows"]) == (0.5, 7 * WINDOW)
-    restart(replace(rig.watch, window=WINDOW // 2))
+    restart(rig.watch.replace(window=WINDOW // 2))
     assert rig.coordinator.state == "warming"
     assert len(rig.coordinator.membership.present()) == 7

@@ -1,4 +1,4 @@
-"""New settings on a running fleet, and members of an older revision. All rows are generated."""
+"""New settings on a running fleet. All rows are generated."""
 
 from dataclasses import replace
 
@@ -6,10 +6,6 @@ import numpy as np
 import pytest
 from support.fleets import Rig, with_watches
 
-from eigenwatch.protocol.tree import Envelope, RollCall
-from eigenwatch.protocol.wire import revisions
-from eigenwatch.protocol.wire.revisions import FIRST_REVISION, REVISION
-from eigenwatch.system.errors import InputError
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 WATCH = CovarianceWatch(("a", "b"), 100)
@@ -46,7 +42,7 @@ def test_a_watch_added_in_front_leaves_the_other_its_windows_and_its_model(rig):
 
 
 def test_a_new_tolerance_seeds_at_once_from_the_same_windows(rig):
-    rig.reconfigure(with_watches(rig.fleet, replace(WATCH, tolerance=0.5)))
+    rig.reconfigure(with_watches(rig.fleet, WATCH.replace(tolerance=0.5)))
     rig.settle()
     assert models(rig) == [("covariance", "seed", 300)] * 2
     assert rig.of_kind("model")[-1]["tolerance"] == 0.5
@@ -69,37 +65,3 @@ def test_a_missing_node_is_forgotten_in_time(rig):
     assert rig.coordinator.state == "degraded"
     rig.network.run_until(rig.network.now_s + 5)
     assert (rig.coordinator.state, rig.of_kind("member")[-1]["change"]) == ("ok", "removed")
-
-
-def test_a_branch_speaks_the_oldest_revision_above_it(rig):
-    for name, revision in (("old", FIRST_REVISION), ("below", REVISION)):
-        rig.start_node(name, revision)
-        rig.settle()
-    spoken = {name: node.attachment.place.revision for name, node in rig.nodes.items()}
-    assert spoken == dict.fromkeys(rig.names, REVISION) | {"old": 1, "below": 1}
-    heard = []
-    rig.nodes["n2"].pass_down = heard.append
-    assert rig.coordinator.membership.send_to("n2", RollCall(7))
-    assert not rig.coordinator.membership.send_to("below", RollCall(8))
-    rig.network.run_until(rig.network.now_s + 1)
-    assert heard == [RollCall(7)]
-    assert not Envelope((), RollCall(7)).known_to(FIRST_REVISION)
-
-
-def test_settings_that_would_stop_an_older_member_are_refused_with_its_name(rig):
-    rig.start_node("old", FIRST_REVISION)
-    rig.settle()
-    with pytest.raises(InputError, match=r"'old' runs an older release.*a change of watches"):
-        rig.reconfigure(with_watches(rig.fleet, SHORT, WATCH))
-    assert list(rig.coordinator.monitors) == ["covariance"]
-
-
-def test_an_older_node_that_cannot_do_the_watch_is_refused_and_named(monkeypatch):
-    monkeypatch.delitem(revisions.FIRST_FIELDS, "escrow")
-    rig = Rig(WATCH, nodes=1)
-    rig.start_node("old", FIRST_REVISION)
-    with pytest.raises(InputError, match="cannot do escrow"):
-        rig.settle()
-    assert [(w["node"], "cannot do escrow" in w["text"]) for w in rig.of_kind("warning")] == [
-        ("old", True)
-    ]

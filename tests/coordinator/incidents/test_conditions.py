@@ -1,7 +1,5 @@
 """Thresholds, drifting features and missing nodes, in the one lifecycle."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from support import drift_cases
@@ -80,7 +78,7 @@ def test_an_acknowledgement_and_a_mute_outlive_the_coordinator():
 
 def test_a_reload_that_drops_a_watch_closes_its_incident():
     fleet = error_rate()
-    fleet.reconfigure(with_watches(fleet.fleet, replace(fleet.watch, name="other")))
+    fleet.reconfigure(with_watches(fleet.fleet, fleet.watch.replace(name="other")))
     assert (fleet.told()[1].text, fleet.told()[1].firing) == ("ratio is no longer watched", False)
 
 

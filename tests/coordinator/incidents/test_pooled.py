@@ -6,7 +6,7 @@ from support.fleets import Rig, calm, write_tables
 from support.on_call import OnCall
 
 from eigenwatch.models.moments import Moments
-from eigenwatch.protocol.monitor.watch import ColumnTransform
+from eigenwatch.models.transforms.columns import Transform
 from eigenwatch.watches.covariance.conditions.memory import RecentMoments
 from eigenwatch.watches.covariance.maths.floor import Floor
 from eigenwatch.watches.covariance.watch import CovarianceWatch
@@ -244,7 +244,7 @@ def test_bursting_hosts_become_routine_and_hide_no_move_of_the_fleet():
 
 
 def test_what_was_expected_and_seen_is_in_the_users_units_and_stays_fresh():
-    logged = (ColumnTransform("a", log1p=True),)
+    logged = (Transform("a", log1p=True),)
     fleet = OnCall(CovarianceWatch(("a", "b", "c"), 300, transforms=logged))
     for level in (1_000, 5_000, 3_000):
         fleet.feed_all(lambda _, level=level: fleet.random.normal([level, 0, 0], size=(300, 3)))

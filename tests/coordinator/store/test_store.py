@@ -1,7 +1,5 @@
 """What a restarted coordinator takes from its store."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from support.fleets import Rig
@@ -9,11 +7,11 @@ from support.fleets import Rig
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.coordinator.store import database as store_module
 from eigenwatch.coordinator.store.database import PAGE_EVENTS, Store
+from eigenwatch.models.transforms.columns import Transform
 from eigenwatch.node.intake.watch_intake import Intake
 from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.events import from_json
 from eigenwatch.protocol.events.processes import Notice
-from eigenwatch.protocol.monitor.watch import ColumnTransform
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
 from eigenwatch.replay.simulator.fleet import COORDINATOR
@@ -43,7 +41,7 @@ def test_a_quiet_watch_resumes_although_a_busy_one_fills_the_history(stopped):
 
 
 def test_a_pin_does_not_outlive_a_change_of_transforms(stopped):
-    logged = replace(WATCH, transforms=(ColumnTransform("a", log1p=True),))
+    logged = WATCH.replace(transforms=(Transform("a", log1p=True),))
     fleet = Simulation(Fleet(Settings((logged,), 1, 1), incidents=IncidentRules(hold=0)))
     fleet.network.kill(COORDINATOR)
     fleet.start_coordinator(stopped[1].resumption([logged]))

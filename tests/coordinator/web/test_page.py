@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -104,7 +103,7 @@ async def test_a_verdict_lasts_only_as_long_as_its_watch_and_its_nodes(page):
         await page.goto(url)
         await expect(pill).to_have_text("above")
         await expect(page.locator(".strip .band.event")).to_have_count(1)
-        fleet.watch_instead(replace(ratio, threshold=2))
+        fleet.watch_instead(ratio.replace(threshold=2))
         await expect(pill).to_have_text("below")
         await expect(page.locator(".strip .band.event")).to_have_count(0)
 

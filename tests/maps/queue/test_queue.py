@@ -2,7 +2,6 @@
 
 import random
 from collections import defaultdict
-from dataclasses import replace
 
 import numpy as np
 from hypothesis import given, settings
@@ -113,7 +112,7 @@ def test_results_of_an_outdated_model_are_discarded_and_the_view_goes_first_agai
     for _ in range(20):
         world.work()
     world.results.clear()
-    owner.submit(replace(RECIPE, plugin="second"), np.ones(TILES, np.uint8))
+    owner.submit(RECIPE.replace(plugin="second"), np.ones(TILES, np.uint8))
     results = world.finish(owner)
     assert {result.layers for result in results} == {b"second"}
     assert ({result.tile for result in results[:9]}, len(results)) == (seen, TILES)
@@ -201,7 +200,7 @@ def test_every_tile_arrives_once_through_loss_deaths_restarts_pans_and_new_model
             case 3:
                 wanted = b"model %d" % step
                 world.results.clear()
-                owner.submit(replace(RECIPE, plugin=wanted.decode()), np.ones(TILES, np.uint8))
+                owner.submit(RECIPE.replace(plugin=wanted.decode()), np.ones(TILES, np.uint8))
             case 4 | 5 | 6:
                 owner.look_at(nine_about(chance.randint(1, 14), chance.randint(1, 14))[0])
     world.loss = 0

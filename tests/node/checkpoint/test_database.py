@@ -1,6 +1,5 @@
 """A checkpoint writes what has changed, and holds one instant."""
 
-import dataclasses
 import sqlite3
 import tempfile
 from pathlib import Path
@@ -56,7 +55,7 @@ FATES = st.sampled_from(["finished", "cut short", "restarted", "deleted first"])
 )
 def test_it_holds_the_instant_of_the_last_that_was_finished(monkeypatch, story, timed):
     monkeypatch.setattr(ring, "_PORTION_VALUES", 14)
-    watch, counted, held = dataclasses.replace(WATCH, span_s=40 if timed else None), 0, None
+    watch, counted, held = WATCH.replace(span_s=40 if timed else None), 0, None
 
     def push(count):
         nonlocal counted
@@ -103,7 +102,7 @@ def test_its_cost_follows_the_new_rows_even_after_a_restart_and_its_size_levels_
 
 
 def test_a_watch_keeps_its_window_when_another_is_added_or_removed(tmp_path):
-    other, added = (dataclasses.replace(WATCH, window=n, name=str(n)) for n in (20, 30))
+    other, added = (WATCH.replace(window=n, name=str(n)) for n in (20, 30))
     folder, rows = Folder(tmp_path, Intake(other), Intake(WATCH)), np.arange(100.0).reshape(-1, 2)
     for intake in folder.intakes:
         intake.push(rows)

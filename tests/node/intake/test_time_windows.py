@@ -1,6 +1,5 @@
 """Windows by time: the mathematics, checkpoints, replays and a live node. Rows are generated."""
 
-import dataclasses
 from datetime import UTC, datetime
 
 import numpy as np
@@ -12,12 +11,12 @@ from support.truth import gap, rows_of
 
 import eigenwatch
 from eigenwatch.models.moments import Moments
+from eigenwatch.models.transforms.columns import Transform
 from eigenwatch.models.windows.timed import TimedWindow
 from eigenwatch.node.checkpoint.checkpointer import last_checkpoint
 from eigenwatch.node.checkpoint.database import CheckpointWriter
 from eigenwatch.node.checkpoint.format import Checkpoint, Now
 from eigenwatch.node.intake.watch_intake import Intake
-from eigenwatch.protocol.monitor.watch import ColumnTransform
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 from eigenwatch.watches.covariance.window import MomentsWindow
 
@@ -54,7 +53,7 @@ def test_a_window_holds_exactly_its_recent_rows(bursts, capacity):
 
 
 def test_rows_keep_ageing_in_a_checkpoint(tmp_path):
-    clip = ColumnTransform("a", high=2.5)
+    clip = Transform("a", high=2.5)
     watch = CovarianceWatch(("a",), 100, span_s=60, transforms=(clip,))
     before = Intake(watch)
     for second, value in ((1_000, 1.0), (1_030, 2.0), (1_050, 3.0)):
@@ -69,7 +68,7 @@ def test_rows_keep_ageing_in_a_checkpoint(tmp_path):
     after.age(3)
     assert (rows_of(after.memory.window).tolist(), after.clipped) == ([[2.0], [2.5]], 1)
     for change in ({"span_s": 61}, {"span_s": None}, {"transforms": ()}):
-        assert not kept.restore([Intake(dataclasses.replace(watch, **change))])
+        assert not kept.restore([Intake(watch.replace(**change))])
 
 
 def test_a_flood_is_capped_and_reported():

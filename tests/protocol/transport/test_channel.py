@@ -7,7 +7,6 @@ from eigenwatch.protocol import limits
 from eigenwatch.protocol.escrow import Report
 from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.protocol.tree import RollCall
-from eigenwatch.protocol.wire.revisions import REVISION
 
 ADDRESS = "tcp://127.0.0.1:1"
 
@@ -15,8 +14,8 @@ ADDRESS = "tcp://127.0.0.1:1"
 class Pair:
     def __init__(self):
         self.caller, self.host = Switchboard(), Switchboard()
-        self.host.accept("caller", 7, None, REVISION)
-        self.caller.dial("host", 7, ADDRESS, REVISION)
+        self.host.accept("caller", 7, None)
+        self.caller.dial("host", 7, ADDRESS)
         self.delivered = []
         self.exchange()
 

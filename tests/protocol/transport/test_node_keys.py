@@ -7,11 +7,10 @@ from support.processes import eventually
 
 from eigenwatch.protocol.tree import Evict, Join, Place, Refusal
 from eigenwatch.protocol.wire.codec import Header, Signal
-from eigenwatch.protocol.wire.revisions import REVISION, with_revision
 
 
 def join(name):
-    return Join(name, with_revision(1, REVISION), 1, "tcp://127.0.0.1:1")
+    return Join(name, 1, 1, "tcp://127.0.0.1:1")
 
 
 async def test_the_coordinator_admits_only_allowed_keys_under_their_own_names(fleet):

@@ -1,8 +1,6 @@
 import contextlib
-import json
-from pathlib import Path
 
-import msgpack
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -15,15 +13,9 @@ from eigenwatch.protocol.escrow import Loan, Report, Stakes
 from eigenwatch.protocol.monitor.convergecast import Collect, Mover, Pool, Snapshot, Terms
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.tree import Adopt, Join, Place, Settings
-from eigenwatch.protocol.wire.codec import (
-    Header,
-    decode_frame,
-    decode_record,
-    encode_frame,
-    encode_record,
-)
-from eigenwatch.protocol.wire.records import ProtocolError, unknown_to
-from eigenwatch.protocol.wire.revisions import FIRST_REVISION, with_revision
+from eigenwatch.protocol.wire.codec import Header, decode_frame, encode_frame
+from eigenwatch.protocol.wire.forms import decode_record, encode_record
+from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.replay.pacing import messages as _pacing  # noqa: F401
 from eigenwatch.replay.simulator.fleet import COORDINATOR
 from eigenwatch.watches.covariance.watch import CovarianceWatch
@@ -44,8 +36,8 @@ messages = st.one_of(
 )
 
 
-def frame(*plain_messages, version=1):
-    return msgpack.packb([version, 0, 0, 0, 0, list(plain_messages)])
+def frame(*plain_messages, version=2):
+    return msgspec.msgpack.encode([version, 0, 0, 0, 0, list(plain_messages)])
 
 
 @given(st.builds(Header, counts, counts, counts, counts), st.lists(messages, max_size=4))
@@ -68,35 +60,36 @@ def test_a_damaged_frame_is_refused_or_is_a_valid_one(message, position, noise, 
         assert list(map(encode_record, again)) == list(map(encode_record, read))
 
 
-RELEASED = {
-    f"{file.parent.name}: {records}": frame
-    for file in sorted(Path(__file__).parents[2].glob("fixtures/v*/frames.json"))
-    for records, frame in json.loads(file.read_text()).items()
-}
-
-
-@pytest.mark.parametrize("records", RELEASED)
-def test_released_frames_are_read_and_written_byte_for_byte(records):
-    data = bytes.fromhex(RELEASED[records])
-    header, read = decode_frame(data)
-    assert encode_frame(header, [encode_record(message) for message in read]) == data
+def nested(depth):
+    message = ["roll", 1]
+    for _ in range(depth):
+        message = ["envelope", [], message]
+    return message
 
 
 BAD_FRAMES = {
-    "not valid msgpack": b"\xc1",
-    "wire version 2": frame(version=2),
+    "not a frame": b"\xc1",
+    "wire version 1": frame(version=1),
+    "wire version 3": msgspec.msgpack.encode([3, {"any": "form"}]),
     "NaN or infinity": frame(["report", 0, 1, np.array([1.0, np.nan]).tobytes()]),
-    "not a finite number": frame(["pace", 1, float("inf")]),
-    "not a vector": frame(["report", 0, 1, b"123"]),
-    "not a count": frame(["roll", -1]),
+    "invalid pace: Expected `float` <=": frame(["pace", 1, float("inf")]),
+    "invalid pace: Expected `float` >=": frame(["pace", 1, float("nan")]),
+    "invalid report": frame(["report", 0, 1, b"123"]),
+    "Expected `int` >= 0": frame(["roll", -1]),
+    "Expected `int` <=": frame(["roll", 1 << 63]),
+    "Expected `int`, got `bool`": frame(["roll", True]),
     "unexpected record 'mover'": frame(["mover", "a", 1.0]),
     "unexpected record 'pickle'": frame(["pickle", b""]),
-    "too many fields": frame(["roll", 1, 2]),
+    "at most length 2": frame(["roll", 1, 2]),
     "invalid roll": frame(["roll"]),
     "printable": frame(["join", "a\nb", 1, 1, "tcp://127.0.0.1:1"]),
     "not an address": frame(["join", "a", 1, 1, "ipc:///tmp/x"]),
-    "maps and extension": frame({}),
-    "too many arrays": frame(*[[[]] * 10_000] * 30),
+    "got `object`": frame({}),
+    "`str` of length <= 4096": frame(["refusal", "x" * 4_097]),
+    "`array` of length <= 256": frame(*[["roll", 1]] * 257),
+    "`array` of length <= 16384": frame(["adopt", ["a"] * 16_385, "a", 1]),
+    "too many records": frame(*[["status", "a", 1, 1, [], [["count", "", 0]] * 10_000]] * 30),
+    "too deeply nested": frame(nested(20)),
     "a frame of": bytes(limits.MAX_FRAME_BYTES + 1),
 }
 
@@ -133,19 +126,7 @@ def test_a_name_may_be_spelt_with_a_zero_width_joiner():
     assert decode_frame(encode_frame(Header(), [encode_record(join)]))[1] == [join]
 
 
-def test_an_added_field_is_left_out_while_it_holds_its_default_and_for_an_older_reader():
-    released = msgpack.packb(["adopt", [], "a", 7, None])
-    plain, revised = Adopt((), "a", 7), Adopt((), "a", 7, revision=2)
-    assert encode_record(plain) == encode_record(revised, FIRST_REVISION) == released
-    assert decode_record(Adopt, encode_record(revised)) == revised
-    assert [list(unknown_to(FIRST_REVISION, adopt)) for adopt in (plain, revised)] == [
-        [],
-        ["revision"],
-    ]
-
-
-@pytest.mark.parametrize("random_bits", [0, 1, (1 << 62) - 1])
-def test_a_join_tells_its_revision_in_a_form_that_the_first_reads(random_bits):
-    for revision in (FIRST_REVISION, 2, 255):
-        join = Join("a", with_revision(random_bits, revision), 1, "tcp://127.0.0.1:1")
-        assert decode_record(Join, encode_record(join, FIRST_REVISION)).revision == revision
+def test_the_last_fields_are_left_out_while_they_hold_their_defaults():
+    assert msgspec.msgpack.decode(encode_record(Adopt((), "a", 7))) == ["adopt", [], "a", 7]
+    keyed = Adopt((), "a", 7, "key")
+    assert decode_record(Adopt, encode_record(keyed)) == keyed

@@ -206,7 +206,7 @@ def test_a_correction_may_cross_a_new_reference_on_the_wire(monkeypatch):
         receive(guard, sender, message)
 
     monkeypatch.setattr(links.Links, "receive", note)
-    random, rig = np.random.default_rng(0), Rig(replace(fleet().watch, strategy=Lean()), 5)
+    random, rig = np.random.default_rng(0), Rig(fleet().watch.replace(strategy=Lean()), 5)
     for scale in 0.9 ** np.arange(30):
         for name in rig.names:
             rig.feed(name, scale * random.normal(size=(WINDOW, 3)))

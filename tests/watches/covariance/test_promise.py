@@ -132,7 +132,7 @@ def test_the_same_test_fails_if_more_is_lent_than_was_set_aside(monkeypatch):
     begin = escrow.EscrowNode.begin
 
     def borrow_more(guard, epoch):
-        loan = replace(epoch.grant, weight_per_stake=4 * epoch.grant.weight_per_stake)
+        loan = epoch.grant.replace(weight_per_stake=4 * epoch.grant.weight_per_stake)
         begin(guard, replace(epoch, grant=loan))
 
     monkeypatch.setattr(escrow.EscrowNode, "begin", borrow_more)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.drift_cases import fitted, objects
 
-from eigenwatch.protocol.wire.codec import decode_record, encode_record
+from eigenwatch.protocol.wire.forms import decode_record, encode_record
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins import reference as sampling
 from eigenwatch.watches.drift.bins.examples import Examples

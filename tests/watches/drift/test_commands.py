@@ -11,7 +11,7 @@ from support import drift_cases
 from support.drift_cases import requests
 
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.wire.codec import encode_record
+from eigenwatch.protocol.wire.forms import encode_record
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.digest import unpack_counts
@@ -202,10 +202,7 @@ def test_the_widest_watch_fits_a_frame_and_a_wider_one_is_refused():
     category, _, vector = drift_cases.fitted(table).features
 
     def many(feature, count):
-        return tuple(
-            type(feature)(**vars(feature) | {"name": f"{feature.name[:120]}{n}"})
-            for n in range(count)
-        )
+        return tuple(feature.replace(name=f"{feature.name[:120]}{n}") for n in range(count))
 
     watch = DriftWatch(many(category, 490) + many(vector, 10), 100)
     window = watch.statistic.window(100)

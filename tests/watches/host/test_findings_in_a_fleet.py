@@ -1,13 +1,11 @@
 """From a host's rows to an incident, and back."""
 
-import numpy as np
 import pytest
 from support.hosts import noise
 from support.live import LiveFleet
 from support.on_call import OnCall
 from support.processes import eventually
 
-from eigenwatch.protocol.wire.revisions import FIRST_REVISION
 from eigenwatch.replay.simulator.fleet import COORDINATOR
 from eigenwatch.system.dates import iso_date
 
@@ -55,21 +53,6 @@ def test_a_dismissal_reaches_the_host():
         fleet.feed(name, faulty(seed=6))
         fleet.wait(0)
     assert [[node["name"] for node in e["nodes"]] for e in fleet.opened()] == [["n1"], ["n2"]]
-
-
-def test_where_only_the_first_revision_is_spoken_a_host_sends_symptoms():
-    fleet = OnCall(nodes=1)
-    fleet.stop_node("n0", cleanly=True)
-    fleet.start_node("n0", FIRST_REVISION)
-    fleet.wait(1)
-    for rows in (noise(1_000), faulty(), np.zeros((40, 3))):
-        fleet.feed("n0", rows)
-        fleet.wait(0)
-    moved, frozen = fleet.opened()
-    assert (moved["columns"][0]["name"], frozen["condition"]) == ("b", "frozen")
-    fleet.feed("n0", noise(5))
-    fleet.wait(0)
-    assert frozen["incident"] not in [incident.incident for incident in fleet.open()]
 
 
 @pytest.mark.slow

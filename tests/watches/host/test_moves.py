@@ -5,8 +5,8 @@ import pytest
 from scipy.signal import lfilter
 from support.hosts import DAY, START_S, Checked, found_in, noise
 
-from eigenwatch.protocol.monitor.watch import ColumnTransform
-from eigenwatch.protocol.wire.codec import encode_record
+from eigenwatch.models.transforms.columns import Transform
+from eigenwatch.protocol.wire.forms import encode_record
 
 
 def server(days, seed):
@@ -162,7 +162,7 @@ def test_a_fast_stream_is_judged_in_buckets_and_after_a_backlog_in_rows_again():
 def test_a_logged_column_is_told_in_its_own_units():
     rows = np.exp(10 + noise(600) / 10)
     rows[400:420, 0] *= 50
-    (finding,) = found_in(rows, transforms=(ColumnTransform("a", log1p=True),))
+    (finding,) = found_in(rows, transforms=(Transform("a", log1p=True),))
     column = finding.columns[0]
     assert column.expected == pytest.approx(np.exp(10), 0.1) and 40 < column.seen / np.exp(10) < 70
 

@@ -1,7 +1,5 @@
 """One suite over every function and every strategy."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 from support import chaos
@@ -171,8 +169,8 @@ def test_no_average_within_the_radius_is_on_the_other_side(case, norm):
 def test_the_verdict_is_right_as_windows_by_time_swell_and_drain(case, name):
     random, span_s, strategy = np.random.default_rng(0), 1_000.0, STRATEGIES[name]
     if name != "escrow":
-        strategy = dataclasses.replace(strategy, shrinkage=0.1)
-    watch = dataclasses.replace(case.watch(10_000, strategy), span_s=span_s)
+        strategy = strategy.replace(shrinkage=0.1)
+    watch = case.watch(10_000, strategy).replace(span_s=span_s)
     rig, dated = Rig(watch, nodes=3, fanout=2), []
     for step, heat in enumerate([0] * 4 + HEATS + [0] * 3):
         rig.network.run_until(now_s := (step + 1) * span_s / 3.5)

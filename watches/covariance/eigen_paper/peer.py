@@ -27,7 +27,7 @@ from eigenwatch.protocol.monitor.strategy import (
 )
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.codec import WatchMessage, WatchState
-from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size, record
+from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size
 from eigenwatch.system.errors import InputError
 
 SHARED_FRACTION = 0.25
@@ -37,22 +37,17 @@ _PATIENCE = 12
 """After this many tries with no new rows, a node sends everything. That bounds the exchange."""
 
 
-@record("gossip")
-class Gossip(WatchState):
+class Gossip(WatchState, tag="gossip"):
     """S(i, j), which replaces the last one."""
 
-    watch: int
-    epoch: int
     part: Vector
 
 
-@record("peers")
-class PeerCount(Record):
+class PeerCount(Record, tag="peers"):
     nodes: int
 
 
-@record("opening")
-class Opening(Record):
+class Opening(Record, tag="opening"):
     """Both ends of every edge start as if they had sent this weight at the model itself."""
 
     weight: float
@@ -177,8 +172,7 @@ class PeerRoot(_Peer, RootGuard):
         return False
 
 
-@record("peer")
-class Peer(Strategy):
+class Peer(Strategy, tag="peer"):
     bucket_s: float = 0.5
     """The leaky bucket L: the least time between a peer's bursts of messages."""
     mitigation_s: float = 0.5

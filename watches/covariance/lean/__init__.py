@@ -5,12 +5,11 @@ has the rules and the proof.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.protocol.monitor.strategy import Introduce, NodeGuard, RootGuard, Strategy
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.wire.records import Record, expect, local, record
+from eigenwatch.protocol.wire.records import Local, Record, expect
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.covariance.lean.blocks import restored, rounded
 from eigenwatch.watches.covariance.lean.messages import RoughBlocks
@@ -22,9 +21,8 @@ _STEP_HOP_S = 0.005
 """Longer than a simulated frame takes to go down one link and back."""
 
 
-@record("lean")
-class Lean(Strategy):
-    gather_s: float = local(0.0)
+class Lean(Strategy, tag="lean"):
+    gather_s: Local[float] = 0.0
     """How long the root waits for more corrections after one, for each level of the tree."""
 
     @staticmethod
@@ -46,7 +44,7 @@ class Lean(Strategy):
         return restored(WatchedMoments(watch), total, expect(RoughBlocks, rough))
 
     def in_steps(self) -> Strategy:
-        return replace(self, gather_s=_STEP_HOP_S)
+        return self.replace(gather_s=_STEP_HOP_S)
 
     def node_guard(self, name: str) -> NodeGuard:
         return LeanNode(name)

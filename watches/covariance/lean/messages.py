@@ -2,19 +2,17 @@
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.protocol.wire.codec import WatchMessage
-from eigenwatch.protocol.wire.records import Record, record
+from eigenwatch.protocol.wire.records import Record
 
 
-@record("subtree")
-class Subtree(Record):
+class Subtree(Record, tag="subtree"):
     """A claim. A leaf has one level."""
 
     nodes: int
     levels: int
 
 
-@record("shares")
-class Shares(Record):
+class Shares(Record, tag="shares"):
     """The grant: what each link's slack is made of."""
 
     leaf: float
@@ -33,25 +31,20 @@ class Shares(Record):
             raise ValueError("a share lies between 0 and 1")
 
 
-@record("block")
-class RoughBlock(Record):
+class RoughBlock(Record, tag="rough block"):
     """Corrections to an average block, or the block itself."""
 
     steps: tuple[bytes, ...]
     whole: Vector | None = None
 
 
-@record("blocks")
-class RoughBlocks(Record):
+class RoughBlocks(Record, tag="rough blocks"):
     each: tuple[RoughBlock, ...]
 
 
-@record("mend")
-class CopyCorrection(WatchMessage):
+class CopyCorrection(WatchMessage, tag="copy correction"):
     """Up: corrections to the copy of a subtree, or in their place its whole statistic."""
 
-    watch: int
-    epoch: int
     version: int
     """Of the reference that the corrections were rounded under."""
     steps: tuple[bytes, ...]
@@ -66,19 +59,12 @@ class CopyCorrection(WatchMessage):
             raise ValueError("its lists do not match")
 
 
-@record("refer")
-class ReferenceCorrection(WatchMessage):
+class ReferenceCorrection(WatchMessage, tag="reference correction"):
     """Down: corrections to the reference, or a whole new one."""
 
-    watch: int
-    epoch: int
     steps: tuple[bytes, ...]
     whole: Vector | None = None
 
 
-@record("recount")
-class Recount(WatchMessage):
+class Recount(WatchMessage, tag="recount"):
     """Up, once an epoch: a copy cannot be kept, so the root must collect."""
-
-    watch: int
-    epoch: int

@@ -3,7 +3,6 @@
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -62,7 +61,7 @@ def fit_cells(column: Column, ids: Sequence[Id]) -> tuple[Cells, Vector, Example
         half = fitted[: max(len(fitted) // 2, 2 * _ROWS_PER_CELL)]
         unbounded, distances, _ = _fit_on(spots, half)
     far = _radius(distances.min(axis=1), spots)
-    cells = replace(unbounded, far=far, norms=norms, damping=damping)
+    cells = unbounded.replace(far=far, norms=norms, damping=damping)
     codes, bins = cells.encode(column), cells.bins(points, distances)
     codes[rows] = bins
     members = [np.flatnonzero(bins == cell) for cell in range(len(cells.steps))]

@@ -1,8 +1,8 @@
 """A feature's bins, and what the reference has in them."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 
+from eigenwatch.protocol.wire.records import Record
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins.vectors import FAULTS, Cells
 
@@ -11,8 +11,7 @@ GAPS, OTHER, NOT_A_NUMBER = "missing", "other", "not a number"
 """The names of the bins that no value of the reference gives its name to."""
 
 
-@dataclass(frozen=True)
-class Feature:
+class Feature(Record, tag="feature"):
     """`edges` cut the codes into intervals, and `slots` gives the bin of each interval."""
 
     name: str

@@ -28,7 +28,7 @@ _NAMED_PER_TABLE = 256
 _ROWS_PER_GROUP = 20
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Background:
     """What the coordinator keeps of a reference, to explain a drift. Nodes do without it."""
 

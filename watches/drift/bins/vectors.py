@@ -1,7 +1,6 @@
 """A vector's bins: the k-means cells of the reference, and one for what is far from them all."""
 
 import json
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Vector
+from eigenwatch.protocol.wire.records import Record
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins.codes import MISSING, Column, encode
 
@@ -22,8 +22,7 @@ OUTSIDE_CELLS = FAR, "small norm", "large norm", *FAULTS
 _CHUNK_ROWS = 1_024
 
 
-@dataclass(frozen=True)
-class Cells:
+class Cells(Record, tag="cells", dict=True):
     """The centres are offsets from `origin`, at one byte a value, so that they travel light."""
 
     origin: bytes

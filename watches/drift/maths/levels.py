@@ -6,7 +6,7 @@ Rows that resemble their neighbours say less than independent ones, which inflat
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -71,7 +71,7 @@ def calibrated(features: Sequence[FeatureT], counts: Vector, inflation: Vector) 
         freedom = np.count_nonzero(counts[part]) - 1 + (4 if feature.type == "number" else 2)
         quantiles = tuple(chdtri(freedom, chances).tolist())
         own = tuple(map(round, counts[part].tolist()))
-        found.append(replace(feature, counts=own, inflation=float(factor), quantiles=quantiles))
+        found.append(feature.replace(counts=own, inflation=float(factor), quantiles=quantiles))
     return found
 
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.watches.host.detector import Arrival, Detector, News
+from eigenwatch.watches.host.messages import FROZEN
 from eigenwatch.watches.host.scoring.trouble import EpisodeState, Instant
-from eigenwatch.watches.host.symptoms import FROZEN
 
 _LEAST_REPEATS = 32
 _CHANGES_TO_LEARN = 100

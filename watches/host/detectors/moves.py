@@ -10,9 +10,9 @@ from eigenwatch.watches.covariance.comparison import Comparison
 from eigenwatch.watches.host.detector import Arrival, Detector, News
 from eigenwatch.watches.host.detectors.open_move import OpenMove
 from eigenwatch.watches.host.detectors.precedents import Precedents
+from eigenwatch.watches.host.messages import MOVED
 from eigenwatch.watches.host.scoring.evidence import instant
 from eigenwatch.watches.host.scoring.scorer import ScoredBuckets, Scorer
-from eigenwatch.watches.host.symptoms import MOVED
 
 _SPREADS_FOR = 30
 """For so many buckets, whatever else goes wrong on the host is part of the same trouble."""

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from eigenwatch.watches.host.detector import Detector, News, Turn
+from eigenwatch.watches.host.messages import SILENT
 from eigenwatch.watches.host.scoring.trouble import EpisodeState, Instant
-from eigenwatch.watches.host.symptoms import SILENT
 
 _ARRIVALS_TO_LEARN = 20
 _PATIENCE = 10

@@ -12,32 +12,22 @@ from eigenwatch.models.arrays import Vector
 from eigenwatch.protocol.monitor.strategy import Epoch
 from eigenwatch.protocol.transport.switchboard import beside
 from eigenwatch.protocol.wire.codec import WatchMessage
-from eigenwatch.protocol.wire.records import ProtocolError, expect_size, record
+from eigenwatch.protocol.wire.records import ProtocolError, expect_size
 
 
-@record("poll")
-class Poll(WatchMessage):
+class Poll(WatchMessage, tag="poll"):
     """Coordinator to member: send your drift, unless it is on its way."""
 
-    watch: int
-    epoch: int
 
-
-@record("drift")
-class Drift(WatchMessage):
+class Drift(WatchMessage, tag="drift"):
     """Member to coordinator, asked or not. The member then waits for a correction."""
 
-    watch: int
-    epoch: int
     vector: Vector
 
 
-@record("correction")
-class Counterweight(WatchMessage):
+class Counterweight(WatchMessage, tag="correction"):
     """Coordinator to member: add this to your drift, in place of the last correction."""
 
-    watch: int
-    epoch: int
     vector: Vector
 
 

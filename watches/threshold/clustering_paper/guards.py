@@ -15,7 +15,7 @@ from eigenwatch.protocol.monitor.strategy import Epoch, Introduce, NodeGuard, Ro
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.codec import WatchMessage
-from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size, record
+from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.threshold.clustering_paper.balancing import Balancer
 from eigenwatch.watches.threshold.clustering_paper.clustering import partition
@@ -25,8 +25,7 @@ from eigenwatch.watches.threshold.maths.question import ThresholdZone
 _LARGEST_RADIUS = 1e150
 
 
-@record("history")
-class PastDrifts(Record):
+class PastDrifts(Record, tag="history"):
     """A node's drifts from collection to collection, each counting twice the one before."""
 
     name: str
@@ -35,15 +34,13 @@ class PastDrifts(Record):
     vector: Vector
 
 
-@record("histories")
-class Histories(Record):
+class Histories(Record, tag="histories"):
     nodes: int
     each: tuple[PastDrifts, ...]
     """Empty if neither weights nor clustering need them."""
 
 
-@record("constraints")
-class Constraints(Record):
+class Constraints(Record, tag="constraints"):
     """δ, and for each named node its weight and its cluster's coordinator, by position."""
 
     radius: float
@@ -59,12 +56,8 @@ class Constraints(Record):
             raise ValueError("its lists do not match")
 
 
-@record("violation")
-class Violation(WatchMessage):
+class Violation(WatchMessage, tag="violation"):
     """Up the tree, once an epoch: the mean must be recomputed."""
-
-    watch: int
-    epoch: int
 
 
 def _gather(claims: Sequence[Record | None]) -> Histories:
@@ -182,8 +175,7 @@ class ClusterRoot(RootGuard):
         return tuple(partition(np.array(vectors), self._settings.alpha, norm))
 
 
-@record("cluster")
-class Cluster(Strategy):
+class Cluster(Strategy, tag="cluster"):
     suits: ClassVar[str] = "threshold"
     norm: str = "l2"
     alpha: float = 0.7

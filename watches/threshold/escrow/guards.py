@@ -24,7 +24,7 @@ from eigenwatch.protocol.monitor.strategy import (
 )
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.codec import WatchMessage, WatchState
-from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size, record
+from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size
 from eigenwatch.watches.threshold.escrow.lending import Lending, Slack
 from eigenwatch.watches.threshold.escrow.switch import Switch
 from eigenwatch.watches.threshold.maths.question import ThresholdZone, average_of
@@ -33,23 +33,17 @@ CONFIRMATION_S = 0.25
 """A new verdict waits this long, so that the nodes can report what they held back."""
 
 
-@record("tally")
-class Tally(WatchState):
+class Tally(WatchState, tag="tally"):
     """A subtree's known drift since the epoch began: cumulative, never a delta."""
 
-    watch: int
-    epoch: int
     drift: Vector
     saved: int
     """How many reports the subtree has been spared, by holding changes back."""
 
 
-@record("recentre")
-class Recentre(WatchState):
+class Recentre(WatchState, tag="recentre"):
     """Down the tree: the slack from now on. Without any, report on change."""
 
-    watch: int
-    epoch: int
     slack: Slack | None
 
 
@@ -166,8 +160,7 @@ def _is_blurred(start: Vector, estimate: Vector) -> bool:
     return bool((sums % 1).any() or np.abs(sums).max() > 2**32)  # counts cancel exactly
 
 
-@record("threshold escrow")
-class ThresholdEscrow(Strategy):
+class ThresholdEscrow(Strategy, tag="threshold escrow"):
     suits: ClassVar[str] = "threshold"
 
     def node_guard(self, name: str) -> NodeGuard:

@@ -3,15 +3,14 @@
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.protocol.wire.records import Record, record
+from eigenwatch.protocol.wire.records import Record
 from eigenwatch.watches.threshold.maths.function import Function
 from eigenwatch.watches.threshold.maths.question import Question, average_of
 
 LENT_FRACTION = 0.5
 
 
-@record("slack")
-class Slack(Record):
+class Slack(Record, tag="slack"):
     """Every process derives the same zone from the first three fields."""
 
     centre: Vector

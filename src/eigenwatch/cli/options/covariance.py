@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from eigenwatch.cli.options.windows import WindowOptions
+from eigenwatch.models.transforms.columns import Transform
 from eigenwatch.protocol.escrow import Escrow
 from eigenwatch.protocol.monitor.strategy import Strategy
-from eigenwatch.protocol.monitor.watch import ColumnTransform, Watch
+from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import split_names
 from eigenwatch.watches.covariance.eigen_paper.peer import Peer
@@ -89,12 +90,12 @@ class CovarianceOptions(WindowOptions):
             least_spreads=_read_spreads(self.least_spread or "", self.column_names),
         )
 
-    def transforms(self) -> tuple[ColumnTransform, ...]:
+    def transforms(self) -> tuple[Transform, ...]:
         """Sorted, so that the order of the flags makes no other watch."""
         counters, skewed = split_names(self.rate or ""), split_names(self.log1p or "")
         bounds = dict(map(_read_clip, self.clip or ()))
         return tuple(
-            ColumnTransform(
+            Transform(
                 column, column in counters, *bounds.get(column, (None, None)), column in skewed
             )
             for column in sorted({*counters, *bounds, *skewed})

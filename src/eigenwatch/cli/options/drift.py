@@ -15,7 +15,7 @@ from eigenwatch.tables import TableFormat, column_names, read_tables
 from eigenwatch.watches.drift.bins.feature import TYPES
 from eigenwatch.watches.drift.bins.reference import Reference
 from eigenwatch.watches.drift.escrow import DriftEscrow
-from eigenwatch.watches.drift.features import WatchedFeature, check_names
+from eigenwatch.watches.drift.features import check_names
 from eigenwatch.watches.drift.maths.levels import LEAST_EFFECT
 from eigenwatch.watches.drift.survey import Survey
 from eigenwatch.watches.drift.watch import CURRENT, DriftWatch
@@ -63,7 +63,7 @@ class DriftOptions(WindowOptions):
             fitted, background = reference.fit(os.path.basename(self.baseline))
         except InputError as error:
             raise InputError(f"{self.baseline}: {error}") from None
-        features = tuple(map(WatchedFeature.of, fitted))
+        features = tuple(fitted)
         return DriftWatch(
             features, window, self.drift_level, strategy, span_s=span_s, background=background
         )

@@ -1,7 +1,7 @@
 """The options that describe a threshold watch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated
 
 from typer import Option
@@ -100,7 +100,7 @@ class ThresholdOptions(WindowOptions):
                 raise InputError("say what the function takes the average of: --columns A,B,C")
             name = load_function(self.function)
             watches.append(FunctionWatch(name, columns, *shared, name))
-        return [replace(watch, span_s=span_s, below=self.below) for watch in watches]
+        return [watch.replace(span_s=span_s, below=self.below) for watch in watches]
 
     def _gain_watches(self, shared: tuple[int, float, float, Strategy]) -> list[ThresholdWatch]:
         if self.text is None or self.label is None or not self.term:

@@ -63,7 +63,7 @@ class WatchOptions(DriftOptions, ThresholdOptions, PresetOptions):
         if "name" not in table:
             return watches
         names = [f"{table['name']}/{w.name}" if watches[1:] else table["name"] for w in watches]
-        return [replace(w, name=str(name)) for w, name in zip(watches, names, strict=True)]
+        return [w.replace(name=str(name)) for w, name in zip(watches, names, strict=True)]
 
     def _own_watches(self, table_format: TableFormat) -> list[Watch]:
         if not self._has_subject:

@@ -25,9 +25,9 @@ def for_replay(fleet: Fleet) -> Fleet:
         else max(watch.window / _SPANS_PER_WINDOW, 1.0)
         for watch in fleet.settings.watches
     }
-    watches = tuple(replace(w, strategy=w.strategy.in_steps()) for w in fleet.settings.watches)
+    watches = tuple(w.replace(strategy=w.strategy.in_steps()) for w in fleet.settings.watches)
     settings, rules = (
-        replace(fleet.settings, watches=watches),
+        fleet.settings.replace(watches=watches),
         replace(fleet.incidents, default_spans=spans),
     )
     return replace(fleet, settings=settings, incidents=rules)

@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 
 from eigenwatch.protocol.wire.codec import Message
-from eigenwatch.protocol.wire.records import Record, record
+from eigenwatch.protocol.wire.records import Record
 from eigenwatch.replay.pacing.clocks import earliest, latest
 
 
-@record("pace")
-class Pace(Message):
+class Pace(Message, tag="pace"):
     """Read on to row `rows`, and take `clock_s` as the time for protocol timers."""
 
     rows: int
@@ -19,14 +18,12 @@ class Pace(Message):
     """If set, read on to this time of the data instead."""
 
 
-@record("node clock")
-class NodeClock(Record):
+class NodeClock(Record, tag="node clock"):
     name: str
     last_row_s: float
 
 
-@record("paced")
-class Paced(Message):
+class Paced(Message, tag="paced"):
     """A subtree's answer, once all of it has read and checked."""
 
     told: int

@@ -8,7 +8,6 @@ from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet, Resumption
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.events import Json, OnEvent, to_json
-from eigenwatch.protocol.wire.revisions import REVISION
 from eigenwatch.replay.simulator.network import Impairments, Network
 
 COORDINATOR = "tcp://coordinator:1"
@@ -51,11 +50,11 @@ class Simulation:
         self.fleet = fleet
         self.network.turn(COORDINATOR)
 
-    def start_node(self, name: str, revision: int = REVISION) -> None:
+    def start_node(self, name: str) -> None:
         self._started += 1
         address = self.addresses[name] = f"tcp://node{self._started}:1"
         incarnation = self.network.random.getrandbits(62)
-        self.nodes[name] = NodeMachine(name, incarnation, address, COORDINATOR, revision)
+        self.nodes[name] = NodeMachine(name, incarnation, address, COORDINATOR)
         self.network.start(address, self.nodes[name], lambda event: None)
 
     def stop_node(self, name: str, cleanly: bool) -> None:

@@ -1,0 +1,159 @@
+"""The two forms of a record in msgpack. Reading either checks it against its annotations.
+
+On the wire it is `[tag, field, ...]`, less the last fields that hold their defaults. On disk it is
+a map of every field by name, so that a new field, order or default changes nothing that is stored.
+"""
+
+import functools
+import hashlib
+import sys
+from collections.abc import Callable
+from types import UnionType
+from typing import Annotated, Any, Union, cast, get_args, get_origin
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Raw, Struct
+
+from eigenwatch.models.arrays import Vector
+from eigenwatch.protocol import limits
+from eigenwatch.protocol.wire.records import BY_TAG, LOCAL, ProtocolError, Record, RecordT
+
+Count = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
+_SCALARS = {
+    int: Count,
+    float: Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)],
+    str: Annotated[str, Meta(max_length=limits.MAX_TEXT_CHARACTERS)],
+}
+_NIL = Raw(b"\xc0")
+_Finish = Callable[["Reader", Any], Any]
+
+
+def encode_record(value: Record) -> bytes:
+    return pack(_plain(value, named=False))
+
+
+def decode_record(expected: type[RecordT], data: bytes) -> RecordT:
+    return Reader(named=False).read(expected, data)
+
+
+def to_stored(value: Record) -> bytes:
+    return pack(_plain(value, named=True))
+
+
+def from_stored(expected: type[RecordT], data: bytes) -> RecordT:
+    """A field that has since been added takes its default, and one that has gone is passed over."""
+    return Reader(named=True).read(expected, data)
+
+
+def digest_of(value: Record) -> bytes:
+    """Equal for equal records, even if they hold arrays. It follows the wire: never store it."""
+    return hashlib.sha256(encode_record(value)).digest()
+
+
+def _from_numpy(value: Any) -> Any:
+    return value.astype("<f8").tobytes() if isinstance(value, np.ndarray) else value.item()
+
+
+pack = msgspec.msgpack.Encoder(enc_hook=_from_numpy).encode
+
+
+@functools.cache
+def _fields(cls: type[Struct]) -> list[msgspec.structs.FieldInfo]:
+    return [f for f in msgspec.structs.fields(cls) if LOCAL not in get_args(f.type)]
+
+
+def _plain(value: Any, named: bool) -> Any:
+    if type(value) is tuple and value and isinstance(value[0], Struct):
+        return [_plain(item, named) for item in value]
+    if not isinstance(value, Struct):
+        return value
+    fields, held = _fields(type(value)), msgspec.structs.asdict(value)
+    tag = {"tag": value.tag} if isinstance(value, Record) else {}
+    if named:
+        return tag | {field.name: _plain(held[field.name], named) for field in fields}
+    written: list[Any] = []
+    for field in reversed(fields):
+        item = held[field.name]
+        if written or isinstance(item, np.ndarray) or item != field.default:
+            written.append(_plain(item, named) if isinstance(item, (Struct, tuple)) else item)
+    return [*tag.values(), *reversed(written)]
+
+
+class Reader:
+    """Reads one frame or stored value, a record at a time, so that a hostile one cannot swell."""
+
+    def __init__(self, named: bool) -> None:
+        self._named = named
+        self._depth = self._parts = 0
+
+    def read(self, expected: type[RecordT], data: bytes | Raw) -> RecordT:
+        cls: Any = expected
+        self._depth += 1
+        self._parts += 1
+        if self._depth > limits.MAX_FRAME_DEPTH or self._parts > limits.MAX_FRAME_PARTS:
+            raise ProtocolError("too many records, or too deeply nested")
+        try:
+            if issubclass(expected, Record):
+                tag = _TAGS[self._named](data).tag
+                if not issubclass(cls := BY_TAG.get(tag, object), expected):
+                    raise ProtocolError(f"unexpected record {tag[:40]!r}")
+            decode, unfinished = _decoder(cls, self._named)
+            values = msgspec.structs.asdict(decode(data))
+            values.pop("tag", None)
+            for name, default, finish in unfinished:
+                if values[name] is not default:
+                    values[name] = finish(self, values[name])
+            self._depth -= 1
+            return cast(RecordT, cls(**values))
+        except (TypeError, ValueError, RecursionError, msgspec.DecodeError) as error:
+            raise ProtocolError(f"invalid {getattr(cls, 'tag', 'record')}: {error}") from error
+
+    def each(self, finish: _Finish | None, items: tuple[Any, ...]) -> tuple[Any, ...]:
+        self._parts += 1
+        return tuple(finish(self, item) for item in items) if finish else items
+
+    def vector(self, data: bytes) -> Vector:
+        vector = np.frombuffer(data, "<f8")
+        if not np.isfinite(vector).all():
+            raise ProtocolError("a vector holds NaN or infinity")
+        return vector
+
+
+def _struct_decoder(fields: list[Any], named: bool, closed: bool) -> Callable[[Any], Any]:
+    form = msgspec.defstruct("Form", fields, array_like=not named, forbid_unknown_fields=closed)
+    return msgspec.msgpack.Decoder(form).decode
+
+
+_TAGS = {named: _struct_decoder([("tag", str)], named, closed=False) for named in (False, True)}
+
+
+@functools.cache
+def _decoder(cls: Any, named: bool) -> tuple[Callable[[Any], Any], list[tuple[str, Any, _Finish]]]:
+    """What msgspec can check of a class by itself, and the fields that it leaves unfinished."""
+    fields: list[Any] = [("tag", str)] * issubclass(cls, Record)
+    unfinished = []
+    for field in _fields(cls):
+        form, finish = _form(field.type)
+        default = field.default_factory() if callable(field.default_factory) else field.default
+        fields.append((field.name, form, default))
+        if finish:
+            unfinished.append((field.name, default, finish))
+    return _struct_decoder(fields, named, closed=not named), unfinished
+
+
+def _form(hint: Any) -> tuple[Any, _Finish | None]:
+    """The type for msgspec to read in place of this one, and what then makes the value of it."""
+    if hint == Vector:
+        return bytes, Reader.vector
+    if isinstance(hint, type) and issubclass(hint, Struct):
+        return Raw, lambda reader, raw: reader.read(hint, raw)
+    if get_origin(hint) is tuple:
+        item, finish = _form(get_args(hint)[0])
+        items = Annotated[tuple[item, ...], Meta(max_length=limits.MAX_NODES)]  # type: ignore[valid-type]
+        return items, lambda reader, held: reader.each(finish, held)
+    if get_origin(hint) in (UnionType, Union):
+        present, fill = _form(get_args(hint)[0])
+        nothing, form = (_NIL, Raw) if present is Raw else (None, present | None)
+        return form, fill and (lambda reader, held: None if held == nothing else fill(reader, held))
+    return _SCALARS.get(hint, hint), None
