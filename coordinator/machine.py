@@ -31,7 +31,7 @@ from eigenwatch.protocol.tree import (
     Status,
 )
 from eigenwatch.protocol.wire.codec import Message, WatchMessage
-from eigenwatch.protocol.wire.forms import digest_of, encode_record
+from eigenwatch.protocol.wire.forms import digest_of, encode_record, to_stored
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches import kinds  # noqa: F401
@@ -61,7 +61,7 @@ class Fleet:
             )
 
     def succeeded(self, successors: Mapping[bytes, Watch]) -> "Fleet":
-        watches = tuple(successors.get(digest_of(watch), watch) for watch in self.settings.watches)
+        watches = tuple(successors.get(to_stored(watch), watch) for watch in self.settings.watches)
         return replace(self, settings=self.settings.replace(watches=watches))
 
 
@@ -105,7 +105,7 @@ class CoordinatorMachine:
         resumption = resumption or Resumption()
         self._configured = fleet
         self.successors = resumption.successors
-        """The watches that run in place of configured ones, by the digest of those."""
+        """The watches that run in place of configured ones, by the stored forms of those."""
         self.fleet = fleet = fleet.succeeded(self.successors)
         self.board = Switchboard()
         self.emit = self.board.emit
@@ -213,7 +213,7 @@ class CoordinatorMachine:
         if ruled := {m.watch.name: m.successor for m in self.monitors.values() if m.successor}:
             configured = self._configured.settings.watches
             latest = {
-                digest_of(w): ruled.get(w.name) or self.successors.get(digest_of(w))
+                to_stored(w): ruled.get(w.name) or self.successors.get(to_stored(w))
                 for w in configured
             }
             self.successors = {key: successor for key, successor in latest.items() if successor}

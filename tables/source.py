@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 from numpy.typing import NDArray
 
 from eigenwatch.models.table import Table
@@ -29,8 +30,7 @@ class Request:
     """Those that may hold numbers, text or vectors, as `cells.raw` gives them."""
 
 
-@dataclass(frozen=True, slots=True)
-class Position:
+class Position(msgspec.Struct, frozen=True):
     """How far a file has been read, in a form by which a restarted node knows it again."""
 
     rows: int = 0

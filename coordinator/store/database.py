@@ -16,7 +16,7 @@ from eigenwatch.protocol.events import Event, Json, from_json, to_json
 from eigenwatch.protocol.events.processes import MemberChanged, Warned
 from eigenwatch.protocol.monitor.root_monitor import Answer
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.wire.forms import encode_record
+from eigenwatch.protocol.wire.forms import to_stored
 from eigenwatch.system.errors import EigenwatchError, InputError
 from eigenwatch.system.state_folder import hold_folder
 from eigenwatch.watches.covariance.events import ModelBuilt
@@ -192,8 +192,8 @@ class Store:
             model = encode_model(answer.model, announced), answer.weight, "null", number
         else:
             said = json.dumps(announced and to_json(announced))
-            model = encode_record(answer.model), answer.weight, said, 0
-        row = watch.name, encode_record(watch), *model
+            model = to_stored(answer.model), answer.weight, said, 0
+        row = watch.name, to_stored(watch), *model
         self._db.execute("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?)", row)
 
     def _trim(self, newest: int) -> None:

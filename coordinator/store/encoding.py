@@ -9,7 +9,7 @@ import numpy as np
 from eigenwatch.models.arrays import Matrix, Vector, from_triangle, to_triangle
 from eigenwatch.protocol.events import Event, Json, to_json
 from eigenwatch.protocol.monitor.convergecast import EpochModel
-from eigenwatch.protocol.wire.forms import decode_record, encode_record
+from eigenwatch.protocol.wire.forms import from_stored, to_stored
 from eigenwatch.watches.covariance.events import ModelBuilt
 from eigenwatch.watches.covariance.maths.eigenstate import Eigenstate
 
@@ -78,7 +78,7 @@ def encode_model(model: EpochModel, announced: ModelBuilt) -> bytes:
 
     So it is stored as its difference from them, bit by bit, which is exact and nearly all zeros.
     """
-    head = encode_record(model.replace(vector=np.empty(0)))
+    head = to_stored(model.replace(vector=np.empty(0)))
     difference = _xor(model.vector, announced).astype("<f8").tobytes()
     return zlib.compress(bytes([len(head)]) + head + difference, 1)
 
@@ -86,7 +86,7 @@ def encode_model(model: EpochModel, announced: ModelBuilt) -> bytes:
 def decode_model(stored: bytes, announced: ModelBuilt) -> EpochModel:
     data = zlib.decompress(stored)
     head, difference = data[1 : 1 + data[0]], np.frombuffer(data, "<f8", offset=1 + data[0])
-    return decode_record(EpochModel, head).replace(vector=_xor(difference, announced))
+    return from_stored(EpochModel, head).replace(vector=_xor(difference, announced))
 
 
 def _xor(vector: Vector, announced: ModelBuilt) -> Vector:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from eigenwatch.coordinator.machine import CoordinatorMachine
 from eigenwatch.coordinator.store.database import PAGE_EVENTS, Store
@@ -13,7 +13,8 @@ from eigenwatch.coordinator.store.schema import timestamp
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.processes import Log
 from eigenwatch.protocol.machine import Effects, Route
-from eigenwatch.protocol.wire.forms import encode_record
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.wire.forms import to_stored
 
 
 class Journal:
@@ -28,7 +29,8 @@ class Journal:
         self.counts: Counter[tuple[str, str | None, str | None]] = Counter()
         """The events stored since this process started, by their kind, watch and change."""
         self._stored = {name: monitor.answer for name, monitor in machine.monitors.items()}
-        self._successors = machine.successors
+        self._successors: Mapping[bytes, Watch] = {}
+        """As last stored. Resumed ones are stored again, under their watches' present forms."""
         self._grown = asyncio.Event()
 
     @property
@@ -49,9 +51,7 @@ class Journal:
         notes = {}
         if self.machine.successors is not self._successors:
             self._successors = self.machine.successors
-            notes[SUCCESSORS] = {
-                k.hex(): encode_record(w).hex() for k, w in self._successors.items()
-            }
+            notes[SUCCESSORS] = {k.hex(): to_stored(w).hex() for k, w in self._successors.items()}
         if effects.events or replaced or notes:
             time = self._clock()
             passing = [event for event in effects.events if isinstance(event, Log)]

@@ -5,16 +5,18 @@ import zlib
 from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from eigenwatch.coordinator.incidents.lifecycle import DISMISSALS_KEPT
 from eigenwatch.coordinator.machine import Resumption
 from eigenwatch.coordinator.store.encoding import decode_model
-from eigenwatch.coordinator.store.schema import field
+from eigenwatch.coordinator.store.schema import field, version_2_digest
 from eigenwatch.protocol.events import Event, from_json
 from eigenwatch.protocol.events.incidents import Incident
 from eigenwatch.protocol.monitor.convergecast import EpochModel
 from eigenwatch.protocol.monitor.root_monitor import Answer
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.wire.forms import decode_record, digest_of, encode_record
+from eigenwatch.protocol.wire.forms import from_stored, to_stored
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.watches.covariance.events import ModelBuilt
 
@@ -26,12 +28,8 @@ SUCCESSORS = "successors"
 
 def read_resumption(store: "Store", watches: Sequence[Watch]) -> Resumption:
     """A watch whose settings have changed starts afresh."""
-    successors = {
-        bytes.fromhex(configured): successor
-        for configured, stored in (store.note(SUCCESSORS) or {}).items()
-        if (successor := _decoded(bytes.fromhex(stored)))
-    }
-    running = [successors.get(digest_of(watch), watch) for watch in watches]
+    successors = {to_stored(w): found for w in watches if (found := _successor(store, w))}
+    running = [successors.get(to_stored(watch), watch) for watch in watches]
     answers = {watch.name: answer for watch in running if (answer := _answer(store, watch))}
     members = dict(store.execute("SELECT name, missing FROM members"))
     missing = tuple(name for name, is_missing in members.items() if is_missing)
@@ -68,15 +66,16 @@ def _incidents(store: "Store") -> list[Incident]:
 
 def _answer(store: "Store", watch: Watch) -> Answer | None:
     query = """
-        SELECT model, weight, CAST(announcement AS BLOB), event FROM answers
-        WHERE name = ? AND watch = ?
+        SELECT watch, model, weight, CAST(announcement AS BLOB), event FROM answers WHERE name = ?
     """
-    for model, weight, said, number in store.execute(query, watch.name, encode_record(watch)):
+    for stored, model, weight, said, number in store.execute(query, watch.name):
+        if not _asks_the_same(stored, watch):
+            break
         try:
             if not number:
                 announced = json.loads(said)
                 announced = from_json(announced) if announced else None
-                return Answer(decode_record(EpochModel, model), weight, announced)
+                return Answer(from_stored(EpochModel, model), weight, announced)
             (announced,) = store.typed(list(store.select("id = ?", [number])))
             assert isinstance(announced, ModelBuilt)
             return Answer(
@@ -94,8 +93,22 @@ def _latest_of_each(store: "Store", kind: str, *names: str) -> list[Event]:
     return store.typed(list(store.select(f"id IN ({last}) ORDER BY {fields}", [kind])))
 
 
-def _decoded(stored_watch: bytes) -> Watch | None:
+def _successor(store: "Store", watch: Watch) -> Watch | None:
+    for configured, successor in (store.note(SUCCESSORS) or {}).items():
+        stored = bytes.fromhex(configured)
+        if _asks_the_same(stored, watch) or stored == version_2_digest(watch):
+            try:
+                return from_stored(Watch, bytes.fromhex(successor))  # type: ignore[type-abstract]
+            except ProtocolError:
+                store.warn(f"the reference of {watch.name} is damaged, so a new one will be taken")
+    return None
+
+
+def _asks_the_same(stored: bytes, watch: Watch) -> bool:
+    """Its strategy may differ, since that decides only who speaks, and not what a model means."""
     try:
-        return decode_record(Watch, stored_watch)  # type: ignore[type-abstract]
+        forms = to_stored(from_stored(type(watch), stored)), to_stored(watch)
     except ProtocolError:
-        return None  # it names something that is no longer configured
+        return False  # it is of another kind, or names something that is no longer configured
+    before, now = (msgspec.msgpack.decode(form) | {"strategy": None} for form in forms)
+    return bool(before == now)

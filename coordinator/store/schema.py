@@ -1,7 +1,15 @@
 """The store's tables, as the steps that lead from each version to the next."""
 
+import hashlib
 import sqlite3
+import zlib
 from datetime import UTC, datetime
+
+import msgspec
+
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.wire.forms import pack, to_stored
+from eigenwatch.protocol.wire.positional import by_name
 
 _STEPS = (
     """
@@ -36,6 +44,12 @@ _STEPS = (
         json_type(body, '$.node') || json_type(body, '$.watch')
     END IS NOT NULL;
     """,
+    # Records were stored as the wire had them. Now they are stored by field name.
+    """
+    UPDATE answers SET watch = by_name(watch), model = model_by_name(model, event);
+    UPDATE notes SET body = (SELECT json_group_object(key, hex_by_name(value)) FROM json_each(body))
+    WHERE name = 'successors' AND json_valid(body);
+    """,
 )
 SCHEMA_VERSION = len(_STEPS)
 
@@ -43,8 +57,35 @@ SCHEMA_VERSION = len(_STEPS)
 def migrate(db: sqlite3.Connection, version: int) -> None:
     """All the steps or none."""
     if version < SCHEMA_VERSION:
+        db.create_function("by_name", 1, by_name)
+        db.create_function("model_by_name", 2, _model_by_name)
+        db.create_function("hex_by_name", 1, lambda text: by_name(bytes.fromhex(text)).hex())
         steps = "".join(_STEPS[version:])
         db.executescript(f"BEGIN; {steps} PRAGMA user_version = {SCHEMA_VERSION}; COMMIT;")
+
+
+def _model_by_name(model: bytes, event: int | None) -> bytes:
+    """One that rests on an event is compressed, and its record is the head. See `encode_model`."""
+    if not event:
+        return by_name(model)
+    try:
+        data = zlib.decompress(model)
+    except zlib.error:
+        return model  # its reader says that it is damaged
+    head = by_name(data[1 : 1 + data[0]])
+    return zlib.compress(bytes([len(head)]) + head + data[1 + data[0] :], 1)
+
+
+def version_2_digest(watch: Watch) -> bytes:
+    """Version 2 kept a survey's successor under this digest alone, which no step can undo."""
+    now = msgspec.msgpack.decode(to_stored(watch))
+    given = [now.get(name) for name in ("tag", "names", "types", "window", "least")]
+    given += [["drift escrow"], watch.name, watch.span_s]
+    for default in (None, "drift", ["drift escrow"], 0.005):
+        if given[-1] != default:
+            break
+        given.pop()
+    return hashlib.sha256(pack(given)).digest()
 
 
 def field(name: str) -> str:

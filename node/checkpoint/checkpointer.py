@@ -2,19 +2,16 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import msgspec
-
 from eigenwatch.models.windows.ring import FrozenRows
 from eigenwatch.node.checkpoint.database import CheckpointWriter, Job, LoggedRows, read_checkpoint
-from eigenwatch.node.checkpoint.format import Bookmark, Checkpoint, Now
-from eigenwatch.node.checkpoint.version1 import read_version_1
+from eigenwatch.node.checkpoint.format import Checkpoint, Now
+from eigenwatch.node.checkpoint.migration import read_version_1
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.system.errors import InputError
@@ -75,7 +72,7 @@ class Checkpointer:
         for name in sorted(machine.intakes.keys() - restored.keys()):
             self._log(f"{name} is new or has changed since the checkpoint; it warms up afresh")
         if restored and found.bookmark:
-            self.position = Position(*msgspec.structs.astuple(found.bookmark))
+            self.position = found.bookmark
 
     async def run(self, machine: NodeMachine, hold: Hold) -> None:
         written = None
@@ -98,8 +95,7 @@ class Checkpointer:
 
     def _jobs(self, machine: NodeMachine, hold: Hold) -> Iterator[Job]:
         def take() -> Checkpoint:
-            bookmark = Bookmark(*dataclasses.astuple(self.position)) if self.position else None
-            return Checkpoint.of(self._name, machine.intakes.values(), bookmark, _now())
+            return Checkpoint.of(self._name, machine.intakes.values(), self.position, _now())
 
         jobs = self._writer.jobs(take)
         while True:

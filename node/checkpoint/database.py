@@ -13,19 +13,24 @@ import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix
+from eigenwatch.models.checkpointed import Arrays
 from eigenwatch.models.windows.ring import FrozenRows, Ring
-from eigenwatch.node.checkpoint.format import Bookmark, Checkpoint, KeptWatch, KeptWindow
+from eigenwatch.node.checkpoint.format import Checkpoint, KeptWatch, KeptWindow
+from eigenwatch.node.checkpoint.migration import learned_from_version_2
 from eigenwatch.protocol.monitor.node_monitor import OwnSnapshot
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.tree import IntakeStatus
-from eigenwatch.protocol.wire.forms import decode_record, encode_record
+from eigenwatch.protocol.wire.forms import from_stored, to_stored
+from eigenwatch.protocol.wire.positional import by_name
 from eigenwatch.protocol.wire.records import ProtocolError, Record
+from eigenwatch.tables.source import Position
 
-CHECKPOINT_FORMAT = 2
+CHECKPOINT_FORMAT = 3
 _BLOCK_BYTES = 3_900
 """A block and its key fit one of SQLite's pages."""
 _SCHEMA = f"""
@@ -58,7 +63,7 @@ class _Log(Record, tag="window log"):
 class _Contents(Record, tag="checkpoint contents"):
     name: str
     logs: tuple[_Log, ...]
-    bookmark: Bookmark | None
+    bookmark: Position | None
 
 
 class LoggedRows:
@@ -100,18 +105,21 @@ def read_checkpoint(path: Path) -> Checkpoint | None:
             query = "SELECT data, digest FROM blocks WHERE part = ? ORDER BY number"
             return b"".join(_checked(*row) for row in db.execute(query, ["\n".join(key)]))
 
-        contents, windows = decode_record(_Contents, part("contents")), []
+        def record(expected: Any, *key: str) -> Any:
+            data = by_name(part(*key)) if version == 2 else part(*key)
+            return from_stored(expected, data) if data else None
+
+        contents, windows = record(_Contents, "contents"), []
         for log in contents.logs:
-            watch = decode_record(Watch, part(log.watch, "watch"))  # type: ignore[type-abstract]
-            snapshot, contribution = (
-                decode_record(OwnSnapshot, stored) if (stored := part(log.watch, name)) else None
-                for name in ("snapshot", "contribution")
-            )
-            learned = {
+            own = (record(OwnSnapshot, log.watch, name) for name in ("snapshot", "contribution"))
+            kept = KeptWatch(record(Watch, log.watch, "watch"), log.status, *own)
+            learned: Arrays = {
                 name: np.load(io.BytesIO(part(log.watch, "learned", name)), allow_pickle=False)
                 for name in log.learned
             }
-            kept, rows = KeptWatch(watch, log.status, snapshot, contribution), LoggedRows(path, log)
+            if version == 2:
+                learned = learned_from_version_2(learned)
+            rows = LoggedRows(path, log)
             windows.append(KeptWindow(kept, rows, rows.times_s, learned))
     return Checkpoint(contents.name, windows, contents.bookmark)
 
@@ -147,7 +155,7 @@ class CheckpointWriter:
                 yield partial(self._append, log.number, finish, rows)
             parts |= _parts_of(window)
         contents = _Contents(checkpoint.name, tuple(logs), checkpoint.bookmark)
-        yield partial(self._finish, logs, parts | {"contents": encode_record(contents)})
+        yield partial(self._finish, logs, parts | {"contents": to_stored(contents)})
 
     def abandon(self) -> None:
         """Roll back a checkpoint that is under way."""
@@ -204,7 +212,7 @@ def _parts_of(window: KeptWindow) -> dict[str, bytes]:
     kept, parts = window.kept, {}
     for name in ("watch", "snapshot", "contribution"):
         if value := getattr(kept, name):
-            parts[name] = encode_record(value)
+            parts[name] = to_stored(value)
     for name, array in window.learned.items():
         np.save(file := io.BytesIO(), array, allow_pickle=False)
         parts[f"learned\n{name}"] = file.getvalue()

@@ -14,6 +14,7 @@ from eigenwatch.protocol.monitor.node_monitor import OwnSnapshot
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.tree import IntakeStatus
 from eigenwatch.protocol.wire.records import Record
+from eigenwatch.tables.source import Position
 
 
 class KeptWatch(Record, tag="kept watch"):
@@ -21,14 +22,6 @@ class KeptWatch(Record, tag="kept watch"):
     status: IntakeStatus
     snapshot: OwnSnapshot | None
     contribution: OwnSnapshot | None
-
-
-class Bookmark(Record, tag="bookmark"):
-    """A file's `Position`: how many of its rows are in the windows."""
-
-    rows: int
-    length: int
-    digest: bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,11 +46,12 @@ class KeptWindow:
 class Checkpoint:
     name: str
     windows: Sequence[KeptWindow]
-    bookmark: Bookmark | None
+    bookmark: Position | None
+    """How much of a file is in the windows."""
 
     @classmethod
     def of(
-        cls, name: str, intakes: Collection[Intake], bookmark: Bookmark | None, now: Now = Now()
+        cls, name: str, intakes: Collection[Intake], bookmark: Position | None, now: Now = Now()
     ) -> "Checkpoint":
         """It holds this instant, though the windows move on while their rows are read."""
         epoch_s = now.calendar_s - now.machine_s

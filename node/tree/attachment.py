@@ -97,7 +97,6 @@ class Attachment:
         self._board.post(self._coordinator, Leave(self.name, self._join.incarnation))
 
     def _meet(self, message: Introduction) -> None:
-        """The other end may be of any release."""
         peer = beside(message.name)
         if message.address:
             self._board.dial(peer, message.channel_id, message.address)

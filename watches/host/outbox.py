@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from eigenwatch.models.checkpointed import Checkpointed
-from eigenwatch.protocol.wire.forms import decode_record, encode_record
+from eigenwatch.protocol.wire.forms import from_stored, to_stored
 from eigenwatch.protocol.wire.records import Record
 from eigenwatch.watches.host.messages import Finding, Noted, OpenEpisodes
 
@@ -59,11 +59,11 @@ class Outbox(Checkpointed):
 
     @property
     def stored(self) -> bytes:
-        return encode_record(_KeptFindings(tuple(self.findings.values())))
+        return to_stored(_KeptFindings(tuple(self.findings.values())))
 
     @stored.setter
     def stored(self, data: bytes) -> None:
-        self.findings = {f.episode: f for f in decode_record(_KeptFindings, data).findings}
+        self.findings = {f.episode: f for f in from_stored(_KeptFindings, data).findings}
         self.take_place()
 
     def _drop(self, finding: Finding) -> None:

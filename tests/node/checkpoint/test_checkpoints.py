@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from support.truth import rows_of
 
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.node.checkpoint.checkpointer import last_checkpoint
+from eigenwatch.node.checkpoint.database import CheckpointWriter
 from eigenwatch.node.checkpoint.format import Checkpoint, Now
 from eigenwatch.node.intake.watch_intake import Intake
 from eigenwatch.protocol.transport.keys import Key
@@ -144,3 +146,20 @@ async def test_a_node_that_cannot_write_tells_the_coordinator_and_carries_on(dae
     obstacle.rmdir()
     await fleet.coordinator.event("notice", text="x: its checkpoint is well again")
     assert last_checkpoint(tmp_path).windows[0].rows.shape == (WINDOW, 3)
+
+
+def test_version_2_keeps_every_kind_of_window_and_its_findings_through_version_3(tmp_path):
+    shutil.copy(FIXTURES / "v2/incidents/web1/checkpoint.sqlite", tmp_path)
+    seen = []
+    for _ in ("version 2", "version 3"):
+        kept = last_checkpoint(tmp_path)
+        intakes = [Intake(window.kept.watch) for window in kept.windows]
+        assert list(kept.restore(intakes, log=pytest.fail)) == ["load", "errors", "features"]
+        (finding,) = intakes[0].self_check.outbox.findings.values()
+        assert (finding.kind, finding.columns[0].name, finding.ended) == ("moved", "a", None)
+        seen.append([(rows_of(i.memory.window), i.memory.snapshot.statistic) for i in intakes])
+        writer = CheckpointWriter(tmp_path / "checkpoint.sqlite")
+        for job in writer.jobs(partial(Checkpoint.of, "web1", intakes, None)):
+            job()
+    assert [len(rows) for rows, _ in seen[0]] == [300] * 3
+    np.testing.assert_equal(*seen)

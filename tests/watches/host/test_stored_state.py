@@ -36,6 +36,7 @@ def host(checkpoint):
 def unpacked(learned):
     rest = msgspec.msgpack.decode(learned["rest"].tobytes())
     del rest["moved.scorer."]["fit_at"]  # a restart fits at once, and sets the next time anew
+    del rest["outbox."]  # findings may gain fields
     return {**learned, "rest": rest}
 
 
