@@ -14,19 +14,19 @@ from eigenwatch.node.checkpoint.checkpointer import Checkpointer, Hold
 from eigenwatch.node.intake.feed import LiveFeed
 from eigenwatch.node.intake.pump import Pump
 from eigenwatch.node.machine import NodeMachine
-from eigenwatch.node.sources import SourceOptions, open_source
+from eigenwatch.node.sources import SourceOptions, fault_at_end, open_source
 from eigenwatch.node.tree.listening import listen_for_children
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events import Event, OnEvent
 from eigenwatch.protocol.events.processes import Log
 from eigenwatch.protocol.machine import Machine, keyed
+from eigenwatch.protocol.monitor.host_check import Host, episodes_of
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.state_folder import hold_folder
 from eigenwatch.tables import TableFormat
 from eigenwatch.tables.source import Position
-from eigenwatch.watches.host.host import Host, episodes_of
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -126,7 +126,9 @@ async def run_node(config: NodeConfig, on_event: OnEvent) -> None:
     async with joined(config, on_event) as node:
         if node.checkpointer:
             source.position = node.checkpointer.position or Position()
-        pump = Pump(LiveFeed(source, node.machine, partial(_log, tell)))
+        pump = Pump(
+            LiveFeed(source, node.machine, partial(_log, tell), fault_at_end(config.source))
+        )
 
         def on_poured() -> None:
             node.note_position(source.position)

@@ -1,13 +1,15 @@
 """A whole node as a pure state machine. The daemon and the simulator both run this."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.node.intake.flow import Supply
 from eigenwatch.node.intake.watch_intake import Intake
 from eigenwatch.node.tree.attachment import Attachment
 from eigenwatch.protocol.machine import Effects, Route, key_of
+from eigenwatch.protocol.monitor.host_check import CheckRequest, Host
 from eigenwatch.protocol.monitor.node_monitor import NodeMonitor, TreeView
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.transport.switchboard import PARENT, Switchboard
@@ -27,8 +29,6 @@ from eigenwatch.protocol.tree import (
 from eigenwatch.protocol.wire.codec import Message, WatchMessage
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.watches import kinds  # noqa: F401
-from eigenwatch.watches.host.host import Host
-from eigenwatch.watches.host.messages import Dismissal, Noted, RowsWanted, SharedRows
 
 _TROUBLE_CHARACTERS = 500
 
@@ -52,7 +52,7 @@ class NodeMachine:
         """Lines that the source could not read. They arrive as incomplete rows."""
         self.troubles: dict[str, str] = {}
         """What is wrong with each part of this node, such as its source. Empty if nothing is."""
-        self.ended = False
+        self.supply = Supply()
         self._monitors: dict[str, NodeMonitor] = {}
         self._inbox: list[tuple[NodeMonitor, str, WatchMessage]] = []
         self._next_tick_s = self._warm_at_s = math.inf
@@ -63,6 +63,10 @@ class NodeMachine:
     def watches(self) -> tuple[Watch, ...]:
         """The same tuple until the node takes another place."""
         return self.settings.watches if self.settings else ()
+
+    @property
+    def ended(self) -> bool:
+        return self.supply.ended
 
     @property
     def deadline_s(self) -> float:
@@ -104,7 +108,7 @@ class NodeMachine:
         return self._monitors[watch].silent_for(coming[: self.intakes[watch].steady_for(coming)])
 
     def end_input(self) -> None:
-        self.ended = True
+        self.supply.ended = True
         self._end_warm_up()
 
     def admits(self, key: str) -> bool:
@@ -157,14 +161,15 @@ class NodeMachine:
 
     def report(self, now_s: float | None) -> None:
         """Tell the coordinator of this host's health. Without a time, nothing counts as silence."""
-        if now_s is not None and self.settings:
-            least_silence_s = math.inf if self.ended else self.settings.timeout_s
-            for check in filter(None, (intake.self_check for intake in self.intakes.values())):
-                check.wait(now_s, least_silence_s)
+        if self.settings:
+            judged = any(intake.flow.has_columns for intake in self.intakes.values())
+            for intake in self.intakes.values():
+                intake.review(now_s, self.settings, self.supply, judged)
         if place := self.attachment.place:
             self._report_status(place)
-            if not self.resuming:
-                self._report_findings()
+            for intake in self.intakes.values():
+                if intake.self_check and not self.resuming:
+                    self._pass_up(intake.self_check.news())
 
     def monitor(self, now_s: float) -> None:
         inbox, self._inbox = self._inbox, []
@@ -190,7 +195,7 @@ class NodeMachine:
         self._monitors, self._inbox = {}, []
         for number, (name, intake) in enumerate(self.intakes.items()):
             if intake.self_check:
-                intake.self_check.outbox.take_place()
+                intake.self_check.take_place()
             self._monitors[name] = NodeMonitor(number, intake.watch, intake.memory, tree)
 
     def _take_watches(self, watches: Sequence[Watch], now_s: float) -> bool:
@@ -201,9 +206,10 @@ class NodeMachine:
                 names = spare.keys() & {watch.name} if by_name else spare
                 if name := next((n for n in names if watch.same_rows(spare[n].watch)), None):
                     kept[watch.name] = spare.pop(name)
-                    kept[watch.name].serve(watch, now_s)
+        before = spare | kept
         self.intakes = {
-            watch.name: kept.get(watch.name) or Intake(watch, self.host) for watch in watches
+            w.name: before[w.name].serve(w, now_s) if w.name in before else Intake(w, self.host)
+            for w in watches
         }
         return len(kept) < len(watches)
 
@@ -223,8 +229,9 @@ class NodeMachine:
         elif isinstance(message, RollCall) and from_above:
             self._roll = message.number
             self.pass_down(message)
-        elif isinstance(message, Noted | Dismissal | RowsWanted) and from_above:
-            self._answer(message)
+        elif isinstance(message, CheckRequest) and from_above:
+            check = intake.self_check if (intake := self.intakes.get(message.watch)) else None
+            self._pass_up(check.answer(message) if check else message.unanswered(self.host.name))
         elif handle := self.handlers.get(type(message)):
             handle(sender, message)
         else:
@@ -256,20 +263,6 @@ class NodeMachine:
             )
             self.board.tell(PARENT, status)
 
-    def _report_findings(self) -> None:
-        for watch, intake in self.intakes.items():
-            if intake.self_check and (outbox := intake.self_check.outbox).has_news:
-                for message in outbox.news(self.attachment.name, watch):
-                    self.board.tell(PARENT, message)
-
-    def _answer(self, message: Noted | Dismissal | RowsWanted) -> None:
-        intake = self.intakes.get(message.watch)
-        check = intake.self_check if intake else None
-        if isinstance(message, RowsWanted):
-            about = self.attachment.name, message.watch, message.episode
-            unwatched = SharedRows(*about, "it no longer has that watch")
-            self.board.tell(PARENT, check.rows_around(message.episode) if check else unwatched)
-        elif check and isinstance(message, Noted):
-            check.outbox.take_note(message)
-        elif check:
-            check.dismiss(message.episode)
+    def _pass_up(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            self.board.tell(PARENT, message)

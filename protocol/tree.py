@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 from eigenwatch.models.transforms.columns import Transform
 from eigenwatch.protocol import limits
+from eigenwatch.protocol.monitor.host_check import Readiness
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.protocol.wire.codec import Message
@@ -183,6 +184,15 @@ class IntakeStatus(Record, tag="intake"):
     """Whether every row has aged out of a window by time."""
     crowded: bool = False
     """Whether a window by time has had to let rows go early."""
+    fault: str | None = None
+    """Why the watch is blind at this host, as a predicate: "has had no rows for 2m"."""
+    flowing: bool = False
+    """Whether a complete row has come, or the input has ended well. Until then, as after a
+    restart, the lack of a `fault` says nothing."""
+    left_out: tuple[str, ...] = ()
+    """The columns that this host has never had. That is no fault, but its window stays empty."""
+    readiness: Readiness | None = None
+    """Of the host's check, if the watch has one."""
 
 
 class PartFailure(Record, tag="trouble"):

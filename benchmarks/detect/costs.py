@@ -6,8 +6,8 @@ import tracemalloc
 import numpy as np
 
 from eigenwatch.node.intake.watch_intake import Intake
+from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.watches.covariance.watch import CovarianceWatch
-from eigenwatch.watches.host.host import Host
 
 ROWS_A_SECOND = 100_000
 WINDOW = 100_000

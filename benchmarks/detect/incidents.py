@@ -10,8 +10,8 @@ import numpy as np
 from baselines import best_tally, isolation_forest, z_score
 from scoring import SLACK_ROWS, START_S, Labelled, f1, load, simulated_pages
 
+from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.watches.covariance.watch import CovarianceWatch
-from eigenwatch.watches.host.host import Host
 from eigenwatch.watches.host.self_check import SelfCheck
 
 STEP_ROWS = 2

@@ -59,8 +59,11 @@ class Feed(Protocol):
 class LiveFeed:
     """Rows enter as they arrive, and the source is asked for what the present watches need."""
 
-    def __init__(self, source: Source, machine: NodeMachine, log: Callable[[str], None]) -> None:
-        """`log` is called from the source's thread."""
+    def __init__(
+        self, source: Source, machine: NodeMachine, log: Callable[[str], None], lost: str = ""
+    ) -> None:
+        """`log` is called from the source's thread. `lost` is the fault if the source ends."""
+        self._lost = lost
         self.ended = False
         self._source = source
         self._machine = machine
@@ -97,6 +100,7 @@ class LiveFeed:
         table, self._table = self._table, None
         self._machine.troubles["source"] = self._source.trouble
         if table is None:
+            self._machine.supply.fault = self._lost
             self._machine.end_input()
             return
         if self._blocks_for is not self._machine.watches:

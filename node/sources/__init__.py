@@ -76,3 +76,10 @@ def open_source(
             raise InputError("an address with USER:PASSWORD@ begins with http:// or https://")
         raise InputError(f"there is no file {name}; --follow waits for one")
     return open_file(name, table_format)
+
+
+def fault_at_end(name: str) -> str:
+    """A file is read once. A pipe ends because the program that wrote to it has gone."""
+    if name == "-":
+        return "has lost its standard input"
+    return "" if os.path.isfile(name) or os.path.isdir(name) else f"has lost its input from {name}"

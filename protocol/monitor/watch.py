@@ -13,6 +13,7 @@ from eigenwatch.models.transforms.suggestions import WarmUpRows
 from eigenwatch.models.zone import Zone
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.monitor.host_check import Host, HostCheck
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.wire.records import Record
 from eigenwatch.system.errors import InputError
@@ -134,6 +135,10 @@ class Watch(Record, _Common, dict=True):
     @property
     def comparison(self) -> "Comparison | None":
         """Set if its rows are measurements, whose moves the hosts and the coordinator weigh."""
+        return None
+
+    def host_check(self, host: Host) -> HostCheck | None:
+        """What judges one host's rows by themselves, if anything does."""
         return None
 
     def advice(self) -> WarmUpRows | None:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from eigenwatch.node.intake.watch_intake import Intake
+from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.watches.covariance.watch import CovarianceWatch
-from eigenwatch.watches.host.host import Host
 
 DAY = 1_440
 START_S = 1_700_006_400

@@ -16,6 +16,7 @@ from eigenwatch.protocol.escrow import Escrow
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.answers import NodeShare
 from eigenwatch.protocol.events.processes import Notice, Warned
+from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Collected, Ruling, Watch
 from eigenwatch.protocol.wire.records import drawing_zone, expect_size
@@ -34,6 +35,7 @@ from eigenwatch.watches.covariance.maths.noise import automatic_tolerance, sampl
 from eigenwatch.watches.covariance.maths.regrouping import before_change, leading_directions
 from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
 from eigenwatch.watches.covariance.window import MomentsStatistic
+from eigenwatch.watches.host.self_check import SelfCheck
 
 DEFAULT_TOLERANCE = 0.25
 _LEAST_TOLERANCE = 1e-5
@@ -120,6 +122,9 @@ class CovarianceWatch(Watch, tag="covariance"):
     def floor_of(self, moments: Moments) -> Vector:
         """For each column, the variance below which a direction is not resolved."""
         return self._floor.of(moments)
+
+    def host_check(self, host: Host) -> SelfCheck:
+        return SelfCheck(self, host)
 
     def advice(self) -> WarmUpRows:
         return WarmUpRows(self.window)

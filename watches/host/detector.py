@@ -25,16 +25,6 @@ class Arrival(NamedTuple):
         return Instant(self.read + index + 1, self.times_s.item(index))
 
 
-class Turn(NamedTuple):
-    """A turn of a live node, whether or not rows came."""
-
-    now_s: float
-    """On a clock that is never set."""
-    latest: Instant
-    """The last row."""
-    least_silence_s: float
-
-
 class News(NamedTuple):
     row: int
     """The row whose arrival made it known."""
@@ -53,9 +43,6 @@ class Detector(Checkpointed):
         """Take up the watch's settings."""
 
     def see(self, arrival: Arrival) -> Iterable[News]:
-        return ()
-
-    def wait(self, turn: Turn) -> Iterable[News]:
         return ()
 
     def dismiss(self, found_row: int) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Hashable
 from itertools import pairwise
 
 from eigenwatch.models.arrays import Vector
+from eigenwatch.protocol.monitor.host_check import CheckRequest
 from eigenwatch.protocol.tree import NodeNews
-from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.protocol.wire.records import Record
 
 MOVED, GAPS, FROZEN, SILENT = KINDS = "moved", "gaps", "frozen", "silent"
@@ -101,29 +101,29 @@ class OpenEpisodes(NodeNews, tag="troubles"):
     episodes: tuple[int, ...]
 
 
-class Noted(Message, tag="noted"):
+class Noted(CheckRequest, tag="noted"):
     """Down to a host, which need not tell of this edition again."""
 
     counts_as = "symptom_"
-    watch: str
     episode: int
     edition: int
 
 
-class Dismissal(Message, tag="dismissal"):
+class Dismissal(CheckRequest, tag="dismissal"):
     """Down to a host: this was no trouble, and nor is the like. A repeat changes nothing."""
 
     counts_as = "symptom_"
-    watch: str
     episode: int
 
 
-class RowsWanted(Message, tag="rows wanted"):
+class RowsWanted(CheckRequest, tag="rows wanted"):
     """Down to a host, which always answers."""
 
     counts_as = "symptom_"
-    watch: str
     episode: int
+
+    def unanswered(self, node: str) -> tuple["SharedRows"]:
+        return (SharedRows(node, self.watch, self.episode, "it no longer has that watch"),)
 
 
 class SharedRows(NodeNews, tag="shared rows"):

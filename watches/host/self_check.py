@@ -6,23 +6,22 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.checkpointed import Checkpointed
+from eigenwatch.protocol.monitor.host_check import CheckRequest, Host, HostCheck
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.watches.host.detector import Arrival, Detector, News, Turn
+from eigenwatch.protocol.wire.codec import Message
+from eigenwatch.watches.host.detector import Arrival, Detector, News
 from eigenwatch.watches.host.detectors.frozen import Frozen
 from eigenwatch.watches.host.detectors.gaps import Gaps
 from eigenwatch.watches.host.detectors.moves import Moves
-from eigenwatch.watches.host.detectors.silence import Silence
 from eigenwatch.watches.host.excerpts import MOST_EXCERPTS, Excerpts
 from eigenwatch.watches.host.finding_builder import FindingBuilder
-from eigenwatch.watches.host.host import Host
-from eigenwatch.watches.host.messages import Finding, SharedRows
+from eigenwatch.watches.host.messages import Dismissal, Finding, Noted, RowsWanted, SharedRows
 from eigenwatch.watches.host.outbox import Outbox
 from eigenwatch.watches.host.scoring.buckets import Bucketer
 from eigenwatch.watches.host.scoring.forecast import DAY_S
 from eigenwatch.watches.host.scoring.trouble import Instant
 
-DETECTORS = Moves, Gaps, Frozen, Silence
+DETECTORS = Moves, Gaps, Frozen
 _EPISODES_REMEMBERED = 256
 _FEWEST_ROWS_A_DAY = 288
 
@@ -36,7 +35,7 @@ class _Progress:
     """The kind of each recent episode, and the row at which it was found."""
 
 
-class SelfCheck(Checkpointed):
+class SelfCheck(HostCheck):
     kept = "_progress", "_bucketer", "_detectors", "outbox"
 
     def __init__(self, watch: Watch, host: Host) -> None:
@@ -47,11 +46,12 @@ class SelfCheck(Checkpointed):
         self._bucketer = Bucketer(width)
         self._detectors: dict[str, Detector] = {kind.kind: kind(width) for kind in DETECTORS}
         self._excerpts = Excerpts(width) if host.shares_rows else None
-        self._least_edition = 0
+        self._least_edition, self._watch = 0, watch
         self.serve(watch)
 
     def serve(self, watch: Watch) -> None:
-        """Go on under a watch of the same columns."""
+        if (watch.labels, watch.transforms) != (self._watch.labels, self._watch.transforms):
+            SelfCheck.__init__(self, watch, self._host)
         assert watch.comparison
         self._watch, self._sensitivity = watch, watch.comparison.sensitivity
         for detector in self._detectors.values():
@@ -69,10 +69,20 @@ class SelfCheck(Checkpointed):
             self._excerpts.see(arrival)
         self._progress.latest = arrival.instant(len(rows) - 1)
 
-    def wait(self, now_s: float, least_silence_s: float) -> None:
-        turn = Turn(now_s, self._progress.latest, least_silence_s)
-        for kind, detector in self._detectors.items():
-            self._tell(kind, detector.wait(turn))
+    def take_place(self) -> None:
+        self.outbox.take_place()
+
+    def news(self) -> Iterable[Message]:
+        return self.outbox.news(self._host.name, self._watch.name) if self.outbox.has_news else ()
+
+    def answer(self, request: CheckRequest) -> Iterable[Message]:
+        if isinstance(request, RowsWanted):
+            return (self.rows_around(request.episode),)
+        if isinstance(request, Noted):
+            self.outbox.take_note(request)
+        elif isinstance(request, Dismissal):
+            self.dismiss(request.episode)
+        return ()
 
     def dismiss(self, episode: int) -> None:
         if known := self._progress.episodes.get(episode):
@@ -92,6 +102,10 @@ class SelfCheck(Checkpointed):
         return SharedRows(*about, None, self._watch.labels, excerpt.skipped + 1, times_s, values)
 
     def recalled(self) -> None:
+        # An earlier release's checkpoint may hold a silence, which is now the intake's to tell.
+        findings = self.outbox.findings
+        self.outbox.findings = {n: f for n, f in findings.items() if f.kind in self._detectors}
+        self.outbox.take_place()
         if calendar := self._host.calendar:
             # Above any edition that was sent between the checkpoint and a crash.
             self._least_edition = int(1_000 * calendar())

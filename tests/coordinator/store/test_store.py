@@ -8,7 +8,6 @@ from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.coordinator.store import database as store_module
 from eigenwatch.coordinator.store.database import PAGE_EVENTS, Store
 from eigenwatch.models.transforms.columns import Transform
-from eigenwatch.node.intake.watch_intake import Intake
 from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.events import from_json
 from eigenwatch.protocol.events.processes import Notice
@@ -59,11 +58,3 @@ def test_a_store_in_memory_is_bounded_in_bytes(monkeypatch):
         store.commit([Notice("x" * 100_000)])
     assert [event.id for event in store.events()] == list(range(22, 31))
     store.close()
-
-
-def test_a_restored_window_is_still_stalled():
-    before, after = Intake(WATCH), Intake(WATCH)
-    before.push(ROWS)
-    before.push(ROWS * [1, np.nan])
-    after.restore([ROWS], None, before.status())
-    assert (after.stalled, after.status().empty) == (True, ("b",))

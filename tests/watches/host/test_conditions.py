@@ -1,4 +1,4 @@
-"""Gaps, a frozen source and a silent one."""
+"""Gaps and a frozen source."""
 
 import numpy as np
 import pytest
@@ -55,20 +55,3 @@ def test_a_dismissed_outage_excuses_one_as_long_and_not_a_longer(kind):
     (first,) = outage(50)
     host.check.dismiss(first.episode)
     assert not outage(55) and outage(200)
-
-
-def test_silence_is_ten_times_the_longest_pause_and_a_dismissal_lengthens_it():
-    host, clock = Checked(), iter(range(10**6))
-
-    def pause(seconds):
-        host.push(noise(1, seed=len(host.findings) + int(host.now_s)))
-        for _ in range(seconds):
-            host.check.wait(next(clock), least_silence_s=5)
-        return host.findings
-
-    assert not any(pause(3) for _ in range(25))
-    (silent,) = pause(40)
-    assert (silent.kind, silent.ended, silent.began.row) == ("silent", None, 26)
-    assert silent.found.time_s - silent.began.time_s == 31
-    host.check.dismiss(silent.episode)
-    assert [finding.ended.row for finding in pause(60)] == [27]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.hosts import Checked, found_in, noise
 
-from eigenwatch.watches.host.host import Host
+from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.watches.host.messages import Finding, Moment, Noted
 from eigenwatch.watches.host.outbox import MOST_WAITING, Outbox
 from eigenwatch.watches.host.scoring.history import BucketHistory

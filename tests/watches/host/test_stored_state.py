@@ -13,7 +13,7 @@ from support.hosts import Checked, noise
 
 from eigenwatch.node.checkpoint.checkpointer import last_checkpoint
 from eigenwatch.node.intake.watch_intake import Intake
-from eigenwatch.watches.host.host import Host
+from eigenwatch.protocol.monitor.host_check import Host
 
 STORED = Path(__file__).parents[2] / "fixtures" / "v2" / "detectors.sqlite"
 
@@ -36,8 +36,9 @@ def host(checkpoint):
 def unpacked(learned):
     rest = msgspec.msgpack.decode(learned["rest"].tobytes())
     del rest["moved.scorer."]["fit_at"]  # a restart fits at once, and sets the next time anew
-    del rest["outbox."]  # findings may gain fields
-    return {**learned, "rest": rest}
+    del rest["outbox."]  # its findings are compared by themselves
+    rest.pop("silent.", None)
+    return {**learned, "rest": rest, "flow": None}
 
 
 def test_stored_detectors_open_whole(checkpoint, host):
@@ -47,7 +48,6 @@ def test_stored_detectors_open_whole(checkpoint, host):
         ("frozen", 480, True),
         ("gaps", 686, False),
         ("moved", 691, False),
-        ("silent", 700, False),
     ]
     stored = checkpoint.windows[0].learned
     np.testing.assert_equal(unpacked(host.intake.learned()), unpacked(stored))
@@ -57,6 +57,5 @@ def test_stored_detectors_end_their_troubles_and_page_before_new_ones_could_star
     rows = noise(190, 2, seed=1)
     rows[170:, 0] -= 20
     new = host.push(rows)
-    host.check.wait(0, 5)
     assert [(finding.kind, finding.began.row) for finding in new] == [("moved", 871)]
     assert [finding for finding in host.findings if not finding.ended] == new

@@ -14,6 +14,7 @@ from eigenwatch.system.dates import iso_date
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TIME
 from eigenwatch.tables.source import Source, count_rows
+from eigenwatch.watches.host.self_check import SelfCheck
 
 _FALLS_ALLOWED = 10
 """So many late rows say nothing about a file's order."""
@@ -94,7 +95,7 @@ class PacedFeed:
         machine, times_s = self._node.machine, self._times_s
         for name, block in self._blocks.items():
             intake = machine.intakes[name]
-            if intake.self_check and not isinstance(intake.self_check, Foresight):
+            if type(intake.self_check) is SelfCheck:
                 outbox = intake.self_check.outbox
                 intake.self_check = Foresight(intake.watch, machine.host)
                 intake.self_check.outbox = outbox

@@ -8,9 +8,9 @@ import numpy as np
 
 from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector
 from eigenwatch.models.transforms.columns import Transformer
+from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.watches.host.detector import News
-from eigenwatch.watches.host.host import Host
 from eigenwatch.watches.host.self_check import SelfCheck
 
 

@@ -4,11 +4,11 @@ import math
 
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.machine import Effects, Route
+from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.replay.pacing.clocks import BEFORE_ALL_S, finite_or_none
 from eigenwatch.replay.pacing.messages import NodeClock, Pace, Paced
-from eigenwatch.watches.host.host import Host
 
 
 class PacedNode:

@@ -1,0 +1,168 @@
+"""Whether complete rows are reaching a watch, and if not, why.
+
+A row is complete here if it has every column that this host has ever had.
+"""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from eigenwatch.node.intake.pauses import Pauses
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.tree import Count, IntakeStatus, Settings
+from eigenwatch.system.durations import show_duration
+from eigenwatch.system.phrases import listed
+
+_INTERVALS_TO_WAIT = 5
+"""A rate takes two samples, and three if its counter was reset."""
+
+
+@dataclass(slots=True)
+class Supply:
+    """What a node knows of its source, apart from the rows."""
+
+    ended: bool = False
+    fault: str = ""
+    """Why it gives no rows, as a predicate of the host."""
+    interval_s: float = 0.0
+    """Between its samples, if it takes them itself."""
+
+
+class Flow:
+    def __init__(self, watch: Watch) -> None:
+        self.rows = self.skipped = 0
+        self.lacking = self._labels = watch.labels
+        """The columns that this host has never had."""
+        self.fault: str | None = None
+        self.flowing = False
+        self.pauses = Pauses()
+        self._had = np.zeros(len(self._labels), bool)
+        self._missing, self._missing_runs = np.zeros((2, len(self._labels)), np.int64)
+        self._stall_rows = max(10, min(watch.window // 10, 1_000))
+        self._incomplete_run = self._stalled = self._arrived = 0
+        self._waited_s, self._turn_s = 0.0, math.inf
+
+    @property
+    def had(self) -> list[str]:
+        return [label for label, had in zip(self._labels, self._had, strict=True) if had]
+
+    @property
+    def has_columns(self) -> bool:
+        return len(self.lacking) < len(self._labels)
+
+    @property
+    def spare_rows(self) -> int:
+        """How many more rows may be incomplete before that is a fault."""
+        return self._stall_rows - self._incomplete_run - 1
+
+    def count_whole(self, rows: int) -> None:
+        self.rows += rows
+        self._arrived += rows
+        if self._incomplete_run or self.lacking:
+            self._incomplete_run = self._missing_runs[:] = 0
+            self._note_columns(self._labels)
+
+    def count(self, present: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Take in which cells of some rows have values. Returns the rows that have them all."""
+        rows, seen = len(present), present.any(axis=0)
+        if (seen > self._had).any():
+            self._note_columns({self._labels[at] for at in np.flatnonzero(seen)})
+        whole: NDArray[np.bool_] = np.logical_and.reduce(present, axis=1)
+        complete = whole
+        if self.lacking and self.has_columns:
+            complete = np.logical_and.reduce(present[:, self._had], axis=1)
+        self.rows += rows
+        self.skipped += rows - int(whole.sum())
+        self._arrived += int(complete.sum())
+        self._missing += rows - present.sum(axis=0)
+        self._missing_runs = np.where(seen, present[::-1].argmax(axis=0), self._missing_runs + rows)
+        self._incomplete_run = (
+            int(complete[::-1].argmax()) if complete.any() else self._incomplete_run + rows
+        )
+        return whole
+
+    def overdue_s(self, now_s: float, settings: Settings, supply: Supply) -> float:
+        """Call at each turn of a live node. Gives the wait for a row that has run out, or 0."""
+        # A process that was frozen does not blame its source for that.
+        self._waited_s += min(max(now_s - self._turn_s, 0), 2 * settings.tick_s)
+        self._turn_s = now_s
+        if self._arrived:
+            if self.flowing:
+                self.pauses.add(float(self._waited_s), self._arrived)
+            self._waited_s = 0.0
+        if self._waited_s <= settings.timeout_s:
+            return 0
+        patience_s = max(
+            self.pauses.patience_s(settings.timeout_s, settings.warmup_s),
+            _INTERVALS_TO_WAIT * supply.interval_s,
+            0 if self.flowing else settings.warmup_s,
+        )
+        return patience_s if self._waited_s > patience_s else 0
+
+    def review(self, supply: Supply, overdue_s: float, excused: bool) -> None:
+        """A fault stands until a complete row comes, whatever becomes of its first reason.
+
+        `excused` says that the host has none of these columns, but has another watch's.
+        """
+        run, self._stalled = self._incomplete_run, 0
+        if self._arrived or excused:
+            self._arrived, self.flowing, self.fault = 0, True, None
+        if supply.fault:
+            self.fault = supply.fault
+        elif excused:
+            return
+        elif run >= self._stall_rows or (run and (run == self.rows if supply.ended else overdue_s)):
+            self._stalled, empty = run, self._empty(run)
+            cause = f"{listed(empty)} {'is' if len(empty) == 1 else 'are'} empty"
+            self.fault = "gets no complete rows" + f": {cause}" * bool(empty)
+        elif supply.ended:
+            self.flowing, self.fault = True, None
+        elif overdue_s:
+            self.fault = f"has had no rows for {show_duration(float(f'{overdue_s:.3g}'))}"
+
+    def status(self, ready: bool) -> IntakeStatus:
+        counts = zip(self._labels, self._missing.tolist(), strict=True)
+        return IntakeStatus(
+            ready,
+            self.rows,
+            self.skipped,
+            tuple(Count(*count) for count in dict(counts).items() if count[1]),
+            self._stalled,
+            self._empty(self._stalled) if self._stalled else (),
+            fault=self.fault,
+            flowing=self.flowing,
+            left_out=self.left_out(ready),
+        )
+
+    def left_out(self, ready: bool) -> tuple[str, ...]:
+        """A column that is only slow to come, such as a rate, is not yet said to be lacking."""
+        return self.lacking if self.rows >= self._stall_rows or (ready and self.rows) else ()
+
+    def restore(self, status: IntakeStatus) -> None:
+        missing = {count.name: count.value for count in status.missing}
+        self.rows, self.skipped, self._incomplete_run = status.rows, status.skipped, status.stalled
+        self._missing[:] = [missing.get(label, 0) for label in self._labels]
+        self._missing_runs[:] = [status.stalled * (label in status.empty) for label in self._labels]
+        self._note_columns({label for label in self._labels if missing.get(label, 0) < self.rows})
+
+    def learned(self) -> bytes:
+        """What still holds after a restart, or under a watch of other columns."""
+        return msgspec.msgpack.encode((self.had, self.pauses))
+
+    def recall(self, learned: bytes) -> None:
+        had, self.pauses = msgspec.msgpack.decode(learned, type=tuple[set[str], Pauses])
+        self._note_columns(had)
+
+    def _note_columns(self, had: Collection[str]) -> None:
+        had = {*had, *self.had}
+        self._had = np.array([label in had for label in self._labels])
+        self.lacking = tuple(label for label in self._labels if label not in had)
+
+    def _empty(self, run: int) -> tuple[str, ...]:
+        empty = self._missing_runs >= min(run, self._stall_rows)
+        blamed = np.flatnonzero(empty & self._had if self.has_columns else empty)
+        return tuple(dict.fromkeys(self._labels[at] for at in blamed))
