@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-RELEASE := c2e76f7
+RELEASE := e0ea4db
 RELEASED := .venv/released-$(RELEASE)/bin/eigenwatch
 
 # The tests start hundreds of processes, which would each compile the source.
@@ -55,7 +55,7 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable '.[all,dev]'
 	touch $@ .venv/product
 
-# The release that later versions must work with, in an environment of its own.
+# The release that users upgrade from, in an environment of its own.
 $(RELEASED): | $(BIN)/python
 	$(PYTHON) -m venv $(dir $(@D))
 	git archive --prefix=eigenwatch/ --output=$(@D)/../source.tar.gz $(RELEASE)

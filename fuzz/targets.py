@@ -17,11 +17,13 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow as pa
 
-import eigenwatch.protocol
 from eigenwatch.plane.catalogue.columns import Catalogue
 from eigenwatch.plane.catalogue.condition import Condition
-from eigenwatch.protocol.wire.codec import decode_frame, encode_frame
-from eigenwatch.protocol.wire.forms import encode_record
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.tree import Place, Settings
+from eigenwatch.protocol.wire.codec import WIRE_VERSION, Header, decode_frame, encode_frame
+from eigenwatch.protocol.wire.forms import encode_record, from_stored
+from eigenwatch.protocol.wire.positional import by_name
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat, pivot, read_tables  # noqa: F401 (so that it is traced)
@@ -33,8 +35,10 @@ from eigenwatch.tables.reader import TableReader
 from eigenwatch.tables.source import Request
 from eigenwatch.tables.whole import read_whole
 
-for module in pkgutil.walk_packages(eigenwatch.protocol.__path__, "eigenwatch.protocol."):
-    importlib.import_module(module.name)  # a record is known once its module is imported
+for package in ("protocol", "watches", "maps.queue", "replay.pacing"):
+    path = importlib.import_module(name := f"eigenwatch.{package}").__path__
+    for module in pkgutil.walk_packages(path, f"{name}."):
+        importlib.import_module(module.name)  # a record is known once its module is imported
 
 FORMATS = [
     TableFormat(),
@@ -132,7 +136,17 @@ def _seeds(texts, options):
     return [bytes([option]) + text.encode() for text in texts for option in options]
 
 
-_RELEASED = json.loads((Path(__file__).parents[1] / "tests/fixtures/v1/frames.json").read_text())
+def _frame_seeds():
+    """Released frames under today's version, most of which still parse, and each kind of watch."""
+    fixtures = Path(__file__).parents[1] / "tests/fixtures"
+    for file in sorted(fixtures.glob("v*/frames.json")):
+        for frame in map(bytes.fromhex, json.loads(file.read_text()).values()):
+            yield frame[:1] + bytes([WIRE_VERSION]) + frame[2:]
+    for written in json.loads((fixtures / "v2/watches.json").read_text()):
+        settings = Settings((from_stored(Watch, by_name(bytes.fromhex(written))),), 1, 1)
+        yield encode_frame(Header(), [encode_record(Place(1, 2, 3, None, None, settings))])
+
+
 _TABLES = [
     't,h,a,b.c\n2024-01-01 10:00,x,1.5,2\n2024-01-01 10:01,"y\nz",NA,"1,234.5"\n',
     "Title\n# h;t;a;b.c\nx;5;1,5 ms;2%\nx;LINUX-RESTART\n;;;\nb.c;a;t;h\n3%;2 s;6;y\n",
@@ -152,7 +166,7 @@ _CONDITIONS = [
     'objID == 1237648675603808636 | ~(ok != 1) && v[0] <> "x"',
 ]
 TARGETS = {
-    "frames": (frames, [bytes.fromhex(frame) for frame in _RELEASED.values()]),
+    "frames": (frames, list(_frame_seeds())),
     "tables": (tables, _seeds(_TABLES, range(0, 256, 5))),
     "times": (times, _seeds(_TIMES, (0, 8, 11, 13, 14, 16, 23, 24, 232))),
     "where": (where, [text.encode() for text in _CONDITIONS]),

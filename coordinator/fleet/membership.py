@@ -138,6 +138,7 @@ class Membership:
     def allow(self, names_by_key: Mapping[str, str]) -> None:
         """Replace the allow-list, and remove the members that are no longer on it."""
         self._allowed, self._hosts = names_by_key, set(names_by_key.values())
+        self._board.names_by_key = names_by_key
         for name, member in list(self.members.items()):
             host = self._host_of(name)
             if host not in self._hosts or (member.key and names_by_key.get(member.key) != host):

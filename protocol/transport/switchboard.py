@@ -1,16 +1,18 @@
 """All the channels of one process: bytes in and out, messages to and from named peers."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.processes import Log
+from eigenwatch.protocol.events.processes import Log, Warned
 from eigenwatch.protocol.machine import Effects, Route, key_of
 from eigenwatch.protocol.transport.channel import Channel
 from eigenwatch.protocol.wire.codec import (
+    WIRE_VERSION,
     Header,
     Message,
+    OtherVersionError,
     Signal,
     WatchMessage,
     decode_frame,
@@ -34,11 +36,13 @@ class Switchboard:
         """Frames and bytes sent, and messages dropped, under the names that users see."""
         self.told = self.heard = 0
         """Watch messages put on, and taken off, channels. Equal sums mean none is in flight."""
+        self.names_by_key: Mapping[str, str] = {}
         self._channels: dict[str, Channel] = {}
         self._peers: dict[int, str] = {}
         self._to_flush: dict[str, Channel] = {}
         self._effects = Effects()
         self._drop_reported = False
+        self._other_versions: set[tuple[str | None, bool]] = set()
 
     def dial(self, peer: str, channel_id: int, address: str) -> None:
         """What was queued since `accept` with the same channel id is kept."""
@@ -97,7 +101,11 @@ class Switchboard:
     def receive(self, route: Route, data: bytes) -> tuple[str | None, list[Message]]:
         """A frame's sender (None outside a channel) and its messages, if they are due."""
         with self.dropping():
-            header, messages = decode_frame(data)
+            try:
+                header, messages = decode_frame(data)
+            except OtherVersionError as error:
+                self._meet_other_version(route, error.version)
+                return None, []
             if not header.channel_id:
                 return None, messages
             peer = self._peers.get(header.channel_id)
@@ -148,6 +156,23 @@ class Switchboard:
         self._to_flush.clear()
         effects, self._effects = self._effects, Effects()
         return effects
+
+    def _meet_other_version(self, route: Route, version: int) -> None:
+        """Say which end to upgrade, once for each key. Callers without one cannot be told apart."""
+        self.traffic["dropped_messages"] += 1
+        name, older = self.names_by_key.get(key_of(route) or ""), version < WIRE_VERSION
+        if isinstance(route, str):
+            peer = f"the coordinator at {route.partition('#')[0]}"
+        else:
+            peer = f"the host {name!r}" if name else "a node or worker"
+            self._send(route, encode_frame(Header()))  # from which it learns our version
+        if (name, older) not in self._other_versions:
+            self._other_versions.add((name, older))
+            text = (
+                f"{peer} runs {'an older' if older else 'a newer'} release of Eigenwatch (wire "
+                f"version {version}, not {WIRE_VERSION}): upgrade {'it' if older else 'this one'}"
+            )
+            self.emit(Log(text) if isinstance(route, str) else Warned(text, node=name))
 
     def _answer_stranger(self, route: Route, header: Header) -> None:
         if header.signal != Signal.CLOSED:

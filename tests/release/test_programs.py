@@ -1,6 +1,7 @@
 """Programs that were written for the release, run unchanged against the working tree."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -12,21 +13,22 @@ pytestmark = pytest.mark.slow
 RELEASED = Path(__file__).parents[1] / "fixtures" / "released"
 
 
-async def coordinator(daemons, *options):
-    watch = "--columns", "latency,size", "--window", 500, *options
+async def coordinator(daemons, *options, watch=("--columns", "latency,size", "--window", 500)):
     where = "--bind", "tcp://127.0.0.1:0", "--http", "127.0.0.1:0"
-    daemon = await daemons.start("coordinator", *watch, *where, "--json")
+    daemon = await daemons.start("coordinator", *watch, *options, *where, "--json")
     listening = await daemon.event("listening")
     return daemon, listening["address"], listening["http"]
 
 
+async def start(program, *arguments, env=()):
+    command = sys.executable, RELEASED / program, *arguments
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
+    env = os.environ | dict(env)
+    return Daemon(await asyncio.create_subprocess_exec(*command, env=env, **pipes))
+
+
 async def python(program, *arguments):
-    pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE}
-    process = Daemon(
-        await asyncio.create_subprocess_exec(
-            sys.executable, RELEASED / program, *arguments, **pipes
-        )
-    )
+    process = await start(program, *arguments)
     try:
         outcome = await process.finish()
     finally:
@@ -58,6 +60,20 @@ async def test_every_documented_member_works_as_released(daemons, program, optio
 async def test_a_released_example_runs(daemons, example, said):
     _, address, http = await coordinator(daemons)
     assert said in await python(f"examples/{example}", "--coordinator", address, "--http", http)
+
+
+async def test_the_released_model_server_finds_its_drift(daemons, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    await python("examples/ticket_model.py")
+    watch = "--drift", "embedding,predicted,words", "--window", 300
+    daemon, address, _ = await coordinator(daemons, "--baseline", "reference.parquet", watch=watch)
+    server = await start("examples/model_server.py", env={"EIGENWATCH_COORDINATOR": address})
+    try:
+        await daemon.event("drifted", feature="predicted")
+    finally:
+        server.process.stdin.close()
+        outcome = await server.finish()
+    assert outcome.code == 0, outcome.err
 
 
 async def test_the_released_sender_reaches_a_socket(daemons):

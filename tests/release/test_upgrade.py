@@ -1,4 +1,4 @@
-"""The released program, named by RELEASED_EIGENWATCH, in one fleet with the working tree."""
+"""The released program, named by RELEASED_EIGENWATCH, is upgraded to the working tree."""
 
 import asyncio
 import os
@@ -24,7 +24,7 @@ pytestmark = [
 ]
 
 
-class MixedFleet:
+class KeyedFleet:
     """A chain of keyed nodes, each under the one that joined before it."""
 
     def __init__(self):
@@ -45,19 +45,21 @@ class MixedFleet:
 
     async def start_coordinator(self, program, *options):
         where = "--bind", self.address, "--http", "127.0.0.1:0", "--token", TOKEN
+        options = "--node-timeout", 4, *options
         self.coordinator = await self.start(
             program, "coordinator", *CONFIG, *where, "--fanout", 1, "--json", *options
         )
         listening = await self.coordinator.event("listening")
         self.address, self.http = listening["address"], HttpClient(listening["http"], TOKEN)
 
-    async def start_node(self, program, name):
+    async def start_node(self, program, name, joins=True):
         if not os.path.exists(f"{name}.key"):
             await self.make_keys(program, "add-host", name, *CONFIG)
         own = "--key", f"{name}.key", "--state", name, "--source", "-"
         self.nodes[name] = await self.start(program, "node", "--coordinator", self.address, *own)
         await self.nodes[name].write("a,b,c\n")
-        await eventually(lambda: name in self.members(), f"{name} to join")
+        if joins:
+            await eventually(lambda: name in self.members(), f"{name} to join")
 
     async def stop(self, daemon):
         daemon.process.terminate()
@@ -85,24 +87,22 @@ class MixedFleet:
 
         await eventually(fits, "a model of every window")
 
-    def assert_undisturbed(self):
-        """An older process drops a frame that it cannot read, and then loses its place."""
-        assert all(node.process.returncode is None for node in self.nodes.values())
-        assert self.get("status")["traffic"]["dropped_messages"] == 0
-        assert not self.coordinator.events("member", change="missing")
+
+async def says(daemon, text):
+    await eventually(lambda: any(text in line for line in daemon.out + daemon.err), repr(text))
 
 
 @pytest.fixture
 async def fleet(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    fleet = MixedFleet()
+    fleet = KeyedFleet()
     await fleet.make_keys(OLD, "init", "fleet", "--columns", "a,b,c", "--window", WINDOW)
     yield fleet
     for daemon in fleet.started:
         await daemon.kill()
 
 
-async def test_a_rolling_upgrade_keeps_the_store_the_checkpoints_and_the_keys(fleet):
+async def test_an_upgrade_keeps_the_store_the_checkpoints_and_the_keys(fleet):
     await fleet.start_coordinator(OLD)
     for name in "xy":
         await fleet.start_node(OLD, name)
@@ -115,13 +115,35 @@ async def test_a_rolling_upgrade_keeps_the_store_the_checkpoints_and_the_keys(fl
     await fleet.start_coordinator(NEW)
     opened = fleet.get("events")[: len(stored)]
     assert all(old.items() <= new.items() for old, new in zip(stored, opened, strict=True))
-    await fleet.feed([1, 1, 9])
+    for name in "xy":
+        await fleet.coordinator.event("member", node=name, change="missing")
+        await fleet.coordinator.event("warning", node=name)
+        await says(fleet.nodes[name], "wire version 2")
+    assert fleet.get("status")["state"] == "degraded"
 
     for name in "xy":
-        await eventually(lambda n=name: fleet.members()[n]["state"] == "ok", "its return")
         await fleet.stop(fleet.nodes[name])
-        await fleet.coordinator.event("member", node=name, change="left")
         await fleet.start_node(NEW, name)
-        await fleet.settled()  # only its checkpoint holds its window
+    await fleet.settled()  # only their checkpoints hold their windows
     await fleet.feed([9, 1, 1])
-    fleet.assert_undisturbed()
+    assert not fleet.coordinator.events("model", cause="seed")
+    for name in "xy":
+        (warning,) = fleet.coordinator.events("warning", node=name)
+        assert warning["text"].startswith(f"the host '{name}' runs an older release")
+
+
+async def test_a_released_worker_is_named(fleet):
+    await fleet.start_coordinator(NEW)
+    await fleet.make_keys(OLD, "add-host", "w", *CONFIG)
+    await fleet.start(OLD, "worker", "--coordinator", fleet.address, "--key", "w.key")
+    assert "upgrade it" in (await fleet.coordinator.event("warning", node="w"))["text"]
+
+
+async def test_a_node_that_is_upgraded_first_waits_for_its_coordinator(fleet):
+    await fleet.start_coordinator(OLD)
+    await fleet.start_node(NEW, "x", joins=False)
+    await says(fleet.coordinator, "wire version 2")
+    await says(fleet.nodes["x"], "has been upgraded")
+    await fleet.stop(fleet.coordinator)
+    await fleet.start_coordinator(NEW)
+    await fleet.feed([1, 1, 1])
