@@ -26,14 +26,13 @@ from eigenwatch.protocol.wire.forms import encode_record, from_stored
 from eigenwatch.protocol.wire.positional import by_name
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.system.errors import InputError
-from eigenwatch.tables import TableFormat, pivot, read_tables  # noqa: F401 (so that it is traced)
-from eigenwatch.tables.cells import raw  # noqa: F401
+from eigenwatch.tables import TableFormat, read_tables
 from eigenwatch.tables.cells.times import Times
 from eigenwatch.tables.faults import Faults
+from eigenwatch.tables.files import read_whole
 from eigenwatch.tables.format import Pivot
 from eigenwatch.tables.reader import TableReader
 from eigenwatch.tables.source import Request
-from eigenwatch.tables.whole import read_whole
 
 for package in ("protocol", "watches", "maps.queue", "replay.pacing"):
     path = importlib.import_module(name := f"eigenwatch.{package}").__path__
@@ -95,7 +94,7 @@ def tables(data):
         file.write(content)
         file.flush()
         if use == "catalogue":
-            read_whole(file.name, fields, table_format).table.validate(full=True)
+            read_whole(file.name, fields, table_format)[0].validate(full=True)
             return
         on_bad_line = None if use == "replay" else lambda complaint: None
         if use == "socket" and table_format.encoding == "utf-8":

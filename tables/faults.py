@@ -12,7 +12,8 @@ class Faults:
         self._on_bad_line = on_bad_line
         self._complaints: dict[int, str] = {}
         self._notes, self._first_note = 0, ""
-        self._doubts: list[str] = []
+        self.doubts: dict[str, str] = {}
+        """By kind: what was read in the usual way, and may have been meant in another."""
 
     @property
     def live(self) -> bool:
@@ -33,10 +34,6 @@ class Faults:
         else:
             self._notes, self._first_note = self._notes + 1, self._first_note or quoted
 
-    def doubt(self, text: str) -> None:
-        """Something that was read in the usual way, and may have been meant in another."""
-        self._doubts.append(text)
-
     def end_batch(self, rows: int) -> None:
         """Its faults are told now, so that they come in the order of its rows."""
         complaints, self._complaints = self._complaints, {}
@@ -54,4 +51,4 @@ class Faults:
             "line that is not a row:" if self._notes == 1 else "lines that are not rows, such as"
         )
         skipped = [f"skipped {self._notes:,} {lines} {self._first_note}"] if self._notes else []
-        return skipped + self._doubts
+        return [*skipped, *self.doubts.values()]

@@ -1,17 +1,20 @@
-"""A file, a folder or standard input, read once to its end."""
+"""A file, a folder or standard input, read once to its end: in tables, or whole."""
 
 import contextlib
 import lzma
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 
 from eigenwatch.models.table import Table
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import scratch
+from eigenwatch.tables.faults import Faults
 from eigenwatch.tables.format import TableFormat
+from eigenwatch.tables.formats.parser import Parser
+from eigenwatch.tables.formats.selection import Selection, held
 from eigenwatch.tables.reader import TableReader
 from eigenwatch.tables.source import Progress, Request, Source, count_rows
 
@@ -48,6 +51,41 @@ class FileSource(Source):
             progress = Progress(file.fileno(), self.position)
             progress.cover(os.fstat(file.fileno()).st_size)
         return progress
+
+
+def read_whole(
+    path: str,
+    wanted: Sequence[str],
+    table_format: TableFormat,
+    choice: str | None = None,
+    flag: str | None = None,
+) -> tuple[pa.Table, list[str]]:
+    """Every column, with any `unit` in its metadata, and the warnings. Cells of text stay text.
+
+    `wanted` identifies the header, and the table too unless `choice`, given by `flag`, does.
+    """
+    selection = Selection(wanted, wanted, every_column=True, table=choice, table_flag=flag)
+    faults = Faults()
+
+    def checked(batch: pa.RecordBatch) -> pa.Table:
+        faults.end_batch(len(batch))
+        return pa.Table.from_batches([batch])
+
+    with explained(path):
+        batches = Parser(selection, table_format, faults).file(path)
+        tables = held(map(checked, batches), lambda table: table.nbytes)
+        if not faults.rows_before:
+            raise InputError("it has no rows")
+        alike = all(each.schema == tables[0].schema for each in tables)
+        table = pa.concat_tables(tables, promote_options="none" if alike else "permissive")
+    return table, [f"{path}: {text}" for text in faults.warnings()]
+
+
+def first_names(path: str, table_format: TableFormat) -> list[str]:
+    with explained(path):
+        for batch in Parser(Selection((), every_column=True), table_format, Faults()).file(path):
+            return list(batch.schema.names)
+        raise InputError("it has no rows")
 
 
 @contextlib.contextmanager

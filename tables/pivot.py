@@ -13,10 +13,9 @@ from eigenwatch.tables.cells.arrays import as_text
 from eigenwatch.tables.cells.numbers import Numbers
 from eigenwatch.tables.faults import Faults
 from eigenwatch.tables.format import TIME, TableFormat
-from eigenwatch.tables.formats.selection import check_size
+from eigenwatch.tables.formats.selection import BATCH_ROWS, check_size, held
 from eigenwatch.tables.names import as_label, find_fields, require_fields
-from eigenwatch.tables.ordering import gathered, in_pieces
-from eigenwatch.tables.source import Request, select_rows
+from eigenwatch.tables.source import Request, count_rows, select_rows
 
 _METRIC, _VALUE = "\tmetric", "\tvalue"
 _MOST_NAMES_REMEMBERED = 4_096
@@ -40,8 +39,8 @@ class LongRows:
         self._given_up_s = -np.inf
         """The time of the last row that was given without all its metrics."""
 
-    def table(self, columns: dict[str, pa.Array], request: Request) -> dict[str, NDArray[Any]]:
-        """One batch, still long. A metric that is not wanted has the code -1."""
+    def table(self, columns: dict[str, pa.Array], times: Table, request: Request) -> Table:
+        """The rows of one batch that hold a wanted metric, still long."""
         self._metrics = list(dict.fromkeys((*request.fields, *request.raw_fields)))
         names, name_of_row = _distinct(columns[self._pivot.name])
         # Names from earlier batches take part, so that `T` never stands in for `t`.
@@ -59,25 +58,27 @@ class LongRows:
         codes, values = np.full(len(name_of_row), -1), np.full(len(name_of_row), np.nan)
         for metric, at in rows.items():
             codes[at], values[at] = self._code(metric), converted[metric]
+        undated = np.isnan(times[TIME]) if times else False
+        for row in np.flatnonzero((codes >= 0) & undated).tolist():
+            self._faults.bad_row(row, "it has no time, so it belongs to no row")
+            codes[row] = -1
         keys = {key: _labels(columns[key]) for key in (*request.text_fields, *self._keys)}
-        return keys | {_METRIC: codes, _VALUE: values}
+        return select_rows({**keys, **times, _METRIC: codes, _VALUE: values}, codes >= 0)
 
     def all_at_once(self, tables: Iterable[Table]) -> Iterator[Table]:
         """In any order, such as all of one metric and then all of the next."""
-        long = gathered(map(self._wanted, tables))
+        long = gathered(tables)
         if long and not self._faults.live:
             try:
                 require_fields(self._metrics, list(self._names))
             except InputError as error:
                 raise InputError(f"pivoted by {self._pivot.name!r}, {error}") from None
         if long and len(long[_VALUE]):
-            yield from in_pieces(self._widened(long, *_wide_rows(long)))
+            yield from in_pieces(self._widened(long))
 
     def as_they_come(self, tables: Iterable[Table]) -> Iterator[Table]:
         """A row is given once it has every metric, or else once a later one has begun."""
-        for table in map(self._wanted, tables):
-            if not len(table[_VALUE]):
-                continue
+        for table in filter(count_rows, tables):
             long = gathered([*self._waiting, table])
             row_of, first = _wide_rows(long)
             metrics = np.bincount(np.unique([row_of, long[_METRIC]], axis=1)[0])
@@ -89,11 +90,8 @@ class LongRows:
             self._waiting = [select_rows(long, waits[row_of])] if waits.any() else []
             if TIME in long and (partial & ~waits).any():
                 self._give_up(times[partial & ~waits])
-            if not waits.any():
-                yield self._widened(long, row_of, first)
-            elif not waits.all():
-                ready = select_rows(long, ~waits[row_of])
-                yield self._widened(ready, *_wide_rows(ready))
+            if not waits.all():
+                yield self._widened(select_rows(long, ~waits[row_of]))
 
     def _give_up(self, times_s: NDArray[Any]) -> None:
         if times_s[0] <= self._given_up_s:
@@ -106,16 +104,8 @@ class LongRows:
     def _code(self, metric: str) -> int:
         return self._codes.setdefault(metric, len(self._codes))
 
-    def _wanted(self, table: Table) -> Table:
-        wanted = table[_METRIC] >= 0
-        if TIME in table and (undated := wanted & np.isnan(table[TIME])).any():
-            for row in np.flatnonzero(undated).tolist():
-                self._faults.bad_row(row - len(wanted), "it has no time, so it belongs to no row")
-            self._faults.end_batch(0)
-            wanted &= ~undated
-        return select_rows(table, wanted)
-
-    def _widened(self, long: Table, row_of: NDArray[np.intp], first: NDArray[np.intp]) -> Table:
+    def _widened(self, long: Table) -> Table:
+        row_of, first = _wide_rows(long)
         check_size(8 * len(first) * len(self._metrics))
         wide = {key: long[key][first] for key in long if key not in (_METRIC, _VALUE)}
         for metric in self._metrics:
@@ -124,16 +114,24 @@ class LongRows:
             wide[metric] = column = np.full(len(first), np.nan)
             column[rows] = values
             for row in np.unique(rows[column[rows] != values]).tolist():
-                self._clash(metric, values[rows == row])
+                one, other = np.unique(values[rows == row])[:2]
+                self._faults.refuse(
+                    f"{metric!r} is both {one:g} and {other:g} in one row: name the column that "
+                    "tells them apart with --pivot-by, or with --by if it names hosts"
+                )
                 column[row] = np.nan
         return wide
 
-    def _clash(self, metric: str, values: NDArray[Any]) -> None:
-        one, other = np.unique(values)[:2]
-        self._faults.refuse(
-            f"{metric!r} is both {one:g} and {other:g} in one row: name the column that tells "
-            "them apart with --pivot-by, or with --by if it names hosts"
-        )
+
+def gathered(tables: Iterable[Table]) -> Table:
+    kept = held(tables, lambda table: sum(values.nbytes for values in table.values()))
+    fields = [field for field in kept[-1] if all(field in t for t in kept)] if kept else []
+    return {field: np.concatenate([table[field] for table in kept]) for field in fields}
+
+
+def in_pieces(table: Table) -> Iterator[Table]:
+    for start in range(0, count_rows(table), BATCH_ROWS):
+        yield select_rows(table, slice(start, start + BATCH_ROWS))
 
 
 def _distinct(column: pa.Array) -> tuple[list[str], NDArray[Any]]:

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
@@ -13,15 +13,10 @@ from eigenwatch.tables.cells.arrays import strings
 from eigenwatch.tables.cells.numbers import Numbers
 from eigenwatch.tables.faults import Faults
 from eigenwatch.tables.format import TIME, TableFormat
-from eigenwatch.tables.formats.parser import Batches, Parser, calling
+from eigenwatch.tables.formats.parser import Parser
 from eigenwatch.tables.formats.selection import Selection
-from eigenwatch.tables.ordering import in_time_order
-from eigenwatch.tables.source import Request
-
-if TYPE_CHECKING:
-    from eigenwatch.tables.cells.raw import RawValues
-    from eigenwatch.tables.cells.times import Times
-    from eigenwatch.tables.pivot import LongRows
+from eigenwatch.tables.pivot import LongRows, gathered, in_pieces
+from eigenwatch.tables.source import Request, select_rows
 
 
 class TableReader:
@@ -41,32 +36,42 @@ class TableReader:
         self._format = table_format
         self._latest = latest
         self._numbers = Numbers(table_format)
-        self._selection = Selection(())
+        self._long = table_format.pivot and LongRows(table_format, self._numbers, self.faults)
+        self._selection = Selection((), refresh=self._refresh)
         self._select(request)
         self._first_fields = self._selection.fields
         self._parser = Parser(self._selection, table_format, self.faults)
+        if table_format.time:
+            from eigenwatch.tables.cells.times import Times
+
+            self._times = Times(table_format, self.faults)
 
     def file(self, path: str) -> Iterator[Table]:
         """A file, a folder, or standard input for `-`."""
-        tables = self._converted(self._parser.file(path, self._follow))
-        is_folder = os.path.isdir(path)
-        if self._format.pivot:
+        tables, is_folder = self._converted(self._parser.file(path)), os.path.isdir(path)
+        if self._long:
             ends = is_folder or os.path.isfile(path) or not self.faults.live
-            return self._long.all_at_once(tables) if ends else self._long.as_they_come(tables)
-        return in_time_order(tables) if is_folder and self._format.time else tables
+            tables = self._long.all_at_once(tables) if ends else self._long.as_they_come(tables)
+        elif is_folder and self._format.time and (whole := gathered(tables)):
+            # The files of a folder may each hold rows of any time.
+            tables = in_pieces(select_rows(whole, np.argsort(whole[TIME], kind="stable")))
+        yield from tables
 
     def stream(
         self, read: Callable[[int], bytes], name: str = "", same_layout: bool = True
     ) -> Iterator[Table]:
         """With `same_layout`, text without a header goes on under that of the last stream."""
-        tables = self._converted(self._parser.text(calling(read, self._follow), name, same_layout))
-        yield from self._long.as_they_come(tables) if self._format.pivot else tables
+        tables = self._converted(self._parser.text(read, name, same_layout))
+        return self._long.as_they_come(tables) if self._long else tables
 
-    def _follow(self) -> None:
+    def _refresh(self) -> None:
+        selection = self._selection
         if (request := self._latest()) and request is not self._request:
             self._select(request)
-            fields = self._selection.fields
-            self._selection.optional = [f for f in fields if f not in self._first_fields]
+            selection.optional = [f for f in selection.fields if f not in self._first_fields]
+        # Once the decimal mark is a comma, 1.234 is a thousand and more.
+        also_time = any(field in self._format.time for field in selection.numeric)
+        selection.as_floats = self._numbers.decimal != "," and not also_time
 
     def _select(self, request: Request) -> None:
         self._request, selection, pivot = request, self._selection, self._format.pivot
@@ -76,32 +81,23 @@ class TableReader:
         wanted = (*selection.numeric, *selection.raw, *texts, *self._format.time)
         selection.fields = list(dict.fromkeys(wanted))
         selection.verbatim = bool(texts)
-        self._allow_floats()
 
-    def _allow_floats(self) -> None:
-        # Once the decimal mark is a comma, 1.234 is a thousand and more.
-        also_time = any(field in self._format.time for field in self._selection.numeric)
-        self._selection.as_floats = self._numbers.decimal != "," and not also_time
-
-    def _converted(self, batches: Batches) -> Iterator[Table]:
+    def _converted(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Table]:
         self.faults.rows_before = 0
         for batch in batches:
             columns = dict(zip(batch.schema.names, batch.columns, strict=True))
             for field in self._selection.optional:
                 columns.setdefault(field, pa.nulls(len(batch), pa.string()))
-            table = (
-                self._long.table(columns, self._request)
-                if self._format.pivot
-                else self._table(columns)
-            )
-            if self._format.time:
-                parts = [columns[part] for part in self._format.time]
-                table[TIME] = self._times.convert(parts)
+            parts = [columns[part] for part in self._format.time]
+            times = {TIME: self._times.convert(parts)} if parts else {}
+            if self._long:
+                table = self._long.table(columns, times, self._request)
+            else:
+                table = self._table(columns) | times
             self.faults.end_batch(len(batch))
-            self._allow_floats()
             if len(batch):
                 yield table
-            self._follow()
+            self._refresh()
 
     def _table(self, columns: dict[str, pa.Array]) -> dict[str, NDArray[Any]]:
         request = self._request
@@ -110,23 +106,5 @@ class TableReader:
         numeric = {field: columns[field] for field in (*request.fields, *with_units)}
         table |= self._numbers.convert(numeric, self.faults.bad_cell)
         if raw := {field: columns[field] for field in request.raw_fields if field not in table}:
-            table |= self._raw.convert(raw, self._numbers.decimal)
+            table |= self._numbers.raw(raw)
         return table
-
-    @cached_property
-    def _raw(self) -> "RawValues":
-        from eigenwatch.tables.cells.raw import RawValues
-
-        return RawValues()
-
-    @cached_property
-    def _times(self) -> "Times":
-        from eigenwatch.tables.cells.times import Times
-
-        return Times(self._format, self.faults)
-
-    @cached_property
-    def _long(self) -> "LongRows":
-        from eigenwatch.tables.pivot import LongRows
-
-        return LongRows(self._format, self._numbers, self.faults)

@@ -27,7 +27,7 @@ class Request:
     only_new: bool = False
     """Leave out what a followed file already holds, since its age is unknown."""
     raw_fields: Sequence[str] = ()
-    """Those that may hold numbers, text or vectors, as `cells.raw` gives them."""
+    """Those that may hold numbers, text or vectors, as `raw_values` gives them."""
 
 
 class Position(msgspec.Struct, frozen=True):

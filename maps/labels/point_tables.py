@@ -12,8 +12,8 @@ from eigenwatch.maps.labels.features import Features, LabelChoice, find_field, t
 from eigenwatch.maps.scene.georeference import LONGITUDE_LATITUDE
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat, column_names, read_tables
+from eigenwatch.tables.files import read_whole
 from eigenwatch.tables.names import ENCODING_HINT, UNDECODED
-from eigenwatch.tables.whole import read_whole
 
 _DEGREES = ("lon", "longitude", "long", "lng"), ("lat", "latitude")
 _OWN = ("x", "easting", "point_x", "xcoord"), ("y", "northing", "point_y", "ycoord")
@@ -62,7 +62,7 @@ def _header(path: str, table_format: TableFormat) -> list[str]:
     if not (_pair(_DEGREES, first) or _pair(_OWN, first)):
         for axes in _SOUGHT:
             with contextlib.suppress(InputError):
-                names: list[str] = read_whole(path, axes, table_format).table.schema.names
+                names: list[str] = read_whole(path, axes, table_format)[0].schema.names
                 return names
     return first
 

@@ -1,7 +1,6 @@
 """Small conversions of Arrow columns."""
 
 import json
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,19 +19,6 @@ def single(column: pa.ChunkedArray | pa.Array) -> pa.Array:
     if isinstance(column, pa.Array):
         return column
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-
-
-def nested_column(table: pa.Table | pa.RecordBatch, path: Sequence[str | int]) -> pa.Array:
-    column = single(table.column(path[0]))
-    for step in path[1:]:
-        if pa.types.is_map(column.type):
-            import pyarrow.compute as pc
-
-            column = pc.map_lookup(column, step, "last")
-        else:
-            position = step if isinstance(step, int) else column.type.get_field_index(step)
-            column = column.flatten()[position]
-    return column
 
 
 def unencoded(column: pa.Array) -> pa.Array:

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from eigenwatch.models.arrays import Vector
+from eigenwatch.models.table import Table
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables.cells.arrays import flags, floats
 from eigenwatch.tables.cells.units import factor, unit_in
@@ -24,6 +25,8 @@ class Numbers:
         self.units: dict[str, str] = {}
         """What stands beside each field's values, which may be nothing."""
         self._format = table_format
+        self._raw_decimal: str | None = None
+        """Apart from `decimal`, for a category such as "1,5" says nothing of the numbers."""
 
     def convert(self, columns: Mapping[str, pa.Array], on_bad: OnBadCell) -> dict[str, Vector]:
         plain = {field: self._plain(field, column) for field, column in columns.items()}
@@ -31,6 +34,14 @@ class Numbers:
         if len(converted) < len(columns):
             converted |= self._spelled(columns, converted, on_bad)
         return converted
+
+    def raw(self, columns: Mapping[str, pa.Array]) -> Table:
+        """For fields that may hold categories and vectors too."""
+        from eigenwatch.tables.cells import spelling
+
+        shown = self._raw_decimal or self.decimal or spelling.shown_mark(columns.values())
+        self._raw_decimal = shown
+        return {field: spelling.raw_values(c, self.decimal, shown) for field, c in columns.items()}
 
     def _plain(self, field: str, column: pa.Array) -> Vector | None:
         if pa.types.is_temporal(column.type) or pa.types.is_nested(column.type):

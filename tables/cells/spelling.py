@@ -1,16 +1,20 @@
-"""Numbers as people and spreadsheets spell them."""
+"""Numbers as people and spreadsheets spell them, and cells that may be no numbers at all."""
 
 from collections.abc import Iterable
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from eigenwatch.models.table import GAP_SPELLINGS
-from eigenwatch.tables.cells.arrays import as_text
+from eigenwatch.tables.cells.arrays import as_text, flags, floats, single, strings, unencoded
 
 _MISSING_FOLDED = pa.array(sorted({spelling.lower() for spelling in GAP_SPELLINGS}))
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _GROUPED_BY_SPACE = r"^[+-]?\d{1,3}([ '’\x{a0}\x{202f}\x{2009}]\d{3})+([.,]\d*)?$"
+_LONG_INTEGER = r"^[+-]?\d{16,}$"
 _OPEN = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 """1,234 and 1.234 may each be a thousand times what they seem."""
 _SPELLED = {
@@ -30,7 +34,12 @@ def matches(cells: pa.Array, pattern: str) -> pa.Array:
 
 def tidy(column: pa.Array) -> pa.Array:
     """As text, with null for every spelling of a missing value."""
-    cells = pc.replace_substring(as_text(column), "−", "-")
+    cells = as_text(column)
+    if not pc.all(pc.string_is_ascii(cells)).as_py():
+        # Only full-width digits are normalized, or 10² would become 102.
+        wide = matches(cells, "^[０-９＋－−，．-]+$")
+        cells = pc.if_else(wide, pc.utf8_normalize(cells, "NFKC"), cells)
+        cells = pc.replace_substring(cells, "−", "-")
     ungrouped = pc.replace_substring_regex(cells, r"[^\d.,+-]", "")
     cells = pc.if_else(matches(cells, _GROUPED_BY_SPACE), ungrouped, cells)
     return pc.if_else(pc.is_in(pc.utf8_lower(cells), _MISSING_FOLDED), None, cells)
@@ -55,6 +64,11 @@ def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
     return None if points == commas == 0 else "." if points >= commas else ","
 
 
+def shown_mark(columns: Iterable[pa.Array]) -> str | None:
+    """One column may leave 2,164 in doubt, where the others beside it do not."""
+    return decimal_mark(tidy(single(each)) for each in columns if pa.types.is_string(each.type))
+
+
 def plainly(cells: pa.Array, decimal: str | None) -> pa.Array:
     """Tidy cells as a program spells numbers, with null for those that are none."""
     plain = cells
@@ -77,3 +91,38 @@ def complaint(cell: pa.Scalar, decimal: str | None) -> str:
     if matches(cell, r"^[+-]?\d[\d.,]*\pL+$").as_py():
         return f"{quoted} is not a number; if it ends in a unit, pass --unit COLUMN=UNIT"
     return f"{quoted} is not a number"
+
+
+def raw_values(
+    column: pa.Array | pa.ChunkedArray, decimal: str | None = None, shown: str | None = None
+) -> NDArray[Any]:
+    """Floats, if every cell is a number or missing. Else each is None, a float, text or a vector.
+
+    `shown` is the source's decimal mark, for a column whose own cells leave it open.
+
+    >>> raw_values(pa.array(["1,5", "NA", "spam"]))
+    array([1.5, None, 'spam'], dtype=object)
+    """
+    column = unencoded(single(column))
+    if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
+        return floats(column)
+    inner = getattr(column.type, "value_type", pa.string())
+    if pa.types.is_floating(inner) or pa.types.is_integer(inner):
+        return _vectors(column)
+    cells = tidy(column)
+    plain = plainly(cells, decimal or decimal_mark([cells]) or shown)
+    # An identifier has more digits than a float keeps.
+    plain = pc.if_else(matches(plain, _LONG_INTEGER), None, plain)
+    if plain.null_count == cells.null_count:
+        return floats(plain)
+    values = np.where(flags(plain.is_valid()), floats(plain).astype(object), strings(column))
+    values[flags(cells.is_null())] = None
+    return values
+
+
+def _vectors(column: pa.Array) -> NDArray[Any]:
+    numbers = pc.list_flatten(column).to_numpy(zero_copy_only=False)
+    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
+    vectors = np.fromiter(np.split(numbers, lengths.cumsum())[:-1], object, len(column))
+    vectors[flags(column.is_null())] = None
+    return vectors

@@ -21,17 +21,11 @@ _LATEST_S = 1e11
 _ORIGINS_S = {"spreadsheet": datetime(1899, 12, 30, tzinfo=UTC).timestamp()}
 _SPREADSHEET_DAYS = 18_264, 73_051
 """From 1950 to 2100."""
-_DAYS: tuple[str, ...] = (
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%Y.%m.%d",
-    "%d.%m.%Y",
-    "%d/%m/%Y",
-    "%m/%d/%Y",
-    "%d-%m-%Y",
-)
-_DAYS += ("%m-%d-%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
-_DAYS += ("%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d.%m.%y", "%d-%b-%y")
+_DAYS = (
+    "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y",
+    "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y",
+    "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d.%m.%y", "%d-%b-%y",
+)  # fmt: skip
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _PATTERNS = tuple(day + clock for day in _DAYS for clock in _CLOCKS)
 _OFFSET = r"(\d:\d\d(:\d\d)?([.,]\d+)?|T\d+) ?(Z|[+-]\d\d(:?\d\d){0,2})$"
@@ -43,7 +37,6 @@ class Times:
 
     def __init__(self, table_format: TableFormat, faults: Faults) -> None:
         self._faults = faults
-        self._doubted = False
         self._name = ",".join(table_format.time)
         self._form = table_format.time_format
         self._given = self._form is not None
@@ -67,10 +60,9 @@ class Times:
         times_s = np.where(unread, np.nan, times_s)
         if self._clock:
             return self._in_zone(self._clock, cells, times_s)
-        if not self._doubted and (at := repeated_hour(times_s)) and not self._zoned(cells)[at]:
-            self._doubted = True
+        if (at := repeated_hour(times_s)) and not self._zoned(cells)[at]:
             cause = f"its times step back to {_text(cells, at)!r}, as clocks did that night"
-            self._faults.doubt(f"{cause}; if they are local times, pass --timezone")
+            self._faults.doubts.setdefault("zone", f"{cause}; if they are local, pass --timezone")
         return times_s
 
     def _in_zone(self, clock: LocalClock, cells: pa.Array, times_s: Vector) -> Vector:
@@ -79,9 +71,8 @@ class Times:
         for row in local[np.isnan(times_s[local])].tolist():
             skipped = f"{_text(cells, row)!r} never was in {self._zone}, whose clocks skipped it"
             self._faults.bad_cell(row, self._name, f"{skipped}: check --timezone")
-        if clock.merged and not self._doubted:
-            self._doubted = True
-            self._faults.doubt(
+        if clock.merged:
+            self._faults.doubts["zone"] = (
                 f"its rows pass only once through an hour that came twice in {self._zone}; "
                 "if they were sorted by local time, those of the second pass are an hour early"
             )
@@ -98,7 +89,7 @@ class Times:
 
     def _settle(self, cells: pa.Array) -> str:
         first = cells[0].as_py()
-        if _is_number(first):
+        if _parse(first, "s") is not None:
             if len(first) in (8, 12, 14) and first[:2] in ("19", "20") and first.isdigit():
                 raise self._ambiguous(first, ["s", "%Y%m%d%H%M%S"[: len(first) - 2]])
             if _SPREADSHEET_DAYS[0] <= float(first) <= _SPREADSHEET_DAYS[1]:
@@ -158,10 +149,6 @@ def _parse(cell: str, form: str) -> float | None:
         return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
     except ValueError:
         return None
-
-
-def _is_number(cell: str) -> bool:
-    return _parse(cell, "s") is not None
 
 
 def _seconds(timestamps: pa.Array) -> Vector:

@@ -1,7 +1,8 @@
-"""FITS, VOTable, IPAC, ECSV and journals' tables, through astropy. Columns keep their units."""
+"""FITS, VOTable, IPAC, ECSV and journals' tables, by astropy, and VizieR's. Units are kept."""
 
 import contextlib
 import io
+import itertools
 import re
 import warnings
 from collections.abc import Iterator
@@ -13,6 +14,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from eigenwatch.system.errors import InputError
+from eigenwatch.tables.faults import Faults
+from eigenwatch.tables.formats.delimited import DelimitedReader
+from eigenwatch.tables.formats.header import Header, header_names
+from eigenwatch.tables.formats.lines import lines_of
 from eigenwatch.tables.formats.selection import Selection
 
 FITS = re.compile(rb"SIMPLE  =")
@@ -22,30 +27,36 @@ TEXT_FORMATS = {
     "ipac": re.compile(r"\A(?:\\.*\n| *\n)*\|.*\| *\n(?:\|.*\n)* "),
     "cds": re.compile(r"^Byte-by-byte Description", re.I | re.M),
 }
+VIZIER = re.compile(r"^#(RESOURCE|Column)", re.MULTILINE)
+_RULE = re.compile(r"-+(?:([\t|;,])-+)+\s*$")
 _MOST_VECTOR_ELEMENTS = 16
 
 _Tables = Iterator[tuple[str, Any]]
 """The name of each, and its astropy table."""
 
 
-def chosen_table(kind: str, tables: _Tables, selection: Selection) -> pa.RecordBatch:
+def chosen_table(
+    kind: str, tables: _Tables, selection: Selection, faults: Faults
+) -> pa.RecordBatch:
     if find_spec("astropy") is None:
         raise InputError(f'reading {kind} needs astropy: run pip install ".[plane]" in your clone')
     try:
         with warnings.catch_warnings():
             # Archives bend their own standards, and astropy remarks on each instance.
             warnings.simplefilter("ignore")
-            batches = [(name, _as_batch(table)) for name, table in tables]
+            batches = [(name, *_as_batch(table)) for name, table in tables]
     except InputError:
         raise
     except Exception as error:  # astropy's parsers raise a dozen unrelated types on a damaged file
         cause = (str(error).strip().splitlines() or [type(error).__name__])[0]
         raise InputError(f"it is damaged or cut short, and is not valid {kind}: {cause}") from error
-    _, batch = batches[selection.choose([(name, each.schema.names) for name, each in batches])]
-    picked = selection.pick(batch.schema.names)
-    fields = [batch.schema.field(at).with_name(title) for title, at in picked]
-    schema = pa.schema(fields, batch.schema.metadata)
-    return pa.RecordBatch.from_arrays([batch.column(at) for _, at in picked], schema=schema)
+    chosen = selection.choose([(name, batch.schema.names) for name, batch, _ in batches])
+    _, batch, left_out = batches[chosen]
+    if selection.every_column:
+        for name in left_out:
+            faults.doubts[name] = f"the column {name!r} holds large arrays and was left out"
+    titles, positions = zip(*selection.pick(batch.schema.names), strict=True)
+    return batch.select(positions).rename_columns(titles)
 
 
 def fits_tables(data: bytes) -> _Tables:
@@ -107,27 +118,24 @@ def text_tables(text: str, format_name: str) -> _Tables:
     yield "", ascii.read(text.rstrip("\n").split("\n"), format=format_name, guess=False)
 
 
-def _as_batch(table: Any) -> pa.RecordBatch:
-    """A short vector column, such as a value for each band, becomes NAME[0], NAME[1]..."""
+def _as_batch(table: Any) -> tuple[pa.RecordBatch, list[str]]:
+    """A short vector column, such as a value for each band, becomes NAME[0], NAME[1]...
+
+    Returns too the names of the longer ones, which are left out.
+    """
     from astropy.table import represent_mixins_as_columns
 
     fields, columns, left_out = [], [], []
     for title, column in represent_mixins_as_columns(table).columns.items():
-        values = np.ma.asarray(column)
-        parts = {}
-        if values.ndim == 1:
-            parts = {title: values}
-        elif values.ndim == 2 and values.shape[1] <= _MOST_VECTOR_ELEMENTS:
-            parts = {f"{title}[{index}]": part for index, part in enumerate(values.T)}
-        else:
-            left_out.append(f"the column {title!r} holds large arrays and was left out")
-        for name, part in parts.items():
+        values, unit = np.ma.asarray(column), {"unit": str(column.unit or "")}
+        if values.ndim > 2 or values.shape[1:] > (_MOST_VECTOR_ELEMENTS,):
+            left_out.append(title)
+            continue
+        for index, part in enumerate(np.ma.atleast_2d(values.T)):
             columns.append(_arrow(np.asarray(part.data), np.ma.getmaskarray(part)))
-            fields.append(
-                pa.field(name, columns[-1].type, metadata={"unit": str(column.unit or "")})
-            )
-    schema = pa.schema(fields, {"warnings": "\n".join(left_out)})
-    return pa.RecordBatch.from_arrays(columns, schema=schema)
+            name = title if values.ndim == 1 else f"{title}[{index}]"
+            fields.append(pa.field(name, columns[-1].type, metadata=unit))
+    return pa.record_batch(columns, schema=pa.schema(fields)), left_out
 
 
 def _arrow(values: NDArray[Any], missing: NDArray[np.bool_]) -> pa.Array:
@@ -137,3 +145,22 @@ def _arrow(values: NDArray[Any], missing: NDArray[np.bool_]) -> pa.Array:
         v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values.tolist()
     ]
     return pa.array([text.strip() for text in texts], pa.string(), mask=missing)
+
+
+def vizier_batches(text: str, selection: Selection, faults: Faults) -> list[pa.RecordBatch] | None:
+    """Its tables have a line of names, one of units and a rule of dashes. None if none does."""
+    name, tables = "", []
+    for is_comment, group in itertools.groupby(lines_of(text), lambda line: line.startswith("#")):
+        lines = [line for line in group if line != "\n"]
+        if is_comment:
+            name = next((x[6:].strip() for x in reversed(lines) if x.startswith("#Name:")), name)
+        elif rules := [(at, m[1]) for at, x in enumerate(lines[1:3], 1) if (m := _RULE.match(x))]:
+            at, mark = rules[0]
+            names, *below = (header_names(line, mark) for line in lines[:at])
+            tables.append((name, Header(mark, names), below[0] if below else [], lines[at + 1 :]))
+    if not tables:
+        return None
+    _, header, units, rows = tables[selection.choose([(t[0], t[1].names) for t in tables])]
+    batches = DelimitedReader(header, selection, faults).batches(iter(["".join(rows)]))
+    stated = ({"unit": unit} for unit in itertools.chain(units, itertools.repeat("")))
+    return [b.cast(pa.schema(map(pa.Field.with_metadata, b.schema, stated))) for b in batches]

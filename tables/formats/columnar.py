@@ -10,15 +10,14 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from eigenwatch.system.errors import InputError
-from eigenwatch.tables.cells.arrays import nested_column, unencoded
-from eigenwatch.tables.formats.selection import MAX_DEPTH, Selection
+from eigenwatch.tables.cells.arrays import unencoded
+from eigenwatch.tables.formats.selection import BATCH_ROWS, MAX_DEPTH, Selection
+from eigenwatch.tables.names import folded
 
-_BATCH_ROWS = 16_384
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _TABLE_LOGS = {"_delta_log/*": "Delta", ".hoodie/*": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 
-_Path = tuple[Any, ...]
-"""A column's position, and then those within its nested fields, or a key of a map."""
+_Columns = list[tuple[str, pa.Array]]
 
 
 def is_parquet(path: str | Path, start: bytes) -> bool:
@@ -33,22 +32,19 @@ def parquet_batches(
     import pyarrow.parquet
 
     with pyarrow.parquet.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False) as file:
-        schema, rows_done, fields = file.schema_arrow, 0, None
-        partition = {name: value for name, value in partition.items() if name not in schema.names}
-        whole = pa.schema([*schema, *((name, pa.string()) for name in partition)])
+        names, rows_done, fields = file.schema_arrow.names, 0, None
+        labels = {k: pa.scalar(v, "string") for k, v in partition.items() if k not in names}
         while fields is not selection.fields:  # it may change part of the way through
             fields, rows_seen = selection.fields, 0
-            picked = _picked(whole, selection)
-            outer = sorted({path[0] for _, path in picked})
-            stored = [schema.names[at] for at in outer if at < len(schema)] or schema.names[:1]
-            for batch in file.iter_batches(_BATCH_ROWS, columns=stored, use_threads=False):
+            empty = [(column.name, pa.nulls(0, column.type)) for column in file.schema_arrow]
+            selected([*empty, *((k, pa.repeat(v, 0)) for k, v in labels.items())], selection)
+            stored = [name for name in names if _is_wanted(name, selection)] or names[:1]
+            stored = list(dict.fromkeys(stored))
+            for batch in file.iter_batches(BATCH_ROWS, columns=stored, use_threads=False):
                 if (rows_seen := rows_seen + len(batch)) <= rows_done:
                     continue
-                for name, value in partition.items():
-                    batch = batch.append_column(
-                        name, pa.repeat(pa.scalar(value, "string"), len(batch))
-                    )
-                yield _selected(batch, ((t, (whole.names[p[0]], *p[1:])) for t, p in picked))
+                more = [(name, pa.repeat(label, len(batch))) for name, label in labels.items()]
+                yield selected([*_named(batch), *more], selection)
                 rows_done = rows_seen
                 if fields is not selection.fields:
                     break
@@ -72,7 +68,7 @@ def folder_batches(folder: str, selection: Selection) -> Iterator[pa.RecordBatch
 def arrow_batches(batches: Iterable[pa.RecordBatch], selection: Selection) -> Iterator[Any]:
     for batch in batches:
         batch.validate(full=True)  # pyarrow trusts a file's offsets, and bad ones crash it
-        yield _selected(batch, _picked(batch.schema, selection))
+        yield selected(_named(batch), selection)
 
 
 def _parquet_files(folder: str) -> Iterator[Path]:
@@ -103,34 +99,40 @@ def _natural(path: Path) -> list[str]:
     return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in path.parts]
 
 
-def _picked(schema: pa.Schema, selection: Selection) -> list[tuple[str, _Path]]:
+def selected(level: _Columns, selection: Selection) -> pa.RecordBatch:
     """Nested fields are named `outer.inner`, unless a less nested one has that name."""
-    level: list[tuple[str, _Path, Any]] = [(f.name, (at,), f.type) for at, f in enumerate(schema)]
-    found: list[tuple[str, _Path]] = []
+    found: _Columns = []
     for _ in range(MAX_DEPTH):
         taken = {name for name, _ in found}
         found += [
-            (name, path)
-            for name, path, kind in level
-            if name not in taken and not (selection.every_column and pa.types.is_struct(kind))
+            (name, column)
+            for name, column in level
+            if name not in taken
+            and not (selection.every_column and pa.types.is_struct(column.type))
         ]
-        level = [
-            (f"{name}.{inner}", (*path, step), inner_kind)
-            for name, path, kind in level
-            for inner, step, inner_kind in _members(name, kind, selection)
-        ]
-    return [(title, found[at][1]) for title, at in selection.pick([name for name, _ in found])]
+        level = [member for name, column in level for member in _members(name, column, selection)]
+    picked = selection.pick([name for name, _ in found])
+    return pa.record_batch([unencoded(found[at][1]) for _, at in picked], [t for t, _ in picked])
 
 
-def _members(name: str, kind: pa.DataType, selection: Selection) -> list[tuple[str, Any, Any]]:
-    """The schema does not list a map's keys, so it is taken to have those that are asked for."""
-    if pa.types.is_map(kind) and pa.types.is_string(kind.key_type):
-        keys = (f.removeprefix(f"{name}.") for f in selection.fields if f.startswith(f"{name}."))
-        return [(key, key, kind.item_type) for key in keys]
-    return [(f.name, at, f.type) for at, f in enumerate(kind if pa.types.is_struct(kind) else ())]
+def _members(name: str, column: pa.Array, selection: Selection) -> _Columns:
+    if pa.types.is_struct(column.type):
+        return [(f"{name}.{f.name}", c) for f, c in zip(column.type, column.flatten(), strict=True)]
+    if pa.types.is_map(column.type) and pa.types.is_string(column.type.key_type):
+        import pyarrow.compute as pc
+
+        # The schema does not list a map's keys, so it is taken to have those that are asked for.
+        fields = (field for field in selection.fields if field.startswith(f"{name}."))
+        return [(f, pc.map_lookup(column, f[len(name) + 1 :], "last")) for f in fields]
+    return []
 
 
-def _selected(batch: pa.RecordBatch, picked: Iterable[tuple[str, _Path]]) -> Any:
-    titles, paths = zip(*picked, strict=True)
-    columns = [unencoded(nested_column(batch, path)) for path in paths]
-    return pa.RecordBatch.from_arrays(columns, list(titles))
+def _named(batch: pa.RecordBatch) -> _Columns:
+    return list(zip(batch.schema.names, batch.columns, strict=True))
+
+
+def _is_wanted(name: str, selection: Selection) -> bool:
+    prefix = f"{folded(name)}."
+    return selection.every_column or any(
+        f"{folded(f)}.".startswith(prefix) for f in selection.fields
+    )

@@ -2,8 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.csv
@@ -16,9 +15,10 @@ from eigenwatch.tables.formats.header import (
     COMMENT,
     DELIMITERS,
     SPACES,
-    Layout,
-    TooManyCells,
+    Header,
     all_numbers,
+    filled,
+    has_number,
     header_names,
     is_number,
     split,
@@ -35,34 +35,67 @@ _SAR_MARKS = "LINUX-RESTART", "LINUX RESTART", ";COM ", " COM ", "\tCOM "
 _AVERAGE = "Average:"
 """What starts the lines with which sar ends a report."""
 _WORD = re.compile(r"[^\W\d]{2}")
+_TOTAL = re.compile(
+    r'^[ "]*(grand )?totals?:?([ "]*[,;\t|]|[ "]+[-+.]*\d\S* ).*$', re.IGNORECASE | re.MULTILINE
+)
+_TAIL_CHARACTERS = 1 << 16
 
 
 class DelimitedReader:
     """Yields the wanted cells as text, or as floats where allowed. Live, every line is one row."""
 
-    def __init__(self, layout: Layout, selection: Selection, faults: Faults) -> None:
-        self.layout = layout
-        self._selection = selection
-        self._faults = faults
+    def __init__(self, header: Header, selection: Selection, faults: Faults) -> None:
+        self._header, self._selection, self._faults = header, selection, faults
+        self._labels = {line.partition(header.delimiter)[0] for line in header.above} - {""}
+        """`Date,2024-03-01` comes again above a repeated header, with another date."""
         self._floats_parse = True
-        self._in_other_table = False
+        self._in_other_table = self._total_is_label = False
+        self._select()
 
     def batches(self, blocks: Iterator[str]) -> Iterator[pa.RecordBatch]:
+        if self._selection.numeric or self._selection.raw:
+            blocks = self._less_totals(blocks)
         for block in blocks if self._faults.live else whole_records(blocks):
-            if (old := self.layout).fields is not self._selection.fields:
-                self.layout = Layout.of(old.delimiter, old.names, self._selection, old.surroundings)
+            if self._fields is not self._selection.fields:
+                self._select()
             if block and not block.isspace():
                 columns = self._by_block(block) or self._by_line(block)
-                yield pa.RecordBatch.from_arrays(columns, [t for t, _ in self.layout.columns])
+                yield pa.record_batch(columns, [title for title, _ in self._columns])
+
+    def _select(self, columns: Sequence[tuple[str, int]] = ()) -> None:
+        selection, names = self._selection, self._header.names
+        self._fields, self._columns = selection.fields, columns or selection.pick(filled(names))
+        self._numeric = list(find_fields(selection.numeric, names).values())
+
+    def _less_totals(self, blocks: Iterator[str]) -> Iterator[str]:
+        """A spreadsheet's row of totals would pass for one wild row, and swamp every variance."""
+        tail = ""
+        for block in blocks:
+            tail = (tail + block[-_TAIL_CHARACTERS:])[-_TAIL_CHARACTERS:]
+            # A live source may end at any block, so it cannot wait to see whether more follows.
+            if self._faults.live and (row := self._totals(tail)):
+                self._faults.note(row[0])
+                block = block[: max(len(block) - len(tail) + row.start(), 0)]
+            yield block
+        if not self._faults.live and (row := self._totals(tail)):
+            self._faults.refuse(f"its last row holds totals, so delete it: {row[0][:40]!r}")
+
+    def _totals(self, tail: str) -> re.Match[str] | None:
+        """Where other rows have the same label, it is a value like any other."""
+        start = tail.rstrip(f"{DELIMITERS} \n").rfind("\n") + 1
+        if self._total_is_label or not (row := _TOTAL.match(tail, start)):
+            return None
+        self._total_is_label = True
+        return row if start and not _TOTAL.search(tail, 0, start) else None
 
     def _by_block(self, block: str) -> list[pa.Array] | None:
         unusual = self._in_other_table or _UNUSUAL_LINE.search(f"\n{block}")
-        if unusual or self.layout.delimiter == SPACES:
+        if unusual or self._header.delimiter == SPACES:
             return None
-        as_floats = self._selection.as_floats and self._floats_parse and self.layout.numeric
+        as_floats = self._selection.as_floats and self._floats_parse and self._numeric
         if as_floats and (columns := self._parsed(block, pa.float64())):
             return columns
-        signs = (*self.layout.surroundings.units, *_SAR_MARKS)
+        signs = (*self._header.units, *_SAR_MARKS)
         if any(sign in block for sign in signs) or self._may_hold_header(block):
             return None
         if columns := self._parsed(block, pa.string()):
@@ -70,19 +103,19 @@ class DelimitedReader:
         return columns
 
     def _may_hold_header(self, block: str) -> bool:
-        name = max((self.layout.names[at] for _, at in self.layout.columns), key=len, default="")
+        name = max((self._header.names[at] for _, at in self._columns), key=len, default="")
         if all_numbers([name]):
             return False
-        name, mark = re.escape(name.rpartition('"')[2]), re.escape(self.layout.delimiter)
+        name, mark = re.escape(name.rpartition('"')[2]), re.escape(self._header.delimiter)
         # The name stands first in the pattern, which makes the search many times faster.
         return bool(re.search(f'{name}(?<![^{mark}\n "\ufeff]{name})[ "]*[{mark}\n]', block))
 
     def _parsed(self, block: str, numbers: pa.DataType) -> list[pa.Array] | None:
         data, quoted = block.encode(), '"' in block
-        wanted = [str(position) for _, position in self.layout.columns]
-        types = dict.fromkeys(wanted, pa.string())
-        types |= {str(at): numbers for _, at in self.layout.columns if at in self.layout.numeric}
-        names = [str(position) for position in range(len(self.layout.names))]
+        types = {
+            str(at): numbers if at in self._numeric else pa.string() for _, at in self._columns
+        }
+        names = [str(position) for position in range(len(self._header.names))]
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
@@ -90,7 +123,7 @@ class DelimitedReader:
                     use_threads=False, block_size=len(data) + 1, column_names=names
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=self.layout.delimiter, newlines_in_values=quoted
+                    delimiter=self._header.delimiter, newlines_in_values=quoted
                 ),
                 pyarrow.csv.ConvertOptions(
                     include_columns=list(types),
@@ -106,12 +139,12 @@ class DelimitedReader:
         # An unclosed quote swallows the lines after it.
         if quoted and len(table) != block.count("\n"):
             return None
-        return [single(table[name]) for name in wanted]
+        return [single(table[str(at)]) for _, at in self._columns]
 
     def _by_line(self, block: str) -> list[pa.Array]:
         """The slow way, which tells rows from other lines, and says which row is at fault."""
         rows: list[list[str | None]] = []
-        blank: list[str | None] = [None] * len(self.layout.columns)
+        blank: list[str | None] = [None] * len(self._columns)
         missing = frozenset(() if self._selection.verbatim else GAP_SPELLINGS)
         lines = lines_of(block)
         for line in lines:
@@ -124,7 +157,7 @@ class DelimitedReader:
                     continue
                 break
             if cells:
-                wanted = (cells[at] for _, at in self.layout.columns)
+                wanted = (cells[at] for _, at in self._columns)
                 rows.append([None if cell in missing else cell for cell in wanted])
             elif cells is not None:
                 rows.append(blank)
@@ -133,8 +166,7 @@ class DelimitedReader:
 
     def _row(self, line: str, more: Iterator[str]) -> list[str] | None:
         """Its cells; none at all for a blank row, and None for a line that is not a row."""
-        layout, around = self.layout, self.layout.surroundings
-        is_comment = bool(COMMENT.match(line))
+        header, is_comment = self._header, bool(COMMENT.match(line))
         if line == OVERLONG:
             raise InputError(TOO_LONG)
         if not line.strip(_FILLING):
@@ -142,33 +174,33 @@ class DelimitedReader:
                 return None
             # A spreadsheet's empty row is no document. Nor is it a gap in every feature, even
             # with dashes for units.
-            empty = f'{layout.delimiter} "\n'
-            if self._selection.raw and layout.delimiter in line and not line.strip(f"{empty}-"):
+            empty = f'{header.delimiter} "\n'
+            if self._selection.raw and header.delimiter in line and not line.strip(f"{empty}-"):
                 self._faults.note(line)
                 return None
             if not line.strip(empty):
                 return []
         try:
             may_run_on = not (self._faults.live or is_comment)
-            cells = split(line, layout.delimiter, more if may_run_on else (), not is_comment)
+            cells = split(line, header.delimiter, more if may_run_on else (), not is_comment)
         except csv.Error as error:
             raise InputError(f"its quotes do not pair up ({error})") from None
-        fits, has_number = layout.fits(cells), layout.has_number(cells)
-        if not has_number and self._is_header(line, cells):
+        fits, numbered = header.fits(cells), has_number(cells, self._numeric)
+        if not numbered and self._is_header(line, cells):
             self._in_other_table = False
             return None
-        if not has_number and line in around.above:
+        if not numbered and line in header.above:
             return None
-        if is_comment and not (fits and (has_number or not layout.numeric)):
+        if is_comment and not (fits and (numbered or not self._numeric)):
             return None
         # A first cell may be a label such as #12, but no number or catalogue's row starts so.
         if (
-            (is_comment and (self._selection.every_column or 0 in layout.numeric))
-            or (layout.numeric and not (fits and has_number) and any(m in line for m in _SAR_MARKS))
-            or (line.startswith(_AVERAGE) and layout.delimiter == SPACES)
-            or (not fits and not has_number and self._is_note(line, cells))
-            or (not fits and line.partition(layout.delimiter)[0] in around.labels)
-            or line in around.units
+            (is_comment and (self._selection.every_column or 0 in self._numeric))
+            or (self._numeric and not (fits and numbered) and any(m in line for m in _SAR_MARKS))
+            or (line.startswith(_AVERAGE) and header.delimiter == SPACES)
+            or (not fits and not numbered and self._is_note(line, cells))
+            or (not fits and line.partition(header.delimiter)[0] in self._labels)
+            or line in header.units
         ):
             self._faults.note(line)
             return None
@@ -176,24 +208,24 @@ class DelimitedReader:
             raise InputError("it belongs to a table with other columns")
         if not fits:
             found = "1 cell" if len(cells) == 1 else f"{len(cells):,} cells"
-            raise InputError(f"it has {found}, and the header {len(layout.names):,}")
+            raise InputError(f"it has {found}, and the header {len(header.names):,}")
         return cells
 
     def _is_header(self, line: str, cells: list[str]) -> bool:
         """Joined files and restarted loggers repeat it, perhaps with its columns moved."""
-        old = self.layout
+        old = self._header
         # The first cell of sar's header is the time.
         if all_numbers(old.names) or any(map(is_number, set(cells[1:]) - set(old.names))):
             return False
         names = header_names(line, old.delimiter)
         if old.names in (names, [cell.strip() for cell in cells]):
             return True
-        if not old.numeric:
+        if not self._numeric:
             return False
-        titles = [title for title, _ in old.columns]
+        titles = [title for title, _ in self._columns]
         if len(found := find_fields(titles, names)) == len(titles):
-            numeric = list(find_fields(self._selection.numeric, names).values())
-            self.layout = replace(old, names=names, columns=list(found.items()), numeric=numeric)
+            old.names = names
+            self._select(list(found.items()))
             return True
         if len(names) > 2 and names[:2] == old.names[:2] and any(names[:2]):
             self._in_other_table = True
@@ -202,10 +234,7 @@ class DelimitedReader:
 
     def _is_note(self, line: str, cells: list[str]) -> bool:
         """A short line that ends in words, and is not a row under another delimiter."""
-        if not self.layout.numeric or len(cells) > len(self.layout.names):
+        if not self._numeric or len(cells) > len(self._header.names):
             return False
-        try:
-            is_row = any(self.layout.fits(split(line, mark)) for mark in DELIMITERS)
-        except TooManyCells:
-            return False
+        is_row = any(self._header.fits(split(line, mark)) for mark in DELIMITERS)
         return not is_row and bool(cells and _WORD.search(cells[-1]))

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.json
 
 from eigenwatch.system.errors import InputError
-from eigenwatch.tables.cells.arrays import LARGEST_EXACT, nested_column
+from eigenwatch.tables.cells.arrays import LARGEST_EXACT, single
 from eigenwatch.tables.faults import Faults
 from eigenwatch.tables.formats.lines import (
     MAX_CELLS,
@@ -20,13 +20,18 @@ from eigenwatch.tables.formats.lines import (
     line_blocks,
     lines_of,
 )
-from eigenwatch.tables.formats.selection import MAX_DEPTH, MAX_HELD_COLUMNS, POOL, Selection
+from eigenwatch.tables.formats.selection import (
+    BATCH_ROWS,
+    MAX_DEPTH,
+    MAX_HELD_COLUMNS,
+    POOL,
+    Selection,
+)
 from eigenwatch.tables.names import find_fields, folded
 
 START = re.compile(r"\s*(\{|null *(\n|\Z)|\[\s*([\[{]|null|\]?\s*\Z))")
 _SPANS_LINES = re.compile(r"\s*(\[(?!.*\] *\n)|\{(.*[\[{])? *\n)")
 _BETWEEN_VALUES = re.compile(r"[\s,\[\]]+")
-_BATCH_ROWS = 16_384
 _DECODER = json.JSONDecoder()
 
 Record = dict[str, Any]
@@ -75,7 +80,9 @@ class JsonReader:
                 ),
                 memory_pool=POOL,
             )
-            columns = [nested_column(table, path) for path in paths]
+            while any(map(pa.types.is_struct, table.schema.types)):
+                table = table.flatten()
+            columns = [single(table[key]) for key in keys]
         except (pa.ArrowException, KeyError):
             return None
         # A name with a dot may have been spelled the other way where it seems to be missing.
@@ -93,7 +100,7 @@ class JsonReader:
             one_each &= inner is None
             for item in [value] if inner is None else inner:
                 records.append(self._record(len(records), item))
-                if len(records) == _BATCH_ROWS and inner is not None:
+                if len(records) == BATCH_ROWS and inner is not None:
                     yield self._batch(records)
                     records = []
         if records:

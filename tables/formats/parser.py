@@ -19,12 +19,11 @@ import pyarrow as pa
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables.faults import Faults
 from eigenwatch.tables.format import TableFormat
-from eigenwatch.tables.formats import astronomy, columnar, json_records, vizier
+from eigenwatch.tables.formats import astronomy, columnar, json_records
 from eigenwatch.tables.formats.delimited import DelimitedReader
-from eigenwatch.tables.formats.header import find_layout, numbered_layout
+from eigenwatch.tables.formats.header import find_header, numbered_header
 from eigenwatch.tables.formats.lines import decoded, line_blocks
-from eigenwatch.tables.formats.selection import Selection, check_size, contents
-from eigenwatch.tables.formats.totals import Totals
+from eigenwatch.tables.formats.selection import MAX_HELD_BYTES, Selection, check_size, held
 
 _HEAD = 1 << 16
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
@@ -52,12 +51,11 @@ class Parser:
         self._format = table_format
         self._faults = faults
         self._json = json_records.JsonReader(selection, faults)
-        self._totals = Totals(faults)
         self._delimited: DelimitedReader | None = None
 
-    def file(self, path: str, after_read: Callable[[], None] = lambda: None) -> Batches:
-        """A path, or standard input for `-`. `after_read` is called when bytes have come."""
-        selection = self._selection
+    def file(self, path: str) -> Batches:
+        """A path, or standard input for `-`."""
+        selection, faults = self._selection, self._faults
         if path != "-" and os.path.isdir(path):
             yield from columnar.folder_batches(path, selection)
             return
@@ -72,22 +70,22 @@ class Parser:
             elif start.startswith(b"\xff\xff\xff\xff"):
                 yield from columnar.arrow_batches(pa.ipc.open_stream(file), selection)
             elif astronomy.FITS.match(start):
-                tables = astronomy.fits_tables(contents(file))
-                yield astronomy.chosen_table("FITS", tables, selection)
+                tables = astronomy.fits_tables(_contents(file))
+                yield astronomy.chosen_table("FITS", tables, selection, faults)
             elif astronomy.VOTABLE.match(start):
-                tables = astronomy.votable_tables(contents(file))
-                yield astronomy.chosen_table("VOTable", tables, selection)
+                tables = astronomy.votable_tables(_contents(file))
+                yield astronomy.chosen_table("VOTable", tables, selection, faults)
             elif kind := next((kind for s, kind in _NOT_READ.items() if start.startswith(s)), None):
                 raise InputError(f"it is {kind}: save the table as CSV")
             else:
                 # From a live pipe, take whatever has arrived.
-                waits = self._faults.live and not os.path.isfile(path)
+                waits = faults.live and not os.path.isfile(path)
                 del start
-                yield from self.text(calling(file.read1 if waits else file.read, after_read), path)
+                yield from self.text(file.read1 if waits else file.read, path)
 
     def text(self, read: Callable[[int], bytes], name: str, same_layout: bool = False) -> Batches:
         """With `same_layout`, text without a header goes on under that of the last."""
-        texts = decoded(read, self._format.encoding, self._faults.live)
+        texts = map(self._arrived, decoded(read, self._format.encoding, self._faults.live))
         start = _through_first_line(texts)
         if not start.strip():
             if self._faults.live:
@@ -105,53 +103,44 @@ class Parser:
             return self._archive_text(start[:_HEAD], blocks)
         return self._rows(blocks, same_layout)
 
+    def _arrived(self, text: str) -> str:
+        self._selection.refresh()  # it may have changed during the wait
+        return text
+
     def _archive_text(self, start: str, blocks: Iterator[str]) -> Batches:
         """The formats of astronomy's archives, whose units only a catalogue needs."""
+        selection, faults = self._selection, self._faults
         for name, sign in astronomy.TEXT_FORMATS.items():
             if sign.search(start):
-                tables = astronomy.text_tables(_joined(blocks), name)
-                return iter([astronomy.chosen_table(name.upper(), tables, self._selection)])
-        if vizier.SIGN.search(start):
-            text = _joined(blocks)
-            batches = vizier.vizier_batches(text, self._selection, self._faults)
-            return batches or self._rows(iter([text]))
+                tables = astronomy.text_tables("".join(held(blocks, len)), name)
+                return iter([astronomy.chosen_table(name.upper(), tables, selection, faults)])
+        if astronomy.VIZIER.search(start):
+            blocks = iter([text := "".join(held(blocks, len))])
+            if (batches := astronomy.vizier_batches(text, selection, faults)) is not None:
+                return iter(batches)
         return self._rows(blocks)
 
     def _rows(self, blocks: Iterator[str], same_layout: bool = False) -> Batches:
-        selection, live = self._selection, self._faults.live
-        if same_layout := bool(same_layout and self._delimited and self._format.header):
-            first = next(blocks, "")
-            same_layout = not self._has_header(first)
-            blocks = itertools.chain(iter([first]), blocks)
-            del first  # a block is a megabyte, and this generator lasts as long as the source
-        if not (self._delimited and same_layout):
-            layout, blocks = (
-                find_layout(blocks, selection, live)
-                if self._format.header
-                else numbered_layout(blocks, selection)
-            )
-            self._delimited = DelimitedReader(layout, selection, self._faults)
-        if selection.numeric or selection.raw:
-            blocks = self._totals.refused(blocks)
-        yield from self._delimited.batches(blocks)
+        if same_layout and self._delimited and self._format.header:
+            blocks = itertools.chain(iter([first := next(blocks, "")]), blocks)
+            if not self._has_header(first):
+                return self._delimited.batches(blocks)
+        if self._format.header:
+            header, blocks = find_header(blocks, self._selection, self._faults.live)
+        else:
+            header, blocks = numbered_header(blocks, self._selection)
+        self._delimited = DelimitedReader(header, self._selection, self._faults)
+        return self._delimited.batches(blocks)
 
     def _has_header(self, block: str) -> bool:
         try:
-            find_layout(iter([block]), self._selection, self._faults.live)
+            header, _ = find_header(iter([block]), self._selection, self._faults.live)
+            self._selection.pick(header.names)
         except InputError:
             # A first line with no number in it is a header too, and lacks a wanted column.
             first = block.lstrip().partition("\n")[0]
             return bool(self._selection.numeric) and not _NUMBER_CELL.search(first)
         return True
-
-
-def calling(read: Callable[[int], bytes], after: Callable[[], None]) -> Callable[[int], bytes]:
-    def read_and_call(size: int) -> bytes:
-        data = read(size)
-        after()
-        return data
-
-    return read_and_call
 
 
 def _through_first_line(texts: Iterator[str]) -> str:
@@ -165,15 +154,12 @@ def _through_first_line(texts: Iterator[str]) -> str:
 
 
 def _seekable(file: Any, is_plain_file: bool) -> Any:
-    return pa.OSFile(file.name) if is_plain_file else pa.BufferReader(contents(file))
+    return pa.OSFile(file.name) if is_plain_file else pa.BufferReader(_contents(file))
 
 
-def _joined(blocks: Iterator[str]) -> str:
-    with io.StringIO() as text:
-        for block in blocks:
-            text.write(block)
-            check_size(text.tell())
-        return text.getvalue()
+def _contents(file: Any) -> bytes:
+    check_size(len(data := file.read(MAX_HELD_BYTES + 1)))
+    return bytes(data)
 
 
 @contextlib.contextmanager

@@ -1,26 +1,26 @@
-"""Which of a source's columns a format is to hand over."""
+"""Which of a source's columns a format is to hand over, and the limits on what it holds."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import TypeVar
 
 import pyarrow as pa
 
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables.names import find_fields, require_fields
 
+T = TypeVar("T")
 MAX_HELD_BYTES = 2 << 30
 MAX_HELD_COLUMNS = 5_000
 MAX_DEPTH = 16
 """Of nested fields."""
+BATCH_ROWS = 16_384
 POOL = pa.system_memory_pool()
 """The default one keeps 13 MB for itself."""
 
 
 @dataclass(slots=True)
 class Selection:
-    """Its owner may change it between two batches."""
-
     fields: Sequence[str]
     numeric: Sequence[str] = ()
     """Those that hold numbers, by which a row is told from a note."""
@@ -37,6 +37,8 @@ class Selection:
     table: str | None = None
     """The name or number of one of a file's tables."""
     table_flag: str | None = None
+    refresh: Callable[[], None] = lambda: None
+    """Lets the selection's owner change it, between two batches."""
 
     def pick(self, names: Sequence[str]) -> list[tuple[str, int]]:
         """The title that each wanted column gets, and its position among `names`."""
@@ -66,17 +68,13 @@ class Selection:
         return found.index(max(found))
 
 
-def held(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """For a caller that keeps them all in memory."""
-    size = 0
-    for batch in batches:
-        check_size(size := size + batch.nbytes)
-        yield batch
-
-
-def contents(file: BinaryIO) -> bytes:
-    check_size(len(data := file.read(MAX_HELD_BYTES + 1)))
-    return data
+def held(parts: Iterable[T], size_of: Callable[[T], int]) -> list[T]:
+    """All the parts of something that must be in memory whole."""
+    kept, size = [], 0
+    for part in parts:
+        check_size(size := size + size_of(part))
+        kept.append(part)
+    return kept
 
 
 def check_size(size: int) -> None:

@@ -160,7 +160,7 @@ def test_a_folder_is_read_in_natural_order_or_else_by_time(read, tmp_path):
 
 
 def test_parquet_follows_a_new_request_without_losing_its_place(tmp_path, monkeypatch):
-    monkeypatch.setattr(columnar, "_BATCH_ROWS", 2)
+    monkeypatch.setattr(columnar, "BATCH_ROWS", 2)
     pq.write_table(pa.table({"a": [1, 2, 3, 4, 5], "b": [6, 7, 8, 9, 10]}), tmp_path / "rows", 3)
     source = open_file(str(tmp_path / "rows"), TableFormat())
     tables = source.tables(Request(["a"], on_bad_line=pytest.fail))

@@ -180,6 +180,11 @@ def test_a_row_of_dashes_for_units_is_no_gap_in_the_features(read, any_blocks):
     assert "skipped 1 line that is not a row: ',-,-'" in read.warnings[0]
 
 
+def test_full_width_digits_are_numbers_but_a_power_is_not(read):
+    assert read("a\n４１．５\n－２\n", "a") == {"a": [41.5, -2]}
+    assert read("a\n４１．５\n10²\n", "", raw=["a"]) == {"a": [41.5, "10²"]}
+
+
 def test_a_feature_with_units_is_a_category_until_its_unit_is_named(read):
     assert read("a\n2 s\n5 ms\n", "", raw=["a"]) == {"a": ["2 s", "5 ms"]}
     assert read("a\n2 s\n5 ms\n", "", raw=["a"], unit=["a=ms"]) == {"a": [2_000, 5]}

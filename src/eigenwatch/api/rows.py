@@ -95,7 +95,7 @@ def _from_pandas(frame: Any, wanted: Wanted) -> Table:
 def _from_arrow(frame: Any, wanted: Wanted) -> Table:
     import pyarrow as pa
 
-    from eigenwatch.tables.cells.raw import raw_values
+    from eigenwatch.tables.cells.spelling import raw_values
 
     table, cells = pa.table(frame), {}
     for field, position in wanted.positions(table.column_names).items():

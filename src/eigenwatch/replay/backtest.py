@@ -13,8 +13,8 @@ from eigenwatch.protocol.events.processes import Summary
 from eigenwatch.system.dates import iso_date, seconds_of
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TIME, TableFormat, read_tables
+from eigenwatch.tables.files import read_whole
 from eigenwatch.tables.names import as_label, find_fields
-from eigenwatch.tables.whole import read_whole
 
 MOST_OUTAGES = 100_000
 _SLACK_ROWS = 10
@@ -35,7 +35,7 @@ def read_outages(path: str, data_format: TableFormat, nodes: Collection[str]) ->
     own = TableFormat(timezone=data_format.timezone)
     starts, ends = (_read_ends(path, end, own, bool(data_format.time)) for end in ("start", "end"))
     hosts = [""] * len(starts)
-    if find_fields(["node"], read_whole(path, ("start", "end"), own).table.schema.names):
+    if find_fields(["node"], read_whole(path, ("start", "end"), own)[0].schema.names):
         tables = read_tables(path, (), own, text_fields=["node"])
         hosts = [as_label(cell) for table in tables for cell in table["node"]]
     if not len(starts) == len(ends) == len(hosts):

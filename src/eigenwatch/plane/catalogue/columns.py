@@ -14,8 +14,9 @@ from eigenwatch.models.arrays import LARGEST_VALUE, Vector
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat
 from eigenwatch.tables.cells.numbers import Numbers
+from eigenwatch.tables.cells.spelling import shown_mark
+from eigenwatch.tables.files import read_whole
 from eigenwatch.tables.names import folded, require_fields
-from eigenwatch.tables.whole import read_whole
 
 NINES = np.array(
     [99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999]
@@ -23,6 +24,7 @@ NINES = np.array(
 """What surveys write for 'not measured'. Negative, they are taken as that in any column."""
 _LARGEST_SINGLE = float(np.finfo(np.float32).max)
 _SENTINELS = np.concatenate((-NINES, [1e30, -1e30, _LARGEST_SINGLE, -_LARGEST_SINGLE]))
+_ROWS_SHOWING_MARK = 200
 _SPLIT_ANGLES = {"RA": ("RAh", "RAm", "RAs"), "DE": ("DE-", "DEd", "DEm", "DEs")}
 
 
@@ -36,9 +38,10 @@ def read_catalogue(
     path: str, wanted: Sequence[str], table_format: TableFormat, choice: str | None, flag: str
 ) -> Catalogue:
     """`wanted` names the columns that identify the header and the table, unless `choice` does."""
-    whole = read_whole(path, wanted, table_format, choice, flag)
-    table, spelling = _with_whole_angles(whole.table), replace(table_format, decimal=whole.decimal)
-    return Catalogue(path, table, dict.fromkeys(table.column_names, spelling), whole.warnings)
+    table, warnings = read_whole(path, wanted, table_format, choice, flag)
+    decimal = table_format.decimal or shown_mark(table.slice(0, _ROWS_SHOWING_MARK).columns)
+    table, spelling = _with_whole_angles(table), replace(table_format, decimal=decimal)
+    return Catalogue(path, table, dict.fromkeys(table.column_names, spelling), warnings)
 
 
 @dataclass(slots=True)
