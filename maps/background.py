@@ -16,7 +16,7 @@ class Track(Protocol):
     def __call__(self, stage: str, steps: Sequence[T]) -> Iterator[T]: ...
 
 
-async def in_thread(work: Callable[[Track], T], on_event: OnEvent) -> T:
+async def in_thread(work: Callable[[Track], T], on_event: OnEvent = lambda _: None) -> T:
     """When cancelled, the work ends at its next step and cleans up before this returns."""
     loop = asyncio.get_running_loop()
     cancelled = threading.Event()

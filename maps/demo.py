@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from rasterio.transform import from_origin
 from scipy import ndimage
 
-from eigenwatch.maps.queue.pyramid import Bytes
-from eigenwatch.maps.scene.georeference import Georeference
+from eigenwatch.maps.scene.grid import Georeference
+from eigenwatch.maps.scene.pyramid import Bytes
 from eigenwatch.system.files import make_folder, replacing
 
 CLASSES = ("water", "forest", "crops", "bare soil", "town")

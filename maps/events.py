@@ -1,4 +1,4 @@
-"""What `eigenwatch map` tells its user."""
+"""What `eigenwatch map` and its workers tell their user."""
 
 from msgspec import Struct
 
@@ -14,6 +14,10 @@ class StageProgress(Event, tag="stage", frozen=True):
 class Serving(Event, tag="serving", frozen=True):
     url: str
     labels: str
+
+
+class WorkerReady(Event, tag="ready", frozen=True):
+    text: str
 
 
 class TileMade(Event, tag="tile", frozen=True):

@@ -8,6 +8,10 @@ machine changes them little. It exits 1 if a target is missed.
 
 import os
 
+from eigenwatch.maps.classifiers.gaussian import Gaussian
+from eigenwatch.maps.queue.order import Order, TileOrder
+from eigenwatch.maps.scene.pyramid import Box, Pyramid
+
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import logging
@@ -18,10 +22,7 @@ import psutil
 import uvloop
 from tile_queue import Job, queue_with_workers
 
-from eigenwatch.maps.classifiers.gaussian import Gaussian
 from eigenwatch.maps.queue import messages as tiles
-from eigenwatch.maps.queue.order import Order, TileOrder
-from eigenwatch.maps.queue.pyramid import Box, Pyramid
 from eigenwatch.models.moments import Moments
 
 LEAST_SPEEDUP = 4

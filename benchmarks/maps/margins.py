@@ -22,12 +22,12 @@ import numpy as np
 import rasterio
 
 from eigenwatch.maps.assessment.estimates import assess
-from eigenwatch.maps.assessment.points import Design, Points
+from eigenwatch.maps.assessment.points import Points
 from eigenwatch.maps.assessment.sampling import draw_sample
 from eigenwatch.maps.classifiers.layers import Layers
 from eigenwatch.maps.events import ClassArea
-from eigenwatch.maps.queue.pyramid import Box
-from eigenwatch.maps.scene.georeference import Georeference
+from eigenwatch.maps.scene.grid import Georeference
+from eigenwatch.maps.scene.pyramid import Box
 
 MAPS = {"first": [], "retrained": ["--priors=equal", "--smooth=7"]}
 LEAST_COVERAGE = 0.93
@@ -74,8 +74,8 @@ def main(folder, checks, points):
     for seed in range(checks):
         places, strata, shares = draw_sample(finished, points, seed, None)
         x, y = places.astype(int).T
-        design = Design(list(map(str, strata)), np.array([shares[each] for each in strata]))
-        answers = Points("", places, [str(code or "") for code in truth[y, x]], design)
+        design = list(map(str, strata)), np.array([shares[each] for each in strata])
+        answers = Points("", places, [str(code or "") for code in truth[y, x]], *design)
         for name, (mapped, areas, _) in maps.items():
             assessment = assess(answers, mapped[y, x], areas, None)
             margins[name].append(assessment.margin)

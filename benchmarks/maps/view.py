@@ -20,7 +20,7 @@ from tile_queue import TILE, Job, queue_with_workers
 
 from eigenwatch.maps.queue.messages import View
 from eigenwatch.maps.queue.order import Order, TileOrder
-from eigenwatch.maps.queue.pyramid import Pyramid
+from eigenwatch.maps.scene.pyramid import Pyramid
 
 SIDE, WORKERS = 16, 8
 FIRST, SECOND = (8, 8), (3, 12)

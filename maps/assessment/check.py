@@ -1,28 +1,28 @@
 """The check of a map: random points, to which an analyst gives their true classes one by one."""
 
+import os
+import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any
 
 import numpy as np
 import shapely
 
-from eigenwatch.maps.assessment.points import Design, Points
+from eigenwatch.maps.assessment.points import Points
 from eigenwatch.maps.assessment.sampling import DrawnSample
-from eigenwatch.maps.labels.features import LabelChoice, text_of
-from eigenwatch.maps.labels.geojson import SavedFile, has_member, reading
-from eigenwatch.maps.labels.vectors import read_vectors
-from eigenwatch.maps.scene.georeference import Georeference, reproject
+from eigenwatch.maps.labels.classes import MapClass
+from eigenwatch.maps.labels.features import FeatureFile, read_features, text_of
+from eigenwatch.maps.labels.saved import SAVED_CHECK, SavedFile
+from eigenwatch.maps.scene.grid import Georeference, reproject
 from eigenwatch.protocol.events import Json
 from eigenwatch.system.errors import InputError
 
-CHECK_FORMAT = 1
 DRAWN_POINTS = 2_000
 """All are drawn at once, because the map that gave them their strata will not last."""
-MORE_POINTS = 100
-_MEMBER = "eigenwatch_check"
+_MORE_POINTS = 100
 _POINTS_PER_CLASS = 50
 _FIRST_POINTS = 100, 500
 
@@ -47,90 +47,134 @@ class CheckPoint:
         return not (self.name or self.skipped)
 
 
-@dataclass(frozen=True, slots=True)
-class MapCheck:
-    points: tuple[CheckPoint, ...]
-    reserve: tuple[CheckPoint, ...]
+class Check:
+    """Saved at every step. With no file, it only holds the points that it is `given`."""
 
-    @classmethod
-    def of(cls, sample: DrawnSample, names: Mapping[int, str], place: Georeference) -> Self:
-        saved = place.to_saved(sample.places).tolist()
-        drawn = tuple(
-            CheckPoint(x, y, names[code], sample.shares[code])
-            for (x, y), code in zip(saved, sample.strata, strict=True)
-        )
+    def __init__(
+        self, place: Georeference, file: SavedFile | None, given: Points | None = None
+    ) -> None:
+        self.file, self.points, self._place = file, given, place
+        self.asked: list[CheckPoint] = []
+        self.reserve: list[CheckPoint] = []
+        self._changed_s = 0.0
+        """Lets a page tell which of two words about the check is the later."""
+        if file and os.path.exists(file.path):
+            self._take(file, *_load(file.path, place))
+
+    @property
+    def wants_sample(self) -> bool:
+        """Until it has an answer, a sample is better drawn afresh from the latest map."""
+        return self.file is not None and all(point.waits for point in self.asked)
+
+    @property
+    def telling_points(self) -> Points | None:
+        """Once each stratum has the two answers that a margin needs, or all that it will get."""
+        answers = Counter(point.stratum for point in self.asked if point.name)
+        enough = answers and all(answers[p.stratum] >= 2 for p in self.asked if p.waits)
+        return self.points if enough or self.file is None else None
+
+    def progress(self) -> Json | None:
+        """None if the points were given. A point's stratum would give the map's answer away."""
+        if self.file is None or self.points is None:
+            return {"total": 0, "answered": 0, "skipped": 0} if self.file else None
+        current = next((n for n, point in enumerate(self.asked) if point.waits), None)
+        places = np.nan_to_num(self.points.places)
+        return {
+            "file": str(self.file.path),
+            "changed": self._changed_s,
+            "total": len(self.asked),
+            "answered": sum(bool(point.name) for point in self.asked),
+            "skipped": sum(point.skipped for point in self.asked),
+            "more": min(len(self.reserve), _MORE_POINTS),
+            "point": current,
+            "place": None if current is None else places[current].tolist(),
+        }
+
+    def start(self, sample: DrawnSample, classes: Sequence[MapClass]) -> None:
+        names, saved = {c.code: c.name for c in classes}, self._place.to_saved(sample.places)
+        drawn = [
+            CheckPoint(x, y, names.get(code, str(code)), sample.shares[code])
+            for (x, y), code in zip(saved.tolist(), sample.strata, strict=True)
+        ]
         first = int(np.clip(_POINTS_PER_CLASS * len(sample.shares), *_FIRST_POINTS))
         # The file's features must tell of every stratum, however many there are.
         first = max(first, *(sample.strata.index(code) + 1 for code in set(sample.strata)))
-        return cls(drawn[:first], drawn[first:])
+        self._save(drawn[:first], drawn[first:])
 
-    @property
-    def current(self) -> int | None:
-        return next((n for n, point in enumerate(self.points) if point.waits), None)
+    def apply(self, step: Any, classes: Sequence[MapClass]) -> None:
+        if not self.asked:
+            raise InputError("no check has been started")
+        names = {each.code: each.name for each in classes}
+        match step:
+            case {"do": "answer", "point": int(number), "code": int(code)} if code in names:
+                self._answer(number, names[code])
+            case {"do": "skip", "point": int(number)}:
+                self._answer(number, skipped=True)
+            case {"do": "reopen", "point": int(number)}:
+                self._answer(number)
+            case {"do": "extend"}:
+                self._save(self.asked + self.reserve[:_MORE_POINTS], self.reserve[_MORE_POINTS:])
+            case _:
+                raise InputError("that is not a step of the check")
 
-    @property
-    def answered(self) -> int:
-        return sum(bool(point.name) for point in self.points)
+    def follow_renames(self, before: Sequence[MapClass], after: Sequence[MapClass]) -> None:
+        """Answers hold names, because a removed class's code goes to the next that is added."""
+        was = {each.code: each.name for each in before}
+        renames = {was[c.code]: c.name for c in after if was.get(c.code, c.name) != c.name}
+        if not (renames and self.points):
+            return
+        # Answers that merged could not be parted by an undo, so a removed class's step aside.
+        answers = set(self.points.names)
+        aside = {new: f"{new} (removed)" for old, new in renames.items() if {old, new} <= answers}
+        renames = {f"{old} (removed)": old for old in renames} | aside | renames
+        if self.file:
+            asked = [replace(p, name=renames.get(p.name, p.name)) for p in self.asked]
+            self._save(asked, self.reserve)
+        else:
+            self.points = self.points._replace(names=[renames.get(n, n) for n in self.points.names])
 
-    @property
-    def is_telling(self) -> bool:
-        """Whether each stratum has the two answers that a margin needs, or all that it will get."""
-        answers = Counter(point.stratum for point in self.points if point.name)
-        return bool(answers) and all(answers[p.stratum] >= 2 for p in self.points if p.waits)
-
-    def with_answer(self, number: int, name: str = "", skipped: bool = False) -> Self:
+    def _answer(self, number: int, name: str = "", skipped: bool = False) -> None:
         """With neither a name nor `skipped`, the point waits again."""
-        if not 0 <= number < len(self.points):
+        if not 0 <= number < len(asked := self.asked.copy()):
             raise InputError("the check has no such point")
-        if (name or skipped) and not self.points[number].waits:
+        if (name or skipped) and not asked[number].waits:
             raise InputError("that point has been answered in another tab")
-        point = replace(self.points[number], name=name, skipped=skipped)
-        return replace(self, points=(*self.points[:number], point, *self.points[number + 1 :]))
+        asked[number] = replace(asked[number], name=name, skipped=skipped)
+        self._save(asked, self.reserve)
 
-    def extended(self) -> Self:
-        more, reserve = self.reserve[:MORE_POINTS], self.reserve[MORE_POINTS:]
-        return replace(self, points=(*self.points, *more), reserve=reserve)
+    def _save(self, asked: list[CheckPoint], reserve: list[CheckPoint]) -> None:
+        assert self.file is not None
+        own = {"reserve": [(p.x, p.y, p.stratum, p.weight) for p in reserve]}
+        properties = [
+            {
+                "class": p.name or None,
+                "stratum": p.stratum,
+                "weight": p.weight,
+                "skipped": p.skipped,
+            }
+            for p in asked
+        ]
+        self.file.write(own, properties, shapely.points([(p.x, p.y) for p in asked]))
+        self._take(self.file, asked, reserve)
 
-    def renamed(self, names: Mapping[str, str]) -> Self:
-        points = tuple(replace(p, name=names.get(p.name, p.name)) for p in self.points)
-        return replace(self, points=points)
-
-    def as_points(self, source: str, place: Georeference) -> Points:
-        places = place.to_pixels(np.array([(p.x, p.y) for p in self.points]), place.saved_crs)
-        design = Design([p.stratum for p in self.points], np.array([p.weight for p in self.points]))
-        return Points(source, places, [p.name for p in self.points], design)
-
-
-def is_saved_check(path: Path) -> bool:
-    return has_member(path, _MEMBER)
-
-
-def origin_of_check(path: Path) -> Json:
-    with reading(path, _MEMBER, CHECK_FORMAT, "check") as (own, _):
-        return dict(own["origin"])
-
-
-def save_check(check: MapCheck, file: SavedFile) -> None:
-    reserve = [(p.x, p.y, p.stratum, p.weight) for p in check.reserve]
-    properties = [
-        {"class": p.name or None, "stratum": p.stratum, "weight": p.weight, "skipped": p.skipped}
-        for p in check.points
-    ]
-    shapes = shapely.points([(p.x, p.y) for p in check.points])
-    file.write(_MEMBER, {"format": CHECK_FORMAT, "reserve": reserve}, properties, shapes)
+    def _take(self, file: SavedFile, asked: list[CheckPoint], reserve: list[CheckPoint]) -> None:
+        self.asked, self.reserve, self._changed_s = asked, reserve, time.time()
+        places = self._place.to_pixels(np.array([(p.x, p.y) for p in asked]), self._place.saved_crs)
+        design = [p.stratum for p in asked], np.array([p.weight for p in asked])
+        self.points = Points(str(file.path), places, [p.name for p in asked], *design)
 
 
-def load_check(path: Path, place: Georeference) -> MapCheck:
+def _load(path: Path, place: Georeference) -> tuple[list[CheckPoint], list[CheckPoint]]:
     """A GIS may have filled in classes, or reprojected the features."""
-    with reading(path, _MEMBER, CHECK_FORMAT, "check") as (own, listed):
-        features = read_vectors(LabelChoice(str(path), "class"), (), lambda text: None)
+    with SAVED_CHECK.reading(path) as (own, listed):
+        features = read_features(FeatureFile(str(path), "class"), lambda text: None)
         if (shapely.get_type_id(features.shapes) != shapely.GeometryType.POINT).any():
             raise InputError("a feature is not a point")
         crs = features.crs if place.on_earth else None
         saved = reproject(shapely.get_coordinates(features.shapes), crs, place.saved_crs).tolist()
         fields = [feature["properties"] for feature in listed]
-        points = tuple(
+        asked = [
             CheckPoint(x, y, text_of(f["stratum"]), f["weight"], name, bool(f.get("skipped")))
             for (x, y), name, f in zip(saved, features.names, fields, strict=True)
-        )
-        return MapCheck(points, tuple(CheckPoint(*row) for row in own["reserve"]))
+        ]
+        return asked, [CheckPoint(*row) for row in own["reserve"]]

@@ -1,37 +1,36 @@
-"""A map's accuracy and its classes' true areas, estimated from validation points."""
+"""A map's accuracy and its classes' true areas, estimated from validation points, and reported."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import csv
+import json
+from collections.abc import Sequence
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from eigenwatch.maps.assessment.estimators import StratifiedSample
 from eigenwatch.maps.assessment.points import Points
 from eigenwatch.maps.background import Warn
-from eigenwatch.maps.classifiers.estimators import Flags, StratifiedSample
+from eigenwatch.maps.classifiers.layers import Flags
+from eigenwatch.maps.classifiers.samples import Folds
 from eigenwatch.maps.events import Assessment, ClassArea, ClassEstimate
 from eigenwatch.maps.labels.classes import MAX_CODE
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.arrays import Vector
+from eigenwatch.protocol.events import to_json
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.files import replacing
 from eigenwatch.tables.names import folded
 
 _FEW_POINTS = 10
 _SAME_TOTAL = 0.02
+_FORMULA_SIGNS = ("=", "+", "-", "@")
 
 _Codes = NDArray[np.int64]
 
 
-@dataclass(frozen=True, slots=True)
-class Training:
-    """What the map was trained on."""
-
-    pixels: int
-    covers: Callable[[Matrix], Flags]
-
-
 def assess(
-    points: Points, mapped: _Codes, areas: Sequence[ClassArea], training: Training | None
+    points: Points, mapped: _Codes, areas: Sequence[ClassArea], training: Folds | None
 ) -> Assessment:
     """`mapped` is the map's class at each point."""
     warnings: list[str] = []
@@ -46,14 +45,21 @@ def assess(
     truth = np.array([codes.get(name, 0) for name in points.names])[used]
     sample = _sample(points, mapped, used, areas, warn)
     if training:
-        _check_independence(points, used, sample, training, areas, warn)
+        # A random point may fall on a label by chance, and then it belongs in the sample.
+        trained = training.covers(points.places[used])
+        share, margin, _ = sample.share(trained)
+        if share - margin > 2 * training.pixels.total() / sum(each.pixels for each in areas):
+            warn(
+                f"{trained.sum():,} points of {points.source} lie on the labels that the map was "
+                "trained on, more than chance explains: the accuracy is optimistic"
+            )
     known = {each.code for each in areas}
     strangers = {code: name for name, code in codes.items() if code not in known}
     if strangers:
         listed = ", ".join(map(repr, list(strangers.values())[:5]))
         warn(f"{points.source}: the map has no class {listed}, so it is wrong at those points")
     rows = [*areas, *(ClassArea(code, name, 0, 0.0) for code, name in strangers.items())]
-    assessment = _assessment(sample, mapped[used], truth, rows, points.design is None)
+    assessment = _assessment(sample, mapped[used], truth, rows, points.strata is None)
     return assessment.replace(warnings=tuple(warnings))
 
 
@@ -83,17 +89,17 @@ def reference_codes(points: Points, names: dict[int, str]) -> dict[str, int]:
 def _sample(
     points: Points, mapped: _Codes, used: Flags, areas: Sequence[ClassArea], warn: Warn
 ) -> StratifiedSample:
-    if points.design is None:
+    if points.strata is None:
         present = [each for each in areas if each.pixels]
         names = [each.name for each in present]
         sizes = np.array([each.hectares or each.pixels for each in present], float)
         numbers = {each.code: n for n, each in enumerate(present)}
         strata = np.array([numbers.get(code, 0) for code in mapped.tolist()])
-        weights, counted = np.ones(len(mapped)), used
+        counted = used
     else:
-        distinct, strata = np.unique(points.design.strata, return_inverse=True)
-        names, weights = distinct.tolist(), points.design.weights
-        sizes = _stratum_sizes(points.source, strata, weights, areas, warn)
+        distinct, strata = np.unique(points.strata, return_inverse=True)
+        names = distinct.tolist()
+        sizes = _stratum_sizes(points.source, strata, points.weights, areas, warn)
         # Where the map has no data now, its stratum has shrunk.
         counted = np.array([bool(name) for name in points.names])
     counts = np.bincount(strata[counted], minlength=len(sizes))
@@ -108,9 +114,9 @@ def _sample(
             f"{points.source} has only {fewest} of its points in the stratum "
             f"{names[counts.tolist().index(fewest)]!r}, so the margins are rough"
         )
-    totals = np.bincount(strata[counted], weights[counted], len(sizes))
+    totals = np.bincount(strata[counted], points.weights[counted], len(sizes))
     own = strata[used]
-    stand_for = sizes[own] * weights[used] / totals[own]
+    stand_for = sizes[own] * points.weights[used] / totals[own]
     return StratifiedSample(own, stand_for, sizes[counts == 0].sum())
 
 
@@ -133,24 +139,6 @@ def _stratum_sizes(
         f"but those add up to {sizes.sum():.6g} and not to 1"
     )
     return sizes
-
-
-def _check_independence(
-    points: Points,
-    used: Flags,
-    sample: StratifiedSample,
-    training: Training,
-    areas: Sequence[ClassArea],
-    warn: Warn,
-) -> None:
-    """A random point may fall on a label by chance, and then it belongs in the sample."""
-    trained = training.covers(points.places[used])
-    share, margin, _ = sample.share(trained)
-    if share - margin > 2 * training.pixels / sum(each.pixels for each in areas):
-        warn(
-            f"{trained.sum():,} points of {points.source} lie on the labels that the map was "
-            "trained on, more than chance explains: the accuracy is optimistic"
-        )
 
 
 def _assessment(
@@ -193,3 +181,25 @@ def _assessment(
     return Assessment(
         len(truth), overall.value, overall.margin, overall.rough, more, classes, confusion.tolist()
     )
+
+
+def report_paths(map_path: Path) -> tuple[Path, Path]:
+    return Path(f"{map_path}.assessment.json"), Path(f"{map_path}.assessment.csv")
+
+
+def write_report(map_path: Path, assessment: Assessment) -> Assessment:
+    """All of it as JSON, and its classes for a spreadsheet. Returns it with those files' names."""
+    whole, table = report_paths(map_path)
+    with replacing(whole) as draft:
+        text = json.dumps(to_json(assessment), indent=1, ensure_ascii=False)
+        draft.write_text(f"{text}\n", "utf-8", "backslashreplace")
+    # Without the byte order mark, Excel garbles names.
+    with replacing(table) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+        columns = [*ClassEstimate.__struct_fields__, "overall", "overall_margin"]
+        writer = csv.DictWriter(file, columns)
+        writer.writeheader()
+        overall = {"overall": assessment.overall, "overall_margin": assessment.margin}
+        for each in assessment.classes:
+            name = f"'{each.name}" if each.name.startswith(_FORMULA_SIGNS) else each.name
+            writer.writerow(to_json(each) | overall | {"name": name, "rough": " ".join(each.rough)})
+    return assessment.replace(files=(str(whole), str(table)))

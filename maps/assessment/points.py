@@ -1,16 +1,14 @@
 """Validation points: their places, their true classes, and how they were sampled."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
 from eigenwatch.maps.background import Warn
 from eigenwatch.maps.labels.classes import check_class_count
-from eigenwatch.maps.labels.examples import believable_crs
-from eigenwatch.maps.labels.features import LabelChoice
-from eigenwatch.maps.labels.files import placing_advice, read_features
-from eigenwatch.maps.scene.georeference import Georeference
+from eigenwatch.maps.labels.features import FeatureFile, read_features
+from eigenwatch.maps.scene.grid import Georeference
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.protocol.limits import check_name
 from eigenwatch.system.errors import InputError
@@ -18,27 +16,19 @@ from eigenwatch.system.errors import InputError
 _POINT_TYPES = (shapely.GeometryType.POINT, shapely.GeometryType.MULTIPOINT)
 
 
-@dataclass(frozen=True, slots=True)
-class Design:
-    """Each point's stratum, and its weight."""
-
-    strata: list[str]
-    weights: Vector
-
-
-@dataclass(frozen=True, slots=True)
-class Points:
+class Points(NamedTuple):
     source: str
     places: Matrix
     """Rows of x and y, in the scene's pixels."""
     names: list[str]
     """Empty for a point that has no class yet. It still tells of its stratum."""
-    design: Design | None
-    """Without one, the map's classes are the strata."""
+    strata: list[str] | None
+    """Without them, the map's classes are the strata."""
+    weights: Vector
 
 
-def read_points(choice: LabelChoice, place: Georeference, warn: Warn) -> Points:
-    path, features = choice.path, read_features(choice, warn, ["stratum"], ["weight"])
+def read_points(file: FeatureFile, place: Georeference, warn: Warn) -> Points:
+    path, features = file.path, read_features(file, warn, ["stratum"], ["weight"])
     if not features.usable.any():
         raise InputError(f"{path} holds no point with a class")
     if not features.usable.all():
@@ -49,27 +39,20 @@ def read_points(choice: LabelChoice, place: Georeference, warn: Warn) -> Points:
     for name in names:
         check_name(name, "class")
     coordinates, owners = shapely.get_coordinates(features.shapes, return_index=True)
-    choice.check_count(len(owners))
-    crs = believable_crs(features.shapes, features.crs) if place.on_earth else None
-    places = place.to_pixels(coordinates, crs)
+    file.check_count(len(owners))
+    places = place.to_pixels(coordinates, features.crs if place.on_earth else None)
     if not ((places >= 0) & (places < (place.width, place.height))).all(axis=1).any():
-        raise InputError(f"no point of {path} lies on the scene: {placing_advice(path)}")
-    others = {name: [cells[n] for n in owners] for name, cells in features.others.items()}
-    return Points(path, places, [features.names[n] for n in owners], _design(path, others))
-
-
-def _design(path: str, fields: dict[str, list[str]]) -> Design | None:
-    if not fields:
-        return None
-    if len(fields) == 1:
-        raise InputError(f"{path} has a field {next(iter(fields))!r}: give both stratum and weight")
-    weights = np.array([_number(text) for text in fields["weight"]])
-    lacking = ~(np.isfinite(weights) & (weights > 0)) | np.equal(fields["stratum"], "")
-    if lacking.any():
-        raise InputError(
-            f"{path}: point {lacking.argmax() + 1} lacks a stratum or a weight above 0"
-        )
-    return Design(fields["stratum"], weights)
+        raise InputError(f"no point of {path} lies on the scene: {file.placing_advice()}")
+    design = {name: [cells[n] for n in owners] for name, cells in features.others.items()}
+    if len(design) == 1:
+        raise InputError(f"{path} has a field {next(iter(design))!r}: give both stratum and weight")
+    strata, weights = design.get("stratum"), np.ones(len(owners))
+    if strata:
+        weights = np.array([_number(text) for text in design["weight"]])
+        if (lacking := ~(np.isfinite(weights) & (weights > 0)) | np.equal(strata, "")).any():
+            number = lacking.argmax() + 1
+            raise InputError(f"{path}: point {number} lacks a stratum or a weight above 0")
+    return Points(path, places, [features.names[n] for n in owners], strata, weights)
 
 
 def _number(text: str) -> float:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eigenwatch.maps.assessment.estimators import interleaved
 from eigenwatch.maps.background import Track
-from eigenwatch.maps.classifiers.estimators import interleaved
-from eigenwatch.maps.job.finished import FinishedMap
+from eigenwatch.maps.output.job import FinishedMap
 from eigenwatch.maps.scene.areas import Areas
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.system.errors import InputError

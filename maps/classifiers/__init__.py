@@ -1,1 +1,1 @@
-"""From the bands of a pixel to its class."""
+"""From labelled pixels to a model, and from the bands of a pixel to its class."""

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenwatch.maps.queue.pyramid import Bytes
+from eigenwatch.maps.scene.pyramid import Bytes
 
 Codes = NDArray[np.uint8] | NDArray[np.uint16]
+Flags = NDArray[np.bool_]
 Values = NDArray[Any]
 """Pixel values, in the raster's own type."""
 

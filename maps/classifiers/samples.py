@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from eigenwatch.maps.classifiers.layers import Flags
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.moments import Moments
 
@@ -46,16 +48,18 @@ class PixelSample:
 
 
 class Folds:
-    """Each class's pixels, dealt into folds a whole polygon at a time."""
+    """What a map is trained on: each class's pixels, dealt into folds a whole polygon at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, covers: Callable[[Matrix], Flags]) -> None:
+        self.covers = covers
+        """Whether the pixel at each place is labelled."""
         self.by_code: dict[int, dict[int, PixelSample]] = {}
-
-    @property
-    def pixels(self) -> int:
-        return sum(sample.count for folds in self.by_code.values() for sample in folds.values())
+        self.pixels: Counter[int] = Counter()
+        self.barren: list[str] = []
+        """The ids of the examples that cover no pixel with data."""
 
     def add(self, code: int, fold: int, sample: PixelSample) -> None:
+        self.pixels[code] += sample.count
         folds = self.by_code.setdefault(code, {})
         folds[fold] = folds[fold] + sample if fold in folds else sample
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eigenwatch.maps.queue.pyramid import Bytes
+from eigenwatch.maps.scene.pyramid import Bytes
 
 SMOOTH_SIZES = range(1, 16, 2)
 """The votes of the largest square still fit a byte."""

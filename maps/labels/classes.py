@@ -7,6 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec import Struct
+
 from eigenwatch.maps.classifiers.gaussian import MAX_CLASSES
 from eigenwatch.maps.classifiers.smoothing import SMOOTH_SIZES
 from eigenwatch.protocol.limits import check_name
@@ -27,15 +29,14 @@ _EXPECTED_COLOURS = {
 _COLOURS = ("#f28e2b", "#22b8cf", "#b46fe0", "#f06fb0", "#8f9b2d", "#5b5fd6", "#9c5b3b", "#63e6be")
 
 
-@dataclass(frozen=True, slots=True)
-class MapClass:
+class MapClass(Struct, frozen=True):
     code: int
     name: str
     colour: str
 
     def __post_init__(self) -> None:
         check_name(self.name, "class")
-        if type(self.code) is not int or not 1 <= self.code <= MAX_CODE:
+        if not 1 <= self.code <= MAX_CODE:
             raise InputError(f"a class code is a whole number from 1 to {MAX_CODE:,}")
         if not re.fullmatch("#[0-9a-fA-F]{6}", self.colour):
             raise InputError(f"a colour is written like #3987e5, not {self.colour!r}")

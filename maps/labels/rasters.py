@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,13 @@ from rasterio import features
 from shapely.geometry import shape
 
 from eigenwatch.maps.background import Track
-from eigenwatch.maps.classifiers.estimators import Flags
+from eigenwatch.maps.classifiers.layers import Flags
 from eigenwatch.maps.classifiers.samples import FOLDS, Folds, PixelSample
 from eigenwatch.maps.labels.classes import MAX_CODE, Labels, check_class_count, coloured
 from eigenwatch.maps.labels.examples import drawn_example, lasting_ids
-from eigenwatch.maps.queue.pyramid import Box, Bytes
-from eigenwatch.maps.scene.coverage import check_overlap
-from eigenwatch.maps.scene.georeference import Georeference
-from eigenwatch.maps.worker.scene import SceneReader
+from eigenwatch.maps.scene.grid import check_overlap
+from eigenwatch.maps.scene.pyramid import Box, Bytes
+from eigenwatch.maps.scene.reader import SceneReader
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.system.errors import InputError
 
@@ -27,7 +27,7 @@ _Codes = NDArray[np.uint16]
 
 
 def sample_label_raster(path: str, reader: SceneReader, track: Track) -> tuple[Labels, Folds]:
-    folds, dealer = Folds(), _Dealer(reader.scene.width)
+    folds, dealer = Folds(partial(_labelled_at, path, reader)), _Dealer(reader.scene.width)
     for box, codes in _pieces(path, reader, track):
         bands, valid = reader.read(box)
         fold_of = dealer.deal(box, codes, valid)
@@ -39,7 +39,7 @@ def sample_label_raster(path: str, reader: SceneReader, track: Track) -> tuple[L
     return Labels(coloured((code, str(code)) for code in dealer.patches)), folds
 
 
-def labelled_at(path: str, reader: SceneReader, places: Matrix) -> Flags:
+def _labelled_at(path: str, reader: SceneReader, places: Matrix) -> Flags:
     """Whether the label raster holds a class at each place in the scene."""
     labels, found = reader.align(path), np.zeros(len(places), bool)
     pixels, side = places.astype(int), 256
@@ -53,7 +53,7 @@ def labelled_at(path: str, reader: SceneReader, places: Matrix) -> Flags:
 
 def trace_label_raster(path: str, reader: SceneReader, track: Track, most: int) -> Labels:
     """The patches as polygons, which the page can edit, in the order in which folds are dealt."""
-    place, side = Georeference(reader.grid), reader.piece_side
+    place, side = reader.place, reader.piece_side
     whole: list[tuple[int, Any]] = []
     cut: dict[int, list[Any]] = defaultdict(list)
     for box, codes in _pieces(path, reader, track):

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,22 +12,20 @@ from affine import Affine
 from rasterio import features
 
 from eigenwatch.maps.background import Track
-from eigenwatch.maps.classifiers.estimators import Flags
+from eigenwatch.maps.classifiers.layers import Flags
 from eigenwatch.maps.classifiers.samples import FOLDS, Folds, PixelSample
 from eigenwatch.maps.labels.classes import Example, Labels
-from eigenwatch.maps.queue.pyramid import Box
-from eigenwatch.maps.worker.scene import SceneReader
+from eigenwatch.maps.scene.pyramid import Box
+from eigenwatch.maps.scene.reader import SceneReader
 from eigenwatch.models.arrays import Matrix
 
 _REMEMBERED_BYTES = 128 << 20
 
 
-def beneath(examples: Sequence[Example], places: Matrix) -> Flags:
+def _beneath(examples: Sequence[Example], places: Matrix) -> Flags:
     """Whether the pixel at each place is one that the examples cover."""
-    shapes, covered = (
-        np.array([each.shape for each in examples], object),
-        np.zeros(len(places), bool),
-    )
+    shapes = np.array([each.shape for each in examples], object)
+    covered = np.zeros(len(places), bool)
     x, y = np.floor(places).T
     has_area = shapely.get_dimensions(shapes) == 2
     centres, pixels = shapely.points(x + 0.5, y + 0.5), shapely.box(x, y, x + 0.999, y + 0.999)
@@ -39,14 +38,12 @@ class Sampler:
     """Remembers what it has read, so that an edit reads only the polygon that changed."""
 
     def __init__(self, reader: SceneReader) -> None:
-        self.barren: list[Example] = []
-        """The examples of the last call that cover no pixel with data."""
         self._reader = reader
         self._remembered: dict[Any, PixelSample | None] = {}
 
     def folds(self, labels: Labels, track: Track) -> Folds:
-        folds, dealt, room = Folds(), Counter[int](), _REMEMBERED_BYTES
-        known, self._remembered, self.barren = self._remembered, {}, []
+        folds, dealt = Folds(partial(_beneath, labels.examples)), Counter[int]()
+        known, self._remembered, room = self._remembered, {}, _REMEMBERED_BYTES
         for example in track("Reading labels", labels.examples):
             shape = example.shape
             sample = known[shape] if shape in known else self._sample(shape)
@@ -54,7 +51,7 @@ class Sampler:
             if room > 0:
                 self._remembered[shape] = sample
             if sample is None:
-                self.barren.append(example)
+                folds.barren.append(example.id)
             else:
                 folds.add(example.code, dealt[example.code] % FOLDS, sample)
                 dealt[example.code] += 1

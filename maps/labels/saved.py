@@ -1,52 +1,101 @@
-"""The labels that the page saves, with their classes and their smoothing."""
+"""The files that the page saves: plain GeoJSON, with a member of our own."""
 
-import dataclasses
+import codecs
+import contextlib
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from eigenwatch.maps.background import Warn
-from eigenwatch.maps.labels.classes import Labels, MapClass, class_name, with_class
-from eigenwatch.maps.labels.examples import placed_examples
-from eigenwatch.maps.labels.features import LabelChoice
-from eigenwatch.maps.labels.geojson import SavedFile, has_member, reading
-from eigenwatch.maps.labels.vectors import read_vectors
-from eigenwatch.maps.scene.georeference import Georeference
+import shapely
+
 from eigenwatch.protocol.events import Json
-
-LABELS_FORMAT = 1
-_MEMBER = "eigenwatch"
-
-
-def is_saved_labels(path: Path) -> bool:
-    return has_member(path, _MEMBER)
+from eigenwatch.system.errors import InputError
+from eigenwatch.system.files import replacing, stamp_of
 
 
-def save_labels(labels: Labels, file: SavedFile) -> None:
-    classes = [dataclasses.asdict(each) for each in labels.classes]
-    own = {"format": LABELS_FORMAT, "classes": classes, "smooth": labels.smooth}
-    names = {each.code: each.name for each in labels.classes}
-    properties = [{"class": names[e.code], "code": e.code, "id": e.id} for e in labels.examples]
-    file.write(_MEMBER, own, properties, [example.on_ground for example in labels.examples])
+class SavedKind(NamedTuple):
+    what: str
+    member: str
+    format: int
+
+    def is_kind_of(self, path: Path) -> bool:
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            if file.read(64).removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
+                return bool(re.search(rb'"%b"\s*:\s*\{' % self.member.encode(), path.read_bytes()))
+        return False
+
+    def origin(self, path: Path) -> Json:
+        """What the file was made for. The first release did not record that."""
+        with self.reading(path) as (own, _):
+            return dict(own.get("origin", {}))
+
+    @contextlib.contextmanager
+    def reading(self, path: Path) -> Iterator[tuple[Json, list[Json]]]:
+        """Our own member and the features. What the block finds amiss in them is explained."""
+        failure = f"cannot read the {self.what} in {path}"
+        try:
+            document = json.loads(path.read_bytes())
+            if (own := document[self.member])["format"] != self.format:
+                raise InputError(f"its format is {own['format']!r}, not {self.format}")
+            for number, feature in enumerate(document["features"], 1):
+                if feature["type"] != "Feature":  # GDAL would skip it, and a save would lose it
+                    raise InputError(f"its feature {number} has the type {feature['type']!r}")
+            yield own, document["features"]
+        except KeyError as error:
+            raise InputError(f"{failure}: it lacks {error}") from error
+        except (TypeError, AttributeError, RecursionError) as error:
+            raise InputError(f"{failure}: it is damaged") from error
+        except (OSError, ValueError) as error:
+            raise InputError(f"{failure}: {error}") from error
 
 
-def origin_of_labels(path: Path) -> Json | None:
-    with reading(path, _MEMBER, LABELS_FORMAT, "labels") as (own, _):
-        return dict(own["origin"]) if "origin" in own else None
+SAVED_LABELS = SavedKind("labels", "eigenwatch", 1)
+SAVED_CHECK = SavedKind("check", "eigenwatch_check", 1)
 
 
-def load_labels(path: Path, place: Georeference, warn: Warn) -> Labels:
-    """The features are read like any others, since a GIS may have edited or reprojected them."""
-    with reading(path, _MEMBER, LABELS_FORMAT, "labels") as (own, listed):
-        classes = tuple(MapClass(c["code"], c["name"], c["colour"]) for c in own["classes"])
-        bare = Labels(classes, smooth=own.get("smooth", 1))
-    if not listed:
-        return bare
-    features = read_vectors(LabelChoice(str(path), "class"), ["id"], warn).labelled(str(path), warn)
-    codes = {class_name(each.name): each.code for each in classes}
-    for name in features.names:
-        if name not in codes:
-            classes = with_class(classes, name)
-            codes[name] = classes[-1].code
-    if not place.on_earth:  # GeoJSON claims degrees even for pixels
-        features = dataclasses.replace(features, crs=None)
-    examples = placed_examples([codes[name] for name in features.names], features, place)
-    return Labels(classes, examples, bare.smooth)
+class SavedFile:
+    """Never overwrites what another program has put there meanwhile.
+
+    `origin` says what the file is made for. If its name is taken before it is first written,
+    `choose_again` may give another.
+    """
+
+    def __init__(
+        self,
+        kind: SavedKind,
+        path: Path,
+        origin: Json,
+        choose_again: Callable[[], Path] | None = None,
+    ) -> None:
+        self.path = path
+        self._kind, self._origin = kind, origin
+        self._stamp = stamp_of(str(path))
+        self._choose_again = None if os.path.exists(path) else choose_again
+
+    def write(self, own: Json, properties: Sequence[Json], shapes: Any) -> None:
+        """A feature to a line, which suits version control."""
+        if self._choose_again and os.path.exists(self.path):
+            self.path = self._choose_again()
+        if os.path.exists(self.path) and stamp_of(str(self.path)) != self._stamp:
+            raise InputError(f"another program has changed {self.path}: restart to load it")
+        own = {"format": self._kind.format, **own, "origin": self._origin}
+        geometries = shapely.to_geojson(shapes) if properties else ()
+        features = [
+            f'{{"type": "Feature", "properties": {_json(each)}, "geometry": {geometry}}}'
+            for each, geometry in zip(properties, geometries, strict=True)
+        ]
+        head = (
+            f'{{"type": "FeatureCollection", "{self._kind.member}": {_json(own)}, "features": [\n'
+        )
+        text = head + ",\n".join(features) + "\n]}\n"
+        with replacing(self.path) as draft:
+            # A path's undecodable bytes become the escapes that JSON has for them.
+            draft.write_text(text, "utf-8", "backslashreplace")
+        self._stamp, self._choose_again = stamp_of(str(self.path)), None
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

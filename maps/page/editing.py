@@ -7,28 +7,32 @@ from typing import Any
 
 import numpy as np
 import shapely
+from msgspec.structs import asdict
 
 from eigenwatch.maps.classifiers.samples import Folds
 from eigenwatch.maps.labels.classes import Example, Labels, MapClass, class_name, with_class
-from eigenwatch.maps.labels.examples import as_read_back, drawn_example
-from eigenwatch.maps.labels.geojson import SavedFile
-from eigenwatch.maps.labels.saved import save_labels
-from eigenwatch.maps.page.history import Change, Conflict
-from eigenwatch.maps.scene.georeference import Georeference
+from eigenwatch.maps.labels.examples import as_read_back, drawn_example, save_labels
+from eigenwatch.maps.labels.saved import SavedFile
+from eigenwatch.maps.scene.grid import Georeference
 from eigenwatch.system.errors import InputError
 
 MAX_EDITABLE = 5_000
 _MAX_VERTICES = 10_000
 _UNDO_STEPS = 200
 _MOST_TABS = 64
+_CONFLICT = "another tab has since changed that, so this step is passed over"
+
+
+_Step = tuple[Labels, Labels]
+"""From these labels to those. Only what differs is applied, amid other tabs' edits."""
 
 
 @dataclass(slots=True)
 class UndoHistory:
-    """The changes that would undo, and redo, the edits of one tab."""
+    """The steps that would undo, and redo, the edits of one tab."""
 
-    undo: deque[Change] = field(default_factory=lambda: deque(maxlen=_UNDO_STEPS))
-    redo: deque[Change] = field(default_factory=deque)
+    undo: deque[_Step] = field(default_factory=lambda: deque(maxlen=_UNDO_STEPS))
+    redo: deque[_Step] = field(default_factory=deque)
 
 
 class Editor:
@@ -55,22 +59,23 @@ class Editor:
             if not self._saved:  # from now on, the map is that of the saved file
                 before = replace(before, examples=as_read_back(before.examples, self._place))
             self._save(self._edited(before, edit))
-            history.undo.append(Change.between(self.labels, before))
+            history.undo.append((self.labels, before))
             history.redo.clear()
         self.histories.pop(tab, None)
         self.histories[tab] = history
         if len(self.histories) > _MOST_TABS:
             del self.histories[next(iter(self.histories))]
 
-    def _step(self, source: deque[Change], target: deque[Change]) -> None:
+    def _step(self, source: deque[_Step], target: deque[_Step]) -> None:
         if not source:
             return
         try:
-            self._save(source[-1].applied_to(self.labels))
-        except Conflict:
+            labels = _stepped(self.labels, *source[-1])
+        except InputError:
             source.pop()  # or it would bar the way to all the earlier steps
-            raise
-        target.append(source.pop().reversed())
+            raise InputError(_CONFLICT) from None
+        self._save(labels)
+        target.append(source.pop()[::-1])
 
     def _save(self, labels: Labels) -> None:
         save_labels(labels, self.file)
@@ -122,10 +127,28 @@ class Editor:
         return drawn_example(identity, code, polygon, self._place)
 
 
+def _stepped(labels: Labels, before: Labels, after: Labels) -> Labels:
+    now, old, new = (
+        {None: each.smooth, **{c.code: c for c in each.classes}, **{e.id: e for e in each.examples}}
+        for each in (labels, before, after)
+    )
+    changed = {key for key in old | new if old.get(key) != new.get(key)}
+    if any(now.get(key) != old.get(key) for key in changed):
+        raise InputError(_CONFLICT)
+    parts: list[Any] = [new.get(key) if key in changed else now[key] for key in now]
+    parts = [part for part in parts if part is not None]
+    # The order of examples decides their folds, so a part returns to where it was.
+    for position, key in enumerate(new):
+        if key in changed and key not in now:
+            parts.insert(position, new[key])
+    classes = tuple(part for part in parts if isinstance(part, MapClass))
+    return Labels(classes, tuple(part for part in parts if isinstance(part, Example)), parts[0])
+
+
 def _changed(classes: tuple[MapClass, ...], code: int, **changes: Any) -> tuple[MapClass, ...]:
     if all(each.code != code for each in classes):
         raise InputError("that class is no longer there")
-    return tuple(replace(each, **changes) if each.code == code else each for each in classes)
+    return tuple(MapClass(**asdict(c) | changes) if c.code == code else c for c in classes)
 
 
 def _find(examples: tuple[Example, ...], identity: str) -> Example:

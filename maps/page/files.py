@@ -1,5 +1,11 @@
-"""The files that a page starts from, and those in which it saves its labels, check and map."""
+"""The files that a page starts from, and those in which it saves its labels, check and map.
 
+Default names come from a raster's name, which many scenes share. So a file records its origin: the
+path of its scene's first raster, and a digest by which that is known once it has moved.
+"""
+
+import contextlib
+import hashlib
 import json
 import os
 from collections.abc import Callable
@@ -9,138 +15,163 @@ from pathlib import Path
 
 import shapely
 
-from eigenwatch.maps.assessment.check import is_saved_check, load_check, origin_of_check
+from eigenwatch.maps.assessment.check import Check
 from eigenwatch.maps.assessment.points import read_points
-from eigenwatch.maps.background import Track, Warn
-from eigenwatch.maps.job.export import Outputs
+from eigenwatch.maps.background import Track
+from eigenwatch.maps.inputs import MapInputs
 from eigenwatch.maps.labels.classes import Labels
-from eigenwatch.maps.labels.files import is_label_raster, read_label_shapes
-from eigenwatch.maps.labels.geojson import SavedFile
+from eigenwatch.maps.labels.examples import read_labels
+from eigenwatch.maps.labels.features import FeatureFile
 from eigenwatch.maps.labels.rasters import sample_label_raster, trace_label_raster
-from eigenwatch.maps.labels.saved import is_saved_labels, load_labels, origin_of_labels
-from eigenwatch.maps.page.checking import Checker
+from eigenwatch.maps.labels.saved import SAVED_CHECK, SAVED_LABELS, SavedFile, SavedKind
 from eigenwatch.maps.page.editing import MAX_EDITABLE, Editor
-from eigenwatch.maps.page.ownership import Owner, seen_from
-from eigenwatch.maps.request import MapRequest
-from eigenwatch.maps.scene.georeference import Georeference
-from eigenwatch.maps.worker.rasters import open_raster, shares_grid
-from eigenwatch.maps.worker.scene import SceneReader
+from eigenwatch.maps.scene.grid import shares_grid
+from eigenwatch.maps.scene.rasters import open_raster
 from eigenwatch.protocol.events import Json
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.files import check_writable
 
 _GEOJSON = (".geojson", ".json")
 _ORIGIN_TAG = "EIGENWATCH_ORIGIN"
+_DIGEST_BYTES = 1 << 18
+_MOST_NAMESAKES = 1_000
 
 
 class PageFiles:
     """A file that the page did not write, or wrote for another scene, is never taken by default."""
 
-    def __init__(self, request: MapRequest, reader: SceneReader, warn: Warn) -> None:
-        self._request, self._reader, self._warn = request, reader, warn
-        self._place = Georeference(reader.grid)
-        self._owner = Owner(reader.scene.grid)
-        self._stem = Path(request.name).stem
+    def __init__(self, inputs: MapInputs, track: Track) -> None:
+        self._inputs, self._raster = inputs, inputs.scene.grid
+        self._digest, self._stem = _digest(self._raster), Path(inputs.rasters[0]).stem
         self._has_namesake = False
+        self.editor = self._open_editor(self._labels_file(), track)
+        self.check = self._open_check()
 
-    def open_editor(self, track: Track) -> Editor:
-        request, file = self._request, self._labels_file()
-        imported = (
-            request.labels if request.labels and Path(request.labels.path) != file.path else None
-        )
-        labels, folds = Labels(), None
-        if request.is_function:
-            pass
-        elif file.path.exists():
-            if imported:
-                advice = f"delete it to start from {imported.path}"
-                self._warn(f"continuing from the edits in {file.path}; {advice}")
-            labels = load_labels(file.path, self._place, self._warn)
-        elif imported and is_label_raster(imported.path):
-            labels = trace_label_raster(imported.path, self._reader, track, MAX_EDITABLE)
-            folds = sample_label_raster(imported.path, self._reader, track)[1]
-        elif imported:
-            labels = read_label_shapes(imported, self._place, self._warn)
-        if len(labels.examples) > MAX_EDITABLE:
-            raise InputError(f"the labels hold over {MAX_EDITABLE:,} shapes, too many to edit")
-        labels = replace(labels, smooth=request.smooth or labels.smooth)
-        return Editor(labels, file, self._place, folds)
-
-    def open_checker(self) -> Checker:
-        given = self._request.validation
-        if given is None:
-            file = self._default(Path(f"{self._stem}.check.geojson"), self._is_our_check)
-        elif _is_new_geojson(path := Path(given.path)) or is_saved_check(path):
-            if os.path.realpath(path) == os.path.realpath(self._labels_path):
-                raise InputError(f"{path} cannot hold both the labels and the check")
-            check_writable(path)
-            file = self._given(path, origin_of_check)
-        else:
-            return Checker(self._place, given=read_points(given, self._place, self._warn))
-        check = load_check(file.path, self._place) if os.path.exists(file.path) else None
-        return Checker(self._place, file, check)
-
-    def outputs(self) -> Outputs:
-        """Chosen at each export, since another page may have taken the name meanwhile."""
-        outputs = self._request.outputs
-        if not self._request.out_is_default:
-            return outputs
-        path = self._owner.choose(outputs.classes, self._is_our_map)
-        tags = {_ORIGIN_TAG: json.dumps(self._owner.origin(path))}
-        return replace(outputs, classes=path, tags=tags)
+    def outputs(self) -> tuple[dict[int, Path], Json]:
+        """With the map's tags. Chosen at each export, as another page may have taken the name."""
+        outputs = self._inputs.outputs
+        if self._inputs.options.out:
+            return outputs, {}
+        path = self._choose(outputs[0], self._is_our_map)
+        return outputs | {0: path}, {_ORIGIN_TAG: json.dumps(self._origin(path))}
 
     def _labels_file(self) -> SavedFile:
-        choice = self._request.labels
-        if choice is None:
-            file = self._default(Path(f"{self._stem}.labels.geojson"), self._are_our_labels)
-        elif _is_new_geojson(given := Path(choice.path)) or is_saved_labels(given):
-            file = self._given(given, origin_of_labels)
-        else:
-            beside = given.parent if os.access(given.parent, os.W_OK) else Path()
-            usual = beside / f"{given.stem}.edited.geojson"
-            source = {"labels": seen_from(usual, choice.path), "layer": choice.layer}
-            file = self._default(usual, partial(self._are_our_labels, source=source), source)
+        given = self._inputs.labels
+        if given is None:
+            return self._default(SAVED_LABELS, Path(f"{self._stem}.labels.geojson"), {})
+        if file := self._given(SAVED_LABELS, path := Path(given.path)):
+            return file
+        beside = path.parent if os.access(path.parent, os.W_OK) else Path()
+        usual = beside / f"{path.stem}.edited.geojson"
+        source = {"labels": _seen_from(usual, given.path), "layer": given.layer}
+        return self._default(SAVED_LABELS, usual, source)
+
+    def _open_editor(self, file: SavedFile, track: Track) -> Editor:
+        inputs, given = self._inputs, self._inputs.labels
         check_writable(file.path)
-        self._labels_path = file.path
-        return file
+        imported = given if given and Path(given.path) != file.path else None
+        labels, folds = Labels(), None
+        if file.path.exists() and not inputs.options.function:
+            if imported:
+                advice = f"delete it to start from {imported.path}"
+                inputs.warn(f"continuing from the edits in {file.path}; {advice}")
+            labels = read_labels(FeatureFile(str(file.path)), inputs.place, inputs.warn)
+        elif imported and imported.is_raster():
+            labels = trace_label_raster(imported.path, inputs.reader, track, MAX_EDITABLE)
+            folds = sample_label_raster(imported.path, inputs.reader, track)[1]
+        elif imported:
+            labels = read_labels(imported, inputs.place, inputs.warn)
+        if len(labels.examples) > MAX_EDITABLE:
+            raise InputError(f"the labels hold over {MAX_EDITABLE:,} shapes, too many to edit")
+        labels = replace(labels, smooth=inputs.options.smooth or labels.smooth)
+        return Editor(labels, file, inputs.place, folds)
 
-    def _given(self, path: Path, origin_of: Callable[[Path], Json | None]) -> SavedFile:
-        origin = origin_of(path) if os.path.exists(path) else None
-        if origin and not self._owner.made(path, origin):
-            self._warn(f"{path} was made for {origin.get('scene')}, and edits here will change it")
-        return SavedFile(path, origin or self._owner.origin(path))
+    def _open_check(self) -> Check:
+        given, place = self._inputs.validation, self._inputs.place
+        if given is None:
+            return Check(place, self._default(SAVED_CHECK, Path(f"{self._stem}.check.geojson"), {}))
+        if (file := self._given(SAVED_CHECK, Path(given.path))) is None:
+            return Check(place, None, read_points(given, place, self._inputs.warn))
+        if os.path.realpath(file.path) == os.path.realpath(self.editor.file.path):
+            raise InputError(f"{file.path} cannot hold both the labels and the check")
+        check_writable(file.path)
+        return Check(place, file)
 
-    def _default(
-        self, usual: Path, is_ours: Callable[[Path], bool], source: Json | None = None
-    ) -> SavedFile:
-        choose = partial(self._owner.choose, usual, is_ours)
+    def _given(self, kind: SavedKind, path: Path) -> SavedFile | None:
+        """None unless the page saved this file, or can make it."""
+        is_new = not os.path.exists(path) and path.suffix.lower() in _GEOJSON
+        if not (is_new or kind.is_kind_of(path)):
+            return None
+        origin = {} if is_new else kind.origin(path)
+        if origin and not self._made(path, origin):
+            scene = origin.get("scene")
+            self._inputs.warn(f"{path} was made for {scene}, and edits here will change it")
+        return SavedFile(kind, path, origin or self._origin(path))
+
+    def _default(self, kind: SavedKind, usual: Path, source: Json) -> SavedFile:
+        choose = partial(self._choose, usual, partial(self._is_ours, kind, source))
         if (path := choose()) != usual:
             self._has_namesake = True
-            self._warn(f"{usual} belongs to other work, so this page uses {path}")
-        return SavedFile(path, self._owner.origin(path) | (source or {}), choose)
+            self._inputs.warn(f"{usual} belongs to other work, so this page uses {path}")
+        return SavedFile(kind, path, self._origin(path) | source, choose)
 
-    def _are_our_labels(self, path: Path, source: Json | None = None) -> bool:
-        if not is_saved_labels(path):
+    def _choose(self, usual: Path, is_ours: Callable[[Path], bool]) -> Path:
+        """The file that is ours already, or else the first free name."""
+        folder = "".join(c for c in Path(self._raster).parent.name[:40] if c.isalnum() or c in "-_")
+        starts = ["", f"{folder or 1}-", *(f"{folder}-{n}-" for n in range(2, _MOST_NAMESAKES))]
+        names = [usual.with_name(start + usual.name) for start in starts]
+        taken = [name for name in names if os.path.lexists(name)]
+        free = (name for name in names if name not in taken)
+        if chosen := next(filter(is_ours, taken), None) or next(free, None):
+            return chosen
+        raise InputError(f"{len(taken):,} other scenes have files like {usual}: use another folder")
+
+    def _is_ours(self, kind: SavedKind, source: Json, path: Path) -> bool:
+        if not kind.is_kind_of(path):
             return False
-        if origin := origin_of_labels(path):
-            return self._owner.made(path, origin) and (source or {}).items() <= origin.items()
+        if origin := kind.origin(path):
+            return self._made(path, origin) and source.items() <= origin.items()
         # An earlier release recorded no scene, so where its shapes lie is all there is to go by.
-        shapes = [each.shape for each in load_labels(path, self._place, lambda text: None).examples]
-        extent = shapely.box(*self._reader.extent)
-        return not shapes or bool(shapely.intersects(shapely.envelope(shapes), extent).any())
-
-    def _is_our_check(self, path: Path) -> bool:
-        return is_saved_check(path) and self._owner.made(path, origin_of_check(path))
+        labels = read_labels(FeatureFile(str(path)), self._inputs.place, lambda text: None)
+        extent = shapely.box(*self._inputs.reader.extent)
+        return not labels.examples or any(
+            e.shape.envelope.intersects(extent) for e in labels.examples
+        )
 
     def _is_our_map(self, path: Path) -> bool:
         try:
-            with open_raster(str(path)) as old, open_raster(self._reader.scene.grid) as grid:
+            with open_raster(str(path)) as old, open_raster(self._raster) as grid:
                 if origin := old.tags().get(_ORIGIN_TAG):
-                    return self._owner.made(path, dict(json.loads(origin)))
+                    return self._made(path, dict(json.loads(origin)))
                 return not self._has_namesake and shares_grid(old, grid)
         except (ValueError, TypeError):
             return False
 
+    def _origin(self, file: Path) -> Json:
+        return {"scene": _seen_from(file, self._raster), "digest": self._digest}
 
-def _is_new_geojson(path: Path) -> bool:
-    return not os.path.exists(path) and path.suffix.lower() in _GEOJSON
+    def _made(self, file: Path, origin: Json) -> bool:
+        recorded = str(origin.get("scene"))
+        if recorded == _seen_from(file, self._raster):
+            return True
+        there = file.parent / recorded
+        if os.path.exists(there):
+            return os.path.exists(self._raster) and os.path.samefile(there, self._raster)
+        return self._digest is not None and origin.get("digest") == self._digest
+
+
+def _seen_from(file: Path, other: str) -> str:
+    """Relative, so that a project's folder can move. A URL loses what may be a secret."""
+    if not os.path.exists(other):
+        return hashlib.sha256(os.fsencode(other.partition("?")[0])).hexdigest()[:16]
+    return os.path.relpath(other, os.path.realpath(file.parent))
+
+
+def _digest(path: str) -> str | None:
+    """Of the size and three parts, which is quick however large the file is."""
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        starts = 0, size // 2, max(size - _DIGEST_BYTES, 0)
+        parts = [os.pread(file.fileno(), _DIGEST_BYTES, start) for start in starts]
+        return hashlib.sha256(b"%d %b" % (size, b"".join(parts))).hexdigest()[:16]
+    return None

@@ -7,13 +7,15 @@ import re
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from eigenwatch.maps.queue.messages import Scene
-from eigenwatch.maps.queue.pyramid import Pyramid, Tile
-from eigenwatch.maps.worker.scene import SceneReader
+from eigenwatch.maps.scene.pyramid import Pyramid, Tile
+from eigenwatch.maps.scene.reader import SceneReader
 from eigenwatch.models.arrays import Matrix
 
 _STRETCH_PERCENTILES = (2, 98)
@@ -31,15 +33,12 @@ class Imagery:
         self._pyramid = pyramid
         self._own = threading.local()
         self._threads = ThreadPoolExecutor(2, "imagery")
-        reader = SceneReader(scene)
-        try:
+        with closing(SceneReader(scene)) as reader:
             self.names = _band_names(reader)
             self.true_colour = _true_colour(reader, self.names)
             pixels = _some_pixels(reader, pyramid)
             self._limits = _stretch(pixels)
             self.brightness = _fitting_brightness(pixels, self._limits, self.true_colour)
-        finally:
-            reader.close()
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
@@ -67,23 +66,20 @@ class Imagery:
 
 
 def _band_names(reader: SceneReader) -> list[str]:
-    stems = [os.path.splitext(os.path.basename(s.path))[0] for s in reader.scene.sources]
+    stems = [Path(source.path).stem for source in reader.sources]
     shared = re.sub(r"[^_\-. ]*$", "", os.path.commonprefix(stems))  # noqa: RUF071
     names = []
-    for stem, source, aligned in zip(stems, reader.scene.sources, reader.sources, strict=True):
+    for stem, source in zip(stems, reader.sources, strict=True):
         file = stem.removeprefix(shared) if len(set(stems)) > 1 else "Band"
-        for band in source.bands:
-            numbered = f"{file} {band}" if aligned.raster.count > 1 or file == "Band" else file
-            names.append(aligned.raster.descriptions[band - 1] or numbered)
+        for band, colour in source.channels:
+            numbered = f"{file} {band}" if source.raster.count > 1 or file == "Band" else file
+            name = source.raster.descriptions[band - 1] or numbered
+            names.append(f"{name} {colour}" if band in source.palettes else name)
     return names
 
 
 def _true_colour(reader: SceneReader, names: list[str]) -> list[int]:
-    tags = [
-        aligned.raster.colorinterp[band - 1].name
-        for source, aligned in zip(reader.scene.sources, reader.sources, strict=True)
-        for band in source.bands
-    ]
+    tags = [colour for source in reader.sources for _, colour in source.channels]
     for known in ([name.lower() for name in names], tags):
         for wanted in _TRUE_COLOUR_NAMES:
             if set(wanted) <= set(known):

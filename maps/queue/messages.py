@@ -10,7 +10,7 @@ import zlib
 import numpy as np
 
 from eigenwatch.maps.queue.order import Order
-from eigenwatch.maps.queue.pyramid import Box, Bytes, Pyramid
+from eigenwatch.maps.scene.pyramid import Box, Bytes, Pyramid
 from eigenwatch.models.arrays import Vector
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.protocol.wire.records import ProtocolError, Record

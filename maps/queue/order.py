@@ -11,7 +11,7 @@ from heapq import heappop, heappush
 import numpy as np
 
 from eigenwatch.maps.queue.hilbert import hilbert_index, turns
-from eigenwatch.maps.queue.pyramid import Box, Bytes, Pyramid, Tile, largest_of_four, padded_to_even
+from eigenwatch.maps.scene.pyramid import Box, Bytes, Pyramid, Tile, largest_of_four, padded_to_even
 
 _CORNERS = ((0, 0, 0), (1, 1, 0), (2, 0, 1), (3, 1, 1))
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenwatch.maps.queue import messages as tiles
-from eigenwatch.maps.queue.events import TilesDelivered
 from eigenwatch.maps.queue.messages import (
     Delivery,
     Follow,
     JobStatus,
+    Result,
     Submit,
     TileRecipe,
     Unknown,
@@ -18,12 +18,17 @@ from eigenwatch.maps.queue.messages import (
     Withdraw,
 )
 from eigenwatch.maps.queue.order import Order
-from eigenwatch.maps.queue.pyramid import Bytes
+from eigenwatch.maps.scene.pyramid import Bytes
+from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.protocol.wire.codec import Message
 
 _RECEIPT_EVERY = 8
+
+
+class TilesDelivered(Event, tag="results", frozen=True):
+    results: list[Result]
 
 
 @dataclass(slots=True)
@@ -40,7 +45,7 @@ class OwnerMachine:
     def __init__(self, job: int, coordinator: str, order: Order) -> None:
         self.deadline_s = 0.0
         self.job_status: JobStatus | None = None
-        self.silent_ticks = 0
+        self._silent_ticks = 0
         self.queue_is_full = False
         self.waiting = 0
         self._job = job
@@ -51,6 +56,19 @@ class OwnerMachine:
         self._weights: Bytes = np.empty(0, np.uint8)
         self._edition: _Edition | None = None
         self._editions = 0
+
+    @property
+    def silent_s(self) -> float:
+        return self._silent_ticks * tiles.TICK_S
+
+    @property
+    def refusal(self) -> str | None:
+        """Why the job cannot go on as things stand."""
+        if self.queue_is_full:
+            return f"the coordinator already holds its limit of {tiles.MAX_JOBS} maps"
+        if (status := self.job_status) and status.unfit and status.unfit >= status.workers:
+            return f"no worker can make this map: {status.cause}"
+        return None
 
     def submit(self, recipe: TileRecipe, weights: Bytes) -> None:
         """Replace whatever was asked for before. A tile of weight 0 is not wanted."""
@@ -72,7 +90,7 @@ class OwnerMachine:
             self._follow(self._edition)
 
     def withdraw(self) -> None:
-        self._edition, self.job_status, self.waiting, self.silent_ticks = None, None, 0, 0
+        self._edition, self.job_status, self.waiting, self._silent_ticks = None, None, 0, 0
         self._post(Withdraw(self._job))
 
     def receive(self, route: Route, data: bytes, now_s: float) -> None:
@@ -82,7 +100,7 @@ class OwnerMachine:
                 continue
             if (message.job, message.edition) != (self._job, edition.submit.edition):
                 continue
-            self.silent_ticks = 0
+            self._silent_ticks = 0
             self.queue_is_full = isinstance(message, Unknown) and message.full
             if not isinstance(message, Unknown):
                 self._take(edition, message)
@@ -119,8 +137,8 @@ class OwnerMachine:
                 self._follow(edition)
 
     def _tick(self, edition: _Edition) -> None:
-        self.silent_ticks += 1
-        if not self.silent_ticks % tiles.WORKER_TIMEOUT_TICKS:
+        self._silent_ticks += 1
+        if not self._silent_ticks % tiles.WORKER_TIMEOUT_TICKS:
             self._board.hang_up(self._coordinator)
         elif edition.admitted:
             self._follow(edition)

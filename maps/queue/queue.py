@@ -22,12 +22,14 @@ from eigenwatch.maps.queue.messages import (
     Unknown,
     Withdraw,
 )
-from eigenwatch.protocol.machine import Route, key_of
+from eigenwatch.protocol.machine import Effects, Route, key_of
+from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.protocol.wire.records import ProtocolError
 
 _STATUS_INTERVAL_S = 0.1
 _MAX_LISTED_LEASES = 1_024
+_IDLE_S = 60.0
 
 
 @dataclass(slots=True)
@@ -192,3 +194,22 @@ class TileQueue:
         cause = next(iter(job.unfit.values()), None)
         listed = tuple(leased[:_MAX_LISTED_LEASES])
         return JobStatus(job.id, job.edition, len(self._workers), listed, len(job.unfit), cause)
+
+
+class QueueHost:
+    """A coordinator that has only the tile queue, for a map made without a cluster."""
+
+    def __init__(self) -> None:
+        self._board = Switchboard()
+        self.queue = TileQueue(self._board.post)
+        self.deadline_s = 0.0
+
+    def receive(self, route: Route, data: bytes, now_s: float) -> None:
+        for message in self._board.receive(route, data)[1]:
+            with self._board.dropping():
+                self.queue.receive(None, route, message, now_s)
+
+    def advance(self, now_s: float) -> Effects:
+        self.queue.advance(now_s)
+        self.deadline_s = min(self.queue.deadline_s, now_s + _IDLE_S)
+        return self._board.flush()

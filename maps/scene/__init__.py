@@ -1,1 +1,1 @@
-"""The rasters to be mapped: opening them, and their place on the ground."""
+"""The rasters to be mapped: their pixels, their tiles, and their place on the ground."""

@@ -1,15 +1,15 @@
 """The area of each class on the ground, which in most projections varies from pixel to pixel."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from eigenwatch.maps.classifiers.layers import Codes
 from eigenwatch.maps.events import ClassArea
-from eigenwatch.maps.labels.classes import MapClass, coloured
-from eigenwatch.maps.queue.pyramid import Box
-from eigenwatch.maps.scene.georeference import Georeference
+from eigenwatch.maps.labels.classes import MapClass
+from eigenwatch.maps.scene.grid import Georeference
+from eigenwatch.maps.scene.pyramid import Box
 from eigenwatch.models.arrays import Matrix, Vector
 
 _EQUATOR_M = 6_378_137.0
@@ -19,25 +19,21 @@ _PROBE_ROWS, _PROBE_COLUMNS = 129, 17
 
 class Areas:
     def __init__(self, place: Georeference) -> None:
-        self.pixels: Counter[int] = Counter()
-        self._square_metres: dict[int, float] = {}
+        self._pixels: Counter[int] = Counter()
+        self._areas: dict[int, float] = defaultdict(float)
         self._rows = np.linspace(0.5, place.height - 0.5, _PROBE_ROWS)
         self._columns = np.linspace(0.5, place.width - 0.5, _PROBE_COLUMNS)
         self._pixel_areas = self._probe(place) if place.on_earth else None
 
     def add(self, box: Box, classes: Codes) -> None:
-        counts = np.bincount(classes.ravel())
-        present = (np.flatnonzero(counts[1:]) + 1).tolist()
-        self.pixels.update({code: int(counts[code]) for code in present})
-        if self._pixel_areas is None or not present:
-            return
-        by_row = self.of_rows(box)
+        counts, by_row = np.bincount(classes.ravel()), self.of_rows(box)
         if np.ptp(by_row) < 1e-4 * by_row.max():
             areas = counts * by_row.mean()
         else:
             areas = np.bincount(classes.ravel(), np.repeat(by_row, classes.shape[1]))
-        for code in present:
-            self._square_metres[code] = self._square_metres.get(code, 0) + float(areas[code])
+        for code in (np.flatnonzero(counts[1:]) + 1).tolist():
+            self._pixels[code] += int(counts[code])
+            self._areas[code] += float(areas[code])
 
     def of_rows(self, box: Box) -> Vector:
         """The area of a pixel in each row of the box: in square metres, or else 1."""
@@ -50,16 +46,10 @@ class Areas:
         return by_row
 
     def by_class(self, classes: Sequence[MapClass]) -> list[ClassArea]:
-        return [
-            ClassArea(c.code, c.name, self.pixels[c.code], self.hectares(c.code)) for c in classes
-        ]
-
-    def named(self, classes: Sequence[MapClass]) -> Sequence[MapClass]:
         """With no `classes`, those that occur are named by their codes."""
-        return classes or coloured((code, str(code)) for code in self.pixels)
-
-    def hectares(self, code: int) -> float | None:
-        return None if self._pixel_areas is None else self._square_metres.get(code, 0) / 1e4
+        names = {c.code: c.name for c in classes} or {c: str(c) for c in sorted(self._pixels)}
+        hectares = {} if self._pixel_areas is None else {c: self._areas[c] / 1e4 for c in names}
+        return [ClassArea(c, name, self._pixels[c], hectares.get(c)) for c, name in names.items()]
 
     def _probe(self, place: Georeference) -> Matrix:
         """The area of a pixel, on a coarse grid over the scene."""

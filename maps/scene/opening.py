@@ -6,58 +6,58 @@ import math
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
 
 from eigenwatch.maps.background import Warn
 from eigenwatch.maps.classifiers.gaussian import MAX_BANDS
+from eigenwatch.maps.options import MapOptions
 from eigenwatch.maps.queue.messages import RasterBands, Scene
-from eigenwatch.maps.queue.pyramid import Box
-from eigenwatch.maps.scene.coverage import check_overlap, check_resolution
-from eigenwatch.maps.worker.rasters import Aligned, Dataset, open_raster
-from eigenwatch.maps.worker.scene import SceneReader
+from eigenwatch.maps.scene.grid import Dataset, both_placed, check_overlap, in_other
+from eigenwatch.maps.scene.pyramid import Box
+from eigenwatch.maps.scene.rasters import Aligned, open_raster
+from eigenwatch.maps.scene.reader import SceneReader
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.files import stamp_of
 
 _LIST = r"\d{1,6}(-\d{1,6})?(,\s*\d{1,6}(-\d{1,6})?)*"
+_FINER_AREA = 2
+"""A raster is finer than the grid if this many of its pixels fit in one of the grid's."""
 
 
-@dataclass(frozen=True, slots=True)
-class SceneChoice:
-    rasters: Sequence[str]
-    bands: str | None = None
-    nodata: float | None = None
-    mask: str | None = None
-    """FILE or FILE:BITS."""
-
-
-def open_scene(choice: SceneChoice, warn: Warn) -> SceneReader:
-    mask, bits = _split_mask(choice.mask)
+def open_scene(rasters: Sequence[str], options: MapOptions, warn: Warn) -> SceneReader:
+    mask, bits = _split_mask(options.mask)
     # A wildcard over a download also catches its cloud band.
-    paths = [path for path in map(_absolute, choice.rasters) if path != mask]
+    paths = [path for path in map(_absolute, rasters) if path != mask]
     if not paths:
         raise InputError("there is no raster to map besides the mask")
     with contextlib.ExitStack() as stack:
         opened = {p: stack.enter_context(_open_checked(p)) for p in (*paths, mask) if p}
         grid = opened[paths[0]]
-        sources = _sources([(path, opened[path]) for path in paths], choice.bands)
+        sources = _sources([(path, opened[path]) for path in paths], options.bands)
         used = [opened[path] for path in dict.fromkeys(source.path for source in sources)]
         for raster in used:
             check_overlap(raster, grid, warn)
-        check_resolution(used, grid, warn)
-        _check_collars(used, choice.nodata is not None, mask is not None, warn)
+        _check_resolution(used, grid, warn)
         if mask:
             check_overlap(opened[mask], grid, warn)
             _check_bits(opened[mask], bits)
-        files = [file for path, raster in opened.items() for file in (path, *raster.files)]
-        stamps = [stamp_of(file) for file in files if not file.endswith(".aux.xml")]
-        stamp = hashlib.sha256(os.fsencode("\n".join(stamps))).hexdigest()
-        # NaN and infinity are never data in any case.
-        nodata = choice.nodata if math.isfinite(choice.nodata or 0) else None
-        scene = Scene(paths[0], grid.width, grid.height, sources, stamp, nodata, mask, bits)
-    return SceneReader(scene)
+        else:
+            _check_collars(used, options.nodata is not None, warn)
+        stamps = [stamp_of(f) for path, raster in opened.items() for f in (path, *raster.files)]
+    # NaN and infinity are never data in any case.
+    nodata = options.nodata if math.isfinite(options.nodata or 0) else None
+    reader = SceneReader(Scene(paths[0], grid.width, grid.height, sources, "", nodata, mask, bits))
+    if reader.bands > MAX_BANDS:
+        raise InputError(
+            f"{reader.bands} bands are too many: choose up to {MAX_BANDS} with --bands"
+        )
+    # Tiles that an earlier release made from the stored values must not be resumed.
+    stamps += ["decoded" for source in reader.sources if source.is_encoded]
+    stamp = hashlib.sha256(os.fsencode("\n".join(stamps))).hexdigest()
+    reader.scene = reader.scene.replace(stamp=stamp)
+    return reader
 
 
 def _absolute(path: str) -> str:
@@ -77,10 +77,30 @@ def _open_checked(path: str) -> Dataset:
     return raster
 
 
-def _check_collars(rasters: list[Dataset], has_nodata: bool, has_mask: bool, warn: Warn) -> None:
+def _check_resolution(rasters: list[Dataset], grid: Dataset, warn: Warn) -> None:
+    """A wildcard over a Sentinel-2 download puts a 60 m band first."""
+    finer = {raster.name: _pixels_in_one(raster, grid) for raster in rasters}
+    if sum(pixels >= _FINER_AREA for pixels in finer.values()) > len(finer) / 2:
+        warn(
+            f"the map takes the grid of {grid.name}, which is coarser than most of its bands: "
+            f"for the finest grid, name {max(finer, key=finer.__getitem__)} first"
+        )
+
+
+def _pixels_in_one(raster: Dataset, grid: Dataset) -> float:
+    """How many of the raster's pixels fit in the grid's middle one."""
+    if not both_placed(raster, grid):
+        return 1
+    corners = np.array([(0, 0), (1, 0), (0, 1)]) + np.array([grid.width, grid.height]) / 2
+    origin, *ends = in_other(corners, grid, raster)
+    (a, b), (c, d) = ends - origin
+    return round(float(np.nan_to_num(abs(a * d - b * c))), 3)
+
+
+def _check_collars(rasters: list[Dataset], has_nodata: bool, warn: Warn) -> None:
     """Lossy compression shifts values, so pixels near the edge of the data lose their mark."""
     for raster in rasters:
-        masked = has_mask or MaskFlags.per_dataset in raster.mask_flag_enums[0]
+        masked = MaskFlags.per_dataset in raster.mask_flag_enums[0]
         if (has_nodata or raster.nodata is not None) and not masked and _is_lossy(raster):
             warn(
                 f"{raster.name} has lossy compression, which blurs its nodata value: pixels just "
@@ -108,8 +128,6 @@ def _sources(rasters: list[tuple[str, Dataset]], listed: str | None) -> tuple[Ra
         chosen = [every[number - 1] for number in dict.fromkeys(numbers)]
     else:
         raise InputError(f"--bands takes numbers from 1 to {len(every)}, not {listed!r}")
-    if len(chosen) > MAX_BANDS:
-        raise InputError(f"{len(chosen)} bands are too many: choose up to {MAX_BANDS} with --bands")
     sources: list[RasterBands] = []
     for path, band in chosen:
         earlier = sources.pop().bands if sources and sources[-1].path == path else ()

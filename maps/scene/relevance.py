@@ -3,9 +3,9 @@
 import numpy as np
 
 from eigenwatch.maps.background import Track
-from eigenwatch.maps.queue.pyramid import Bytes, Pyramid, largest_of_four
-from eigenwatch.maps.scene.coverage import check_overlap
-from eigenwatch.maps.worker.scene import SceneReader
+from eigenwatch.maps.scene.grid import check_overlap
+from eigenwatch.maps.scene.pyramid import Bytes, Pyramid, largest_of_four
+from eigenwatch.maps.scene.reader import SceneReader
 from eigenwatch.system.errors import InputError
 
 _PIECE_PIXELS = 1024

@@ -1,1 +1,1 @@
-"""The worker daemon: pulls tile leases, reads rasters and classifies them."""
+"""The processes that pull leases and make tiles, and the pool that starts them for a map."""

@@ -1,7 +1,7 @@
 """A worker as a pure state machine: pull a lease, stay in touch, return it with the next pull."""
 
+from eigenwatch.maps.events import WorkerReady
 from eigenwatch.maps.queue import messages as tiles
-from eigenwatch.maps.queue.events import WorkerReady
 from eigenwatch.maps.queue.messages import Busy, Idle, Lease, Pull, Quit, Result, Return
 from eigenwatch.protocol.events.processes import Log
 from eigenwatch.protocol.machine import Effects, Route

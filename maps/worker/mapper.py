@@ -6,14 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from eigenwatch.maps.classifiers.layers import Layers, Values
+from eigenwatch.maps.classifiers.classifier import Classifier
+from eigenwatch.maps.classifiers.layers import Flags, Layers, Values
 from eigenwatch.maps.classifiers.smoothing import SMOOTH_SIZES, majority
 from eigenwatch.maps.queue import messages as tiles
 from eigenwatch.maps.queue.messages import Lease, Result, Return, Scene, TileRecipe
-from eigenwatch.maps.queue.pyramid import Bytes
-from eigenwatch.maps.worker.classifier import Classifier
-from eigenwatch.maps.worker.rasters import Valid
-from eigenwatch.maps.worker.scene import SceneReader
+from eigenwatch.maps.scene.pyramid import Bytes
+from eigenwatch.maps.scene.reader import SceneReader
 from eigenwatch.system.errors import EigenwatchError, InputError
 from eigenwatch.system.plugins import Plugin
 
@@ -45,7 +44,7 @@ class TileMaker:
         inner = box.slices_in(wider)
         return Layers(self._codes.take(classes[inner]), *(layer[inner] for layer in extras))
 
-    def _classify(self, bands: Values, valid: Valid) -> list[Bytes]:
+    def _classify(self, bands: Values, valid: Flags) -> list[Bytes]:
         if self._classifier is None:
             return [self._apply_function(bands, valid)]
         pixels, everywhere = bands.reshape(len(bands), -1), bool(valid.all())
@@ -57,7 +56,7 @@ class TileMaker:
                 planes[-1].reshape(-1)[slice(None) if everywhere else valid.ravel()] = values
         return planes
 
-    def _apply_function(self, bands: Values, valid: Valid) -> Bytes:
+    def _apply_function(self, bands: Values, valid: Flags) -> Bytes:
         assert self._plugin is not None
         masked = np.ma.masked_array(bands, np.broadcast_to(~valid, bands.shape).copy())
         classes = np.asarray(np.ma.filled(self._plugin(masked), 0))

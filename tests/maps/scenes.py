@@ -8,7 +8,13 @@ import rasterio
 from rasterio.transform import from_origin
 from rasterio.warp import transform_geom
 
-from eigenwatch.maps.scene.georeference import Georeference
+from eigenwatch.maps.assessment.check import Check
+from eigenwatch.maps.labels.examples import read_labels
+from eigenwatch.maps.labels.features import FeatureFile
+from eigenwatch.maps.labels.saved import SAVED_CHECK, SavedFile
+from eigenwatch.maps.options import MapOptions
+from eigenwatch.maps.scene.grid import Georeference
+from eigenwatch.maps.scene.opening import open_scene
 
 UTM = "EPSG:32633"
 GRID = from_origin(500_000, 5_200_000, 10, 10)
@@ -52,6 +58,18 @@ def read(path):
 def place_of(path):
     with warnings.catch_warnings(action="ignore"), rasterio.open(path) as raster:
         return Georeference(raster)
+
+
+def reader_of(path, **options):
+    return open_scene([path], MapOptions(**options), print)
+
+
+def load_labels(path, place, warn):
+    return read_labels(FeatureFile(str(path)), place, warn)
+
+
+def load_check(path, place):
+    return Check(place, SavedFile(SAVED_CHECK, path, {}))
 
 
 def untracked(stage, steps):

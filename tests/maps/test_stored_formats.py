@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from maps.scenes import bands_of, place_of, read, stripes, write
+from maps.scenes import bands_of, load_check, load_labels, place_of, read, stripes, write
 
-from eigenwatch.maps.assessment.check import load_check
-from eigenwatch.maps.labels.saved import load_labels
+from eigenwatch.maps.output.store import fingerprint_of
+from eigenwatch.maps.queue.messages import MapModel, RasterBands, Scene, TileRecipe
+from eigenwatch.system.plugins import load_plugin
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 RELEASED = os.environ.get("RELEASED_EIGENWATCH")
@@ -34,12 +35,8 @@ def test_labels_open_whole(mapped, version, smooth):
 def test_a_check_opens_whole(mapped):
     labels, path = (FIXTURES / f"v2/maps/scene.{kind}.geojson" for kind in ("labels", "check"))
     check = load_check(path, place_of("scene.tif"))
-    assert (check.current, check.answered, len(check.points), len(check.reserve)) == (
-        20,
-        19,
-        150,
-        9,
-    )
+    progress = check.progress()
+    assert [progress[key] for key in ("point", "answered", "total", "more")] == [20, 19, 150, 9]
     (told,) = mapped("scene.tif", "--labels", labels, "--validation", path).events("assessment")
     assert (told["points"], told["overall"]) == (19, 1)
 
@@ -55,6 +52,21 @@ def test_an_unfinished_map_resumes(mapped):
         store.execute("UPDATE tiles SET made_by = ?", fingerprint)
     assert '"resumed": 19' in mapped(*asked).out
     assert np.array_equal(read("map.tif")[:96], (stripes()[:96] != 2) + 1)
+
+
+def test_fingerprints_are_those_that_the_release_stored():
+    scene = Scene("/a.tif", 9, 8, (RasterBands("/b.tif", (1, 3), 4),), "stamp", -1.0, "/m.tif", 17)
+    model = MapModel((1, 300), *np.arange(10.0).reshape(5, 2), (1, 1))
+    recipes = TileRecipe(scene, 16, 1, model, None, 3, True), TileRecipe(scene, 32, 1, None, "a:b")
+    assert list(map(fingerprint_of, recipes)) == [27637250397140481, 56970077370701349]
+
+
+def test_an_edited_plug_in_file_is_another_recipe(folder):
+    recipe, seen = TileRecipe(Scene("a", 9, 8, (), ""), 16, 1, None, "mine.py:water"), set()
+    for body in "1", "1 + 1":
+        (folder / "mine.py").write_text(f"def water(bands): return {body}")
+        seen.add(fingerprint_of(recipe, load_plugin(recipe.plugin)))
+    assert len(seen) == 2
 
 
 @pytest.mark.slow

@@ -6,18 +6,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from maps.scenes import GRID, NAMES, place_of, stripes, untracked, write
+from maps.scenes import GRID, NAMES, load_check, place_of, stripes, untracked, write
 from rasterio.transform import from_origin
 
-from eigenwatch.maps.assessment.check import MapCheck, load_check, save_check
 from eigenwatch.maps.assessment.points import read_points
 from eigenwatch.maps.assessment.sampling import draw_sample
 from eigenwatch.maps.classifiers.layers import Layers
 from eigenwatch.maps.labels.classes import coloured
-from eigenwatch.maps.labels.features import LabelChoice
-from eigenwatch.maps.labels.geojson import SavedFile
-from eigenwatch.maps.page.checking import Checker
-from eigenwatch.maps.queue.pyramid import Box
+from eigenwatch.maps.labels.features import FeatureFile
+from eigenwatch.maps.scene.pyramid import Box
 from eigenwatch.system.errors import InputError
 
 CLASSES = coloured(NAMES.items())
@@ -30,17 +27,17 @@ def sample_of(classes, place, count=2_000, seed=0):
 
 
 @pytest.fixture
-def checker(folder):
+def check(folder):
     place = place_of("scene.tif")
-    started = Checker(place, SavedFile(folder / "check.geojson", {}))
-    started.save(MapCheck.of(sample_of(stripes(), place), NAMES, place))
+    started = load_check(folder / "check.geojson", place)
+    started.start(sample_of(stripes(), place), CLASSES)
     return started
 
 
-def answer_truly(checker, count):
+def answer_truly(check, count):
     for _ in range(count):
-        x, y = checker.points.places[point := checker.check.current].astype(int)
-        checker.apply({"do": "answer", "point": point, "code": int(stripes()[y, x])}, CLASSES)
+        x, y = check.points.places[point := check.progress()["point"]].astype(int)
+        check.apply({"do": "answer", "point": point, "code": int(stripes()[y, x])}, CLASSES)
 
 
 def test_each_point_is_another_pixel_of_its_stratum(folder):
@@ -59,13 +56,14 @@ def test_where_pixels_differ_in_area_every_hectare_has_the_same_chance(folder):
     assert (abs(rows - 90) < 30).mean() == pytest.approx(0.5, abs=0.04)  # a third of the pixels
 
 
-def test_a_check_comes_back_as_it_was_left(checker):
-    answer_truly(checker, 3)
+def test_a_check_comes_back_as_it_was_left(check):
+    answer_truly(check, 3)
     for step in {"do": "skip", "point": 3}, {"do": "reopen", "point": 1}, {"do": "extend"}:
-        checker.apply(step, CLASSES)
-        assert load_check(checker.file.path, place_of("scene.tif")) == checker.check
-    assert (checker.check.current, checker.check.answered, len(checker.check.points)) == (1, 2, 250)
-    assert not checker.wants_sample and checker.telling_points is None
+        check.apply(step, CLASSES)
+        loaded = load_check(check.file.path, place_of("scene.tif"))
+        assert (loaded.asked, loaded.reserve) == (check.asked, check.reserve)
+    assert [check.progress()[key] for key in ("point", "answered", "total")] == [1, 2, 250]
+    assert not check.wants_sample and check.telling_points is None
 
 
 @pytest.mark.parametrize(
@@ -74,21 +72,23 @@ def test_a_check_comes_back_as_it_was_left(checker):
 def test_points_come_back_on_their_pixels_with_no_crs_and_across_the_antimeridian(folder, grid):
     place, path = place_of(write("placed.tif", stripes(), *grid)), folder / "check.geojson"
     sample = sample_of(stripes(), place, count=100)
-    save_check(MapCheck.of(sample, NAMES, place).with_answer(0, "crops"), SavedFile(path, {}))
-    in_page = load_check(path, place).as_points("", place)
-    headless = read_points(LabelChoice(str(path), role="validation"), place, lambda text: None)
+    check = load_check(path, place)
+    check.start(sample, CLASSES)
+    check.apply({"do": "answer", "point": 0, "code": 1}, CLASSES)
+    in_page = load_check(path, place).points
+    headless = read_points(FeatureFile(str(path), role="validation"), place, lambda text: None)
     assert np.allclose(in_page.places, sample.places) and np.allclose(
         headless.places, sample.places
     )
 
 
-def test_half_a_check_assesses_a_retrained_map(checker, mapped):
-    answer_truly(checker, 40)
-    assert checker.telling_points
+def test_half_a_check_assesses_a_retrained_map(check, mapped):
+    answer_truly(check, 40)
+    assert check.telling_points
     classes = np.where(stripes() == 3, 2, stripes()).astype("u1")  # it now takes water for forest
     write("scene.tif", classes)
     write("labels.tif", classes)
-    path = checker.file.path
+    path = check.file.path
     path.write_text(path.read_text().replace("crops", "1").replace("forest", "2"))
     outcome = mapped("scene.tif", "--labels=labels.tif", "--validation", path)
     (told,) = outcome.events("assessment")
@@ -96,25 +96,25 @@ def test_half_a_check_assesses_a_retrained_map(checker, mapped):
     assert [each["share"] for each in told["classes"]] == pytest.approx([1 / 3] * 3, 1e-4)
 
 
-def test_answers_follow_a_new_name_and_not_a_reused_code(checker):
-    answer_truly(checker, 12)
+def test_answers_follow_a_new_name_and_not_a_reused_code(check):
+    answer_truly(check, 12)
     renamed = coloured((NAMES | {3: "sea"}).items())
-    checker.follow_renames(CLASSES, renamed)
-    checker.follow_renames(renamed, renamed[:2])
-    checker.follow_renames(renamed[:2], coloured((NAMES | {3: "cloud"}).items()))
-    features = json.loads(checker.file.path.read_text())["features"]
+    check.follow_renames(CLASSES, renamed)
+    check.follow_renames(renamed, renamed[:2])
+    check.follow_renames(renamed[:2], coloured((NAMES | {3: "cloud"}).items()))
+    features = json.loads(check.file.path.read_text())["features"]
     assert {each["properties"]["class"] for each in features} == {"crops", "forest", "sea", None}
 
 
-def test_taking_a_removed_classs_name_merges_no_answers_and_can_be_undone(checker):
-    answer_truly(checker, 12)
-    answers, kept = checker.points.names, CLASSES[:2]
+def test_taking_a_removed_classs_name_merges_no_answers_and_can_be_undone(check):
+    answer_truly(check, 12)
+    answers, kept = check.points.names, CLASSES[:2]
     renamed = coloured({1: NAMES[3], 2: NAMES[2]}.items())
-    checker.follow_renames(kept, renamed)
+    check.follow_renames(kept, renamed)
     now = {NAMES[1]: NAMES[3], NAMES[3]: f"{NAMES[3]} (removed)"}
-    assert checker.points.names == [now.get(name, name) for name in answers] != answers
-    checker.follow_renames(renamed, kept)
-    assert checker.points.names == answers
+    assert check.points.names == [now.get(name, name) for name in answers] != answers
+    check.follow_renames(renamed, kept)
+    assert check.points.names == answers
 
 
 @pytest.mark.parametrize(
@@ -127,12 +127,12 @@ def test_taking_a_removed_classs_name_merges_no_answers_and_can_be_undone(checke
         [],
     ],
 )
-def test_a_bad_step_changes_nothing(checker, step):
-    answer_truly(checker, 1)
-    before = checker.check, checker.file.path.read_bytes()
+def test_a_bad_step_changes_nothing(check, step):
+    answer_truly(check, 1)
+    before = check.asked.copy(), check.file.path.read_bytes()
     with pytest.raises(InputError):
-        checker.apply(step, CLASSES)
-    assert (checker.check, checker.file.path.read_bytes()) == before
+        check.apply(step, CLASSES)
+    assert (check.asked.copy(), check.file.path.read_bytes()) == before
 
 
 @pytest.mark.parametrize(
@@ -145,8 +145,8 @@ def test_a_bad_step_changes_nothing(checker, step):
         ('"reserve": [', '"reserve": [7, ', "damaged"),
     ],
 )
-def test_a_damaged_check_is_refused(checker, folder, right, wrong, cause):
-    save_check(checker.check, SavedFile(path := folder / "copy.geojson", {}))
+def test_a_damaged_check_is_refused(check, right, wrong, cause):
+    path = check.file.path
     path.write_text(path.read_text().replace(right, wrong, 1))
     with pytest.raises(InputError, match=cause):
         load_check(path, place_of("scene.tif"))

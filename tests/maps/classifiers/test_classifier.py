@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from eigenwatch.maps.classifiers.accuracy import cross_validate
 from eigenwatch.maps.classifiers.gaussian import Gaussian
 from eigenwatch.maps.classifiers.layers import Layers
 from eigenwatch.maps.classifiers.samples import Folds, PixelSample
 from eigenwatch.maps.classifiers.smoothing import majority
+from eigenwatch.maps.classifiers.training import Trainer
+from eigenwatch.maps.labels.classes import coloured
 from eigenwatch.models.moments import Moments
 
 seeds = st.integers(0, 1 << 32)
@@ -76,18 +77,21 @@ def test_a_sample_stays_small_and_fair_while_its_moments_stay_exact():
 
 
 def test_a_polygon_is_never_tested_by_a_model_that_saw_it():
-    folds = Folds()
+    folds = Folds(covers=None)
     for value, (code, fold) in enumerate([(1, 0), (1, 1), (2, 0), (2, 1), (3, 0)]):
         folds.add(code, fold, PixelSample.of(np.full((10, 1), float(value)), [value]))
 
-    def memorise(samples):
-        seen = {v: n for n, s in enumerate(samples.values(), 1) for v in s.pixels[:, 0]}
-        assert sorted(samples) == [1, 2, 3]
-        return lambda pixels: np.array([seen.get(value, 3) for value in pixels[0]])
+    class Memoriser:
+        def fit(self, pixels, classes):
+            self.seen = dict(zip(pixels[:, 0], classes, strict=True))
+            assert set(classes) == {1, 2, 3}
 
-    confusion = cross_validate(folds, memorise)
-    assert confusion.pixels.tolist() == [[0, 0, 20], [0, 0, 20], [0, 0, 0]]
-    assert (confusion.overall, confusion.recall(2)) == (0, None)
+        def predict(self, pixels):
+            return [self.seen.get(value, 3) for value in pixels[:, 0]]
+
+    accuracy = Trainer(plugin=Memoriser).test(coloured(enumerate("abc", 1)), folds)
+    assert accuracy.confusion == [[0, 0, 20], [0, 0, 20], [0, 0, 0]]
+    assert (accuracy.overall, accuracy.classes[2].recall) == (0, None)
 
 
 def test_layers_come_back_as_they_were_packed_or_not_at_all():

@@ -28,17 +28,14 @@ def test_the_least_recently_used_go_and_the_users_own_files_stay(tmp_path, entri
     mine = tmp_path / "tiles-of-my-own.sqlite"
     mine.write_bytes(bytes(1_000))
     entries[2].with_suffix(".sqlite-wal").write_bytes(b"left by a killed page")
-    page = cache.Cache(tmp_path)
-    page.keep(entries[0])
-    page.close()
+    with cache.open_cache(tmp_path) as use:
+        assert use(entries[0].name) == entries[0]
     assert set(tmp_path.iterdir()) == {mine, entries[0], entries[3], entries[4]}
 
 
 def test_nothing_goes_while_another_page_is_open(tmp_path, entries):
-    first, second = cache.Cache(tmp_path), cache.Cache(tmp_path)
-    first.keep(entries[0])
-    second.keep(entries[1])
-    first.close()
-    assert set(tmp_path.iterdir()) == set(entries)
-    second.close()
+    with cache.open_cache(tmp_path) as second:
+        with cache.open_cache(tmp_path) as first:
+            first(entries[0].name), second(entries[1].name)
+        assert set(tmp_path.iterdir()) == set(entries)
     assert set(tmp_path.iterdir()) == {entries[0], entries[1], entries[4]}

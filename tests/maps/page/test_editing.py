@@ -8,8 +8,10 @@ import pytest
 from maps.scenes import (
     UTM,
     bands_of,
+    load_labels,
     place_of,
     read,
+    reader_of,
     squares,
     stripes,
     untracked,
@@ -20,16 +22,13 @@ from rasterio.control import GroundControlPoint
 from rasterio.warp import transform_geom
 
 from eigenwatch.maps.labels.classes import Labels
-from eigenwatch.maps.labels.features import LabelChoice
-from eigenwatch.maps.labels.files import read_label_shapes
-from eigenwatch.maps.labels.geojson import SavedFile
+from eigenwatch.maps.labels.examples import read_labels
+from eigenwatch.maps.labels.features import FeatureFile
 from eigenwatch.maps.labels.rasters import trace_label_raster
-from eigenwatch.maps.labels.saved import load_labels
+from eigenwatch.maps.labels.saved import SAVED_LABELS, SavedFile
 from eigenwatch.maps.page.editing import Editor
-from eigenwatch.maps.page.overviews import with_overviews
-from eigenwatch.maps.queue.pyramid import Pyramid
-from eigenwatch.maps.scene.opening import SceneChoice, open_scene
-from eigenwatch.maps.worker.scene import SceneReader
+from eigenwatch.maps.scene.pyramid import Pyramid
+from eigenwatch.maps.scene.reader import SceneReader, with_overviews
 from eigenwatch.system.errors import InputError
 
 BENT = [
@@ -39,16 +38,14 @@ BENT = [
 ]
 
 
-def reader_of(path, **options):
-    return open_scene(SceneChoice([path], **options), print)
-
-
 def rings(left):
     return [[[left, 10], [left + 15, 10], [left + 15, 30], [left, 30]]]
 
 
 def editor_with_three_classes(folder, scene="scene.tif"):
-    editor = Editor(Labels(), SavedFile(folder / "drawn.geojson", {}), place_of(scene))
+    editor = Editor(
+        Labels(), SavedFile(SAVED_LABELS, folder / "drawn.geojson", {}), place_of(scene)
+    )
     for code, name in enumerate(("wheat", 'the "wood"', "étang"), 1):
         editor.apply({"do": "add_class", "name": name})
         editor.apply({"do": "draw", "code": code, "rings": rings(25 * code - 20)})
@@ -73,7 +70,7 @@ def test_saved_labels_come_back_in_place_and_make_the_same_map_headless(mapped, 
 @pytest.mark.parametrize("name", ["12:30:00", "2019/08/01", "7", "two  words", "[1]"])
 def test_a_class_comes_back_under_its_own_name(folder, name):
     place = place_of("scene.tif")
-    editor = Editor(Labels(), SavedFile(folder / "drawn.geojson", {}), place)
+    editor = Editor(Labels(), SavedFile(SAVED_LABELS, folder / "drawn.geojson", {}), place)
     for edit in {"do": "add_class", "name": name}, {"do": "draw", "code": 1, "rings": rings(5)}:
         editor.apply(edit)
         loaded = load_labels(editor.file.path, place, pytest.fail)
@@ -179,9 +176,9 @@ def test_polygons_keep_their_identities_and_copies_get_their_own(folder):
 
 def test_imported_labels_become_those_of_the_saved_file_at_the_first_edit(folder):
     place = place_of("scene.tif")
-    source = LabelChoice(str(write_geojson(folder / "utm.geojson", squares(UTM))))
-    file = SavedFile(folder / "saved.geojson", {})
-    editor = Editor(read_label_shapes(source, place, pytest.fail), file, place)
+    source = FeatureFile(str(write_geojson(folder / "utm.geojson", squares(UTM))))
+    file = SavedFile(SAVED_LABELS, folder / "saved.geojson", {})
+    editor = Editor(read_labels(source, place, pytest.fail), file, place)
     for edit in {"do": "smooth", "size": 3}, {"do": "undo"}:
         editor.apply(edit)
         loaded = load_labels(file.path, place, pytest.fail)
@@ -213,7 +210,7 @@ def test_a_patch_across_the_pieces_that_are_read_is_one_polygon(folder):
 def test_overviews_that_another_user_keeps_private_are_done_without(folder):
     values = np.random.default_rng(0).integers(1, 9, (1, 16, 2101)).astype(np.uint8)
     reader, pyramid = reader_of(write("long.tif", values)), Pyramid.whole(2101, 16, 256)
-    stranger = SceneReader(with_overviews(reader, pyramid, folder / "cache", untracked))
+    stranger = SceneReader(with_overviews(reader, pyramid.levels, folder / "cache", untracked))
     (folder / "cache").chmod(0)
     is_root = os.getuid() == 0
     try:
@@ -236,8 +233,8 @@ def test_overviews_are_built_once_and_keep_the_mask(folder):
         stages.append(stage)
         return iter(steps)
 
-    scene = with_overviews(reader, pyramid, folder / "cache", track)
-    assert with_overviews(reader, pyramid, folder / "cache", track) == scene
+    scene = with_overviews(reader, pyramid.levels, folder / "cache", track)
+    assert with_overviews(reader, pyramid.levels, folder / "cache", track) == scene
     assert len(stages) == pyramid.levels - 2 == 3
     for level in range(2, pyramid.levels):
         bands, valid = SceneReader(scene).read(pyramid.extent(level), level)

@@ -8,13 +8,9 @@ from pathlib import Path
 import pytest
 import rasterio
 
-from eigenwatch.coordinator.web.server import HttpConfig
-from eigenwatch.maps.job.export import Outputs, export
-from eigenwatch.maps.job.pool import PoolChoice
-from eigenwatch.maps.labels.features import LabelChoice
+from eigenwatch.maps.options import MapOptions
+from eigenwatch.maps.output.export import export
 from eigenwatch.maps.page import server, session
-from eigenwatch.maps.request import MapRequest
-from eigenwatch.maps.scene.opening import SceneChoice
 
 
 class Analyst:
@@ -22,11 +18,8 @@ class Analyst:
         self.session = None
         self._changed = asyncio.Event()
 
-    def changed(self):
+    def hear(self, tile):
         self._changed.set()
-
-    def tile_done(self, tile):
-        pass
 
     async def export(self):
         self.session.ask_for_export()
@@ -44,19 +37,14 @@ def serving(cluster, folder, monkeypatch):
 
         def watched(*arguments):
             analyst.session = session.Session(*arguments)
-            analyst.session.viewers.add(analyst)
+            analyst.session.viewers.add(analyst.hear)
             opened.set()
             return analyst.session
 
         monkeypatch.setattr(server, "Session", watched)
-        request = MapRequest(
-            scene=SceneChoice(["scene.tif"]),
-            labels=labels and LabelChoice(labels),
-            outputs=Outputs(Path("map.tif")),
-            pool=PoolChoice(coordinator=cluster, plugin=function),
-            is_function=bool(function),
-        )
-        page = server.serve_map(request, HttpConfig("127.0.0.1:0"), None, lambda event: None)
+        asked = {"labels": labels, "function": function, "coordinator": cluster}
+        options = MapOptions(serve=True, out=Path("map.tif"), http="127.0.0.1:0", **asked)
+        page = server.serve_map(["scene.tif"], options, lambda event: None)
         async with asyncio.timeout(60), asyncio.TaskGroup() as group:
             running = group.create_task(page)
             await opened.wait()

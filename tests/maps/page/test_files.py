@@ -7,12 +7,9 @@ import pytest
 from maps.scenes import bands_of, squares, stripes, untracked, write, write_geojson
 from rasterio.transform import from_origin
 
-from eigenwatch.maps.job.export import Outputs
-from eigenwatch.maps.job.pool import PoolChoice
-from eigenwatch.maps.labels.features import LabelChoice
+from eigenwatch.maps.inputs import MapInputs
+from eigenwatch.maps.options import MapOptions
 from eigenwatch.maps.page.files import PageFiles
-from eigenwatch.maps.request import MapRequest
-from eigenwatch.maps.scene.opening import SceneChoice, open_scene
 from eigenwatch.system.errors import InputError
 
 RELEASED_LABELS = Path(__file__).parents[2] / "fixtures/v1/maps/scene.labels.geojson"
@@ -20,16 +17,9 @@ RELEASED_LABELS = Path(__file__).parents[2] / "fixtures/v1/maps/scene.labels.geo
 
 class Opened:
     def __init__(self, scene, labels=None):
-        self.warnings = []
-        request = MapRequest(
-            scene=SceneChoice([scene]),
-            labels=labels and LabelChoice(labels),
-            outputs=Outputs(Path("scene.map.tif")),
-            out_is_default=True,
-            pool=PoolChoice(),
-        )
-        self.files = PageFiles(request, open_scene(request.scene, print), self.warnings.append)
-        self.editor = self.files.open_editor(untracked)
+        inputs = MapInputs([scene], MapOptions(serve=True, labels=labels), untracked)
+        self.files = PageFiles(inputs, untracked)
+        self.editor, self.warnings = self.files.editor, inputs.warnings
 
     def add(self, name):
         self.editor.apply({"do": "add_class", "name": name})
@@ -75,7 +65,7 @@ def test_released_labels_and_maps_go_to_the_scene_on_which_they_lie():
     write("scene.map.tif", stripes())
     near, far = Opened("a/scene.tif"), Opened("far/scene.tif")
     assert (len(near.editor.labels.examples), far.names()) == (6, [])
-    assert [str(each.files.outputs().classes) for each in (near, far)] == [
+    assert [str(each.files.outputs()[0][0]) for each in (near, far)] == [
         "scene.map.tif",
         "far-scene.map.tif",
     ]

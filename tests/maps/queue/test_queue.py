@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eigenwatch.maps.queue import messages as tiles
-from eigenwatch.maps.queue.host import QueueHost
 from eigenwatch.maps.queue.job import MAX_FAILURES, MAX_LOSSES
 from eigenwatch.maps.queue.messages import Result, Return, Scene, TileRecipe, View
 from eigenwatch.maps.queue.order import Order
 from eigenwatch.maps.queue.owner import OwnerMachine
+from eigenwatch.maps.queue.queue import QueueHost
 from eigenwatch.maps.worker.machine import WorkerMachine
 
 RECIPE = TileRecipe(Scene("scene", 256, 256, (), ""), 16, 1, None, plugin="first")

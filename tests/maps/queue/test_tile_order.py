@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from eigenwatch.maps.queue.hilbert import hilbert_index
 from eigenwatch.maps.queue.order import Order, TileOrder
-from eigenwatch.maps.queue.pyramid import Box, Pyramid
+from eigenwatch.maps.scene.pyramid import Box, Pyramid
 
 
 @pytest.mark.parametrize(("dimensions", "bits"), [(2, 1), (2, 5), (3, 1), (3, 4)])

@@ -9,6 +9,7 @@ from maps.scenes import (
     UTM,
     bands_of,
     read,
+    reader_of,
     sparse,
     stripes,
     write,
@@ -17,6 +18,9 @@ from maps.scenes import (
 from rasterio.control import GroundControlPoint
 from rasterio.transform import from_origin
 from rasterio.warp import calculate_default_transform, reproject
+
+from eigenwatch.maps.options import MapOptions
+from eigenwatch.maps.scene.opening import open_scene
 
 TRUTH = stripes()
 BANDS = bands_of(TRUTH)
@@ -127,10 +131,57 @@ def test_a_fourth_band_tagged_as_alpha_is_data_on_another_grid_too(mapped):
     assert classes(mapped("scene.tif", "rgbn.tif", LABELS)).all()
 
 
-def test_an_internal_mask_is_no_data(mapped):
+def test_an_internal_mask_is_no_data_and_so_is_a_tag_beside_it(mapped):
+    write("scene.tif", BANDS * (without(50) > 0), nodata=0)
     with rasterio.open("scene.tif", "r+") as raster:
         raster.write_mask(without(np.s_[60:]) > 0)
-    assert np.array_equal(classes(mapped("scene.tif", LABELS)), without(np.s_[60:]))
+    assert np.array_equal(classes(mapped("scene.tif", LABELS)), without(50, np.s_[60:]))
+
+
+def finer(values, scale):
+    return values.repeat(scale, -2).repeat(scale, -1), UTM, GRID @ Affine.scale(1 / scale)
+
+
+@pytest.mark.parametrize("scale", [1, 2])
+def test_a_rounded_nodata_tag_and_a_mask_for_each_band_count_on_any_grid(mapped, scale):
+    floats, masks = BANDS[0].astype("f4"), np.full((2, *TRUTH.shape), 255, "u1")
+    floats[50:55], masks[1, 60:65] = np.finfo("f4").min, 0
+    write("rounded.tif", *finer(floats, scale), nodata=-3.40282e38)
+    write("a & <b>.tif", *finer(BANDS[1:], scale))
+    with rasterio.open(write("a & <b>.tif.msk", *finer(masks, scale)), "r+") as raster:
+        raster.update_tags(INTERNAL_MASK_FLAGS_1=0, INTERNAL_MASK_FLAGS_2=0)
+    result = classes(mapped("scene.tif", "rounded.tif", "a & <b>.tif", "--bands=4-6", LABELS))
+    assert np.array_equal(result, without(np.s_[50:55], np.s_[60:65]))
+
+
+@pytest.mark.parametrize("scale", [1, 2])
+def test_a_palette_is_its_colours_and_scale_and_offset_apply_after_nodata(folder, scale):
+    with rasterio.open(write("paletted.tif", *finer(TRUTH, scale)), "r+") as raster:
+        raster.write_colormap(1, {n: (10 * n, 20 * n, 30 * n) for n in range(4)})
+    with rasterio.open(
+        write("scaled.tif", *finer(1_000 * TRUTH.astype("u2"), scale)), "r+"
+    ) as raster:
+        raster.scales, raster.offsets = [1e-4], [-0.1]
+    options = MapOptions(bands="4-5", nodata=3_000)
+    reader = open_scene(["scene.tif", "paletted.tif", "scaled.tif"], options, print)
+    bands, valid = reader.read(reader.extent)
+    assert np.allclose(bands, [10 * TRUTH, 20 * TRUTH, 30 * TRUTH, TRUTH / 10 - 0.1], atol=1e-6)
+    assert reader.bands == 4 and np.array_equal(valid, TRUTH != 3)
+
+
+def test_a_label_raster_with_a_palette_is_its_codes(mapped):
+    with rasterio.open("labels.tif", "r+") as raster:
+        raster.write_colormap(1, dict.fromkeys(range(4), (9, 9, 9)))
+    assert np.array_equal(classes(mapped("scene.tif", LABELS)), TRUTH)
+
+
+def test_a_change_to_what_gdal_keeps_beside_a_raster_makes_another_scene(folder):
+    scenes = [reader_of("scene.tif").scene]
+    for value in 1, 22:
+        band = f'<PAMRasterBand band="1"><NoDataValue>{value}</NoDataValue></PAMRasterBand>'
+        (folder / "scene.tif.aux.xml").write_text(f"<PAMDataset>{band}</PAMDataset>")
+        scenes += reader_of("scene.tif").scene, reader_of("scene.tif").scene
+    assert len(set(scenes)) == 3
 
 
 def test_a_picture_with_no_place_maps_in_pixels(mapped):

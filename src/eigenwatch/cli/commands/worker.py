@@ -18,7 +18,7 @@ from eigenwatch.cli.options.common import (
 from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.output.wording import words
 from eigenwatch.cli.serving import serve
-from eigenwatch.maps.queue.events import WorkerReady
+from eigenwatch.maps.events import WorkerReady
 
 
 @words.register
@@ -43,9 +43,9 @@ def worker(
 ) -> None:
     """Pull tiles from the coordinator's queue, and classify them."""
     require("map", "rasterio")
+    from eigenwatch.maps.scene.rasters import configure_gdal
     from eigenwatch.maps.worker.daemon import run_worker
     from eigenwatch.maps.worker.mapper import Mapper
-    from eigenwatch.maps.worker.rasters import configure_gdal
     from eigenwatch.system.plugins import load_plugin
 
     configure_gdal()

@@ -1,8 +1,6 @@
 """A map's events as JSON Lines, or as a progress bar and tables."""
 
-import contextlib
 import json
-from collections.abc import Iterator
 
 from rich import box
 from rich.console import Console
@@ -18,28 +16,19 @@ from eigenwatch.maps.events import (
     TileFailed,
     TileMade,
 )
-from eigenwatch.protocol.events import Event, OnEvent, to_json
+from eigenwatch.protocol.events import Event, to_json
 from eigenwatch.protocol.events.processes import Log, Warned
 
 _MATRIX_CLASSES = 12
 _PRINTED_FAILURES = 5
 
 
-@contextlib.contextmanager
-def map_output(as_json: bool) -> Iterator[OnEvent]:
-    screen = _Screen(as_json)
-    try:
-        yield screen.show
-    finally:
-        screen.bar.live.stop()
-
-
-class _Screen:
+class Screen:
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
         self._people = Console(markup=False, highlight=False, emoji=False)
         self._aside = Console(markup=False, highlight=False, emoji=False, stderr=True)
-        self.bar = Progress(
+        self._bar = Progress(
             *Progress.get_default_columns(),
             MofNCompleteColumn(),
             console=self._aside,
@@ -47,9 +36,12 @@ class _Screen:
             redirect_stdout=False,
         )
         self._has_bar = self._aside.is_terminal and not (as_json and self._people.is_terminal)
-        self._task = self.bar.add_task("")
+        self._task = self._bar.add_task("")
         self._stage = ""
         self._failures = 0
+
+    def close(self) -> None:
+        self._bar.live.stop()
 
     def show(self, event: Event) -> None:
         if isinstance(event, StageProgress):
@@ -57,7 +49,7 @@ class _Screen:
         elif self._as_json and not isinstance(event, Log):
             print(json.dumps(to_json(event)), flush=True)
         elif not isinstance(event, TileMade):
-            self.bar.live.stop()  # it comes back beneath these lines
+            self._bar.live.stop()  # it comes back beneath these lines
             self._tell(event)
 
     def _move_bar(self, event: StageProgress) -> None:
@@ -65,9 +57,9 @@ class _Screen:
             return
         if event.stage != self._stage:
             self._stage = event.stage
-            self.bar.reset(self._task, description=self._stage)
-        self.bar.update(self._task, completed=event.done, total=event.total)
-        self.bar.live.start(refresh=True)
+            self._bar.reset(self._task, description=self._stage)
+        self._bar.update(self._task, completed=event.done, total=event.total)
+        self._bar.live.start(refresh=True)
 
     def _tell(self, event: Event) -> None:
         match event:

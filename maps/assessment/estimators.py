@@ -11,14 +11,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from eigenwatch.maps.classifiers.layers import Flags
 from eigenwatch.models.arrays import Vector
 
 Z_95 = 1.96
 _FEWEST_POINTS = 5
 """The usual rule for a normal approximation: this many of each outcome. They are counted in the
 heaviest points, since it is the lack of one of those that makes a margin too narrow."""
-
-Flags = NDArray[np.bool_]
 
 
 class Interval(NamedTuple):

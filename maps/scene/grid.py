@@ -1,4 +1,4 @@
-"""Between a scene's pixels and places on the ground."""
+"""Between a raster's pixels, places on the ground, and another raster's pixels."""
 
 from typing import Any
 
@@ -7,10 +7,25 @@ from rasterio.crs import CRS
 from rasterio.transform import GCPTransformer
 from rasterio.warp import transform
 
-from eigenwatch.maps.worker.rasters import Dataset, applied
+from eigenwatch.maps.background import Warn
 from eigenwatch.models.arrays import Matrix
+from eigenwatch.system.errors import InputError
+
+Dataset = Any
+"""A raster that rasterio has opened."""
 
 LONGITUDE_LATITUDE = CRS.from_epsg(4326)
+_STAND_IN_CRS = "EPSG:3857"
+"""For aligning two rasters that have coordinates but no CRS. Any would do."""
+_PROBES = 96
+
+
+def applied(transform: Any, points: Matrix) -> Matrix:
+    """An affine transform of rows of x and y."""
+    matrix = np.reshape(transform[:6], (2, 3))
+    # A matrix product rounds a point differently depending on how many others come with it.
+    moved: Matrix = points[:, :1] * matrix[:, 0] + points[:, 1:] * matrix[:, 1] + matrix[:, 2]
+    return moved
 
 
 def reproject(points: Matrix, source: Any, target: Any) -> Matrix:
@@ -46,11 +61,15 @@ class Georeference:
     @property
     def profile(self) -> dict[str, Any]:
         """What gives a new raster the same grid."""
-        placed = {"gcps": self._control} if self._control else {"transform": self._transform}
-        if not self._control and self._transform.is_identity:
-            placed = {}
         size = {"width": self.width, "height": self.height}
-        return {**size, **placed, "crs": self.crs or CRS(), "rpcs": self._rpcs}
+        placed = {} if self._transform.is_identity else {"transform": self._transform}
+        return {
+            **size,
+            **placed,
+            "gcps": self._control,
+            "crs": self.crs or CRS(),
+            "rpcs": self._rpcs,
+        }
 
     def to_pixels(self, points: Matrix, crs: Any) -> Matrix:
         """Points without a CRS, or for a scene without one, are in the scene's own coordinates."""
@@ -81,3 +100,47 @@ class Georeference:
     def to_ground(self, pixels: Matrix) -> Matrix:
         """Longitudes and latitudes."""
         return reproject(self.to_own(pixels), self.crs, LONGITUDE_LATITUDE)
+
+
+def both_placed(raster: Dataset, grid: Dataset) -> bool:
+    return not (raster.transform.is_identity or grid.transform.is_identity)
+
+
+def shares_grid(raster: Dataset, grid: Dataset) -> bool:
+    if raster.shape != grid.shape or not both_placed(raster, grid):
+        return bool(raster.shape == grid.shape)  # without coordinates, size is all there is
+    corners = np.array([(0, 0), (grid.width, 0), (0, grid.height)], float)
+    on_grid = applied(~grid.transform, applied(raster.transform, corners))
+    same_place = np.allclose(on_grid, corners, rtol=0, atol=1e-3)
+    return same_place and (not raster.crs or not grid.crs or raster.crs == grid.crs)
+
+
+def crs_pair(raster: Dataset, grid: Dataset) -> tuple[Any, Any]:
+    """A raster without a CRS is taken to have the other's."""
+    return raster.crs or grid.crs or _STAND_IN_CRS, grid.crs or raster.crs or _STAND_IN_CRS
+
+
+def in_other(pixels: Matrix, one: Dataset, other: Dataset) -> Matrix:
+    points = reproject(applied(one.transform, pixels), *crs_pair(one, other))
+    return applied(~other.transform, points)
+
+
+def check_overlap(raster: Dataset, grid: Dataset, warn: Warn | None = None) -> None:
+    if shares_grid(raster, grid) or not both_placed(raster, grid):
+        return
+    covered = _share_inside(grid, raster)
+    if not covered and not _share_inside(raster, grid):
+        raise InputError(
+            f"{raster.name} does not overlap {grid.name}. Several rasters are bands of one "
+            "scene; to join neighbouring scenes, make a VRT mosaic"
+        )
+    if warn and covered < 0.9:
+        warn(f"{raster.name} covers only {covered:.0%} of {grid.name}")
+
+
+def _share_inside(one: Dataset, other: Dataset) -> float:
+    """Measured with points, because bounding boxes mislead at the antimeridian and the poles."""
+    steps = (np.arange(_PROBES) + 0.5) / _PROBES
+    columns, rows = np.meshgrid(steps * one.width, steps * one.height)
+    x, y = in_other(np.column_stack((columns.ravel(), rows.ravel())), one, other).T
+    return float(np.mean((x >= 0) & (x <= other.width) & (y >= 0) & (y <= other.height)))

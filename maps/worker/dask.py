@@ -13,7 +13,7 @@ import distributed
 from distributed.comm import get_address_host
 from distributed.utils import get_ip
 
-from eigenwatch.maps.job.child_workers import keep_worker
+from eigenwatch.maps.worker.pool import keep_worker
 from eigenwatch.protocol.transport.address import is_loopback
 from eigenwatch.protocol.transport.driver import first_to_finish
 from eigenwatch.protocol.transport.keys import Key

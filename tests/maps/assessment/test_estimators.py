@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from eigenwatch.maps.classifiers.estimators import StratifiedSample, interleaved
+from eigenwatch.maps.assessment.estimators import StratifiedSample, interleaved
 
 
 def sample_of(strata, shares, **options):

@@ -7,12 +7,11 @@ import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from eigenwatch.maps.queue.messages import Result, TileRecipe
-from eigenwatch.protocol.wire.forms import pack
-from eigenwatch.protocol.wire.records import Record
 from eigenwatch.system.errors import EigenwatchError, InputError
 from eigenwatch.system.files import stamp_of
 from eigenwatch.system.plugins import Plugin
@@ -21,22 +20,21 @@ STORE_FORMAT = 1
 _APPLICATION = 0x45575431  # "EWT1"
 
 
-def essence_of(record: Record) -> bytes:
-    """Unfinished maps are found by these bytes, so unlike the wire's they must never change."""
-
-    def plain(value: object) -> object:
-        if isinstance(value, Record):
-            return [value.tag, *map(plain, msgspec.structs.astuple(value))]
-        return list(map(plain, value)) if isinstance(value, tuple) else value
-
-    return pack(plain(record))
-
-
 def fingerprint_of(recipe: TileRecipe, plugin: Plugin | None = None) -> int:
-    """Equal for recipes that make equal tiles."""
-    code = getattr(inspect.getmodule(plugin), "__file__", None) if plugin else None
-    essence = essence_of(recipe.replace(timeout_s=0)) + stamp_of(code or "").encode()
-    return int.from_bytes(hashlib.sha256(essence).digest()[:7])
+    """Equal for recipes that make equal tiles. Stores hold it, so its form must never change."""
+    scene, model = recipe.scene, recipe.model
+    sources = [("tile-source", each.path, each.bands, each.alpha) for each in scene.sources]
+    where = ["tile-scene", scene.grid, scene.width, scene.height, sources, scene.stamp]
+    where += scene.nodata, scene.mask, scene.mask_bits, scene.overviews
+    arrays = (model.origin, model.scale, model.weights, model.peaks, model.pixels) if model else ()
+    packed = (array.astype("<f8").tobytes() for array in arrays)
+    method = model and ("tile-model", model.codes, *packed, model.counts)
+    essence = ["tile-recipe", where, recipe.tile_size, recipe.levels, method, recipe.plugin]
+    essence += recipe.smooth, recipe.extras, 0
+    named = (recipe.plugin or "").rpartition(":")[0]
+    code = named if named.endswith(".py") else getattr(inspect.getmodule(plugin), "__file__", "")
+    digest = hashlib.sha256(msgspec.msgpack.encode(essence) + stamp_of(code).encode()).digest()
+    return int.from_bytes(digest[:7])
 
 
 class TileStore:
@@ -54,8 +52,12 @@ class TileStore:
             raise InputError(f"cannot keep tiles in {path}: {error}") from error
 
     def close(self) -> None:
+        """A store with no tile is not worth leaving behind."""
+        is_empty = not self._select("1 FROM tiles LIMIT 1")
         with self._lock:
             self._db.close()
+        if is_empty:
+            self.path.unlink(missing_ok=True)
 
     def put(self, fingerprint: int, results: Sequence[Result]) -> None:
         rows = [(result.tile, fingerprint, result.layers) for result in results]
@@ -64,19 +66,14 @@ class TileStore:
 
     def get(self, tile: int) -> tuple[int, bytes] | None:
         """The fingerprint and the packed layers."""
-        with self._using() as db:
-            query = "SELECT made_by, layers FROM tiles WHERE tile = ?"
-            found: tuple[int, bytes] | None = db.execute(query, (tile,)).fetchone()
-        return found
+        return next(iter(self._select("made_by, layers FROM tiles WHERE tile = ?", tile)), None)
 
     def tiles_of(self, fingerprint: int) -> list[int]:
-        with self._using() as db:
-            rows = db.execute("SELECT tile FROM tiles WHERE made_by = ?", (fingerprint,))
-            return [tile for (tile,) in rows]
+        return [tile for (tile,) in self._select("tile FROM tiles WHERE made_by = ?", fingerprint)]
 
-    def is_empty(self) -> bool:
+    def _select(self, query: str, *values: int) -> list[Any]:
         with self._using() as db:
-            return db.execute("SELECT 1 FROM tiles LIMIT 1").fetchone() is None
+            return db.execute(f"SELECT {query}", values).fetchall()
 
     @contextlib.contextmanager
     def _using(self) -> Iterator[sqlite3.Connection]:

@@ -42,6 +42,10 @@ class Box(NamedTuple):
     def within(self, other: "Box") -> "Box":
         return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
 
+    def at(self, level: int) -> "Box":
+        """In the pixels of a coarser level. Rounded up, so that no pixel is left out."""
+        return Box(*(-(-edge >> level) for edge in self))
+
     def slices_in(self, outer: "Box") -> tuple[slice, slice]:
         rows = slice(self.top - outer.top, self.bottom - outer.top)
         return rows, slice(self.left - outer.left, self.right - outer.left)
@@ -51,11 +55,6 @@ class Box(NamedTuple):
         for top in range(self.top, self.bottom, side):
             for left in range(self.left, self.right, side):
                 yield Box(left, top, left + side, top + side).within(self)
-
-
-def halved(length: int, times: int) -> int:
-    """Rounded up, so that no pixel is left out."""
-    return -(-length >> times)
 
 
 @dataclass(frozen=True)
@@ -97,8 +96,8 @@ class Pyramid:
     @cached_property
     def grids(self) -> tuple[tuple[int, int], ...]:
         """The columns and rows of tiles at each level."""
-        columns, rows = -(-self.width // self.tile_size), -(-self.height // self.tile_size)
-        return tuple((halved(columns, n), halved(rows, n)) for n in range(self.levels))
+        tiles = Box(0, 0, -(-self.width // self.tile_size), -(-self.height // self.tile_size))
+        return tuple(tiles.at(level)[2:] for level in range(self.levels))
 
     @cached_property
     def starts(self) -> tuple[int, ...]:
@@ -124,7 +123,7 @@ class Pyramid:
         return Tile(level, x, y)
 
     def extent(self, level: int = 0) -> Box:
-        return Box(0, 0, halved(self.width, level), halved(self.height, level))
+        return Box(0, 0, self.width, self.height).at(level)
 
     def box(self, tile: Tile) -> Box:
         """In the pixels of the tile's own level."""

@@ -7,11 +7,10 @@ import signal
 import numpy as np
 import psutil
 import pytest
-from maps.scenes import bands_of, read, stripes, write
+from maps.scenes import bands_of, read, reader_of, stripes, write
 from support.processes import eventually
 
 from eigenwatch.maps.queue.messages import Lease, TileRecipe
-from eigenwatch.maps.scene.opening import SceneChoice, open_scene
 from eigenwatch.maps.worker.mapper import Mapper
 from eigenwatch.protocol.transport.keys import Key
 
@@ -94,7 +93,7 @@ async def test_a_keyed_cluster_finishes_a_map_across_a_restart(daemons, folder, 
 
 
 def test_a_worker_opens_only_rasters_in_its_folders(folder):
-    scene = open_scene(SceneChoice(["scene.tif"]), print).scene
+    scene = reader_of("scene.tif").scene
     lease = Lease(0, 1, 1, (0,), TileRecipe(scene, 32, 1, None, "ones"))
     plugins = {"ones": lambda bands: np.ones(bands.shape[1:], int)}
     assert Mapper(plugins, [folder])(lease).results[0].failure is None

@@ -1,1 +1,0 @@
-"""A map's tiles: who makes them, where they wait, and the files that they become."""

@@ -1,0 +1,155 @@
+"""A job in the tile queue, seen from its owner's side. Headless or not, every map is one."""
+
+import secrets
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eigenwatch.maps.background import Track
+from eigenwatch.maps.classifiers.layers import Layers
+from eigenwatch.maps.events import TileFailed, TileMade
+from eigenwatch.maps.inputs import MapInputs
+from eigenwatch.maps.output.store import TileStore, fingerprint_of
+from eigenwatch.maps.queue.messages import MapModel, TileRecipe, View
+from eigenwatch.maps.queue.order import Order
+from eigenwatch.maps.queue.owner import OwnerMachine, TilesDelivered
+from eigenwatch.maps.scene.areas import Areas
+from eigenwatch.maps.scene.pyramid import Box
+from eigenwatch.maps.worker.pool import WorkerPool
+from eigenwatch.models.arrays import Matrix
+from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.transport.driver import Driver, first_to_finish
+from eigenwatch.system.errors import EigenwatchError
+
+_NARROW_STRIP_PIXELS = 4_096
+
+
+class MapJob:
+    """`on_tile` hears of each tile that is done, or has failed for good, once it is stored."""
+
+    def __init__(
+        self,
+        inputs: MapInputs,
+        pool: WorkerPool,
+        store: TileStore,
+        on_tile: Callable[[int, Event], None],
+    ) -> None:
+        self.inputs, self.store = inputs, store
+        self.owner = OwnerMachine(secrets.randbits(62), pool.address, _order(inputs))
+        self.fingerprint = 0
+        """Of the present recipe, or 0 with none."""
+        self.done = np.zeros(inputs.pyramid.count, bool)
+        self.failed: dict[int, str] = {}
+        self._pool, self._on_tile = pool, on_tile
+        self._wake: Callable[[], None] = lambda: None
+        if inputs.focus:  # the view is the nine tiles about it
+            (x, y), reach = inputs.focus, inputs.pyramid.tile_size
+            self.look_at(
+                View(0, max(x - reach, 0), max(y - reach, 0), x + reach + 1, y + reach + 1)
+            )
+
+    def start(self, model: MapModel | None, smooth: int) -> None:
+        """Ask for every tile that the store does not hold from this same recipe."""
+        inputs, options, weights = self.inputs, self.inputs.options, self.inputs.weights
+        extras = bool(model and (options.serve or options.confidence or options.unlike))
+        method = model, options.plugin, smooth, extras, options.tile_timeout
+        recipe = TileRecipe(inputs.scene, options.tile_size, inputs.pyramid.levels, *method)
+        fingerprint = fingerprint_of(recipe, inputs.trainer.plugin)
+        if fingerprint == self.fingerprint and not self.failed:
+            return  # a new name or colour is no new model
+        self.fingerprint, self.failed = fingerprint, {}
+        self.done[:] = False
+        self.done[self.store.tiles_of(fingerprint)] = True
+        self.done &= weights > 0  # an earlier run may have had other relevance
+        self.owner.submit(recipe, np.where(self.done, np.uint8(0), weights))
+        self._wake()
+
+    def stop(self) -> None:
+        self.fingerprint, self.failed = 0, {}
+        self.done[:] = False
+        self.owner.withdraw()
+        self._wake()
+
+    def look_at(self, view: View) -> None:
+        self.owner.look_at(view)
+        self._wake()
+
+    async def run(self, done: Callable[[], bool | None] = lambda: False) -> None:
+        """Take deliveries and keep the pool going, until `done`."""
+        await first_to_finish(self._drive(done), *(duty() for duty in self._pool.duties))
+
+    async def _drive(self, done: Callable[[], bool | None]) -> None:
+        with Driver(self._take, self._pool.security) as driver:
+            self._wake = driver.wake
+            try:
+                await driver.run(self.owner, done)
+            finally:
+                self.owner.withdraw()
+                driver.carry_out(self.owner.advance(0))
+
+    def _take(self, event: Event) -> None:
+        assert isinstance(event, TilesDelivered)
+        self.store.put(self.fingerprint, [each for each in event.results if each.failure is None])
+        for result in event.results:
+            tile = self.inputs.pyramid.tile(result.tile)
+            if result.failure is None:
+                self.done[result.tile] = True
+                self._on_tile(result.tile, TileMade(*tile, round(result.seconds, 6)))
+            else:
+                self.failed[result.tile] = result.failure
+                self._on_tile(result.tile, TileFailed(*tile, result.failure))
+
+
+def _order(inputs: MapInputs) -> Order:
+    """A tile of a wide, untiled file decodes whole rows, so rings would read it many times."""
+    options = inputs.options
+    widest = max(source.raster.block_shapes[0][1] for source in inputs.reader.sources)
+    free = not (options.serve or options.focus or options.relevance)
+    return options.order or (Order.ROWS if free and widest > _NARROW_STRIP_PIXELS else Order.VIEW)
+
+
+class Superseded(EigenwatchError):
+    """A newer model has begun to replace the tiles."""
+
+
+class FinishedMap:
+    """The tiles that the job has done by now. Any thread may read them."""
+
+    def __init__(self, job: MapJob) -> None:
+        self.place, self._pyramid = job.inputs.place, job.inputs.pyramid
+        self.fingerprint, self._store = job.fingerprint, job.store
+        self._done = job.done[: self._pyramid.starts[1]].copy()
+        self.failed = sum(tile < len(self._done) for tile in job.failed)
+        self.is_empty = not self._done.any()
+
+    def tiles(self, stage: str, track: Track) -> Iterator[tuple[Box, Layers]]:
+        for number in track(stage, np.flatnonzero(self._done).tolist()):
+            yield self._read(number)
+
+    def areas(self, track: Track) -> Areas:
+        areas = Areas(self.place)
+        for box, layers in self.tiles("Measuring", track):
+            areas.add(box, layers.classes)
+        return areas
+
+    def classes_at(self, places: Matrix) -> NDArray[np.int64]:
+        """At rows of x and y, in pixels. 0 where there is no data, or no scene."""
+        pyramid, codes = self._pyramid, np.zeros(len(places), np.int64)
+        inside = np.flatnonzero(((places >= 0) & (places < (pyramid.width, pyramid.height))).all(1))
+        x, y = places[inside].astype(np.int64).T
+        numbers = y // pyramid.tile_size * pyramid.grids[0][0] + x // pyramid.tile_size
+        for number in np.unique(numbers[self._done[numbers]]).tolist():
+            (box, layers), here = self._read(number), numbers == number
+            codes[inside[here]] = layers.classes[y[here] - box.top, x[here] - box.left]
+        return codes
+
+    def _read(self, number: int) -> tuple[Box, Layers]:
+        box = self._pyramid.box(self._pyramid.tile(number))
+        made_by, packed = self._store.get(number) or (self.fingerprint, b"")
+        if made_by != self.fingerprint:
+            raise Superseded("the map has changed meanwhile")
+        try:
+            return box, Layers.unpack(packed, box.shape)
+        except ValueError as error:
+            raise EigenwatchError(f"{error}: delete {self._store.path} and run again") from error

@@ -1,0 +1,194 @@
+"""One open page's web socket: its view comes in, and the session's state and tiles go out."""
+
+import asyncio
+import base64
+import contextlib
+import json
+import struct
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from aiohttp import WSMsgType, web
+from shapely.geometry import mapping
+
+from eigenwatch.maps.inputs import MapInputs
+from eigenwatch.maps.labels.classes import Labels
+from eigenwatch.maps.output.job import MapJob
+from eigenwatch.maps.page.cache import cache_key
+from eigenwatch.maps.page.editing import Editor, UndoHistory
+from eigenwatch.maps.page.imagery import Imagery
+from eigenwatch.maps.page.session import Session
+from eigenwatch.maps.queue.messages import View
+from eigenwatch.maps.scene.pyramid import Tile
+from eigenwatch.protocol.events import Json, to_json
+from eigenwatch.protocol.transport.driver import first_to_finish
+
+_STATUS_INTERVAL_S = 0.15
+_MAX_TILES_ON_SCREEN = 16_384
+_TILE_HEADER = struct.Struct("<4I")
+"""Level, x, y and the short fingerprint. The packed layers follow, unless the tile is skipped."""
+_SHORT = 0xFFFF_FFFF
+"""As much of a fingerprint as the page needs to tell an old tile from a new one."""
+_PLAN_CELLS = 96
+_LISTED_FAILURES = 500
+_SILENT_S = 5
+
+
+class Viewer:
+    """One open page. Only what is due is noted, so a slow browser makes nothing pile up."""
+
+    def __init__(self, session: Session, socket: web.WebSocketResponse, tab: str) -> None:
+        self._session, self._socket, self._tab = session, socket, tab
+        self._pyramid = session.inputs.pyramid
+        self._on_screen: set[int] = set()
+        self._due: dict[int, None] = {}
+        self._has_news = asyncio.Event()
+        self._labels: Labels | None = None
+        self._status: Json | None = None
+        self._next_status_s = 0.0
+
+    async def run(self, greeting: Json) -> None:
+        self._session.viewers.add(self._hear)
+        try:
+            with contextlib.suppress(ConnectionError):
+                await self._send(greeting)
+                await first_to_finish(self._listen(), self._speak())
+        finally:
+            self._session.viewers.discard(self._hear)
+
+    def _hear(self, tile: int | None) -> None:
+        if tile is None:
+            self._next_status_s = 0.0
+        elif tile in self._on_screen:
+            self._due[tile] = None
+        else:
+            return
+        self._has_news.set()
+
+    async def _listen(self) -> None:
+        async for message in self._socket:
+            if message.type is WSMsgType.TEXT:
+                with contextlib.suppress(ValueError, RecursionError):
+                    self._take(json.loads(message.data))
+
+    async def _speak(self) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            self._has_news.clear()
+            if loop.time() >= self._next_status_s:
+                self._next_status_s = loop.time() + _STATUS_INTERVAL_S
+                await self._send_state()
+            for tile in list(self._due):
+                del self._due[tile]
+                await self._send_tile(tile)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._has_news.wait(), _STATUS_INTERVAL_S)
+
+    def _take(self, message: Any) -> None:
+        match message:
+            case {"view": [int(), int(), int(), int(), int()] as view}:
+                self._session.job.look_at(View(*(int(min(max(n, 0), 1 << 31)) for n in view)))
+            case {"show": [int(), int(), int()] as at} if self._pyramid.holds(Tile(*at)):
+                if len(self._on_screen) < _MAX_TILES_ON_SCREEN:
+                    self._on_screen.add(number := self._pyramid.number(Tile(*at)))
+                    self._hear(number)
+            case {"hide": [int(), int(), int()] as at} if self._pyramid.holds(Tile(*at)):
+                self._on_screen.discard(self._pyramid.number(Tile(*at)))
+
+    async def _send_state(self) -> None:
+        editor = self._session.editor
+        if editor.labels is not self._labels:
+            self._labels = editor.labels
+            await self._send(_labels_state(editor))
+        if (status := _status_state(self._session, self._tab)) != self._status:
+            self._status = status
+            await self._send(status)
+
+    async def _send(self, state: Json) -> None:
+        await self._socket.send_str(json.dumps(state, default=to_json))
+
+    async def _send_tile(self, number: int) -> None:
+        job = self._session.job
+        if stored := job.store.get(number) if job.inputs.weights[number] else (0, b""):
+            fingerprint, layers = stored
+            header = _TILE_HEADER.pack(*self._pyramid.tile(number), fingerprint & _SHORT)
+            await self._socket.send_bytes(header + layers)
+
+
+def scene_state(inputs: MapInputs, imagery: Imagery) -> Json:
+    pyramid, others = inputs.pyramid, len(inputs.rasters) - 1
+    return {
+        "kind": "scene",
+        "key": f"{cache_key(inputs.scene)}-{pyramid.tile_size}",
+        "name": Path(inputs.rasters[0]).name + (f" and {others} more" if others else ""),
+        "width": pyramid.width,
+        "height": pyramid.height,
+        "tileSize": pyramid.tile_size,
+        "levels": pyramid.levels,
+        "bands": imagery.names,
+        "trueColour": imagery.true_colour,
+        "focus": inputs.focus,
+        "brightness": imagery.brightness,
+        "warnings": inputs.warnings,
+        "learns": not inputs.options.function,
+    }
+
+
+def _labels_state(editor: Editor) -> Json:
+    features = [
+        {
+            "type": "Feature",
+            "id": e.id,
+            "properties": {"code": e.code},
+            "geometry": mapping(e.shape),
+        }
+        for e in editor.labels.examples
+        if not e.shape.is_empty
+    ]
+    return {
+        "kind": "labels",
+        "classes": editor.labels.classes,
+        "examples": features,
+        "smooth": editor.labels.smooth,
+        "file": str(editor.file.path),
+    }
+
+
+def _status_state(session: Session, tab: str) -> Json:
+    job, owner, pyramid = session.job, session.job.owner, session.inputs.pyramid
+    failures = islice(job.failed.items(), _LISTED_FAILURES)
+    leased = owner.job_status.leased if owner.job_status and owner.waiting else ()
+    history = session.editor.histories.get(tab) or UndoHistory()
+    silent = "the coordinator does not answer" if owner.silent_s > _SILENT_S else None
+    return {
+        "kind": "status",
+        "model": job.fingerprint & _SHORT,
+        "training": session.training,
+        "problem": session.problem,
+        "trouble": silent or owner.refusal,
+        "done": session.inputs.tiles - owner.waiting if job.fingerprint else 0,
+        "total": session.inputs.tiles,
+        "workers": owner.job_status.workers if owner.job_status else None,
+        "leased": [pyramid.tile(tile) for tile in leased if tile < pyramid.count],
+        "failed": [[*pyramid.tile(tile), cause] for tile, cause in failures],
+        "plan": _plan(job),
+        "barren": session.folds.barren if session.folds else [],
+        "accuracy": session.accuracy,
+        "measures": session.measures,
+        "check": session.check.progress(),
+        "export": session.export,
+        "canUndo": bool(history.undo),
+        "canRedo": bool(history.redo),
+    }
+
+
+def _plan(job: MapJob) -> Json:
+    """The full-resolution tiles, thinned to a small picture: 0 skipped, 1 waiting, 2 done."""
+    pyramid = job.inputs.pyramid
+    step = -(-max(pyramid.grids[0]) // _PLAN_CELLS)
+    wanted = pyramid.plane(job.inputs.weights, 0)[::step, ::step] > 0
+    cells = wanted * (1 + pyramid.plane(job.done.view(np.uint8), 0)[::step, ::step])
+    encoded = base64.b64encode(cells.tobytes()).decode()
+    return {"columns": cells.shape[1], "cellPixels": step * pyramid.tile_size, "cells": encoded}

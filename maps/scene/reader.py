@@ -1,0 +1,145 @@
+"""Windowed reads of a scene at any level of its pyramid, and the overviews that make them quick."""
+
+import contextlib
+import os
+from contextlib import closing
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+
+from eigenwatch.maps.background import Track
+from eigenwatch.maps.classifiers.layers import Flags, Values
+from eigenwatch.maps.queue.messages import Scene
+from eigenwatch.maps.scene.grid import Dataset, Georeference
+from eigenwatch.maps.scene.pyramid import Box
+from eigenwatch.maps.scene.rasters import Aligned, open_raster, window_of
+from eigenwatch.system.errors import InputError
+from eigenwatch.system.files import make_folder, replacing
+
+_PIECE_VALUES = 1 << 22
+
+_SMALL_PIXELS = 2_048
+"""A raster with no longer side is quick to read whole."""
+_FIRST_LEVEL = 2
+"""Level 1 would be three quarters of the work, and is quick to read from the rasters."""
+_READ_PIXELS = 256
+"""A row of such squares of an untiled raster still fits GDAL's cache."""
+_LAYOUT = {
+    "tiled": True,
+    "blockxsize": _READ_PIXELS >> _FIRST_LEVEL,
+    "blockysize": _READ_PIXELS >> _FIRST_LEVEL,
+    "bigtiff": "if_safer",
+    "photometric": "minisblack",
+}
+
+
+class SceneReader:
+    """Belongs to one thread at a time."""
+
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.extent = Box(0, 0, scene.width, scene.height)
+        self._overviews: dict[int, Dataset | None] = {}
+        with contextlib.ExitStack() as self._opened:
+            self.grid = self._open(scene.grid)
+            if self.grid.shape != self.extent.shape:
+                raise InputError(f"{scene.grid} has another size on this host")
+            self.sources = [self.align(s.path, s.bands, s.alpha) for s in scene.sources]
+            self.mask = None if scene.mask is None else self.align(scene.mask)
+            self._opened = self._opened.pop_all()
+        self.bands = sum(len(source.channels) for source in self.sources)
+
+    @cached_property
+    def place(self) -> Georeference:
+        return Georeference(self.grid)
+
+    @property
+    def piece_side(self) -> int:
+        """The side of a square that is worth a read, and small whatever the number of bands."""
+        return 1 << (min(_PIECE_VALUES // self.bands, 1 << 20).bit_length() - 1) // 2
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def align(self, path: str, bands: tuple[int, ...] = (1,), alpha: int = 0) -> Aligned:
+        """Another raster on this scene's grid, open until the scene is closed."""
+        return self._opened.enter_context(closing(Aligned(path, self.grid, bands, alpha)))
+
+    def read(self, box: Box, level: int = 0) -> tuple[Values, Flags]:
+        """Bands, rows and columns, and where all have data. `box` is in the level's pixels."""
+        if level and (overview := self._overview(level)):
+            stack = overview.read(window=window_of(box))
+            return stack[:-1], stack[-1] > 0
+        full = Box(*(edge << level for edge in box)).within(self.extent)
+        bands: list[Values] = []
+        valid = np.ones(box.shape, bool)
+        for source in self.sources:
+            stored, present = source.read(full, box.shape, self.scene.nodata)
+            bands += source.decoded(stored)
+            valid &= present
+        if self.mask is not None:
+            # Quality bands tag their fill value as nodata, and its bits count all the same.
+            (flags,), _ = self.mask.read(full, box.shape)
+            bits = np.uint64(self.scene.mask_bits)
+            valid &= (flags.astype(np.uint64) & bits if bits else flags) == 0
+        return np.stack(bands), valid
+
+    def _overview(self, level: int) -> Dataset | None:
+        """A worker that cannot read the built levels reads the rasters themselves, more slowly."""
+        if level not in self._overviews:
+            path = self.scene.overviews and _overview_path(self.scene.overviews, level)
+            readable = path and os.access(path, os.R_OK)
+            self._overviews[level] = self._open(str(path)) if readable else None
+        return self._overviews[level]
+
+    def _open(self, path: str) -> Dataset:
+        # Entered by itself, a dataset could only be closed by the thread that opened it.
+        return self._opened.enter_context(closing(open_raster(path)))
+
+
+def with_overviews(reader: SceneReader, levels: int, folder: Path, track: Track) -> Scene:
+    """Builds coarser copies of a scene that has none. The rasters are never written to."""
+    scene = reader.scene
+    rasters = filter(None, (*reader.sources, reader.mask))
+    if max(scene.width, scene.height) <= _SMALL_PIXELS or all(map(_has_overviews, rasters)):
+        return scene
+    make_folder(folder)
+    scene = scene.replace(overviews=str(folder))
+    for level in range(_FIRST_LEVEL, levels):
+        if not (path := _overview_path(folder, level)).exists():
+            stage = f"Building overview {level - _FIRST_LEVEL + 1} of {levels - _FIRST_LEVEL}"
+            with closing(SceneReader(scene)) as finer:
+                _build_overview(finer, level, path, partial(track, stage))
+    return scene
+
+
+def _overview_path(folder: str | Path, level: int) -> Path:
+    """The scene's bands at that level, and one more that is 0 where there is no data."""
+    return Path(folder, f"level-{level}.tif")
+
+
+def _has_overviews(aligned: Aligned) -> bool:
+    factors = aligned.raster.overviews(1)
+    reach_far = factors and max(aligned.raster.shape) / max(factors) <= _SMALL_PIXELS
+    return bool(reach_far) and min(factors) <= 4 and not aligned.warped
+
+
+def _build_overview(finer: SceneReader, level: int, path: Path, track: Any) -> None:
+    """By thinning pixels out: an average would invent mixed pixels for the classifier."""
+    extent = finer.extent.at(level)
+    dtype = finer.read(Box(0, 0, 1, 1))[0].dtype
+    size = {"width": extent.right, "height": extent.bottom, "count": finer.bands + 1}
+    source = 0 if level == _FIRST_LEVEL else level - 1
+    step = 1 << (level - source)
+    with (
+        replacing(path) as draft,
+        rasterio.open(draft, "w", "GTiff", dtype=dtype, **size, **_LAYOUT) as raster,
+    ):
+        for box in track(list(extent.pieces(_READ_PIXELS // step))):
+            beneath = Box(*(step * edge for edge in box)).within(finer.extent.at(source))
+            bands, valid = finer.read(beneath, source)
+            kept = bands[:, ::step, ::step], valid[None, ::step, ::step]
+            raster.write(np.concatenate(kept, dtype=dtype), window=window_of(box))

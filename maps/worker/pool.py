@@ -1,0 +1,110 @@
+"""Where a map's tiles are made: by a running cluster, by child processes, or on Dask."""
+
+import contextlib
+import os
+import secrets
+import tempfile
+from collections.abc import AsyncIterator, Callable, Coroutine
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from eigenwatch.maps.options import MapOptions
+from eigenwatch.maps.queue.queue import QueueHost
+from eigenwatch.protocol.events import OnEvent
+from eigenwatch.protocol.events.processes import Log
+from eigenwatch.protocol.transport.driver import Driver
+from eigenwatch.protocol.transport.keys import Key, Security
+from eigenwatch.system.errors import EigenwatchError
+from eigenwatch.system.processes import children
+
+_MOST_BY_DEFAULT = 8
+_MOST_FALSE_STARTS = 20
+
+
+class WorkerPool(NamedTuple):
+    address: str
+    security: Security
+    duties: list[Callable[[], Coroutine[Any, Any, None]]]
+    """They keep the pool going while they run, and end only if it fails."""
+
+
+@contextlib.asynccontextmanager
+async def open_pool(
+    options: MapOptions, tiles: int, on_event: OnEvent
+) -> AsyncIterator[WorkerPool]:
+    async with contextlib.AsyncExitStack() as stack:
+        cluster = None
+        if options.dask is not None:
+            from eigenwatch.maps.worker.dask import connect
+
+            cluster = await stack.enter_async_context(connect(options.dask))
+        own_key, key_file, lose = None, options.key, None
+        if options.coordinator is None:
+            # A key for this run alone keeps other users of the host or network out of the queue.
+            own_key = Key.generate("map")
+            key_file = Path(stack.enter_context(tempfile.TemporaryDirectory()), "key")
+            own_key.write(key_file)
+            bind = (
+                options.queue_bind or f"tcp://{cluster.facing_host if cluster else '127.0.0.1'}:0"
+            )
+            pool, lose = _host_queue(stack, bind, own_key)
+        else:
+            security = Security(Key.read(key_file) if key_file else None)
+            pool = WorkerPool(options.coordinator, security, [])
+        arguments = ["worker", f"--coordinator={pool.address}"]
+        arguments += [f"--plugin={options.plugin}"] if options.plugin else []
+        keyed = [*arguments, f"--key={key_file}"] if key_file else arguments
+        if cluster is not None:
+            remote = arguments if own_key else keyed
+            pool.duties.append(partial(cluster.host_workers, options.workers, remote, own_key))
+        else:
+            count = _local_count(options, tiles)
+            pool.duties.extend([partial(keep_worker, keyed, lose, on_event)] * count)
+        yield pool
+
+
+async def keep_worker(
+    arguments: list[str], lose: Callable[[int], None] | None, on_event: OnEvent
+) -> None:
+    """Run a child process, and replace it whenever it dies, unless it fails to start."""
+    false_starts = 0
+    while True:
+        name = secrets.randbits(62)
+        async with children() as started:
+            process = await started.start(
+                "a worker", [*arguments, f"--identity={name}", "--json"], output=True
+            )
+            assert process.stdout is not None
+            ready = False
+            while output := await process.stdout.read(1 << 16):  # a plug-in may print, too
+                ready = ready or b'"ready"' in output
+            false_starts = 0 if ready else false_starts + 1
+            if false_starts and (await process.wait() > 0 or false_starts > _MOST_FALSE_STARTS):
+                if not process.returncode:
+                    raise EigenwatchError("the workers stop as soon as they start")
+                await started.raise_on_failure()
+        if lose is not None:
+            lose(name)
+        on_event(Log("A worker died; starting another"))
+
+
+def _local_count(options: MapOptions, tiles: int) -> int:
+    if options.workers is not None or options.coordinator is not None:
+        return options.workers or 0
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(min(cores or 1, _MOST_BY_DEFAULT, tiles // 4), 1)
+
+
+def _host_queue(
+    stack: contextlib.AsyncExitStack, bind: str, key: Key
+) -> tuple[WorkerPool, Callable[[int], None]]:
+    host, public = QueueHost(), key.public
+    driver = stack.enter_context(Driver(lambda event: None, Security(key)))
+    driver.link.admits = lambda offered: offered == public
+
+    def lose(worker: int) -> None:
+        host.queue.lose(worker)
+        driver.wake()
+
+    return WorkerPool(driver.link.listen(bind), Security(key), [lambda: driver.run(host)]), lose
