@@ -7,7 +7,6 @@ from typing import Protocol
 
 from eigenwatch.coordinator.fleet.advice import Advisor
 from eigenwatch.coordinator.fleet.membership import Membership, Presence
-from eigenwatch.coordinator.fleet.overspending import Overspending
 from eigenwatch.coordinator.fleet.side_links import SideLinks
 from eigenwatch.coordinator.fleet.stalls import stall_events, trouble_events
 from eigenwatch.coordinator.fleet.tree import Tree
@@ -116,7 +115,6 @@ class CoordinatorMachine:
         self.membership.resume(resumption.members, resumption.missing)
         self._side_links = SideLinks(self.membership)
         self._advisor = Advisor(self.membership, self.emit)
-        self._overspending = Overspending(self.membership, self.board.traffic, self.emit)
         self.triage = Triage(
             fleet.settings.watches, fleet.incidents, self.membership, self.emit, self._is_settled
         )
@@ -219,7 +217,6 @@ class CoordinatorMachine:
             self.successors = {key: successor for key, successor in latest.items() if successor}
             self.reconfigure(self._configured)
         self._advisor.advise(sum(monitor.collections for monitor in self.monitors.values()))
-        self._overspending.review(self.monitors.values())
 
     def finish_turn(self, now_s: float) -> Effects:
         for service in self.services:

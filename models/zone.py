@@ -1,8 +1,6 @@
 """A zone: a convex set of averages inside which the current answer holds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,6 +18,11 @@ class Zone(ABC):
 
     size: int
     """The length of a part."""
+
+    @property
+    def sections(self) -> list[slice]:
+        """The stretches of a part that can be guarded apart from each other."""
+        return [slice(None)]
 
     @abstractmethod
     def embed(self, statistic: Vector) -> Vector:
@@ -42,34 +45,6 @@ class Zone(ABC):
         if part[0] <= 0:
             return not part.any()
         return self.contains(part[1:] / part[0])
-
-
-@dataclass(frozen=True, slots=True)
-class Exchange:
-    """How one zone reads the parts of another, nearby one.
-
-    If a change of weight w fits there on top of a loan L + 2 min(w, 0) - w, then converted it
-    fits here on top of `rate` times L: the nearby zone's centre is inside this one, so what is
-    gained or lost in weight costs no more than its own slack.
-    """
-
-    convert: Callable[[Vector], Vector]
-    rate: float
-
-
-class MovableZone(Zone):
-    """A zone of the same shape can be drawn about any statistic."""
-
-    @abstractmethod
-    def statistic_of(self, part: Vector) -> Vector | None:
-        """The inverse of `embed`, for a part near enough to draw a zone about."""
-
-    @abstractmethod
-    def about(self, statistic: Vector) -> "MovableZone": ...
-
-    @abstractmethod
-    def exchange(self, statistic: Vector) -> Exchange | None:
-        """For the parts of `about(statistic)`, if that statistic is inside this zone."""
 
 
 class EmptyZone(Zone):

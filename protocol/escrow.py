@@ -1,160 +1,155 @@
 """Escrow: the root lends slack to the nodes, and each is silent while its drift fits its loan.
 
-A loan is weight at the zone's centre. The fleet's part is the sum of
+A loan is weight at a zone's centre. The fleet's part is the sum of
 
-    each node's:  loan + (own drift + children's reports - own last report)
-    the root's:   collected total - all loans + children's reports
+    each node's:  its share of the loan + (own drift + children's reports - own last report)
+    the root's:   collected total - the loan + children's reports
 
-so while all of them fit the zone, so does the fleet.
-
-When the root asks for a collection it already knows the result roughly. It lends the next epoch's
-slack in a zone about that forecast, within the request. If the result is near, it sets aside a
-little more for the difference between the two zones, and no broadcast of the model is needed.
+so while all of them fit the zone, so does the fleet. A statistic may be cut into sections, each
+with its own loan and reports. Each kind of watch says what fits, and what its root does when its
+own part no longer does.
 """
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.models.zone import Exchange, MovableZone
-from eigenwatch.protocol.monitor.strategy import (
-    Epoch,
-    Forecast,
-    Guard,
-    Introduce,
-    NodeGuard,
-    RootGuard,
-    Strategy,
-)
-from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.models.zone import Zone
+from eigenwatch.protocol.monitor.convergecast import Pool
+from eigenwatch.protocol.monitor.strategy import Epoch, Guard, NodeGuard, RootGuard
 from eigenwatch.protocol.transport.switchboard import PARENT
-from eigenwatch.protocol.wire.codec import WatchMessage, WatchState
+from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size
-from eigenwatch.watches.covariance.lean import Lean
 
-LENT_FRACTION = 0.55
-_MOST_LENT = 0.64
-"""A model may stay at a third of the tolerance, so the root must keep more than a third."""
 _SUBTREE_EXPONENT = 2 / 3
+"""Drifts partly cancel in a subtree, so its stake need not grow as fast as its size."""
+_LARGEST_COUNT = 2.0**51
 
 
-class Report(WatchState, tag="report"):
-    """A subtree's known drift since the epoch began: cumulative, never a delta."""
+class _SectionState(WatchMessage):
+    section: int
 
-    drift: Vector
+    @property
+    def slot(self) -> Hashable:
+        return self.tag, self.watch, self.section
+
+
+class Report(_SectionState, tag="report"):
+    """Up: a subtree's known drift since the epoch began. It is cumulative, never a delta."""
+
+    drift: Vector | None
+    counts: tuple[int, ...] = ()
+    """In its place, whole numbers, which are shorter: 2n for a gain of n, 2n - 1 for a loss."""
+    saved: int = 0
+    """How many reports the subtree has been spared, by holding changes back."""
+
+    @property
+    def values(self) -> Vector:
+        folded = np.array(self.counts, np.float64)
+        return np.where(folded % 2, -(folded + 1), folded) / 2 if self.drift is None else self.drift
+
+
+class Recentre(_SectionState, tag="recentre"):
+    """Down: a section's loan from now on. Without one, report every change."""
+
+    loan: Record | None
 
 
 class Stakes(Record, tag="stakes"):
-    """A subtree's size, and the sum of its nodes' stakes in the slack."""
+    """A claim: the sum of a subtree's stakes in the loans."""
 
-    nodes: int
     total: float
 
 
-class Loan(Record, tag="loan"):
-    weight_per_stake: float
-    exchanged: bool = False
-    """Whether it is lent in the zone of a forecast, and not of the model."""
+class Loans(Record, tag="loans"):
+    """The grant: the sum of all the stakes, and each section's loan."""
+
+    stakes: float
+    each: tuple[Record | None, ...]
 
 
-class _Reports(Guard):
-    """The children's latest reports."""
+def _stakes_of(subtrees: Iterable[Pool]) -> float:
+    return sum(expect(Stakes, subtree.claim).total for subtree in subtrees)
+
+
+class Ledger(Guard):
+    """What a node and the root both keep: the loans, and the children's latest reports."""
 
     def begin(self, epoch: Epoch) -> None:
-        self._epoch = epoch
-        self._reports: dict[str, Vector] = {}
-        self._reported_below = np.zeros(epoch.zone.size)
+        self._epoch, self._sections = epoch, epoch.zone.sections
+        self._reports: list[dict[str, Vector]] = [{} for _ in self._sections]
+        self._saved_below: dict[str, int] = {}
+        self._below = np.zeros(epoch.zone.size)
+        for section, loan in enumerate(expect(Loans, epoch.grant).each):
+            self._take_loan(self._known(section), loan)
 
     def receive(self, sender: str, message: WatchMessage) -> None:
         if not isinstance(message, Report) or sender not in self._epoch.children:
             raise ProtocolError(f"{message.tag} has no place in escrow")
-        self._reports[sender] = expect_size(message.drift, self._epoch.zone.size)
+        below = self._below[self._sections[self._known(message.section)]]
+        reports = self._reports[message.section]
+        reports[sender] = expect_size(message.values, len(below))
+        self._saved_below[sender] = message.saved
         # Summed afresh, so that a huge report leaves no rounding behind once replaced.
-        self._reported_below = np.sum(list(self._reports.values()), axis=0)
+        below[:] = np.sum(list(reports.values()), axis=0)
+
+    @abstractmethod
+    def _take_loan(self, section: int, loan: Record | None) -> None: ...
+
+    def _recentre(self, section: int, loan: Record | None) -> None:
+        self._take_loan(self._known(section), loan)
+        self._epoch.broadcast(Recentre(*self._epoch.stamp, section, loan))
+
+    def _known(self, section: int) -> int:
+        if section >= len(self._sections):
+            raise ProtocolError("a section that the statistic does not have")
+        return section
 
 
-def stake_of(subtree_nodes: int) -> float:
-    """Drifts partly cancel in a subtree, so its slack need not grow as fast as its size."""
-    return float(subtree_nodes**_SUBTREE_EXPONENT)
+class EscrowNode(Ledger, NodeGuard):
+    def claim(self, children: Sequence[Pool]) -> Stakes:
+        self._stake = float((1 + sum(child.nodes for child in children)) ** _SUBTREE_EXPONENT)
+        return Stakes(self._stake + _stakes_of(children))
 
-
-def sum_stakes(claims: Sequence[Record | None]) -> Stakes:
-    parts = [expect(Stakes, claim) for claim in claims]
-    return Stakes(sum(part.nodes for part in parts), sum(part.total for part in parts))
-
-
-class Stakeholder(NodeGuard):
-    def claim(self, children: Sequence[Record | None]) -> Stakes:
-        below = sum_stakes(children)
-        self._stake = stake_of(below.nodes + 1)
-        return Stakes(below.nodes + 1, below.total + self._stake)
-
-
-class EscrowNode(_Reports, Stakeholder):
     def begin(self, epoch: Epoch) -> None:
-        self._loan = expect(Loan, epoch.grant)
-        self._reported = np.zeros(epoch.zone.size)
         super().begin(epoch)
+        self._share = self._stake / max(expect(Loans, epoch.grant).stakes, 1.0)
+        self._reported, self._seen = np.zeros((2, epoch.zone.size))
+        self._spared = 0
+
+    def receive(self, sender: str, message: WatchMessage) -> None:
+        if isinstance(message, Recentre) and sender == PARENT:
+            self._recentre(message.section, message.loan)
+        else:
+            super().receive(sender, message)
 
     def check(self, own: Vector, now_s: float) -> None:
-        drift = own - self._epoch.start + self._reported_below
-        part = drift - self._reported
-        if not part.any():
-            return
-        if self._loan.exchanged:
-            part[0] = 2 * min(part[0], 0.0)  # see `Exchange`
-        part[0] += self._stake * self._loan.weight_per_stake
-        if not self._epoch.zone.fits(part):
-            self._reported = drift
-            self._epoch.tell(PARENT, Report(self._epoch.watch, self._epoch.epoch, drift))
+        drift = own - self._epoch.start + self._below
+        self._spared += bool((drift != self._seen).any())
+        self._seen, held = drift, drift - self._reported
+        for section in self._overdrawn(held) if held.any() else ():
+            values = self._reported[self._sections[section]] = drift[self._sections[section]]
+            self._spared -= 1
+            saved = max(self._spared + sum(self._saved_below.values()), 0)
+            self._epoch.tell(PARENT, Report(*self._epoch.stamp, section, *_packed(values), saved))
+
+    @abstractmethod
+    def _overdrawn(self, held: Vector) -> Iterable[int]:
+        """The sections in which this node's share of the loan does not cover what it holds back."""
 
 
-class EscrowRoot(_Reports, RootGuard):
-    def claim(self, children: Sequence[Record | None]) -> Stakes:
-        claim = sum_stakes(children)
-        self._stakes = max(claim.total, 1.0)
-        return claim
+class EscrowRoot(Ledger, RootGuard):
+    def grant(self, zone: Zone, fleet: Pool, children: Sequence[Pool]) -> Loans:
+        return Loans(_stakes_of(children), tuple(self._first_loans(zone, fleet.total)))
 
-    def grant(self, claim: Record | None, total: Vector) -> Loan:
-        self._exchange: Exchange | None = None
-        self._lent = LENT_FRACTION * total[0]
-        return Loan(self._lent / self._stakes)
-
-    def forecast(self) -> Forecast | None:
-        known = self._known()
-        statistic = self.zone.statistic_of(known) if isinstance(self.zone, MovableZone) else None
-        loan = Loan(LENT_FRACTION * known[0] / self._stakes, exchanged=True)
-        return None if statistic is None else Forecast(statistic, loan)
-
-    def honours(self, forecast: Forecast, total: Vector) -> bool:
-        zone, loan = self.zone, expect(Loan, forecast.grant)
-        self._exchange = (
-            zone.exchange(forecast.statistic) if isinstance(zone, MovableZone) else None
-        )
-        if self._exchange is None:
-            return False
-        self._lent = self._exchange.rate * loan.weight_per_stake * self._stakes
-        return bool(self._lent <= _MOST_LENT * total[0])
-
-    def check(self, now_s: float) -> bool:
-        part = self._known()
-        part[0] -= self._lent
-        return not self._epoch.zone.fits(part)
-
-    def _known(self) -> Vector:
-        reported = self._reported_below
-        return self._epoch.start + (
-            self._exchange.convert(reported) if self._exchange else reported
-        )
+    @abstractmethod
+    def _first_loans(self, zone: Zone, total: Vector) -> Iterable[Record | None]:
+        """One for each section, given the collected statistic."""
 
 
-class Escrow(Strategy, tag="escrow"):
-    def cheaper(self, watch: Watch) -> str | None:
-        return "lean" if Lean.can_guard(watch) else None
-
-    def node_guard(self, name: str) -> NodeGuard:
-        return EscrowNode()
-
-    def root_guard(self, introduce: Introduce) -> RootGuard:
-        return EscrowRoot()
+def _packed(values: Vector) -> tuple[Vector | None, tuple[int, ...]]:
+    if (values % 1).any() or np.abs(values).max() > _LARGEST_COUNT:
+        return values, ()
+    return None, tuple((2 * np.abs(values) - (values < 0)).astype(int).tolist())

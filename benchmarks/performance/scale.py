@@ -12,10 +12,10 @@ from results import Results
 
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.plane.galaxy_stream import COLUMNS, galaxies
-from eigenwatch.protocol.escrow import Escrow
 from eigenwatch.protocol.limits import MAX_WAIT_S
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
+from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.lean import Lean
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 

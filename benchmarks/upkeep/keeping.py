@@ -21,11 +21,11 @@ from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.node.checkpoint.database import CheckpointWriter
 from eigenwatch.node.checkpoint.format import Checkpoint
 from eigenwatch.node.intake.watch_intake import Intake
-from eigenwatch.protocol.escrow import Escrow
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
 from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.lean import Lean
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 

@@ -6,8 +6,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.models.statistic import Window
-from eigenwatch.protocol.monitor.strategy import Collection, Forecast
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.codec import WatchMessage, WatchState
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect_size
@@ -28,9 +26,6 @@ class Collect(WatchMessage, tag="collect"):
 
     regroup: bool = False
     model: EpochModel | None = None
-    forecast: Forecast | None = None
-    model_epoch: int = 0
-    """The collection that the model was built from, if this coordinator built it."""
 
 
 class Mover(Record, tag="mover"):
@@ -48,6 +43,11 @@ class Pool(Record, tag="pool"):
     """The snapshots of a subtree."""
 
     total: Vector
+    nodes: int = 1
+    levels: int = 1
+    """A leaf has one."""
+    claim: Record | None = None
+    """From the guard at its top."""
     newcomers: int = 0
     """How many nodes count in `total` and have no part in the present model."""
     score: float = 0.0
@@ -66,7 +66,6 @@ class Pool(Record, tag="pool"):
 
 class Snapshot(WatchMessage, tag="snapshot"):
     pool: Pool
-    claim: Record | None
 
 
 class Offer(WatchState, tag="offer"):
@@ -75,12 +74,17 @@ class Offer(WatchState, tag="offer"):
     snapshot: Snapshot | None
 
 
+class Violation(WatchMessage, tag="violation"):
+    """Up the tree, once an epoch: only a collection can keep the promise."""
+
+
 class Terms(WatchMessage, tag="terms"):
-    """Closes a collection, or replaces its forecast. An empty model means no rows."""
+    """Closes a collection. An empty model means no rows."""
 
     grant: Record | None
     model: Vector
     model_epoch: int
+    """The collection that the model was built from, if this coordinator built it."""
 
 
 class Convergecast:
@@ -90,43 +94,43 @@ class Convergecast:
         self._children = children
         self._watch = watch
         self._statistic = watch.statistic
-        self._snapshots: dict[str, Snapshot] = {}
+        self._pools: dict[str, Pool] = {}
 
     @property
     def complete(self) -> bool:
-        return len(self._snapshots) == len(self._children)
+        return len(self._pools) == len(self._children)
 
     def add(self, child: str, snapshot: Snapshot | None) -> None:
         """Take a child's snapshot in place of its last. None withdraws that."""
         if child not in self._children:
             raise ProtocolError("a snapshot from a node that was not asked")
         if snapshot is None:
-            self._snapshots.pop(child, None)
+            self._pools.pop(child, None)
             return
         pool = snapshot.pool
         if pool.rough_blocks:
             blocks = self._watch.strategy.restore_blocks(self._watch, pool.total, pool.rough_blocks)
-            snapshot = snapshot.replace(pool=(pool := pool.replace(blocks=blocks)))
+            pool = pool.replace(blocks=blocks)
         for statistic in (pool.total, pool.before, pool.after, *pool.blocks):
             if statistic is not None and expect_size(statistic, self._statistic.size)[0] < 0:
                 raise ProtocolError("a snapshot with a negative weight")
-        self._snapshots[child] = snapshot
+        self._pools[child] = pool
 
-    def claims(self) -> list[Record | None]:
-        return [self._snapshots[child].claim for child in self._children]
-
-    def collection(self, total: Vector, window: Window | None = None) -> Collection:
-        """As yet without its model."""
-        totals = {child: self._snapshots[child].pool.total for child in self._children}
-        claims = dict(zip(self._children, self.claims(), strict=True))
-        return Collection(self._watch, np.empty(0), total, totals, claims, window)
+    @property
+    def children(self) -> dict[str, Pool]:
+        """In the tree's order, so that sums do not depend on who answered first."""
+        empty = Pool(np.zeros(self._statistic.size))  # for an offer that has been withdrawn
+        return {child: self._pools.get(child, empty) for child in self._children}
 
     def pool(self, *own: Pool) -> Pool:
-        pools = [*own, *(self._snapshots[child].pool for child in self._children)]
+        below = self.children.values()
+        pools = [*own, *below]
         total = self._merge(pool.total for pool in pools)
         digests = [pool.digest for pool in pools if pool.digest]
         return Pool(
             total=np.zeros(self._statistic.size) if total is None else total,
+            nodes=sum(pool.nodes for pool in pools),
+            levels=len(own) + max((pool.levels for pool in below), default=0),
             newcomers=sum(pool.newcomers for pool in pools),
             score=sum(pool.score for pool in pools),
             movers=top_movers(mover for pool in pools for mover in pool.movers),

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.statistic import Window
-from eigenwatch.models.zone import EmptyZone, MovableZone, Zone
+from eigenwatch.models.zone import EmptyZone, Zone
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.monitor.convergecast import (
     Collect,
@@ -19,12 +19,13 @@ from eigenwatch.protocol.monitor.convergecast import (
     Pool,
     Snapshot,
     Terms,
+    Violation,
 )
-from eigenwatch.protocol.monitor.strategy import Collection, Epoch, Forecast
+from eigenwatch.protocol.monitor.strategy import Epoch
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.codec import WatchMessage
-from eigenwatch.protocol.wire.records import ProtocolError, Record, drawing_zone, expect_size
+from eigenwatch.protocol.wire.records import ProtocolError, Record
 
 _TIMEOUTS_TO_ARRIVE = 2
 
@@ -69,7 +70,7 @@ class TreeView:
 
 
 class NodeMonitor:
-    """It guards from a collection's terms, or from its request if that brings a forecast."""
+    """It guards from a collection's terms until the next request."""
 
     def __init__(self, number: int, watch: Watch, memory: Memory, tree: TreeView) -> None:
         self.guard = watch.strategy.node_guard(tree.name)
@@ -84,9 +85,9 @@ class NodeMonitor:
         self._unsent: Pool | None = None
         self._early: list[tuple[str, WatchMessage]] = []
         self._epoch = 0
-        self._collection: Collection | None = None
+        self._sent: Pool | None = None
         self._on_its_way: tuple[float, Vector] | None = None
-        self._in_model = self._rows_moved = False
+        self._in_model = self._rows_moved = self._asked = False
         self._counted = self._guarding = self._check_due = self._offered = self._offer_stale = False
 
     @property
@@ -123,6 +124,8 @@ class NodeMonitor:
         elif isinstance(message, Offer):
             self._below.add(sender, message.snapshot)
             self._check_due = self._offer_stale = True
+        elif isinstance(message, Violation) and sender in self._children:
+            self._check_due = self.guard.must_collect = True
         else:
             self._check_due = True  # even if the guard refuses the message
             self.guard.receive(sender, message)
@@ -132,6 +135,9 @@ class NodeMonitor:
             rows_moved, self._check_due, self._rows_moved = self._rows_moved, False, False
             self.guard.look(self._part, rows_moved, now_s)
             self._review_offer()
+            if self.guard.must_collect and not self._asked:
+                self._asked = True
+                self._tree.tell(PARENT, Violation(self._number, self._epoch))
         self._follow_spoken(now_s)
 
     def _follow_spoken(self, now_s: float) -> None:
@@ -159,29 +165,17 @@ class NodeMonitor:
         return last[2]
 
     def _collect(self, request: Collect) -> None:
-        forecast_zone = self._zone_about(request.forecast) if request.forecast else None
         for spoken in (self._on_its_way[1] if self._on_its_way else None, self.guard.spoken):
             if spoken is not None:
                 self._memory.revise(spoken)
         self._on_its_way = self.guard.spoken = None
         if request.regroup:
             self._regroup(request.model)
-        else:
-            self._note_model(self._tree.session, request.model_epoch)
         self._epoch, self._guarding, self._early = request.epoch, False, []
         self._broadcast(request)
         self._below = Convergecast(self._children, self._watch)
         self._unsent = self._take_snapshot(request.epoch, request.regroup)
-        if request.forecast and forecast_zone:
-            self._zone = forecast_zone
-            self._begin(request.forecast.grant, self._unsent.total)
         self._answer_when_complete()
-
-    def _zone_about(self, forecast: Forecast) -> Zone:
-        if not (self._guarding and isinstance(self._zone, MovableZone)):
-            raise ProtocolError("a forecast with no zone to move")
-        with drawing_zone():
-            return self._zone.about(expect_size(forecast.statistic, self._watch.statistic.size))
 
     def _regroup(self, model: EpochModel | None) -> None:
         """Who counts changes only here, so that no ordinary collection mistakes it for data."""
@@ -210,31 +204,29 @@ class NodeMonitor:
         self._rows_moved = False
         blocks = self._watch.blocks(self._memory.window) if regroup and now[0] else ()
         digest = self._watch.digest(self._tree.name, self._memory.window) if now[0] else None
+        own = Pool(now, newcomers=int(now[0] > 0), blocks=blocks, digest=digest)
         if contribution is None or not self._counted:
-            return Pool(now, newcomers=int(now[0] > 0), blocks=blocks, digest=digest)
+            return own
         then = contribution.statistic
         score = 0.0
         if now is not then:
             score = self._zone.distance((self._embed(now) - self._zone.embed(then))[1:])
-        before, after = (then, now) if regroup else (None, None)
-        newcomer = int(regroup and not self._in_model)
-        return Pool(
-            now, newcomer, score, (Mover(self._tree.name, score),), before, after, blocks, digest
-        )
+        own = own.replace(newcomers=0, score=score, movers=(Mover(self._tree.name, score),))
+        if regroup:
+            return own.replace(newcomers=int(not self._in_model), before=then, after=now)
+        return own
 
     def _pooled_with(self, own: Pool) -> Snapshot:
-        claim, pool = self.guard.claim(self._below.claims()), self._below.pool(own)
+        claim = self.guard.claim(list(self._below.children.values()))
+        pool = self._sent = self._below.pool(own).replace(claim=claim)
         if pool.blocks:
             rough = self._watch.strategy.round_blocks(self._watch, pool.total, pool.blocks)
             pool = pool.replace(blocks=(), rough_blocks=rough) if rough else pool
-        return Snapshot(self._number, self._epoch, pool, claim)
+        return Snapshot(self._number, self._epoch, pool)
 
     def _answer_when_complete(self) -> None:
         if self._unsent and self._below.complete:
-            snapshot = self._pooled_with(self._unsent)
-            self._tree.tell(PARENT, snapshot)
-            window = self._memory.window if self._counted else None
-            self._collection = self._below.collection(snapshot.pool.total, window)
+            self._tree.tell(PARENT, self._pooled_with(self._unsent))
             self._unsent = None
 
     def _review_offer(self) -> None:
@@ -249,24 +241,18 @@ class NodeMonitor:
     def _accept(self, terms: Terms) -> None:
         snapshot = self._memory.snapshot
         answered = self._epoch and not self._unsent and terms.epoch == self._epoch + self._guarding
-        if not answered or snapshot is None:
+        if not (answered and snapshot and self._sent):
             raise ProtocolError("terms for a collection that this node has not answered")
         self._zone = self._watch.zone(terms.model) if len(terms.model) else EmptyZone()
         self._epoch = terms.epoch
         self._note_model(self._tree.session, terms.model_epoch)
         self._broadcast(terms)
-        self._below = Convergecast(self._children, self._watch)
-        collection, self._collection = self._collection, None
-        if collection:
-            collection = replace(collection, model=terms.model)
-        self._begin(terms.grant, snapshot.statistic, collection)
-
-    def _begin(
-        self, grant: Record | None, snapshot: Vector, collection: Collection | None = None
-    ) -> None:
-        start, place = self._embed(snapshot), (self._children, self._tree.tell, collection)
-        self.guard.begin(Epoch(self._number, self._epoch, self._zone, grant, start, *place))
-        self._offered = False
+        below, self._below = self._below, Convergecast(self._children, self._watch)
+        agreed = (self._number, self._epoch), terms.model, self._zone, terms.grant
+        collected = self._embed(snapshot.statistic), self._sent, below.children
+        window = self._memory.window if self._counted else None
+        self._offered = self._asked = self.guard.must_collect = False
+        self.guard.begin(Epoch(self._watch, *agreed, *collected, self._tree.tell, window))
         # Rows kept arriving during the collection, and their drift is checked now.
         self._guarding = self._check_due = True
         early, self._early = self._early, []

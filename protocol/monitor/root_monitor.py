@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,8 +18,9 @@ from eigenwatch.protocol.monitor.convergecast import (
     Pool,
     Snapshot,
     Terms,
+    Violation,
 )
-from eigenwatch.protocol.monitor.strategy import Epoch, Estimate, Forecast, Introduce
+from eigenwatch.protocol.monitor.strategy import Epoch, Estimate, Introduce
 from eigenwatch.protocol.monitor.watch import Collected, Watch
 from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.protocol.wire.records import drawing_zone
@@ -58,8 +59,6 @@ class RootMonitor:
         self._zone: Zone = EmptyZone()
         self._children: tuple[str, ...] = ()
         self._below = Convergecast((), watch)
-        self._forecast: Forecast | None = None
-        self._early: dict[str, WatchMessage] = {}
         self.collecting = False
         self._regrouping = self._guarding = self._check_due = self._said_empty = False
 
@@ -94,20 +93,19 @@ class RootMonitor:
         elif self._guarding and isinstance(message, Offer):
             self._below.add(sender, message.snapshot)
             self._check_due = True
+        elif self._guarding and isinstance(message, Violation):
+            self._check_due = self.guard.must_collect = True
         elif self._guarding:
             self._check_due = True  # even if the guard refuses the message
             self.guard.receive(sender, message)
-        elif self._forecast:
-            # Reports are cumulative, so each child's last is enough.
-            self._early[sender] = message
 
     def check(self, now_s: float) -> None:
         if self.collecting and self._below.complete:
             self._conclude()
         while self._guarding and (self._check_due or now_s >= self.guard.deadline_s):
             self._check_due = False
-            asks = self.guard.check(now_s)
-            self._rule_on_finding()
+            asks = self.guard.must_collect or self.guard.check(now_s)
+            self._rule_on_estimate()
             offered = self.guard.volunteers and self._below.complete
             if asks or (offered and self.empty):
                 self._collect(regroup=self.empty)
@@ -119,47 +117,36 @@ class RootMonitor:
     def _collect(self, regroup: bool) -> None:
         self.epoch += 1
         self.collecting, self._guarding, self._regrouping = True, False, regroup
-        self._below, self._early = Convergecast(self._children, self.watch), {}
-        self._forecast = None if regroup else self.guard.forecast()
+        self._below = Convergecast(self._children, self.watch)
         model = self.answer.model if regroup and self.answer else None
         if model:
             self._zone = self.watch.zone(model.vector)
-        request = self.epoch, regroup, model, self._forecast, self._model_epoch()
-        self._broadcast(Collect(self.number, *request))
+        self._broadcast(Collect(self.number, self.epoch, regroup, model))
 
     def _conclude(self) -> None:
         # If these snapshots are refused, the collection stays open until its deadline.
         below, self._below = self._below, Convergecast(self._children, self.watch)
         with drawing_zone():
-            claim, pool = self.guard.claim(below.claims()), below.pool()
+            pool = below.pool()
         before = self.answer
         if pool.total[0]:
             self._rule(pool)
         else:
             self._stand_empty()
         self._said_empty = self.empty
-        total = self._zone.embed(pool.total)
-        self.guard.zone, self.guard.model_stayed = self._zone, self.answer is before
-        forecast, self._forecast = self._forecast, None
-        model = self.answer.model.vector if self.answer and not self.empty else np.empty(0)
-        if forecast and self.guard.honours(forecast, total):
-            grant = forecast.grant
-        else:
-            # Reports made under the forecast must not pass for reports under these terms.
-            self.epoch += forecast is not None
-            grant = self.guard.grant(claim, total)
-            self._broadcast(Terms(self.number, self.epoch, grant, model, self._model_epoch()))
-        place = self._children, self._root.tell, replace(below.collection(pool.total), model=model)
-        self.guard.begin(Epoch(self.number, self.epoch, self._zone, grant, total, *place))
+        self.guard.model_stayed, self.guard.must_collect = self.answer is before, False
+        model, model_epoch = np.empty(0), 0
+        if self.answer and not self.empty:
+            model = self.answer.model.vector
+        if self.answer and self.answer.model.session == self._root.session:
+            model_epoch = self.answer.model.epoch
+        grant = self.guard.grant(self._zone, pool, list(below.children.values()))
+        self._broadcast(Terms(self.number, self.epoch, grant, model, model_epoch))
+        agreed = (self.number, self.epoch), model, self._zone, grant
+        collected = self._zone.embed(pool.total), pool, below.children
+        self.guard.begin(Epoch(self.watch, *agreed, *collected, self._root.tell))
         self.collections += 1
         self.collecting, self._guarding, self._check_due = False, True, True
-        early, self._early = self._early, {}
-        for sender, message in early.items():
-            self.receive(sender, message)
-
-    def _model_epoch(self) -> int:
-        model = self.answer.model if self.answer else None
-        return model.epoch if model and model.session == self._root.session else 0
 
     def _rule(self, pool: Pool) -> None:
         movers = {m.name: m.score / max(pool.score, m.score) for m in pool.movers}
@@ -168,8 +155,8 @@ class RootMonitor:
         assert self.answer is not None
         self._zone = zone or self.watch.zone(self.answer.model.vector)
 
-    def _rule_on_finding(self) -> None:
-        found, self.guard.finding = self.guard.finding, None
+    def _rule_on_estimate(self) -> None:
+        found, self.guard.estimate = self.guard.estimate, None
         if isinstance(found, Estimate):
             collected = Collected(found.total, None, found.movers, error=found.error)
             self._judge(collected, float(found.total[0]))

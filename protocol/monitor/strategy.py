@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.statistic import Window
-from eigenwatch.models.zone import EmptyZone, Zone
+from eigenwatch.models.zone import Zone
 from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.protocol.wire.records import ProtocolError, Record
 
 if TYPE_CHECKING:
+    from eigenwatch.protocol.monitor.convergecast import Pool
     from eigenwatch.protocol.monitor.watch import Watch
 
 Introduce = Callable[[str, str], None]
@@ -20,36 +21,29 @@ Introduce = Callable[[str, str], None]
 
 
 @dataclass(frozen=True, slots=True)
-class Collection:
-    """One process's view of the collection that begins an epoch, in whole statistics."""
+class Epoch:
+    """What one process knows as an epoch begins, from the collection that began it."""
 
     watch: "Watch"
+    stamp: tuple[int, int]
+    """The watch's number and the epoch's, with which every message begins."""
     model: Vector
     """Empty if no node had a row."""
-    total: Vector
-    """Of this process's subtree, bit for bit as its parent has it."""
-    totals: Mapping[str, Vector]
-    """Of each child's subtree."""
-    claims: Mapping[str, Record | None]
-    window: Window | None = None
-    """A node's own, if it counts."""
-
-
-@dataclass(frozen=True, slots=True)
-class Epoch:
-    """What one process knows as an epoch begins."""
-
-    watch: int
-    epoch: int
     zone: Zone
     grant: Record | None
     """What the coordinator's guard decided for the whole tree."""
     start: Vector
     """The part that the epoch starts from: a node's snapshot, or at the root their total."""
-    children: tuple[str, ...]
+    subtree: "Pool"
+    """This process's, bit for bit as its parent has it."""
+    children: Mapping[str, "Pool"]
     tell: Callable[[str, WatchMessage], None]
-    collection: Collection | None = None
-    """None if the epoch begins from a forecast."""
+    window: Window | None = None
+    """A node's own, if it counts."""
+
+    def broadcast(self, message: WatchMessage) -> None:
+        for child in self.children:
+            self.tell(child, message)
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,14 +56,7 @@ class Estimate:
     movers: Mapping[str, float]
 
 
-class Forecast(Record, tag="forecast"):
-    """Terms sent with the request for a collection: guard about this estimate of its result."""
-
-    statistic: Vector
-    grant: Record | None
-
-
-class Guard(ABC):
+class Guard:
     """One process's share in a strategy, for one watch. It lives across epochs."""
 
     deadline_s: float = math.inf
@@ -78,16 +65,15 @@ class Guard(ABC):
     volunteers: bool = False
     """While set at every process, a collection rises from the leaves without a request."""
 
-    def claim(self, children: Sequence[Record | None]) -> Record | None:
-        """What rides up the convergecast, given what the children sent."""
-        return None
+    must_collect: bool = False
+    """Once set at any process, a request rises to the coordinator, and it collects."""
 
-    @abstractmethod
-    def begin(self, epoch: Epoch) -> None: ...
+    def begin(self, epoch: Epoch) -> None:
+        self._epoch = epoch
 
-    @abstractmethod
     def receive(self, sender: str, message: WatchMessage) -> None:
         """Take in a message of the current epoch. `check` follows."""
+        raise ProtocolError(f"{message.tag} has no place in this strategy")
 
 
 class NodeGuard(Guard):
@@ -95,6 +81,10 @@ class NodeGuard(Guard):
 
     spoken: Vector | None = None
     """If models are built without a collection: this node's statistic as it last told of it."""
+
+    def claim(self, children: Sequence["Pool"]) -> Record | None:
+        """What else the coordinator's guard needs to know of this node's subtree."""
+        return None
 
     def look(self, part: Callable[[], Vector], rows_moved: bool, now_s: float) -> None:
         """Called after rows, a message or the deadline."""
@@ -109,33 +99,22 @@ class NodeGuard(Guard):
         return 0
 
 
-class RootGuard(Guard):
+class RootGuard(Guard, ABC):
     watch: "Watch"
 
-    zone: Zone = EmptyZone()
-    """The zone of the latest collection. It is set before `grant` is called."""
-
     model_stayed: bool = False
-    """Whether that collection left the model as it was."""
+    """Whether the latest collection left the model as it was."""
 
-    finding: Vector | Estimate | None = None
+    estimate: Vector | Estimate | None = None
     """A pooled statistic that `check` leaves here is ruled on without a collection."""
 
-    def grant(self, claim: Record | None, total: Vector) -> Record | None:
-        """What rides down the broadcast, given the tree's claim and collected part."""
-        return None
-
-    def forecast(self) -> Forecast | None:
-        """Asked as a collection begins. One that it then `honours` saves the broadcast."""
-        return None
-
-    def honours(self, forecast: Forecast, total: Vector) -> bool:
-        """Whether nodes that guard by the forecast also keep the fleet inside `zone`."""
-        return False
-
     @abstractmethod
+    def grant(self, zone: Zone, fleet: "Pool", children: Sequence["Pool"]) -> Record | None:
+        """What rides down the broadcast that ends a collection."""
+
     def check(self, now_s: float) -> bool:
         """Speak if need be, and say whether to collect."""
+        return False
 
 
 class Strategy(Record):
@@ -146,10 +125,6 @@ class Strategy(Record):
 
     def accept(self, watch: "Watch") -> None:
         """Raise InputError if it cannot guard this very watch."""
-
-    def cheaper(self, watch: "Watch") -> str | None:
-        """The strategy to suggest, should this one send more than the rows would take."""
-        return None
 
     def round_blocks(
         self, watch: "Watch", total: Vector, blocks: Sequence[Vector]

@@ -64,7 +64,7 @@ def _fields(cls: type[Struct]) -> list[msgspec.structs.FieldInfo]:
 
 
 def _plain(value: Any, named: bool) -> Any:
-    if type(value) is tuple and value and isinstance(value[0], Struct):
+    if type(value) is tuple and value and isinstance(value[0], Struct | None):
         return [_plain(item, named) for item in value]
     if not isinstance(value, Struct):
         return value

@@ -42,13 +42,13 @@ def test_a_file_gives_what_the_flags_give(read):
 @pytest.mark.parametrize(
     ("toml", "strategy"),
     [
-        ('columns = "a"\nwindow = 9', "escrow"),
+        ('columns = "a"\nwindow = 9', "lean"),
         ('preset = "node"', "lean"),
         ('preset = "node"\nstrategy = "escrow"', "escrow"),
         ('preset = "node"\ncheck = "leading"', "escrow"),
     ],
 )
-def test_only_the_preset_changes_the_default_strategy(read, toml, strategy):
+def test_lean_is_the_default_unless_the_check_needs_escrow(read, toml, strategy):
     assert [watch.strategy.tag for watch in read(toml).watches()] == [strategy]
 
 

@@ -12,11 +12,11 @@ import numpy as np
 
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.node.checkpoint.format import Checkpoint
-from eigenwatch.protocol.escrow import Escrow
 from eigenwatch.protocol.events import from_json, to_json
 from eigenwatch.replay.simulator import Impairments
 from eigenwatch.replay.simulator.fleet import COORDINATOR
 from eigenwatch.watches.covariance.eigen_paper.peer import Peer
+from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 from support.drift_cases import DriftStory
 from support.fleets import Rig, with_watches

@@ -9,7 +9,7 @@ import numpy as np
 
 from eigenwatch.cli.options.functions import load_function
 from eigenwatch.watches.threshold.clustering_paper.guards import Cluster
-from eigenwatch.watches.threshold.escrow.guards import ThresholdEscrow
+from eigenwatch.watches.threshold.escrow import ThresholdEscrow
 from eigenwatch.watches.threshold.function import FunctionWatch
 from eigenwatch.watches.threshold.gain import GainWatch
 from eigenwatch.watches.threshold.histogram import HistogramWatch

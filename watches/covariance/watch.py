@@ -12,7 +12,6 @@ from eigenwatch.models.transforms.columns import Transform
 from eigenwatch.models.transforms.suggestions import WarmUpRows
 from eigenwatch.models.zone import Zone
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.escrow import Escrow
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.answers import NodeShare
 from eigenwatch.protocol.events.processes import Notice, Warned
@@ -23,6 +22,7 @@ from eigenwatch.protocol.wire.records import drawing_zone, expect_size
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.covariance.comparison import Comparison
 from eigenwatch.watches.covariance.events import Alert, Cause, ModelBuilt, StayersChange
+from eigenwatch.watches.covariance.lean import Lean
 from eigenwatch.watches.covariance.maths.checks import CHECKS
 from eigenwatch.watches.covariance.maths.eigenstate import Eigenstate
 from eigenwatch.watches.covariance.maths.floor import (
@@ -60,7 +60,7 @@ class CovarianceWatch(Watch, tag="covariance"):
     """None calibrates it from the first windows."""
     check: str = "covariance"
     resolution: float = 1e-6
-    strategy: Strategy = Escrow()
+    strategy: Strategy = Lean()
     name: str = "covariance"
     span_s: float | None = None
     transforms: tuple[Transform, ...] = ()

@@ -8,24 +8,15 @@ An estimate that changes a verdict starts a collection, which decides, and finds
 """
 
 import math
-from collections.abc import Hashable, Sequence
 from typing import ClassVar
 
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.protocol.escrow import Stakeholder, Stakes, sum_stakes
-from eigenwatch.protocol.monitor.strategy import (
-    Epoch,
-    Guard,
-    Introduce,
-    NodeGuard,
-    RootGuard,
-    Strategy,
-)
-from eigenwatch.protocol.transport.switchboard import PARENT
-from eigenwatch.protocol.wire.codec import WatchMessage
-from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size
+from eigenwatch.models.zone import Zone
+from eigenwatch.protocol.escrow import EscrowNode, EscrowRoot, Ledger
+from eigenwatch.protocol.monitor.strategy import Epoch, Introduce, NodeGuard, RootGuard, Strategy
+from eigenwatch.protocol.wire.records import Record, expect, expect_size
 from eigenwatch.watches.drift.bins.histograms import Mask
 from eigenwatch.watches.drift.maths.levels import FEWEST_ROWS
 from eigenwatch.watches.drift.maths.zone import ROWS_SLACK, DriftZone, Neighbourhood
@@ -39,138 +30,72 @@ _VISIBLE_MOVE = 0.15
 _PUBLISH_EVERY_S, _PUBLISH_EVERY_S_PER_FEATURE = 1.0, 0.02
 
 
-class _FeatureMessage(WatchMessage):
-    feature: int
+class DriftLoan(Record, tag="drift loan"):
+    """The counts of a feature that the loan is a part of."""
 
-    @property
-    def slot(self) -> Hashable:
-        return self.tag, self.watch, self.feature
+    centre: tuple[int, ...]
 
 
-class Moved(_FeatureMessage, tag="moved"):
-    """A subtree's known change since the epoch began: 2n for a gain of n, 2n - 1 for a loss."""
-
-    change: tuple[int, ...]
-
-
-class Centre(_FeatureMessage, tag="centre"):
-    """Down the tree: the counts that the loan is a part of. Without any, report on change."""
-
-    counts: tuple[int, ...]
-
-
-class Centres(Record, tag="centres"):
-    stakes: float
-    counts: tuple[tuple[int, ...], ...]
-
-
-class _Ledger(Guard):
-    """Without a drift zone there are no bins yet, and the count of rows is the only feature."""
+class _DriftLedger(Ledger):
+    """Without a drift zone there are no bins yet, and the count of rows is the only section."""
 
     def begin(self, epoch: Epoch) -> None:
-        self._epoch = epoch
         self._zone = epoch.zone if isinstance(epoch.zone, DriftZone) else None
-        self._parts = self._zone.histograms.parts if self._zone else [slice(0, 1)]
-        self._start = self._counts(epoch.start)
-        self._reports: dict[tuple[str, int], Vector] = {}
-        self._below = np.zeros(len(self._start))
-        self._centre = np.zeros(len(self._start))
+        self._centre = np.zeros(epoch.zone.size)
         self._around: Neighbourhood | None = None
-        grant = expect(Centres, epoch.grant)
-        self._stakes = max(grant.stakes, 1.0)
-        for feature, counts in enumerate(grant.counts):
-            self._set_centre(feature, counts)
+        super().begin(epoch)
 
-    def receive(self, sender: str, message: WatchMessage) -> None:
-        if not isinstance(message, Moved) or sender not in self._epoch.children:
-            raise ProtocolError(f"{message.tag} has no place in a drift watch")
-        folded = self._sized(message.feature, message.change)
-        change, key = np.where(folded % 2, -(folded + 1), folded) / 2, (sender, message.feature)
-        self._below[self._parts[message.feature]] += change - self._reports.get(key, 0)
-        self._reports[key] = change
-
-    def _counts(self, part: Vector) -> Vector:
-        return part[1:] if self._zone else part[:1]
-
-    def _sized(self, feature: int, values: Sequence[int]) -> Vector:
-        if feature >= len(self._parts):
-            raise ProtocolError("a feature that is not watched")
-        return expect_size(np.array(values, np.float64), len(self._start[self._parts[feature]]))
-
-    def _set_centre(self, feature: int, counts: Sequence[int]) -> None:
-        values = self._sized(feature, counts) if counts else 0
-        if feature < len(self._parts):
-            self._centre[self._parts[feature]], self._around = values, None
+    def _take_loan(self, section: int, loan: Record | None) -> None:
+        centre, self._around = self._centre[self._sections[section]], None
+        centre[:] = 0
+        if loan:
+            centre += expect_size(np.array(expect(DriftLoan, loan).centre, float), len(centre))
 
     def _neighbourhood(self, zone: DriftZone) -> Neighbourhood:
         self._around = self._around or Neighbourhood(zone, self._centre)
         return self._around
 
-    def _recentre(self, message: Centre) -> None:
-        self._set_centre(message.feature, message.counts)
-        for child in self._epoch.children:
-            self._epoch.tell(child, message)
 
+class DriftNode(_DriftLedger, EscrowNode):
+    def _overdrawn(self, held: Vector) -> list[int]:
+        if self._zone is None:
+            return [0]
+        if not self._uncovered(self._zone, held, self._share).any():
+            return []
+        return list(
+            map(int, np.flatnonzero(self._uncovered(self._zone, held, _EARLY * self._share)))
+        )
 
-class DriftNode(_Ledger, Stakeholder):
-    def begin(self, epoch: Epoch) -> None:
-        super().begin(epoch)
-        self._reported = np.zeros(len(self._start))
-
-    def receive(self, sender: str, message: WatchMessage) -> None:
-        if isinstance(message, Centre) and sender == PARENT:
-            self._recentre(message)
-        else:
-            super().receive(sender, message)
-
-    def check(self, own: Vector, now_s: float) -> None:
-        change = self._counts(own) - self._start + self._below
-        held = change - self._reported
-        if not held.any() or (self._zone and not self._overdrawn(self._zone, held, 1).any()):
-            return
-        due = np.flatnonzero(self._overdrawn(self._zone, held, _EARLY)) if self._zone else [0]
-        for feature in map(int, due):
-            part = self._parts[feature]
-            self._reported[part] = change[part]
-            folded = tuple((2 * np.abs(change[part]) - (change[part] < 0)).astype(int).tolist())
-            self._epoch.tell(PARENT, Moved(self._epoch.watch, self._epoch.epoch, feature, folded))
-
-    def _overdrawn(self, zone: DriftZone, held: Vector, used: float) -> Mask:
+    def _uncovered(self, zone: DriftZone, held: Vector, share: float) -> Mask:
         around, sums = self._neighbourhood(zone), zone.histograms.sums
-        share = used * self._stake / self._stakes
         covered = around.holds(held + share * LENT_FRACTION * self._centre)
         covered &= np.abs(sums(held)) <= share * ROWS_SLACK / 2 * around.rows
         covered &= sums(held * zone.unreported) <= 0
-        overdrawn: Mask = ~covered & (sums(held != 0) > 0)
-        return overdrawn
+        uncovered: Mask = ~covered & (sums(held != 0) > 0)
+        return uncovered
 
 
-class DriftRoot(_Ledger, RootGuard):
-    def claim(self, children: Sequence[Record | None]) -> Stakes:
-        return sum_stakes(children)
-
-    def grant(self, claim: Record | None, total: Vector) -> Centres:
-        stakes = expect(Stakes, claim).total
-        if not isinstance(self.zone, DriftZone):
-            return Centres(stakes, ())
-        lends = Neighbourhood(self.zone, total[1:]).margins > _MARGIN_TO_LEND
-        parts = zip(self.zone.histograms.parts, lends, strict=True)
-        return Centres(stakes, tuple(_whole(total[1:][part]) * bool(lent) for part, lent in parts))
+class DriftRoot(_DriftLedger, EscrowRoot):
+    def _first_loans(self, zone: Zone, total: Vector) -> list[DriftLoan | None]:
+        if not isinstance(zone, DriftZone):
+            return []
+        lends = Neighbourhood(zone, total[1:]).margins > _MARGIN_TO_LEND
+        return [_loan(total[1:][s], lent) for s, lent in zip(zone.sections, lends, strict=True)]
 
     def begin(self, epoch: Epoch) -> None:
         super().begin(epoch)
-        self._published_distances = self._zone.distances(self._start) if self._zone else np.zeros(1)
+        self._published_distances = self._zone.distances(epoch.start) if self._zone else np.zeros(1)
         self._next_publication_s, self.deadline_s = -math.inf, math.inf
 
     def check(self, now_s: float) -> bool:
         if (zone := self._zone) is None:
             return bool(self._below.any())
-        estimate = self._start + self._below
+        estimate = self._epoch.start + self._below
         if estimate.min() < 0 or not estimate.any():
             return True
         rows = zone.histograms.sums(estimate)
         # Autocorrelation is measured in collections, and more rows show more of it.
-        grown = rows.min() >= max(2 * self._epoch.start[0], FEWEST_ROWS)
+        grown = rows.min() >= max(2 * self._epoch.subtree.total[0], FEWEST_ROWS)
         if (
             grown
             or estimate[zone.unreported].any()
@@ -192,8 +117,7 @@ class DriftRoot(_Ledger, RootGuard):
         wanted = np.where(lent, _MARGIN_TO_LEND, _MARGIN_TO_RESUME)
         lends = (Neighbourhood(zone, estimate).margins > wanted) & (rows > 0)
         for feature in map(int, np.flatnonzero(~backed & (lent | lends))):
-            counts = _whole(estimate[self._parts[feature]]) if lends[feature] else ()
-            self._recentre(Centre(self._epoch.watch, self._epoch.epoch, feature, counts))
+            self._recentre(feature, _loan(estimate[self._sections[feature]], lends[feature]))
 
     def _publish_distances(
         self, zone: DriftZone, estimate: Vector, rows: Vector, now_s: float
@@ -208,14 +132,12 @@ class DriftRoot(_Ledger, RootGuard):
         self._next_publication_s = (
             now_s + _PUBLISH_EVERY_S + _PUBLISH_EVERY_S_PER_FEATURE * len(rows)
         )
-        self._published_distances, self.finding = (
-            distances,
-            np.concatenate(([np.median(rows)], estimate)),
-        )
+        self._published_distances = distances
+        self.estimate = np.concatenate(([np.median(rows)], estimate))
 
 
-def _whole(counts: Vector) -> tuple[int, ...]:
-    return tuple(counts.astype(int).tolist())
+def _loan(counts: Vector, lent: bool) -> DriftLoan | None:
+    return DriftLoan(tuple(counts.astype(int).tolist())) if lent else None
 
 
 class DriftEscrow(Strategy, tag="drift escrow"):

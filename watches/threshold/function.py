@@ -5,7 +5,7 @@ from eigenwatch.protocol import limits
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.wire.records import Local
 from eigenwatch.system.errors import InputError
-from eigenwatch.watches.threshold.escrow.guards import ThresholdEscrow
+from eigenwatch.watches.threshold.escrow import ThresholdEscrow
 from eigenwatch.watches.threshold.maths.function import Function
 from eigenwatch.watches.threshold.maths.registry import registered
 from eigenwatch.watches.threshold.watch import ThresholdWatch

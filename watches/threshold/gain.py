@@ -13,7 +13,7 @@ from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.records import Local
 from eigenwatch.system.errors import InputError
-from eigenwatch.watches.threshold.escrow.guards import ThresholdEscrow
+from eigenwatch.watches.threshold.escrow import ThresholdEscrow
 from eigenwatch.watches.threshold.events import Verdict
 from eigenwatch.watches.threshold.maths.gain import InformationGain, count_cells
 from eigenwatch.watches.threshold.watch import ThresholdWatch

@@ -10,7 +10,7 @@ from eigenwatch.models.windows.sums import SumsStatistic
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.wire.records import Local
-from eigenwatch.watches.threshold.escrow.guards import ThresholdEscrow
+from eigenwatch.watches.threshold.escrow import ThresholdEscrow
 from eigenwatch.watches.threshold.maths.ratio import Ratio
 from eigenwatch.watches.threshold.watch import ThresholdWatch
 

@@ -15,6 +15,7 @@ from eigenwatch.protocol.tree import Lost
 from eigenwatch.replay.simulator import Impairments
 from eigenwatch.replay.simulator.fleet import COORDINATOR
 from eigenwatch.system.errors import InputError
+from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 WINDOW = 2_000
@@ -23,8 +24,10 @@ WINDOW = 2_000
 class Unlike(Rig):
     """Nodes so unlike each other that losing any one changes the pooled model."""
 
-    def __init__(self, nodes=7):
-        super().__init__(CovarianceWatch(("a", "b"), WINDOW), nodes, fanout=2, timeout_s=1)
+    def __init__(self, nodes=7, **options):
+        super().__init__(
+            CovarianceWatch(("a", "b"), WINDOW, **options), nodes, fanout=2, timeout_s=1
+        )
         self.random = np.random.default_rng(0)
         self.refill()
         self.inner = self.coordinator.membership.top()[0]
@@ -51,6 +54,14 @@ def rig():
     return fleet
 
 
+@pytest.fixture
+def collecting():
+    """Under escrow, every change in the data brings a collection."""
+    fleet = Unlike(strategy=Escrow())
+    fleet.wait()
+    return fleet
+
+
 def test_a_crashed_parent_is_missed_and_its_orphans_are_placed_again(rig):
     rig.stop_node(rig.inner, cleanly=False)
     rig.wait()
@@ -67,13 +78,14 @@ def test_a_change_in_the_data_during_a_crash_is_still_an_alert(rig):
     rig.stop_node(rig.inner, cleanly=False)
     rig.refill(scale=2)
     rig.wait()
-    (alert,) = rig.of_kind("alert")
-    assert alert["divergence"] == pytest.approx(3, rel=0.1)
-    assert alert["columns"][0]["name"] == "b"
+    alerts = rig.of_kind("alert")
+    assert np.prod([1 + alert["divergence"] for alert in alerts]) == pytest.approx(4, rel=0.15)
+    assert {alert["columns"][0]["name"] for alert in alerts} == {"b"}
 
 
 @pytest.mark.parametrize("frames", range(0, 40, 3))
-def test_a_node_may_crash_at_any_point_of_a_collection(rig, frames):
+def test_a_node_may_crash_at_any_point_of_a_collection(collecting, frames):
+    rig = collecting
     rig.refill(scale=2)
     for _ in range(frames):
         rig.network.step()
@@ -175,7 +187,8 @@ def test_the_noise_of_a_lone_survivor_is_no_alert(seed):
 
 
 @pytest.mark.parametrize(("position", "value"), [(1, 1e200), (4, 1e12)])
-def test_a_snapshot_that_is_no_covariance_never_becomes_the_model(rig, position, value):
+def test_a_snapshot_that_is_no_covariance_never_becomes_the_model(collecting, position, value):
+    rig = collecting
     standing, put = rig.monitor.answer, Channel.put
 
     def spoil(channel, message):

@@ -120,7 +120,7 @@ def test_two_watches_of_the_same_rows_each_resume_their_own_part_in_their_own_mo
         fleet.network.run_until(fleet.network.now_s + 1)
         for name in "xy":
             fleet.push(name, random.normal(size=(5_000, 2)) * scale)
-    fleet.settle()
+    fleet.network.run_until(fleet.network.now_s + 3)  # until a node is sure that it was heard
     kept = Checkpoint.of("x", fleet.nodes["x"].intakes.values(), None)
     fleet.events.clear()
     fleet.stop_node("x", cleanly=False)

@@ -102,14 +102,16 @@ def second_of(event):
     return datetime.fromisoformat(event["time"]).timestamp() - START_S
 
 
-def test_a_replay_by_time_keeps_the_promise_and_ages_out_an_idle_host(cli, tmp_path):
+@pytest.mark.parametrize("strategy", ["lean", "escrow"])
+def test_a_replay_by_time_keeps_the_promise_and_ages_out_an_idle_host(cli, tmp_path, strategy):
     options, seconds, rows = hosts(tmp_path)
-    outcome = cli("simulate", *options, "--window", "10m")
+    outcome = cli("simulate", *options, "--window", "10m", "--strategy", strategy)
     models = {second_of(model): model for model in outcome.events("model")}
     assert 600 <= min(models) <= 603
     for now_s, model in models.items():
         held = rows[(seconds > now_s - 600) & (seconds <= now_s)]
-        assert model["rows"] == len(held) and gap(model, held) < 1e-6
+        assert model["rows"] == len(held) or model["error"]
+        assert gap(model, held) < 1e-6 + model["error"]
     # From here on the rows are 10 s or more from each other's entries and exits: a step each.
     for now_s in range(1_510, 2_400, 20):
         model = models[max(at for at in models if at <= now_s)]

@@ -77,7 +77,9 @@ async def test_a_window_by_time_leaves_out_the_backlog(tmp_path, next_rows):
 
 
 async def test_a_restarted_node_takes_up_a_rotated_file_where_it_left_off(fleet, tmp_path):
-    await fleet.start("a", 50, "--rate", "a", "--warmup", 0, "--tolerance", 0.01)
+    await fleet.start(
+        "a", 50, "--rate", "a", "--warmup", 0, "--tolerance", 0.01, "--strategy=escrow"
+    )
     path = tmp_path / "log.csv"
     append(path, "a\n0\n1\n3\n")
     options = "--source", path, "--follow", "--state", tmp_path / "state", "--checkpoint-every", 0.1

@@ -52,7 +52,7 @@ def test_messages_arrive_once_and_in_order_over_a_bad_link(seed):
 def test_a_healthy_link_sends_each_message_once():
     pair = Pair()
     for number in range(100):
-        pair.caller.tell("host", Report(0, 1, np.array([number], float)))
+        pair.caller.tell("host", Report(0, 1, 0, np.array([number], float)))
         pair.tick()
         pair.exchange()
     assert pair.caller.traffic["messages"] == len(pair.delivered) == 100
@@ -62,7 +62,7 @@ def test_a_healthy_link_sends_each_message_once():
 def test_behind_a_slow_peer_reports_replace_each_other():
     pair, unread = Pair(), []
     for number in range(5_000):
-        pair.caller.tell("host", Report(0, 1, np.array([number], float)))
+        pair.caller.tell("host", Report(0, 1, 0, np.array([number], float)))
         unread += pair.caller.flush().sends
     assert len(unread) == limits.MAX_UNACKNOWLEDGED_FRAMES
     pair.exchange(lambda frames: [*unread, *frames] if not pair.delivered else frames)

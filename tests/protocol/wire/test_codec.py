@@ -9,7 +9,7 @@ from support.fleets import Rig
 
 from eigenwatch.maps.queue import messages as _tiles  # noqa: F401 (importing registers the records)
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.escrow import Loan, Report, Stakes
+from eigenwatch.protocol.escrow import Loans, Report, Stakes
 from eigenwatch.protocol.monitor.convergecast import Collect, Mover, Pool, Snapshot, Terms
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.tree import Adopt, Join, Place, Settings
@@ -26,11 +26,13 @@ numbers = st.floats(allow_nan=False, allow_infinity=False)
 vectors = st.lists(numbers, max_size=8).map(lambda values: np.array(values, float))
 names = st.text(st.characters(categories=["L", "N"]), min_size=1, max_size=20)
 movers = st.lists(st.builds(Mover, names, numbers), max_size=3).map(tuple)
-pools = st.builds(Pool, vectors, counts, numbers, movers, st.none() | vectors)
+pools = st.builds(
+    Pool, vectors, counts, counts, st.builds(Stakes, numbers), counts, numbers, movers
+)
 messages = st.one_of(
-    st.builds(Report, counts, counts, vectors),
-    st.builds(Snapshot, counts, counts, pools, st.builds(Stakes, counts, numbers)),
-    st.builds(Terms, counts, counts, st.builds(Loan, numbers), vectors, counts),
+    st.builds(Report, counts, counts, counts, vectors),
+    st.builds(Snapshot, counts, counts, pools),
+    st.builds(Terms, counts, counts, st.builds(Loans, numbers, st.just((None,))), vectors, counts),
     st.builds(Join, names, counts, counts, st.just("tcp://127.0.0.1:1")),
     st.just(Place(1, 2, 3, None, None, Settings((WATCH,), 1.0, 1.0))),
 )
@@ -71,10 +73,10 @@ BAD_FRAMES = {
     "not a frame": b"\xc1",
     "wire version 1": frame(version=1),
     "wire version 3": msgspec.msgpack.encode([3, {"any": "form"}]),
-    "NaN or infinity": frame(["report", 0, 1, np.array([1.0, np.nan]).tobytes()]),
+    "NaN or infinity": frame(["report", 0, 1, 0, np.array([1.0, np.nan]).tobytes()]),
     "invalid pace: Expected `float` <=": frame(["pace", 1, float("inf")]),
     "invalid pace: Expected `float` >=": frame(["pace", 1, float("nan")]),
-    "invalid report": frame(["report", 0, 1, b"123"]),
+    "invalid report": frame(["report", 0, 1, 0, b"123"]),
     "Expected `int` >= 0": frame(["roll", -1]),
     "Expected `int` <=": frame(["roll", 1 << 63]),
     "Expected `int`, got `bool`": frame(["roll", True]),
@@ -108,12 +110,12 @@ def test_bad_frames_and_misplaced_messages_are_counted_and_stop_nobody():
     for machine in (rig.coordinator, *rig.nodes.values()):
         for data in BAD_FRAMES.values():
             machine.receive(b"stranger", data, rig.network.now_s)
-    upward = [Report(0, epoch, np.ones(2)), Report(7, epoch, np.ones(6)), Collect(0, epoch)]
+    upward = [Report(0, epoch, 0, np.ones(2)), Report(7, epoch, 0, np.ones(6)), Collect(0, epoch)]
     for message in upward:
         for name, node in rig.nodes.items():
             node.board.tell(PARENT, message)
             rig.network.turn(rig.addresses[name])
-    rig.coordinator.board.tell(top, Terms(0, epoch + 5, Loan(1e9), np.ones(8), 0))
+    rig.coordinator.board.tell(top, Terms(0, epoch + 5, Loans(1e9, ()), np.ones(8), 0))
     rig.network.turn(COORDINATOR)
     rig.feed_all(lambda _: random.normal(size=(50, 2)) * 3)
     assert rig.summary()["dropped_messages"] == 3 * len(BAD_FRAMES) + 2 * len(upward) + 1

@@ -138,22 +138,3 @@ def test_eigenvector_signs_follow_the_previous_model():
     state = Eigenstate.of(np.array([[1.0, 0.1], [0.1, 4.0]]), previous)
     assert state.values[0] > state.values[1]
     assert ((state.vectors * previous).sum(axis=1) > 0.99).all()
-
-
-@given(seeds, st.floats(-0.45, 3))
-def test_a_change_that_fits_a_nearby_zone_fits_here_at_the_exchange_rate(seed, weight):
-    random = np.random.default_rng(seed)
-    rows = random.normal(size=(400, 3)) @ random.normal(size=(3, 3)) + 1e3
-    zone, _ = zones(rows)
-    nearby = Moments.of(rows[15:]).pack()
-    assert zone.statistic_of(zone.embed(nearby)) == pytest.approx(nearby, rel=1e-6, abs=1e-6)
-    there, exchange = zone.about(nearby), zone.exchange(nearby)
-    other = Moments.of(rows[:50] * 1.001).pack()
-    assert exchange.convert(there.embed(other)) == pytest.approx(zone.embed(other), rel=1e-6)
-
-    # The largest change that a node may hold back on a loan of 1.
-    offset = random.normal(size=9)
-    offset *= (1 + 2 * min(weight, 0)) * 0.25 / there.distance(offset)
-    held = exchange.convert(np.array([weight, *offset]))
-    held[0] += exchange.rate * (1 + 1e-9)
-    assert zone.fits(held)

@@ -8,6 +8,7 @@ from support.fleets import FOREVER_S, Rig
 
 from eigenwatch.models.moments import Moments
 from eigenwatch.models.zone import INSIDE
+from eigenwatch.protocol.monitor.convergecast import Pool
 from eigenwatch.protocol.monitor.strategy import Epoch
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.watches.covariance.eigen_paper.leading import LeadingZone
@@ -117,7 +118,8 @@ class Lone:
         self.zone = leading_zone(np.array([[-1.0], [1.0]]))
         self.guard, self.told = PeerNode(settings), []
         tell = lambda peer, message: self.told.append(message.part)  # noqa: E731
-        self.guard.begin(Epoch(0, 1, self.zone, Opening(10.0), np.zeros(3), (), tell))
+        agreed, start = ((0, 1), np.empty(0), self.zone, Opening(10.0)), np.zeros(3)
+        self.guard.begin(Epoch(None, *agreed, start, Pool(start), {}, tell))
 
     def check(self, own, now_s=0.0):
         self.guard.check(np.array(own, float), now_s)

@@ -5,8 +5,8 @@ import pytest
 from support.fleets import Rig
 
 from eigenwatch.plane.galaxy_stream import COLUMNS, galaxies
-from eigenwatch.protocol.escrow import Escrow
 from eigenwatch.watches.covariance.eigen_paper.peer import Peer
+from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 

@@ -7,8 +7,8 @@ import pytest
 from support.fleets import Rig, write_tables
 from support.truth import check_replay, gap
 
-from eigenwatch.protocol.escrow import Escrow
 from eigenwatch.protocol.transport.switchboard import PARENT
+from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.lean import Lean, links
 from eigenwatch.watches.covariance.lean.messages import CopyCorrection
 from eigenwatch.watches.covariance.lean.slack import Whitening, extremes

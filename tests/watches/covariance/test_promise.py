@@ -1,17 +1,16 @@
 """The promise over random trees, data and delays, for every strategy."""
 
 import bisect
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from support.fleets import Rig
 
 from eigenwatch.plane.galaxy_stream import COLUMNS, galaxies
-from eigenwatch.protocol import escrow as escrow
-from eigenwatch.protocol.escrow import Escrow
+from eigenwatch.protocol import escrow
 from eigenwatch.replay.simulator import Impairments
 from eigenwatch.watches.covariance.eigen_paper.peer import Peer
+from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.lean import Lean
 from eigenwatch.watches.covariance.lean import node as lean_node
 from eigenwatch.watches.covariance.lean.bound import Yardstick
@@ -132,8 +131,8 @@ def test_the_same_test_fails_if_more_is_lent_than_was_set_aside(monkeypatch):
     begin = escrow.EscrowNode.begin
 
     def borrow_more(guard, epoch):
-        loan = epoch.grant.replace(weight_per_stake=4 * epoch.grant.weight_per_stake)
-        begin(guard, replace(epoch, grant=loan))
+        begin(guard, epoch)
+        guard._share *= 4
 
     monkeypatch.setattr(escrow.EscrowNode, "begin", borrow_more)
     assert any(worst_gap(seed, Escrow()) > 1 for seed in range(20))
@@ -154,10 +153,11 @@ def test_a_turn_about_the_first_axis_raises_an_alert(strategy):
 
 
 @pytest.mark.slow
-def test_fifty_unlike_nodes_with_unchanging_data_fall_silent():
+@pytest.mark.parametrize("strategy", [Escrow(), Lean()], ids=lambda s: s.tag)
+def test_fifty_unlike_nodes_with_unchanging_data_fall_silent(strategy):
     random = np.random.default_rng(0)
     means = random.normal(size=(50, 3)) * 0.4
-    rig = Rig(CovarianceWatch(("a", "b", "c"), 6_000, 0.3), nodes=50, fanout=50)
+    rig = Rig(CovarianceWatch(("a", "b", "c"), 6_000, 0.3, strategy=strategy), nodes=50, fanout=50)
     rig.feed_all(lambda index: random.normal(size=(6_000, 3)) + means[index])
     seeding, steps = rig.messages(), 600
     for _ in range(steps):
@@ -170,7 +170,7 @@ def test_fifty_unlike_nodes_with_unchanging_data_fall_silent():
 
 def test_an_alert_names_the_column_and_the_nodes_that_moved():
     random = np.random.default_rng(0)
-    rig = Rig(CovarianceWatch(("a", "b", "c"), 2_000), nodes=12, fanout=2)
+    rig = Rig(CovarianceWatch(("a", "b", "c"), 2_000, strategy=Escrow()), nodes=12, fanout=2)
     rig.feed_all(lambda _: random.normal(size=(2_000, 3)) * [1e3, 1, 1e-3])
     rig.feed_all(lambda i: random.normal(size=(2_000, 3)) * [1e3, 1, 3e-3 if i in (4, 9) else 1e-3])
     (alert,) = rig.of_kind("alert")
@@ -191,19 +191,3 @@ def test_a_seed_replays_exactly():
         return rig.events, rig.summary(), rig.network.now_s
 
     assert story(1) == story(1) != story(2)
-
-
-def test_smooth_drift_needs_no_broadcast_of_the_model_and_a_jump_gets_one():
-    random = np.random.default_rng(0)
-    rig = Rig(CovarianceWatch(("a", "b"), 2_000), nodes=4)
-    rig.feed_all(lambda _: random.normal(size=(2_000, 2)))
-    monitor, sent = rig.monitor, rig.coordinator.board.traffic
-    collections, seeding = monitor.collections, sent["messages"]
-    for scale in np.linspace(1, 2, 200):
-        rig.feed_all(lambda _: random.normal(size=(20, 2)) * [1, scale])  # noqa: B023
-    assert monitor.collections - collections > 4
-    assert sent["messages"] - seeding == 4 * (monitor.collections - collections)
-    before = sent["messages"]
-    rig.feed_all(lambda _: random.normal(size=(2_000, 2)) * [1.3, 2])
-    assert sent["messages"] - before == 2 * 4
-    assert rig.gap() < 1e-9

@@ -57,9 +57,9 @@ def test_every_verdict_is_right_whenever_the_network_is_quiet(seed):
 
 @pytest.mark.slow
 def test_the_same_test_fails_if_a_node_holds_back_more_than_its_loan(monkeypatch):
-    overdrawn = escrow.DriftNode._overdrawn
+    uncovered = escrow.DriftNode._uncovered
     monkeypatch.setattr(
-        escrow.DriftNode, "_overdrawn", lambda n, zone, held, used: overdrawn(n, zone, held, 9)
+        escrow.DriftNode, "_uncovered", lambda n, zone, held, s: uncovered(n, zone, held, 9 * s)
     )
     assert any(wrong_verdicts(seed)[0] for seed in range(3))
 

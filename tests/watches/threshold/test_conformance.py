@@ -7,7 +7,7 @@ from support.fleets import Rig
 from support.threshold_cases import CASES, STRATEGIES
 
 from eigenwatch.replay.simulator import Impairments
-from eigenwatch.watches.threshold.escrow import lending as slack
+from eigenwatch.watches.threshold import escrow
 from eigenwatch.watches.threshold.maths.function import NORMS
 from eigenwatch.watches.threshold.maths.question import ThresholdZone, average_of
 
@@ -58,8 +58,9 @@ def test_the_verdict_is_right_whenever_the_network_is_quiet(case, strategy):
 
 
 def test_the_same_test_fails_if_the_root_ignores_what_it_lent(monkeypatch):
-    monkeypatch.setattr(slack.Lending, "backed_by", lambda lending, *_: True)
-    monkeypatch.setattr(slack, "LENT_FRACTION", 5)
+    fits = escrow._Lending.fits
+    monkeypatch.setattr(escrow._Lending, "fits", lambda own, part, s: s < 0 or fits(own, part, s))
+    monkeypatch.setattr(escrow, "LENT_FRACTION", 5)
     assert any(wrong_verdicts(CASES["ratio"], STRATEGIES["escrow"], s)[0] for s in range(5))
 
 

@@ -16,7 +16,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.zone import Zone
 from eigenwatch.protocol import limits
+from eigenwatch.protocol.monitor.convergecast import Pool
 from eigenwatch.protocol.monitor.strategy import (
     Epoch,
     Guard,
@@ -43,10 +45,6 @@ class Gossip(WatchState, tag="gossip"):
     part: Vector
 
 
-class PeerCount(Record, tag="peers"):
-    nodes: int
-
-
 class Opening(Record, tag="opening"):
     """Both ends of every edge start as if they had sent this weight at the model itself."""
 
@@ -63,9 +61,6 @@ class _Peer(Guard):
         self._may_send_s = -math.inf
         self.flagged = False
         """This peer's own verdict: the model no longer fits."""
-
-    def claim(self, children: Sequence[Record | None]) -> PeerCount:
-        return PeerCount(len(self.above) + sum(expect(PeerCount, c).nodes for c in children))
 
     def begin(self, epoch: Epoch) -> None:
         self._epoch = epoch
@@ -99,7 +94,7 @@ class _Peer(Guard):
         self._may_send_s, self._tries = now_s + self._settings.bucket_s, self._tries + 1
         for edge, part in corrections.items():
             self.sent[edge] = part
-            gossip = Gossip(self._epoch.watch, self._epoch.epoch, part)
+            gossip = Gossip(*self._epoch.stamp, part)
             self._epoch.tell(self.neighbours[edge], gossip)
 
     def _judge(self, knowledge: Vector, now_s: float) -> None:
@@ -156,15 +151,14 @@ class PeerNode(_Peer, NodeGuard):
 class PeerRoot(_Peer, RootGuard):
     _false_alarms = 0
 
-    def grant(self, claim: Record | None, total: Vector) -> Opening:
+    def grant(self, zone: Zone, fleet: Pool, children: Sequence[Pool]) -> Opening:
         """A new epoch starts the exchange over. If that takes longer than τ, it would never end."""
         if self.model_stayed and self.volunteers:
             self._false_alarms = min(self._false_alarms + 1, _MOST_DOUBLINGS)
         elif not self.model_stayed:
             self._false_alarms = max(self._false_alarms - 1, 0)
         extra_wait_s = (2**self._false_alarms - 1) * max(self._settings.bucket_s, 0.01)
-        nodes = max(expect(PeerCount, claim).nodes, 1)
-        return Opening(SHARED_FRACTION * total[0] / nodes, extra_wait_s)
+        return Opening(SHARED_FRACTION * fleet.total[0] / max(fleet.nodes, 1), extra_wait_s)
 
     def check(self, now_s: float) -> bool:
         self._tries = 0  # it has no rows to renew its patience, and the nodes' bounds it too

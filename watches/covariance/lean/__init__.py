@@ -1,4 +1,4 @@
-"""Lean: each link keeps a rough copy of the subtree below it, mended only where it has moved.
+"""Lean: each link keeps a rough copy of the subtree below it, corrected only where it has moved.
 
 The root publishes the sum of its copies as the model, and does not collect. docs/strategies.md
 has the rules and the proof.
@@ -25,13 +25,8 @@ class Lean(Strategy, tag="lean"):
     gather_s: Local[float] = 0.0
     """How long the root waits for more corrections after one, for each level of the tree."""
 
-    @staticmethod
-    def can_guard(watch: Watch) -> bool:
-        return settings_of(watch).check == "covariance"
-
     def accept(self, watch: Watch) -> None:
-        if not self.can_guard(watch):
-            check = settings_of(watch).check
+        if (check := settings_of(watch).check) != "covariance":
             raise InputError(f"--strategy lean needs --check covariance, not {check}")
 
     def round_blocks(self, watch: Watch, total: Vector, blocks: Sequence[Vector]) -> Record | None:

@@ -24,8 +24,8 @@ def rounded(watched: WatchedMoments, total: Vector, blocks: Sequence[Vector]) ->
     if watched.columns > _MOST_COLUMNS:
         return RoughBlocks(())
     typical, slack_of = _typical(watched, total, len(blocks))
-    mended = [corrections(typical, watched.unpack(block), slack_of) for block in blocks]
-    pairs = zip(mended, blocks, strict=True)
+    rough = [corrections(typical, watched.unpack(block), slack_of) for block in blocks]
+    pairs = zip(rough, blocks, strict=True)
     return RoughBlocks(tuple(RoughBlock(m[0]) if m else RoughBlock((), b) for m, b in pairs))
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,14 +12,12 @@ from eigenwatch.models.moments import Moments
 from eigenwatch.protocol.monitor.convergecast import TOP_MOVERS
 from eigenwatch.protocol.monitor.strategy import Epoch, Guard
 from eigenwatch.protocol.wire.codec import WatchMessage
-from eigenwatch.protocol.wire.records import ProtocolError, Record, expect
+from eigenwatch.protocol.wire.records import ProtocolError, expect
 from eigenwatch.watches.covariance.lean.corrections.copies import SlackOf, corrected
 from eigenwatch.watches.covariance.lean.messages import (
     CopyCorrection,
-    Recount,
     ReferenceCorrection,
     Shares,
-    Subtree,
 )
 from eigenwatch.watches.covariance.lean.slack import Allowance, Whitening, scaled
 from eigenwatch.watches.covariance.lean.watched import WatchedMoments
@@ -44,35 +42,24 @@ class Branch:
 
 
 class Links(Guard):
-    def claim(self, children: Sequence[Record | None]) -> Subtree:
-        below = [expect(Subtree, claim) for claim in children]
-        nodes, levels = sum(c.nodes for c in below), max((c.levels for c in below), default=0)
-        self._below = Subtree(nodes, levels)
-        return Subtree(nodes + 1, levels + 1)
-
     def begin(self, epoch: Epoch) -> None:
-        if (collection := epoch.collection) is None:
-            raise ProtocolError("lean begins only from a collection")
-        self._epoch, self._watched = epoch, WatchedMoments(collection.watch)
+        self._epoch, self._watched = epoch, WatchedMoments(epoch.watch)
         self._shares = expect(Shares, epoch.grant)
         self._branches: dict[str, Branch] = {}
-        for child, total in collection.totals.items():
-            relays = expect(Subtree, collection.claims[child]).levels > 1
-            self._branches[child] = Branch(copy := self._watched.unpack(total), relays, copy)
+        for child, pool in epoch.children.items():
+            copy = self._watched.unpack(pool.total)
+            self._branches[child] = Branch(copy, pool.levels > 1, copy)
         self._commons: dict[int, Moments] = {}
         self._version = -1
-        self._must_collect = False
-        self._empty = not len(collection.model)
+        self._empty = not len(epoch.model)
         if not self._empty:
-            self._take_reference(
-                self._watched.unpack(collection.model[: self._watched.statistic.size])
-            )
+            self._take_reference(self._watched.unpack(epoch.model[: self._watched.statistic.size]))
 
     def receive(self, sender: str, message: WatchMessage) -> None:
-        if sender not in self._branches or not isinstance(message, CopyCorrection | Recount):
+        if sender not in self._branches or not isinstance(message, CopyCorrection):
             raise ProtocolError(f"{message.tag} has no place in lean")
-        if isinstance(message, Recount) or message.version not in self._commons:
-            self._must_collect = True
+        if message.version not in self._commons:
+            self.must_collect = True
             return
         branch = self._branches[sender]
         slack_of = self._allowance(branch.relays, message.version).around
@@ -95,7 +82,7 @@ class Links(Guard):
                 return corrected(copy, message.steps, slack_of)
             return self._watched.unpack(message.whole)
         except (ValueError, ArithmeticError, ProtocolError) as error:
-            self._must_collect = True  # every later delta would rest on this one
+            self.must_collect = True  # every later delta would rest on this one
             raise ProtocolError(f"a correction that cannot be applied: {error}") from error
 
     def _take_reference(self, reference: Moments) -> None:
@@ -105,10 +92,6 @@ class Links(Guard):
             self._watched.resolved(reference), self._shares.common
         )
         self._commons.pop(self._version - _KEPT_REFERENCES, None)
-
-    def _pass_down(self, message: ReferenceCorrection) -> None:
-        for child in self._branches:
-            self._epoch.tell(child, message)
 
     def _reference_slack(self, reference: Moments) -> Moments:
         return self._watched.fraction_of(reference, _REFERENCE_SLACK)

@@ -5,13 +5,6 @@ from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.protocol.wire.records import Record
 
 
-class Subtree(Record, tag="subtree"):
-    """A claim. A leaf has one level."""
-
-    nodes: int
-    levels: int
-
-
 class Shares(Record, tag="shares"):
     """The grant: what each link's slack is made of."""
 
@@ -64,7 +57,3 @@ class ReferenceCorrection(WatchMessage, tag="reference correction"):
 
     steps: tuple[bytes, ...]
     whole: Vector | None = None
-
-
-class Recount(WatchMessage, tag="recount"):
-    """Up, once an epoch: a copy cannot be kept, so the root must collect."""

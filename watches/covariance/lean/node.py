@@ -13,7 +13,7 @@ from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.watches.covariance.lean.corrections.copies import corrections
 from eigenwatch.watches.covariance.lean.headroom import Headroom
 from eigenwatch.watches.covariance.lean.links import Links
-from eigenwatch.watches.covariance.lean.messages import CopyCorrection, Recount, ReferenceCorrection
+from eigenwatch.watches.covariance.lean.messages import CopyCorrection, ReferenceCorrection
 from eigenwatch.watches.covariance.lean.slack import Whitening, extremes
 
 _LEAST_NAMED_SHARE = 0.05
@@ -25,36 +25,32 @@ class LeanNode(Links, NodeGuard):
 
     def begin(self, epoch: Epoch) -> None:
         super().begin(epoch)
-        assert epoch.collection is not None
-        window = epoch.collection.window
+        window = epoch.window
         self._window = window if isinstance(window, CountedWindow) else None
-        self._copy = self._watched.unpack(epoch.collection.total)
+        self._copy = self._watched.unpack(epoch.subtree.total)
         self._own_accounted = self._own()
         self._slack: Whitening | None = None
         self._headroom: Headroom | None = None
         self._rows_below = sum(branch.copy.count for branch in self._branches.values())
-        self._recount_asked = False
 
     def receive(self, sender: str, message: WatchMessage) -> None:
         self._headroom = None
         if sender == PARENT and isinstance(message, ReferenceCorrection) and not self._empty:
             self._take_reference(self._corrected(self._reference, message, self._reference_slack))
             self._slack = None
-            self._pass_down(message)
+            self._epoch.broadcast(message)
         else:
             super().receive(sender, message)
             self._rows_below = sum(branch.copy.count for branch in self._branches.values())
 
     def look(self, part: Callable[[], Vector], rows_moved: bool, now_s: float) -> None:
-        if self._must_collect or self._empty:
-            if (self._must_collect or self._own_rows) and not self._recount_asked:
-                self._recount_asked = True
-                self._epoch.tell(PARENT, Recount(self._epoch.watch, self._epoch.epoch))
+        if self.must_collect or self._empty:
+            self.must_collect |= self._own_rows > 0
         elif not (self._headroom and self._headroom.lasts() and self._count_headroom() >= 0):
             own = self._own()
             truth = self._watched.unpack(self._pooled(own))
             if not self._fits(truth):
-                self._mend(own, truth)
+                self._correct(own, truth)
 
     def silent_for(self, coming: Matrix) -> int:
         if self._headroom is None:
@@ -75,7 +71,7 @@ class LeanNode(Links, NodeGuard):
     def _count_headroom(self) -> float:
         assert self._slack is not None
         rows = self._own_rows + self._rows_below
-        full = rows == (self._below.nodes + 1) * self._watched.window
+        full = rows == self._epoch.subtree.nodes * self._watched.window
         allowed = (not full) * self._shares.count * self._slack.unit.count
         return allowed - abs(rows - self._copy.count)
 
@@ -99,11 +95,11 @@ class LeanNode(Links, NodeGuard):
     def _slack_of(self, copy: Moments) -> Moments:
         return self._allowance(bool(self._branches), self._version).around(copy)
 
-    def _mend(self, own: Vector, truth: Moments) -> None:
+    def _correct(self, own: Vector, truth: Moments) -> None:
         movers = self._named_movers(own) if self._branches else {}
         steps, self._copy = corrections(self._copy, truth, self._slack_of) or ((), truth)
         whole = None if steps else truth.pack()
-        place = self._epoch.watch, self._epoch.epoch, self._version
+        place = *self._epoch.stamp, self._version
         self._epoch.tell(
             PARENT, CopyCorrection(*place, steps, tuple(movers), bytes(movers.values()), whole)
         )

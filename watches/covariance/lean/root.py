@@ -1,14 +1,15 @@
 """The root's guard: it publishes the sum of its copies when the model can no longer stand."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from eigenwatch.models.arrays import Vector
 from eigenwatch.models.moments import Moments
+from eigenwatch.models.zone import Zone
+from eigenwatch.protocol.monitor.convergecast import Pool
 from eigenwatch.protocol.monitor.strategy import Epoch, Estimate, RootGuard
 from eigenwatch.protocol.wire.codec import WatchMessage
-from eigenwatch.protocol.wire.records import Record
 from eigenwatch.watches.covariance.lean.bound import Yardstick, as_covariance, fleet_slack, narrowed
 from eigenwatch.watches.covariance.lean.corrections.copies import corrections
 from eigenwatch.watches.covariance.lean.links import Links
@@ -44,9 +45,9 @@ class LeanRoot(Links, RootGuard):
     def __init__(self, gather_s: float) -> None:
         self._gather_s = gather_s
 
-    def grant(self, claim: Record | None, total: Vector) -> Shares:
-        self._tolerance = self.zone.tolerance if isinstance(self.zone, WhitenedZone) else 0.5
-        lent, relays = LENT * self._tolerance, self._below.levels - 1
+    def grant(self, zone: Zone, fleet: Pool, children: Sequence[Pool]) -> Shares:
+        self._tolerance = zone.tolerance if isinstance(zone, WhitenedZone) else 0.5
+        lent, relays = LENT * self._tolerance, fleet.levels - 1
         # An uncertain count, and relays, each make the bound wider than the slack.
         if self.watch.span_s:
             lent /= 1 + _COUNT * (1 + lent)
@@ -57,7 +58,7 @@ class LeanRoot(Links, RootGuard):
             lent = min(lent / (1 + _OWN * lent), widest / (1 + twice * _OWN * widest))
         own = _OWN * lent
         for_relays = _RELAYS * own * (relays > 0)
-        common = (lent - own) / max(self._below.nodes, 1)
+        common = (lent - own) / max(fleet.nodes, 1)
         return Shares(own - for_relays, for_relays / max(relays, 1), common, _COUNT)
 
     def begin(self, epoch: Epoch) -> None:
@@ -72,10 +73,10 @@ class LeanRoot(Links, RootGuard):
         super().receive(sender, message)
 
     def check(self, now_s: float) -> bool:
-        if self._must_collect or not self._news:
-            return self._must_collect
+        if not self._news:
+            return False
         if self.deadline_s == math.inf:
-            self.deadline_s = now_s + self._gather_s * self._below.levels
+            self.deadline_s = now_s + self._gather_s * self._epoch.subtree.levels
         if now_s < self.deadline_s:
             return False
         self._news, self.deadline_s = False, math.inf
@@ -103,13 +104,17 @@ class LeanRoot(Links, RootGuard):
             return self._renew(candidate if self._renewals else narrow, now_s)
         if self._outgrown(yardstick):
             return self._renew(candidate, now_s)
-        self.finding = Estimate(candidate.pack(), error, self._movers({}))
+        self.estimate = Estimate(candidate.pack(), error, self._movers({}))
         self._model, self._renewals = yardstick, 0
         return True
 
     def _unknown(self, estimate: Moments) -> tuple[Moments, float, float]:
         """The fleet's slack, and the fewest and the most rows that it can hold."""
-        shares, nodes, relays = self._shares, self._below.nodes, self._below.levels - 1
+        shares, nodes, relays = (
+            self._shares,
+            self._epoch.subtree.nodes,
+            self._epoch.subtree.levels - 1,
+        )
         common = scaled(self._commons[self._version], nodes)
         share = shares.leaf + relays * shares.relay
         slack = fleet_slack(estimate, share, common, self._watched.floor, relays > 0)
@@ -131,15 +136,15 @@ class LeanRoot(Links, RootGuard):
         self._renewals += 1
         if self._renewals > _MOST_RENEWALS:
             return False
-        mended = None
+        rounded = None
         if self._renewals < _MOST_RENEWALS:  # the last goes whole, in case rounding is to blame
-            mended = corrections(self._reference, reference, self._reference_slack)
-        steps, reference = mended or ((), self._watched.unpack(reference.pack()))
+            rounded = corrections(self._reference, reference, self._reference_slack)
+        steps, reference = rounded or ((), self._watched.unpack(reference.pack()))
         whole = None if steps else reference.pack()
-        self._pass_down(ReferenceCorrection(self._epoch.watch, self._epoch.epoch, steps, whole))
+        self._epoch.broadcast(ReferenceCorrection(*self._epoch.stamp, steps, whole))
         self._take_reference(reference)
         self._news, self._corrections = True, 0
-        self.deadline_s = now_s + (self._gather_s or _ANSWER_S) * self._below.levels
+        self.deadline_s = now_s + (self._gather_s or _ANSWER_S) * self._epoch.subtree.levels
         return True
 
     def _yardstick(self, model: Moments) -> Yardstick:

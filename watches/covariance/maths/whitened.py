@@ -10,13 +10,11 @@ from eigenwatch.models.arrays import (
     triangle_size,
 )
 from eigenwatch.models.moments import Moments
-from eigenwatch.models.zone import Exchange, MovableZone
+from eigenwatch.models.zone import Zone
 from eigenwatch.watches.covariance.maths.floor import Floor, is_flat
 
-_NEAR_TOLERANCES = 2
 
-
-class WhitenedZone(MovableZone):
+class WhitenedZone(Zone):
     """Bounds the change in E[(1, z)(1, z)'] with z = W(x - mean) and W(C + F)W' = I.
 
     Inside, the variance along every direction is within `tolerance` of the model's (floor
@@ -32,7 +30,7 @@ class WhitenedZone(MovableZone):
         self.tolerance = tolerance
         self._columns = len(model.mean)
         self.size = triangle_size(self._columns + 1)
-        self._model, self._mean, self._floor = model, model.mean, floor
+        self._model, self._mean = model, model.mean
         floored = model.covariance + np.diag(floor.of(model))
         spread = np.sqrt(floored.diagonal())
         values, vectors = np.linalg.eigh(floored / np.outer(spread, spread))
@@ -75,36 +73,3 @@ class WhitenedZone(MovableZone):
     def change(self, offset: Vector) -> Matrix:
         """An offset as the symmetric change in E[(1, z)(1, z)']."""
         return from_triangle(np.concatenate(([0.0], offset)), self._columns + 1)
-
-    def statistic_of(self, part: Vector) -> Vector | None:
-        if part[0] < 1 or self.distance(part[1:]) > _NEAR_TOLERANCES * self.tolerance * part[0]:
-            return None
-        change = self.change(part[1:] / part[0])
-        shift = change[0, 1:]
-        values, vectors = np.linalg.eigh(self._centre + change[1:, 1:] - np.outer(shift, shift))
-        root = self.unwhiten @ (vectors * np.sqrt(values.clip(min=0)))
-        # What rounding leaves in a flat column must not pass for its variance.
-        root[self._model.scatter.diagonal() <= 0] = 0
-        mean = self._mean + self.unwhiten @ shift
-        return Moments(float(part[0]), mean, part[0] * (root @ root.T)).pack()
-
-    def about(self, statistic: Vector) -> "WhitenedZone":
-        moments = Moments.unpack(statistic, self._columns)
-        return WhitenedZone(moments, self.tolerance, self._floor)
-
-    def exchange(self, statistic: Vector) -> Exchange | None:
-        centre = self.embed(statistic) / statistic[0]
-        if not self.contains(centre[1:]):
-            return None
-        other = self.about(statistic)
-        # (1, z) here is `frame` times (1, z) there.
-        frame = np.eye(self._columns + 1)
-        frame[1:, 0] = self.whiten @ (other._mean - self._mean)
-        frame[1:, 1:] = self.whiten @ other.unwhiten
-
-        def convert(part: Vector) -> Vector:
-            converted = to_triangle(frame @ self.change(part[1:]) @ frame.T)
-            converted += part[0] * centre
-            return converted
-
-        return Exchange(convert, float(np.linalg.norm(frame, 2)) ** 2)

@@ -22,7 +22,7 @@ _WORSE = 1.6
 
 @dataclass(frozen=True, eq=False)
 class DriftZone(Zone):
-    """Parts are plain counts. The arrays have a value for each feature, or for each bin."""
+    """Parts are plain counts, with no weight. Arrays have a value for each feature, or each bin."""
 
     histograms: Histograms
     reference: Vector
@@ -36,18 +36,26 @@ class DriftZone(Zone):
 
     @property
     def size(self) -> int:  # type: ignore[override]
-        return 1 + self.histograms.size
+        return self.histograms.size
+
+    @property
+    def sections(self) -> list[slice]:
+        return self.histograms.parts
 
     @property
     def drifted(self) -> Mask:
         return self.told > 0
 
     def embed(self, statistic: Vector) -> Vector:
-        return statistic
+        return statistic[1:]
 
     def contains(self, offset: Vector) -> bool:
         """Levels move with the count, which an average does not tell: see `Neighbourhood`."""
         return False
+
+    def distance(self, offset: Vector) -> float:
+        """Nodes are blamed by their digests."""
+        return 0.0
 
     def distances(self, counts: Vector) -> Vector:
         return self.histograms.distances(self.histograms.shares(counts), self.reference)

@@ -81,14 +81,13 @@ class Balancer:
         return not drift.any() or bool(np.linalg.norm(drift, self._norm) < allowance)
 
     def _start(self, drift: Vector) -> None:
-        watch, epoch = self._epoch.watch, self._epoch.epoch
         self._polled, self._waiting, self._balanced = False, True, drift
         if not self._is_head:
-            self._epoch.tell(self._head, Drift(watch, epoch, drift))
+            self._epoch.tell(self._head, Drift(*self._epoch.stamp, drift))
             return
         for member in self._others:
             if member not in self._drifts:
-                self._epoch.tell(member, Poll(watch, epoch))
+                self._epoch.tell(member, Poll(*self._epoch.stamp))
 
     def _conclude(self, drift: Vector) -> None:
         total = sum(self._drifts.values(), drift)
@@ -99,6 +98,6 @@ class Balancer:
         per_allowance = total / allowance if allowance else total
         for member, its in self._others.items():
             vector = its * per_allowance - self._drifts[member]
-            self._epoch.tell(member, Counterweight(self._epoch.watch, self._epoch.epoch, vector))
+            self._epoch.tell(member, Counterweight(*self._epoch.stamp, vector))
         self.correction, self._balanced = self.allowance * per_allowance - drift, drift
         self._drifts, self._waiting = {}, False

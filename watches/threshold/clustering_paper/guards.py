@@ -11,9 +11,10 @@ from typing import ClassVar
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
+from eigenwatch.models.zone import Zone
+from eigenwatch.protocol.monitor.convergecast import Pool
 from eigenwatch.protocol.monitor.strategy import Epoch, Introduce, NodeGuard, RootGuard, Strategy
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expect_size
 from eigenwatch.system.errors import InputError
@@ -35,7 +36,6 @@ class PastDrifts(Record, tag="history"):
 
 
 class Histories(Record, tag="histories"):
-    nodes: int
     each: tuple[PastDrifts, ...]
     """Empty if neither weights nor clustering need them."""
 
@@ -56,13 +56,8 @@ class Constraints(Record, tag="constraints"):
             raise ValueError("its lists do not match")
 
 
-class Violation(WatchMessage, tag="violation"):
-    """Up the tree, once an epoch: the mean must be recomputed."""
-
-
-def _gather(claims: Sequence[Record | None]) -> Histories:
-    parts = [expect(Histories, claim) for claim in claims]
-    return Histories(sum(p.nodes for p in parts), tuple(h for p in parts for h in p.each))
+def _histories(subtrees: Sequence[Pool]) -> list[PastDrifts]:
+    return [past for subtree in subtrees for past in expect(Histories, subtree.claim).each]
 
 
 class ClusterNode(NodeGuard):
@@ -78,14 +73,13 @@ class ClusterNode(NodeGuard):
         self.balancings = 0
         """How often this node, as its cluster's coordinator, has spared the fleet a collection."""
 
-    def claim(self, children: Sequence[Record | None]) -> Histories:
+    def claim(self, children: Sequence[Pool]) -> Histories:
         drift, past, self._drift = self._drift, self._past_drifts, np.empty(0)
         if len(drift) and self._settings.clustering:
             self._past_drifts = drift + past / 2 if len(past) else drift
-        below = _gather(children)
         history = PastDrifts(self._name, self.past_lengths, self._past_drifts)
         own = (history,) if self._settings.weights or self._settings.clustering else ()
-        return Histories(below.nodes + 1, (*own, *below.each))
+        return Histories((*own, *_histories(children)))
 
     def begin(self, epoch: Epoch) -> None:
         self._epoch = epoch
@@ -101,13 +95,9 @@ class ClusterNode(NodeGuard):
             allowances = {granted.names[i]: float(weights[i]) * granted.radius for i in members}
             head = granted.names[own]
         self.balancer = Balancer(self._name, head, allowances, NORMS[self._settings.norm], epoch)
-        self._violated_below = self._told = False
 
     def receive(self, sender: str, message: WatchMessage) -> None:
-        if isinstance(message, Violation) and sender in self._epoch.children:
-            self._violated_below = True
-        else:
-            self.balancer.receive(sender, message)
+        self.balancer.receive(sender, message)
 
     def look(self, part: Callable[[], Vector], rows_moved: bool, now_s: float) -> None:
         """The paper's step is, at a node, each time that its window moves."""
@@ -124,46 +114,28 @@ class ClusterNode(NodeGuard):
             shrinkage = self._settings.shrinkage
             self._drift = (change[1:] - change[0] * zone.centre) / (per_node * (1 - shrinkage))
             self.balancings += self.balancer.check(self._drift)
-            violated = self.balancer.failed or change[0] < -shrinkage * per_node
+            self.must_collect |= self.balancer.failed or change[0] < -shrinkage * per_node
         else:
-            violated = bool(change.any())
-        if (violated or self._violated_below) and not self._told:
-            self._told = True
-            self._epoch.tell(PARENT, Violation(self._epoch.watch, self._epoch.epoch))
+            self.must_collect |= bool(change.any())
 
 
 class ClusterRoot(RootGuard):
     def __init__(self, settings: "Cluster", introduce: Introduce) -> None:
         self._settings = settings
         self._introduce = introduce
-        self._violated = False
 
-    def claim(self, children: Sequence[Record | None]) -> Histories:
-        return _gather(children)
-
-    def grant(self, claim: Record | None, total: Vector) -> Constraints:
-        histories, zone = expect(Histories, claim), self.zone
+    def grant(self, zone: Zone, fleet: Pool, children: Sequence[Pool]) -> Constraints:
         if not isinstance(zone, ThresholdZone):
-            return Constraints(0.0, histories.nodes)
+            return Constraints(0.0, fleet.nodes)
         radius = min(zone.radius(NORMS[self._settings.norm]), _LARGEST_RADIUS)
-        if len(histories.each) != histories.nodes:
-            return Constraints(radius, histories.nodes)
-        each = sorted(histories.each, key=lambda history: history.name)
+        each = sorted(_histories(children), key=lambda history: history.name)
+        if len(each) != fleet.nodes:
+            return Constraints(radius, fleet.nodes)
         names, heads = tuple(history.name for history in each), self._heads(each, len(zone.centre))
         for name, head in zip(names, heads, strict=True):
             if name != names[head]:
                 self._introduce(names[head], name)
-        return Constraints(radius, histories.nodes, names, self._weights(each), heads)
-
-    def begin(self, epoch: Epoch) -> None:
-        self._violated = False
-
-    def receive(self, sender: str, message: WatchMessage) -> None:
-        expect(Violation, message)
-        self._violated = True
-
-    def check(self, now_s: float) -> bool:
-        return self._violated
+        return Constraints(radius, fleet.nodes, names, self._weights(each), heads)
 
     def _weights(self, each: Sequence[PastDrifts]) -> Vector | None:
         lengths = np.array([max(history.length, 0.0) for history in each])

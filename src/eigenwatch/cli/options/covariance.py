@@ -7,12 +7,12 @@ from typer import Option
 
 from eigenwatch.cli.options.windows import WindowOptions
 from eigenwatch.models.transforms.columns import Transform
-from eigenwatch.protocol.escrow import Escrow
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import split_names
 from eigenwatch.watches.covariance.eigen_paper.peer import Peer
+from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.lean import Lean
 from eigenwatch.watches.covariance.maths.checks import CHECKS
 from eigenwatch.watches.covariance.maths.floor import DEFAULT_FRACTION
@@ -76,13 +76,14 @@ class CovarianceOptions(WindowOptions):
             "lean": Lean(),
             "peer": Peer(self.bucket, self.mitigation),
         }
+        default = "lean" if self.check == "covariance" else "escrow"
         return CovarianceWatch(
             self.column_names,
             window,
             _read_tolerance(str(self.tolerance)),
             self.check,
             self.resolution,
-            self.strategy_among(strategies, "a covariance"),
+            self.strategy_among(strategies, "a covariance", default),
             span_s=span_s,
             transforms=self.transforms(),
             floor=self.floor,

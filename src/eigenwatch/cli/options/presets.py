@@ -49,6 +49,5 @@ class PresetOptions(CovarianceOptions):
             "clip": [f"{name}={_IDLE_BYTES_PER_S}:" for name in bursty],
             "log1p": ",".join(bursty),
             "least_spread": ",".join(f"{name}={_LEAST_SPREADS[name]}" for name in known),
-            "strategy": "lean" if self.check == "covariance" else None,
         }
         return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})

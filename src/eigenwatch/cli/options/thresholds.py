@@ -14,7 +14,7 @@ from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import split_names
 from eigenwatch.watches.threshold.clustering_paper.guards import Cluster
-from eigenwatch.watches.threshold.escrow.guards import ThresholdEscrow
+from eigenwatch.watches.threshold.escrow import ThresholdEscrow
 from eigenwatch.watches.threshold.function import FunctionWatch
 from eigenwatch.watches.threshold.gain import GainWatch
 from eigenwatch.watches.threshold.histogram import HistogramWatch

@@ -35,7 +35,7 @@ class WindowOptions(OptionGroup):
         Option(
             metavar="NAME",
             help="Who speaks, and when: escrow, lean, peer or cluster. "
-            "Default: escrow, or with --preset, lean.",
+            "Default: lean for a covariance, unless --check leading needs escrow.",
         ),
     ] = None
 
@@ -57,8 +57,10 @@ class WindowOptions(OptionGroup):
                 f"--window takes a number of rows, or a time like 90s, 10m, 6h or 7d, not {text!r}"
             ) from None
 
-    def strategy_among(self, strategies: Mapping[str, Strategy], kind: str) -> Strategy:
-        name = "escrow" if self.strategy is None else self.strategy
+    def strategy_among(
+        self, strategies: Mapping[str, Strategy], kind: str, default: str = "escrow"
+    ) -> Strategy:
+        name = default if self.strategy is None else self.strategy
         if name not in strategies:
             *others, last = strategies
             known = f"{', '.join(others)} or {last}"

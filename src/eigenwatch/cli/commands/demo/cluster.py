@@ -23,7 +23,6 @@ from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.system.errors import EigenwatchError
 from eigenwatch.system.processes import Children, children
-from eigenwatch.watches.covariance.lean import Lean
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 _BATCH_ROWS = 150
@@ -38,7 +37,7 @@ async def run_demo(
     narrate: Callable[[str], None],
 ) -> None:
     """Without `seconds`, until cancelled."""
-    watch = CovarianceWatch(COLUMNS, script.WINDOW, tolerance=0.3, strategy=Lean())
+    watch = CovarianceWatch(COLUMNS, script.WINDOW, tolerance=0.3)
     settings = Settings((watch,), timeout_s=8, warmup_s=_PATIENCE_S)
     # The default span suits a window of minutes or hours; this one passes in seconds.
     rules = IncidentRules(span=2 * script.WINDOW / script.ROWS_PER_S)

@@ -45,7 +45,7 @@ def init(
     given = {"preset": preset, "columns": columns, "window": window}
     watch = {key: value for key, value in given.items() if value is not None}
     if watch:
-        updated(WatchOptions(), watch | {"strategy": "lean"}).watches()
+        updated(WatchOptions(), watch).watches()
     if http != "off":
         HttpConfig(http, insecure=True)
     fleet = NewFleet(folder, allow or folder / "allowed", bind, http, watch)

@@ -28,7 +28,6 @@ keep = "30d"  # then routine history is thinned; incidents stay for ever
 forget-after = "24h"  # then a node that is gone is no longer missed
 # external-url = "https://eigenwatch.example.org"
 # webhook = ["https://example.org/hook"]
-strategy = "lean"  # nodes of the first release know only "escrow"
 {watch}
 
 [add-host]

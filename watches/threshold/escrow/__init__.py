@@ -1,1 +1,0 @@
-"""The `escrow` strategy for a threshold."""
