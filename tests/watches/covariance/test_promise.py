@@ -182,6 +182,19 @@ def test_an_alert_names_the_column_and_the_nodes_that_moved():
     assert 0.9 < sum(node["share"] for node in alert["nodes"][:2]) < 1
 
 
+@pytest.mark.parametrize("fanout", [1, 16])
+@pytest.mark.parametrize("strategy", [Escrow(), Lean().in_steps()], ids=lambda s: s.tag)
+def test_a_burst_that_leaves_takes_no_blame_from_one_that_enters(strategy, fanout):
+    tables = np.random.default_rng(0).normal(size=(3, 710, 2))
+    tables[1, 400:410, 0] += 50
+    tables[2, 700:710, 1] += 50
+    rig = Rig(CovarianceWatch(("a", "b"), 300, strategy=strategy), 3, fanout)
+    for start in range(0, 710, 10):
+        rig.feed_all(lambda index, at=start: tables[index, at : at + 10])
+    blamed = max(rig.of_kind("alert")[-3:], key=lambda alert: alert["divergence"])["nodes"][0]
+    assert blamed["name"] == "n2" and blamed["share"] > 0.8
+
+
 def test_a_seed_replays_exactly():
     def story(seed):
         random = np.random.default_rng(0)

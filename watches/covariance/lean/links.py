@@ -1,6 +1,7 @@
 """What a node and the root both keep: the reference, and a copy of each child's subtree."""
 
 import contextlib
+from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -87,7 +88,6 @@ class Links(Guard):
 
     def _take_reference(self, reference: Moments) -> None:
         self._reference, self._version = reference, self._version + 1
-        self._metric: Whitening | None = None
         self._commons[self._version] = scaled(
             self._watched.resolved(reference), self._shares.common
         )
@@ -112,11 +112,15 @@ class Links(Guard):
                 self._branches[child] = Branch(branch.copy, branch.relays, branch.copy)
         return _largest(scores.items())
 
+    @abstractmethod
+    def _metric(self) -> Whitening:
+        """About what this process last passed on. In a stale reference's units, a burst that
+        leaves the window would weigh as much as one that enters."""
+
     def _change_size(self, before: Moments, after: Moments) -> float:
-        """In the reference's units, which every level of the tree shares."""
         with contextlib.suppress(ArithmeticError, ValueError), np.errstate(over="raise"):
-            self._metric = self._metric or Whitening(self._reference_slack(self._reference))
-            change = self._metric.of(after) - self._metric.of(before)
+            metric = self._metric()
+            change = metric.of(after) - metric.of(before)
             if largest := float(np.abs(change).max()):
                 return largest * float(np.linalg.norm(change / largest))
         return 0.0

@@ -79,18 +79,22 @@ class LeanNode(Links, NodeGuard):
         self._headroom = None
         try:
             with np.errstate(over="raise", invalid="raise"):
-                if self._slack is None:
-                    slack = Whitening(self._slack_of(self._copy))
-                    self._slack, self._whitened_copy = slack, slack.of(self._copy)
-                strain = self._slack.of(truth) - self._whitened_copy
+                slack = self._metric()
+                strain = slack.of(truth) - self._whitened_copy
                 low, high = extremes(strain)
         except (np.linalg.LinAlgError, FloatingPointError):
             return np.array_equal(truth.pack(), self._copy.pack())
         if not (low >= -1 and high <= 1 and self._count_headroom() >= 0):
             return False
         if self._window is not None:
-            self._headroom = Headroom(self._window, self._slack, strain, low, high)
+            self._headroom = Headroom(self._window, slack, strain, low, high)
         return True
+
+    def _metric(self) -> Whitening:
+        if self._slack is None:
+            slack = Whitening(self._slack_of(self._copy))
+            self._slack, self._whitened_copy = slack, slack.of(self._copy)
+        return self._slack
 
     def _slack_of(self, copy: Moments) -> Moments:
         return self._allowance(bool(self._branches), self._version).around(copy)

@@ -14,7 +14,7 @@ from eigenwatch.watches.covariance.lean.bound import Yardstick, as_covariance, f
 from eigenwatch.watches.covariance.lean.corrections.copies import corrections
 from eigenwatch.watches.covariance.lean.links import Links
 from eigenwatch.watches.covariance.lean.messages import CopyCorrection, ReferenceCorrection, Shares
-from eigenwatch.watches.covariance.lean.slack import extremes, scaled
+from eigenwatch.watches.covariance.lean.slack import Whitening, extremes, scaled
 from eigenwatch.watches.covariance.lean.watched import settings_of
 from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
 
@@ -146,6 +146,10 @@ class LeanRoot(Links, RootGuard):
         self._news, self._corrections = True, 0
         self.deadline_s = now_s + (self._gather_s or _ANSWER_S) * self._epoch.subtree.levels
         return True
+
+    def _metric(self) -> Whitening:
+        assert self._model is not None
+        return self._model.whitening
 
     def _yardstick(self, model: Moments) -> Yardstick:
         return Yardstick(model, self._watched.settings.floor_of(model))
