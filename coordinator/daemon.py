@@ -29,6 +29,7 @@ from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.protocol.transport.keys import read_allowed
 from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.system.errors import InputError
+from eigenwatch.watches import kinds  # noqa: F401  (to read their records)
 
 _ALLOW_LIST_INTERVAL_S = 0.5
 _TIDY_INTERVAL_S = 600

@@ -33,7 +33,6 @@ from eigenwatch.protocol.wire.codec import Message, WatchMessage
 from eigenwatch.protocol.wire.forms import digest_of, encode_record, to_stored
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.system.errors import InputError
-from eigenwatch.watches import kinds  # noqa: F401
 
 _MOST_SETTINGS_BYTES = limits.MAX_FRAME_BYTES - 4_096
 _COLLECTION_TICKS = 3 * limits.TICKS_PER_TIMEOUT

@@ -27,6 +27,7 @@ from eigenwatch.system.errors import InputError
 from eigenwatch.system.state_folder import hold_folder
 from eigenwatch.tables import TableFormat
 from eigenwatch.tables.source import Position
+from eigenwatch.watches import kinds  # noqa: F401  (to read their records)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

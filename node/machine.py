@@ -28,7 +28,6 @@ from eigenwatch.protocol.tree import (
 )
 from eigenwatch.protocol.wire.codec import Message, WatchMessage
 from eigenwatch.protocol.wire.records import ProtocolError
-from eigenwatch.watches import kinds  # noqa: F401
 
 _TROUBLE_CHARACTERS = 500
 

@@ -1,7 +1,34 @@
-"""Importing this teaches the codec every kind of watch."""
+"""The kinds of watch. To add one, write its package and name its `Kind` here."""
 
-from eigenwatch.watches.covariance import escrow, watch  # noqa: F401
-from eigenwatch.watches.covariance.eigen_paper import peer  # noqa: F401
-from eigenwatch.watches.drift import survey  # noqa: F401
-from eigenwatch.watches.threshold import function, gain, histogram, ratio  # noqa: F401
-from eigenwatch.watches.threshold.clustering_paper import guards  # noqa: F401
+import functools
+import pkgutil
+from collections.abc import Iterator
+
+from eigenwatch.protocol.wire.records import LOADERS
+from eigenwatch.watches.base import Kind
+
+REGISTERED = [
+    "eigenwatch.watches.covariance.kind:Covariance",
+    "eigenwatch.watches.drift.kind:Drift",
+    "eigenwatch.watches.threshold.kind:Threshold",
+]
+
+
+def kinds() -> Iterator[Kind]:
+    """Each is imported when it is reached, which teaches this process its records and events."""
+    return map(_loaded, REGISTERED)
+
+
+def listed_events() -> list[str]:
+    """What `eigenwatch alerts` and the dashboard list, besides incidents."""
+    own = (event.kind() for kind in kinds() for event in kind.listed)
+    return list(dict.fromkeys((*own, "member", "warning", "notice", "mute")))
+
+
+@functools.cache
+def _loaded(path: str) -> Kind:
+    kind: Kind = pkgutil.resolve_name(path)()
+    return kind
+
+
+LOADERS.append(kinds)

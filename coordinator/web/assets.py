@@ -5,7 +5,16 @@ from pathlib import Path
 
 from aiohttp import web
 
+from eigenwatch.watches.kinds import kinds
+
 STATIC = Path(__file__).parent / "static"
+PANELS = "panels.js"
+"""No file: it is every kind of watch's own script."""
+
+
+def static_text(name: str) -> str:
+    paths = [kind.panel for kind in kinds()] if name == PANELS else [STATIC / name]
+    return "\n".join(path.read_text("utf-8") for path in paths if path)
 
 
 def page_routes(page: str, folder: Path = STATIC) -> list[web.AbstractRouteDef]:

@@ -1,8 +1,8 @@
 """`GET /metrics`, read from the machine at each scrape. Users' names are only label values."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from aiohttp import web
@@ -14,18 +14,14 @@ from eigenwatch.coordinator.fleet.counts import Counts
 from eigenwatch.coordinator.fleet.status import node_states
 from eigenwatch.coordinator.notify.notifier import Notifier
 from eigenwatch.coordinator.store.journal import Journal
-from eigenwatch.watches.covariance.events import ModelBuilt
-from eigenwatch.watches.drift.events import Distances
-from eigenwatch.watches.threshold.events import Verdict
+from eigenwatch.protocol.events import Event
+from eigenwatch.watches.base import EventT, Family
+from eigenwatch.watches.kinds import kinds
 
 _STATES = ("ok", "checking", "warming", "degraded")
 _NODE_STATES = ("ok", "warming", "joining", "idle", "stalled", "missing")
 _CAUSES = ("fleet", "node", "baseline", "drift")
 _OUTCOMES = ("delivered", "failed", "dropped")
-_COMPONENTS = 8
-
-Samples = Iterable[tuple[Any, ...]]
-"""Each holds the values of the labels, and then the number."""
 
 
 def metrics_route(journal: Journal, notifiers: Sequence[Notifier], counts: Counts) -> web.RouteDef:
@@ -40,7 +36,7 @@ def metrics_route(journal: Journal, notifiers: Sequence[Notifier], counts: Count
     return web.get("/metrics", get_metrics)
 
 
-def _family(name: str, meaning: str, labels: str, samples: Samples) -> Metric:
+def _family(name: str, meaning: str, labels: str, samples: Iterable[tuple[Any, ...]]) -> Metric:
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"eigenwatch_{name}", meaning, labels=labels.split())
     for *values, number in samples:
@@ -54,22 +50,29 @@ class _Fleet(Collector):
         self._machine = journal.machine
         self._notifiers = notifiers
         self._store = journal.store
-        self._distances: dict[str, Distances] = {}
-        self._read_to = 0
+        self._latest: dict[tuple[type, str], Event] = {}
+        self._read_to = Counter[type]()
 
     def collect(self) -> Iterator[Metric]:
-        parts = (
-            self._nodes,
-            self._traffic,
-            self._watches,
-            self._answers,
-            self._features,
-            self._incidents,
-        )
-        for part in (*parts, self._receivers):
-            yield from (_family(*described) for described in part())
+        own = self._nodes(), self._traffic(), self._watches(), self._incidents(), self._receivers()
+        for described in chain(*own, *(kind.metrics(self) for kind in kinds())):
+            yield _family(*described)
 
-    def _nodes(self) -> Iterator[tuple[str, str, str, Samples]]:
+    def answers(self, kind: type[EventT]) -> dict[str, EventT]:
+        told = {name: monitor.announcement for name, monitor in self._machine.monitors.items()}
+        return {name: event for name, event in told.items() if isinstance(event, kind)}
+
+    def latest(self, kind: type[EventT]) -> dict[str, EventT]:
+        for event in self._store.events(self._read_to[kind], [kind.kind()], latest=True):
+            self._latest[kind, getattr(event, "watch", "")] = event
+            self._read_to[kind] = event.id or 0
+        answered = (name for name, monitor in self._machine.monitors.items() if monitor.answer)
+        return {n: e for n in answered if isinstance(e := self._latest.get((kind, n)), kind)}
+
+    def counts(self, kind: type[Event]) -> dict[str, int]:
+        return {name: self._counts[kind.kind(), name, None] for name in self._machine.monitors}
+
+    def _nodes(self) -> Iterator[Family]:
         state, nodes = self._machine.state, node_states(self._machine)
         yield "state", "1 for the present state.", "state", ((s, s == state) for s in _STATES)
         counts = Counter(node["state"] for node in nodes)
@@ -81,7 +84,7 @@ class _Fleet(Collector):
             tallies = [(node["name"], node[count]) for node in nodes if count in node]
             yield f"node_{count}_total", meaning, "node", tallies
 
-    def _traffic(self) -> Iterator[tuple[str, str, str, Samples]]:
+    def _traffic(self) -> Iterator[Family]:
         """By sender, because a sum over the fleet would fall whenever one node restarted."""
         sent = {"": Counter(self._machine.board.traffic)}
         for name, member in self._machine.membership.members.items():
@@ -100,51 +103,14 @@ class _Fleet(Collector):
             meaning = f"The {unit} sent by a node, or with no node, by the coordinator."
             yield f"sent_{unit}_total", meaning, "node purpose", samples
 
-    def _watches(self) -> Iterator[tuple[str, str, str, Samples]]:
+    def _watches(self) -> Iterator[Family]:
         monitors = self._machine.monitors
         collections = [(name, monitor.collections) for name, monitor in monitors.items()]
         yield "collections_total", "Collections from the whole fleet.", "watch", collections
-        alerts = [(name, self._counts["alert", name, None]) for name in monitors]
-        yield "alerts_total", "Times the model no longer fitted; routine.", "watch", alerts
         rows = [(name, m.answer.weight) for name, m in monitors.items() if m.answer]
         yield "model_rows", "Rows behind the present answer.", "watch", rows
 
-    def _answers(self) -> Iterator[tuple[str, str, str, Samples]]:
-        above, eigenvalues, means, spreads = [], [], [], []
-        for watch, monitor in self._machine.monitors.items():
-            told = monitor.announcement
-            if isinstance(told, Verdict):
-                above.append((watch, told.above))
-            elif isinstance(told, ModelBuilt):
-                for rank, value in enumerate(told.eigenvalues[:_COMPONENTS], start=1):
-                    eigenvalues.append((watch, rank, value))
-                for at, column in enumerate(told.columns):
-                    means.append((watch, column, told.mean[at]))
-                    spreads.append((watch, column, math.sqrt(max(told.covariance[at, at], 0))))
-        yield "above_threshold", "The verdict: 1 while above.", "watch", above
-        yield "eigenvalue", "The model's largest eigenvalues.", "watch component", eigenvalues
-        yield "column_mean", "The model's mean.", "watch column", means
-        yield "column_spread", "The model's standard deviation.", "watch column", spreads
-
-    def _features(self) -> Iterator[tuple[str, str, str, Samples]]:
-        for event in self._store.events(self._read_to, [Distances.kind()], latest=True):
-            assert isinstance(event, Distances) and event.id
-            self._distances[event.watch], self._read_to = event, event.id
-        features = [
-            (watch, feature)
-            for watch, monitor in self._machine.monitors.items()
-            if monitor.answer and watch in self._distances
-            for feature in self._distances[watch].features
-        ]
-        for field, meaning in (
-            ("distance", "From the reference, in bits."),
-            ("level", "The distance above which the feature has drifted."),
-            ("drifted", "1 while the feature has drifted."),
-        ):
-            samples = [(watch, f.name, getattr(f, field)) for watch, f in features]
-            yield f"feature_{field}", meaning, "watch feature", samples
-
-    def _incidents(self) -> Iterator[tuple[str, str, str, Samples]]:
+    def _incidents(self) -> Iterator[Family]:
         watches = self._machine.monitors
         opened = [(name, self._counts["incident", name, "opened"]) for name in watches]
         yield "incidents_total", "Incidents opened.", "watch", opened
@@ -167,7 +133,7 @@ class _Fleet(Collector):
             worst[incident.watch] = incident.severity
         yield "incident_severity", "Of the worst open incident, or 0.", "watch", worst.items()
 
-    def _receivers(self) -> Iterator[tuple[str, str, str, Samples]]:
+    def _receivers(self) -> Iterator[Family]:
         failing = [(notifier.receiver.name, notifier.failing) for notifier in self._notifiers]
         yield "receiver_failing", "1 while the last attempt to notify failed.", "receiver", failing
         outcomes = [(c.receiver.name, o, c.outcomes[o]) for c in self._notifiers for o in _OUTCOMES]

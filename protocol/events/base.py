@@ -6,6 +6,8 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
+from eigenwatch.protocol.wire.records import loading
+
 Json = dict[str, Any]
 
 
@@ -39,7 +41,7 @@ def to_json(value: msgspec.Struct) -> Json:
 def from_json(plain: Mapping[str, Any]) -> Event:
     """Raises ValueError if no event has this form. Fields from a later release are ignored."""
     failure = f"no event is of the kind {plain.get('event')!r}"
-    for kind in _kinds(Event):
+    for kind in (kind for _ in loading() for kind in _kinds(Event)):
         if kind.kind() == plain.get("event"):
             try:
                 return msgspec.convert(

@@ -17,7 +17,7 @@ from msgspec import Meta, Raw, Struct
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.wire.records import BY_TAG, LOCAL, ProtocolError, Record, RecordT
+from eigenwatch.protocol.wire.records import LOCAL, ProtocolError, Record, RecordT, class_of
 
 Count = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
 _SCALARS = {
@@ -96,7 +96,7 @@ class Reader:
         try:
             if issubclass(expected, Record):
                 tag = _TAGS[self._named](data).tag
-                if not issubclass(cls := BY_TAG.get(tag, object), expected):
+                if not issubclass(cls := class_of(tag), expected):
                     raise ProtocolError(f"unexpected record {tag[:40]!r}")
             decode, unfinished = _decoder(cls, self._named)
             values = msgspec.structs.asdict(decode(data))

@@ -11,7 +11,7 @@ its subclasses. `__post_init__` checks the rest, and raises ValueError.
 
 import contextlib
 from abc import ABCMeta
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, ClassVar, Self, TypeVar, dataclass_transform
 
 import msgspec
@@ -25,6 +25,8 @@ Local = Annotated[ValueT, LOCAL]
 """A field for this process alone, which is never sent or stored. It needs a default."""
 
 BY_TAG: dict[str, Any] = {}
+LOADERS: list[Callable[[], Iterator[object]]] = []
+"""Each step of one imports more records and events, so that a node loads only what it is sent."""
 
 
 class ProtocolError(Exception):
@@ -52,6 +54,17 @@ class Record(msgspec.Struct, metaclass=_Registered, frozen=True):
 
 
 RecordT = TypeVar("RecordT", bound=Record)
+
+
+def loading() -> Iterator[object]:
+    """It yields at once, and then each time that more is loaded."""
+    yield None
+    for load in LOADERS:
+        yield from load()
+
+
+def class_of(tag: str) -> Any:
+    return BY_TAG.get(tag) or next((BY_TAG[tag] for _ in loading() if tag in BY_TAG), object)
 
 
 def expect(kind: type[RecordT], value: Record | None) -> RecordT:

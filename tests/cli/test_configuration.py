@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from eigenwatch.cli.app import build
-from eigenwatch.cli.options.config import Invocation
+from eigenwatch.cli.app import command_named, invocation
 from eigenwatch.cli.options.groups import options_of, updated
 from eigenwatch.cli.options.watches import WatchOptions
 from eigenwatch.system.errors import InputError
@@ -16,7 +15,7 @@ def read(tmp_path):
     def read(toml, *flags, group=WatchOptions):
         (tmp_path / "c.toml").write_text(f"{toml}\n")
         arguments = ["coordinator", f"--config={tmp_path / 'c.toml'}", *flags]
-        return Invocation(arguments, build).read_again(group)
+        return invocation(arguments).read_again(group)
 
     return read
 
@@ -46,9 +45,10 @@ def test_a_file_gives_what_the_flags_give(read):
         ('preset = "node"', "lean"),
         ('preset = "node"\nstrategy = "escrow"', "escrow"),
         ('preset = "node"\ncheck = "leading"', "escrow"),
+        ('ratio = "a,b"\nthreshold = 1\nwindow = 9', "threshold escrow"),
     ],
 )
-def test_lean_is_the_default_unless_the_check_needs_escrow(read, toml, strategy):
+def test_a_covariance_is_lean_unless_it_cannot_be(read, toml, strategy):
     assert [watch.strategy.tag for watch in read(toml).watches()] == [strategy]
 
 
@@ -86,6 +86,7 @@ def test_a_slip_in_a_table_is_named():
 
 
 def test_every_flag_has_a_variable():
-    for name, command in build().commands.items():
+    for name in invocation([]).commands:
+        command = command_named(name)
         lacking = [flag for flag, option in options_of(command).items() if not option.envvar]
         assert lacking == (["config"] if name == "init" else [])

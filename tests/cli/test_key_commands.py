@@ -9,10 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from eigenwatch.cli.app import build
+from eigenwatch.cli.app import invocation
 from eigenwatch.cli.commands.coordinator import CoordinatorOptions
 from eigenwatch.cli.commands.keys import allow_list
-from eigenwatch.cli.options.config import Invocation
 from eigenwatch.protocol.transport.keys import Key, read_allowed
 from eigenwatch.system.errors import InputError
 
@@ -74,7 +73,7 @@ def test_a_new_fleet_is_lean_and_takes_a_threshold_too(cli):
     assert cli("init", "fleet", "--preset", "node").code == 0
     with open(CONFIG[1], "a") as file:
         file.write('[[watch]]\nratio = "a,b"\nthreshold = 0.1\nwindow = 9\n')
-    options = Invocation(["coordinator", *CONFIG], build).read_again(CoordinatorOptions)
+    options = invocation(["coordinator", *CONFIG]).read_again(CoordinatorOptions)
     covariance, ratio = options.fleet().settings.watches
     assert "cpu" in covariance.columns and covariance.strategy.tag == "lean"
     assert (ratio.threshold, options.keep, options.forget_after) == (0.1, "30d", "24h")

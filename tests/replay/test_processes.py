@@ -41,7 +41,7 @@ async def test_run_reads_a_pipe_and_tells_a_person_what_moved(daemons):
     run.process.stdin.close()
     outcome = await run.finish()
     assert outcome.code == 0
-    for words in ("Row 1,000  First model", "Alert", "columns  b (", "nodes    node0 ("):
+    for words in ("Row 1,000  First model", "Model rebuilt", "columns  b (", "nodes    node0 ("):
         assert words in outcome.out
     assert "Read 4,000 rows on 2 nodes" in outcome.out
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from eigenwatch.cli.options.functions import load_function
 from eigenwatch.watches.threshold.clustering_paper.guards import Cluster
 from eigenwatch.watches.threshold.escrow import ThresholdEscrow
 from eigenwatch.watches.threshold.function import FunctionWatch
 from eigenwatch.watches.threshold.gain import GainWatch
 from eigenwatch.watches.threshold.histogram import HistogramWatch
+from eigenwatch.watches.threshold.plugins import load_function
 from eigenwatch.watches.threshold.ratio import RatioWatch
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "threshold_functions.py"

@@ -1,6 +1,5 @@
 """Any number of events, boiled down to a bounded history for the dashboard and the report."""
 
-import heapq
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,81 +9,58 @@ from eigenwatch.protocol.events import Event, Json, to_json
 from eigenwatch.protocol.events.incidents import Evidence, Incident
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.durations import show_duration
-from eigenwatch.watches.covariance.events import Alert, ModelBuilt
-from eigenwatch.watches.covariance.maths.attribution import correlation
-from eigenwatch.watches.drift.events import Distances, ReferenceSet
-from eigenwatch.watches.threshold.events import Verdict
+from eigenwatch.watches.base import Plot
+from eigenwatch.watches.kinds import kinds, listed_events
 
 VERSION = 3
 """Of the layout of `DashboardHistory.kept`. A stored history of another version is built again."""
 RECENT_POINTS = 200
 OLDER_POINTS = 400
 LISTED = 200
-"""Of the latest alerts, of closed incidents, and of the log."""
-_EIGENVALUES = 6
-_LEADING_AXES = 3
-_LOADINGS = 10
-_COLUMNS = 12
-_FEATURES = 20
+"""Of closed incidents, and of each other list."""
 _BLAMED = 8
-_LOGGED = ("member", "warning", "notice", "verdict", "drifted", "recovered", "mute")
 
 Point = dict[str, Any]
 
 
 class DashboardHistory:
     def __init__(self, stored: Json | None = None, listed: int = LISTED) -> None:
-        lists: Json = {name: [] for name in ("alerts", "incidents", "log", "outages")}
-        self.kept = stored or {"version": VERSION, "listed": listed, "watches": {}, **lists}
+        lists: Json = {name: [] for name in ("incidents", "log", "outages")}
+        self.kept: Json = stored or {"version": VERSION, "listed": listed, "watches": {}, **lists}
         """Ready for JSON."""
+        self._listed = listed_events()
 
     def add(self, event: Event, at: float) -> None:
         """`at` is its place on the charts: a time in seconds, or in a replay, a row."""
-        match event:
-            case ModelBuilt():
-                watch = self._watch(event.watch, ["model", event.columns])
-                _append_thinly(watch["models"], _model_point(event, at))
-                watch["columns"], watch["model"] = event.columns, _model_table(event)
-            case Alert():
-                watch = self._watch(event.watch)
-                watch["alert_count"] += 1
-                _append_thinly(watch["alerts"], {"at": at, "divergence": event.divergence})
-                self._list("alerts", _brief(event, at))
-            case Incident():
-                self._add_incident(_brief(event, at))
-            case Evidence() if incident := self._incident(event.incident):
-                incident["evidence_id"] = event.id
-            case Verdict():
-                watch = self._watch(event.watch, ["verdict", event.subject, event.threshold])
-                watch["verdict"] = to_json(event)
-                watch["change_count"] += event.cause != "seed"
-                _append_thinly(watch["verdicts"], {"at": at, "above": event.above})
-            case ReferenceSet():
-                watch = self._watch(event.watch, ["reference", event.id or at])
-                watch["reference"] = to_json(event)
-            case Distances():
-                watch = self._watch(event.watch)
-                watch["latest"] = to_json(event)
-                _append_thinly(watch["distances"], _distance_point(event, at))
-        if event.kind() in _LOGGED:
-            self._list("log", _brief(event, at))
+        plot = next(filter(None, (kind.plot(event) for kind in kinds())), None)
+        if plot:
+            watch = self._watch(getattr(event, "watch", ""), plot.question)
+            watch.update(plot.latest)
+            for name, more in plot.counts.items():
+                watch[name] = watch.get(name, 0) + more
+            for name, point in plot.points.items():
+                _append_thinly(watch.setdefault(name, []), {"at": at, **point})
+        if isinstance(event, Incident):
+            self._add_incident(_brief(event, at))
+        elif isinstance(event, Evidence) and (incident := self._incident(event.incident)):
+            incident["evidence_id"] = event.id
+        elif event.kind() in self._listed:
+            self._list((plot or Plot()).listed_in, _brief(event, at))
 
     def add_outage(self, from_s: float, to_s: float) -> None:
         self._list("outages", [from_s, to_s])
 
     def _list(self, name: str, item: object) -> None:
-        self.kept[name].append(item)
+        self.kept.setdefault(name, []).append(item)
         del self.kept[name][: -self.kept["listed"]]
 
     def _watch(self, name: str, question: list[Any] | None = None) -> Json:
         """A name that has come to stand for another question starts its charts afresh."""
-        found: Json | None = self.kept["watches"].get(name)
-        if found is None or (question and found["question"] not in (None, question)):
-            counts = {"alert_count": 0, "incident_count": 0, "change_count": 0}
-            series: Json = {name: [] for name in ("models", "alerts", "verdicts", "distances")}
-            found = self.kept["watches"][name] = {"question": None, **series, **counts}
-        found["question"] = question or found["question"]
-        return found
+        watches: dict[str, Json] = self.kept["watches"]
+        if name not in watches or (question and watches[name]["question"] not in (None, question)):
+            watches[name] = {"question": None, "incident_count": 0}
+        watches[name]["question"] = question or watches[name]["question"]
+        return watches[name]
 
     def _incident(self, number: int) -> Point | None:
         return next((i for i in self.kept["incidents"] if i["incident"] == number), None)
@@ -107,6 +83,7 @@ class DashboardHistory:
 def describe(watch: Watch) -> Json:
     return {
         "name": watch.name,
+        "kind": watch.kind,
         "window": show_duration(watch.span_s) if watch.span_s else f"{watch.window:,} rows",
         "strategy": watch.strategy.tag,
         "transformed": len(watch.transforms),
@@ -129,54 +106,6 @@ def _brief(event: Event, at: float) -> Point:
         part: plain[part][:_BLAMED] for part in ("columns", "nodes", "bins") if part in plain
     }
     return {**plain, **lists, "at": at}
-
-
-def _model_point(model: ModelBuilt, at: float) -> Point:
-    """The leading axes, and the last, which is the normal of a plane."""
-    values, vectors = model.eigenvalues.tolist(), model.eigenvectors
-    total, last = sum(values), len(values) - 1
-    axes = sorted({*range(min(_LEADING_AXES, last)), last})
-    return {
-        "at": at,
-        "values": [float(f"{value:.5g}") for value in values[:_EIGENVALUES]],
-        "axes": [
-            {
-                "rank": axis + 1,
-                "share": round(values[axis] / total, 4) if total else 0,
-                "loadings": _largest(vectors[axis].tolist(), _LOADINGS),
-            }
-            for axis in axes
-        ],
-    }
-
-
-def _distance_point(distances: Distances, at: float) -> Point:
-    """As multiples of their levels, which differ from feature to feature."""
-    ratios = _largest(
-        [feature.distance / feature.level for feature in distances.features], _FEATURES
-    )
-    return {"at": at, "ratios": ratios, "divergence": max(ratios.values(), default=0)}
-
-
-def _largest(values: list[float], count: int) -> dict[str, float]:
-    """By their places in the list."""
-    largest = heapq.nlargest(count, enumerate(values), key=lambda pair: abs(pair[1]))
-    return {str(place): round(value, 3) for place, value in largest}
-
-
-def _model_table(model: ModelBuilt) -> dict[str, Any]:
-    """The columns that are most tied to others, in their own order."""
-    covariance = model.covariance
-    correlations = correlation(covariance)
-    tied = np.sort(np.argsort(-(correlations**2).sum(axis=0), kind="stable")[:_COLUMNS])
-    return {
-        "rows": model.rows,
-        "tolerance": model.tolerance,
-        "columns": [model.columns[at] for at in tied],
-        "mean": model.mean[tied].tolist(),
-        "spread": np.sqrt(covariance.diagonal()[tied].clip(min=0)).tolist(),
-        "correlation": correlations[np.ix_(tied, tied)].round(2).tolist(),
-    }
 
 
 def _append_thinly(points: list[Point], point: Point) -> None:

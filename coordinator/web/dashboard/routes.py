@@ -15,7 +15,7 @@ from eigenwatch.coordinator.fleet.summary import traffic
 from eigenwatch.coordinator.notify.notifier import Notifier
 from eigenwatch.coordinator.store.encoding import StoredEvent
 from eigenwatch.coordinator.store.journal import Journal
-from eigenwatch.coordinator.web.assets import page_routes
+from eigenwatch.coordinator.web.assets import PANELS, page_routes, static_text
 from eigenwatch.coordinator.web.dashboard.history import (
     VERSION,
     DashboardHistory,
@@ -24,14 +24,13 @@ from eigenwatch.coordinator.web.dashboard.history import (
 )
 from eigenwatch.protocol.events import to_json
 from eigenwatch.protocol.transport.driver import first_to_finish
-from eigenwatch.watches.covariance.events import ModelBuilt
 
 _NOTE = "dashboard"
 _LAST_ALIVE = "last alive"
 _ALIVE_INTERVAL_S = 10
 _SAVE_INTERVAL_S = 60
 _REST_PER_WORK = 4
-_WIDE_COLUMNS = 64
+_HEAVY_BYTES = 17_000
 _PAGE_EVENTS = 50
 """Small, so that catching up never keeps the coordinator from its nodes for long."""
 
@@ -55,7 +54,11 @@ class Dashboard:
             self._save()
 
     def routes(self) -> list[web.AbstractRouteDef]:
-        return [*page_routes("dashboard.html"), web.get("/dashboard/data", self._get_data)]
+        return [
+            web.get(f"/static/{PANELS}", self._get_panels),
+            *page_routes("dashboard.html"),
+            web.get("/dashboard/data", self._get_data),
+        ]
 
     async def follow(self) -> None:
         """Keep the history up with the store, and save it so that a restart need not reread all."""
@@ -89,6 +92,9 @@ class Dashboard:
         note = {"after": self._after, "history": self._history.kept}
         self._journal.store.commit(notes={_NOTE: note})
 
+    async def _get_panels(self, request: web.Request) -> web.Response:
+        return web.Response(text=static_text(PANELS), content_type="text/javascript")
+
     async def _get_data(self, request: web.Request) -> web.Response:
         await self._counts.freshen()
         watches = self._machine.fleet.settings.watches
@@ -117,12 +123,8 @@ class Dashboard:
 
 
 def _worth_drawing(page: list[StoredEvent]) -> list[StoredEvent]:
-    """Of a watch's wide models that came close together, only the last."""
-    wide = [
-        s.fields
-        for s in page
-        if s.fields["event"] == ModelBuilt.kind() and len(s.fields["columns"]) > _WIDE_COLUMNS
-    ]
+    """Of a watch's heavy events that came close together, such as wide models, only the last."""
+    wide = [stored.fields for stored in page if len(stored.matrix or b"") > _HEAVY_BYTES]
     last = {fields["watch"]: fields["id"] for fields in wide}
     passed_over = {fields["id"] for fields in wide} - set(last.values())
     return [stored for stored in page if stored.fields["id"] not in passed_over]

@@ -28,9 +28,8 @@ async def replay_cluster(
                 for source in sources:
                     own = [f"--name={source.name}", f"--source={source.path}"]
                     arguments = [
-                        "node",
+                        "paced-node",
                         f"--coordinator={event.address}",
-                        "--paced",
                         *own,
                         *node_options,
                     ]
@@ -44,6 +43,6 @@ async def replay_cluster(
 
     async with children() as started:
         fixed = ["--json", "--bind=tcp://127.0.0.1:0", f"--expect={len(sources)}"]
-        arguments = ["coordinator", *fixed, *coordinator_options]
+        arguments = ["paced-coordinator", *fixed, *coordinator_options]
         coordinator = await started.start("the coordinator", arguments, output=True)
         await first_to_finish(relay(started, coordinator), started.raise_on_failure())

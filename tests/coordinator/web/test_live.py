@@ -58,7 +58,7 @@ async def test_the_dashboard_and_the_metrics_follow_a_fleet(daemons, page):
     await expect(page.locator(".verdicts .pill")).to_have_text("above")
     await expect(page.locator("#attention .incident").first).to_contain_text(COLUMN)
     await expect(headline).to_contain_text("open incident")
-    await page.get_by_role("button", name="Alerts").click()
+    await page.get_by_role("button", name="Rebuilds").click()
     await page.locator("#history .entry button").last.click()
     await expect(page.locator("#history .columns td.clip").first).to_have_text(COLUMN)
     await expect(page.locator("#history .mover .clip").first).to_have_text(MARKUP)
@@ -161,7 +161,7 @@ def test_a_coordinator_prints_its_dashboard_every_incident_and_few_alerts(capsys
         show(from_json(incident(1, "updated")))
     out, err = capsys.readouterr()
     assert "the dashboard is at http://127.0.0.1:2/" in out
-    assert (out.count("Alert:"), out.count("Incident 1")) == (3, 150)
+    assert (out.count("Model rebuilt (routine)"), out.count("Incident 1")) == (3, 150)
     assert err.count("eigenwatch alerts") == 1
 
 

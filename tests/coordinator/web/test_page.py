@@ -82,7 +82,7 @@ async def test_a_page_that_gets_no_data_says_why_and_an_outage_leaves_a_trace(mo
         await expect(headline).to_have_text("No answer from the coordinator")
         await page.unroute("**/dashboard/data*")
         await expect(headline).to_contain_text("open incident")
-        await expect(page.get_by_text("most alerts lie under the line")).to_be_visible()
+        await expect(page.get_by_text("Rebuilds are routine")).to_be_visible()
         await page.get_by_label("Find a node").press_sequentially("nobody")
         await expect(page.locator("#nodes")).to_contain_text("No node's name holds “nobody”")
     await expect(headline).to_have_text("No answer from the coordinator")

@@ -207,7 +207,7 @@ def test_a_mistyped_address_is_refused_without_its_secret(cli, exporter, source)
 def test_a_node_with_the_preset_needs_no_source(cli, monkeypatch):
     monkeypatch.setattr(node_command, "run_node", lambda config, _: config.source)
     monkeypatch.setattr(node_command, "serve", lambda source, _: print(source))
-    assert cli("node", "--preset", "node").out == "http://localhost:9100/metrics\n"
+    assert cli("node", "--preset", "node", "--state=none").out == "http://localhost:9100/metrics\n"
     assert "--source" in cli("node").refusal()
 
 

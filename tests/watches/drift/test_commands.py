@@ -175,7 +175,9 @@ def test_a_mistake_is_refused_with_its_cause(replay, features, options, cause):
 def test_an_option_of_a_drift_watch_is_not_ignored_without_one(cli, tmp_path):
     requests(10, 1).to_parquet(tmp_path / "live.parquet")
     options = "--columns=latency", "--window=5", "--drift-types=latency=number"
-    assert "need --drift" in cli("simulate", tmp_path / "live.parquet", *options).refusal()
+    assert (
+        "needs a watch on --drift" in cli("simulate", tmp_path / "live.parquet", *options).refusal()
+    )
 
 
 @pytest.mark.parametrize("kind", ["category", ""])

@@ -76,7 +76,7 @@ function stemChart({ alerts, tolerance, ...chart }) {
     const away = (alert) => Math.abs(alert.at - at);
     return [figure(drawn.reduce((a, b) => (away(b) < away(a) ? b : a), drawn[0])?.divergence), figure(tolerance)];
   };
-  const keys = [["alert", "var(--accent)"], ["tolerance", "var(--warn)"]];
+  const keys = [["rebuild", "var(--accent)"], ["tolerance", "var(--warn)"]];
   return timeChart({ ...chart, scale, marks, keys, read, limit: tolerance });
 }
 

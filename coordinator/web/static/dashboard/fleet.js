@@ -30,7 +30,7 @@ function headline(page) {
   if (!page.watches.length) return ["good", "No watch is configured", "This coordinator only hands out map tiles."];
   if (!nodes.length) return ["busy", "Waiting for nodes", "Start one with: eigenwatch node --source FILE"];
   if (state === "warming") return [tone, "Warming up", meaning];
-  return [...(verdictHeadline(page) ?? ["good", "No open incidents"]), meaning];
+  return [...(watchesHeadline(page) ?? ["good", "No open incidents"]), meaning];
 }
 
 function replayHeadline(page) {
@@ -40,14 +40,11 @@ function replayHeadline(page) {
   const left = open ? ` ${whole(open)} still open at the end.` : "";
   if (!page.keptWatches.some(Boolean)) return ["warn", "Nothing was watched", `${read} The log says why.`];
   if (count) return ["warn", counted(count, "incident"), read + left];
-  return [...(verdictHeadline(page) ?? ["good", "No incidents"]), read];
+  return [...(watchesHeadline(page) ?? ["good", "No incidents"]), read];
 }
 
-function verdictHeadline({ watches }) {
-  const verdicts = watches.filter(({ empty, kept }) => !empty && kept?.verdict);
-  const firing = verdicts.filter(({ below, kept }) => kept.verdict.above !== below).length;
-  if (firing) return ["warn", `${whole(firing)} of ${whole(verdicts.length)} past the threshold`];
-  return verdicts.length && verdicts.length === watches.length ? ["good", "None past the threshold"] : null;
+function watchesHeadline(page) {
+  return drawnKinds(page).map(([kind, watches]) => kind.headline?.(watches, page)).find(Boolean);
 }
 
 function headlinePanel(page) {
@@ -58,14 +55,11 @@ function headlinePanel(page) {
     html("p.muted", {}, meaning));
 }
 
-function answersTile({ keptWatches }) {
-  const features = keptWatches.flatMap((kept) => kept?.latest?.features ?? []);
-  if (features.length) {
-    return ["Drifted", `${whole(total(features, "drifted"))} of ${whole(features.length)}`, "features"];
-  }
-  return keptWatches.length && keptWatches.every((kept) => kept?.verdict)
-    ? ["Verdicts", whole(total(keptWatches, "change_count")), "changes of verdict"]
-    : ["Alerts", whole(total(keptWatches, "alert_count")), "routine rebuilds of the model"];
+function answersTile(page) {
+  const [kind, watches] = drawnKinds(page).find(([{ tile }]) => tile) ?? [];
+  const answered = page.watches.filter((watch) => watch.answered).length;
+  return kind?.tile(watches.map(({ kept }) => kept))
+    ?? ["Watches", `${whole(answered)} of ${whole(page.watches.length)}`, "have an answer"];
 }
 
 function tiles(page) {

@@ -1,22 +1,20 @@
-// Past incidents, alerts and the log. `page` is the state of page.js.
+// Past incidents, the watches' own lists and the log. `page` is the state of page.js.
 "use strict";
 
 const MEMBER_CHANGES = { returned: "is back", removed: "was removed", missing: "is missing" };
 const LISTED_AT_FIRST = 12;
 
 function historyPanel(page) {
-  const { incidents, history: { alerts } } = page;
+  const { incidents } = page;
   const outages = page.outages.map(([at, to]) =>
     ({ event: "warning", at, text: `No coordinator until ${page.axis.name(to)}, for ${page.axis.length(to - at)}` }));
   const log = [...page.history.log, ...outages].sort((a, b) => a.at - b.at);
-  const lists = {
-    Incidents: [incidents, incidentEntry],
-    Alerts: [alerts, alertEntry],
-    Log: [log, logEntry],
-  };
+  const own = drawnKinds(page).map(([{ list }]) => list).filter(Boolean)
+    .map(([title, name, entry]) => [title, [page.history[name] ?? [], entry]]);
+  const lists = { Incidents: [incidents, incidentEntry], ...Object.fromEntries(own), Log: [log, logEntry] };
   // A live page already has the open incidents at its top.
   const past = incidents.some(({ change }) => change === "closed" || !page.live);
-  const first = past ? "Incidents" : alerts.length ? "Alerts" : "Log";
+  const first = past ? "Incidents" : own.find(([, [events]]) => events.length)?.[0] ?? "Log";
   const [choices, name] = page.choose("list", Object.keys(lists), first);
   const [all, entry] = lists[name];
   const { from, to } = page.span;
@@ -53,18 +51,6 @@ function incidentEntry(incident, page) {
   return foldedEntry(key, incident.opened, incident.text, aside, detail, page, incident.incident);
 }
 
-function alertEntry(alert, page) {
-  const leading = (parts, most) => parts.slice(0, most).map((p) => `${p.name} (${percent(p.share)})`);
-  const line = present([
-    page.data.watches.length > 1 && alert.watch,
-    leading(alert.columns, 3).join(", "),
-    leading(alert.nodes, 1),
-  ]).join("\u2002·\u2002");
-  const aside = html("span.muted", {}, `divergence ${figure(alert.divergence)}`);
-  const key = `alert-${alert.watch}-${alert.epoch}`;
-  return foldedEntry(key, alert.at, line, aside, () => changeDetail(alert), page);
-}
-
 function logEntry(event, page) {
   const worrying = ["warning", "drifted"].includes(event.event) || event.change === "missing";
   return html("div.entry.row", { "data-key": `log-${event.id ?? event.at}`, "data-tone": worrying ? "warn" : null },
@@ -74,10 +60,6 @@ function logEntry(event, page) {
 function logLine(event) {
   if (event.event === "member") return `${event.node} ${MEMBER_CHANGES[event.change] ?? event.change}`;
   if (event.event === "mute") return `${muteName(event)} muted until ${CLOCK_AXIS.name(seconds(event.until))}`;
-  if (event.event === "verdict") return verdictLine(event);
-  return event.text ?? `${event.feature ?? event.watch} ${event.event}`;
-}
-
-function verdictLine({ subject, above, threshold }) {
-  return `${subject} is ${above ? "above" : "not above"} ${figure(threshold, 6)}`;
+  const own = Object.values(KINDS).map(({ line }) => line?.(event)).find(Boolean);
+  return own ?? event.text ?? `${event.feature ?? event.watch} ${event.event}`;
 }

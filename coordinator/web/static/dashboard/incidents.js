@@ -23,7 +23,7 @@ function incidentFacts(incident, page) {
     page.watches.length > 1 && incident.watch,
     scopeOf(incident),
     incident.severity && `severity ${figure(incident.severity)}`,
-    incident.alerts && counted(incident.alerts, "alert"),
+    incident.alerts && counted(incident.alerts, "rebuild"),
     `began at ${axis.name(incident.opened)}`,
     `${incident.change === "closed" ? "lasted" : "open for"} ${axis.length(incident.until - incident.opened)}`,
     incident.change === "closed" && incident.note,

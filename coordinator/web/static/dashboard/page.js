@@ -103,7 +103,7 @@ function chooseSpan() {
     draw();
   };
   const [ranges, range] = page.choose("range", Object.keys(RANGES), "All");
-  const firsts = page.keptWatches.map((kept) => (kept?.models[0] ?? kept?.verdicts[0] ?? kept?.distances[0])?.at);
+  const firsts = page.keptWatches.flatMap((kept) => Object.values(kept ?? {}).map((series) => series?.[0]?.at)).filter(Number.isFinite);
   const start = Math.min(page.end - (page.live ? 10 : 1), ...[...firsts, page.history.log[0]?.at, page.incidents[0]?.opened].filter(Boolean));
   const all = [RANGES[range] === Infinity ? start : page.end - RANGES[range], page.end];
   const [from, to] = page.zoomed ?? all;
@@ -124,12 +124,10 @@ function draw() {
   document.querySelector("main").classList.toggle("stale", Boolean(page.trouble));
   document.querySelector(".lower").hidden = !data;
   if (!data) return;
-  const judged = page.watches.filter(({ kept }) => kept?.verdict);
   show("caption", document.createTextNode(data.caption));
   show("ranges", chooseSpan());
   show("attention", page.live && incidentCards(page), troubles(page));
-  show("verdicts", judged.length && verdictPanel(judged, page));
-  show("watches", page.watches.filter((w) => !judged.includes(w)).map((w, rank) => watchPanel(w, rank, page)));
+  show("watches", watchPanels(page));
   show("history", historyPanel(page));
   show("nodes", nodesPanel(page));
   show("traffic", trafficPanel(page));

@@ -1,94 +1,90 @@
-"""`eigenwatch coordinator`."""
+"""`eigenwatch coordinator`. It imports the daemon late: a node may load this for its flags."""
 
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from typer import Context, Option
+from typer import Context
 
-from eigenwatch.cli.options.common import (
-    DEFAULT_ADDRESS,
-    DEFAULT_HTTP,
-    Fanout,
-    Json,
-    KeyOptions,
-    Tethered,
-    Token,
-)
+from eigenwatch.cli.options.common import DEFAULT_ADDRESS, DEFAULT_HTTP, DaemonOptions, KeyOptions
 from eigenwatch.cli.options.incidents import IncidentOptions
+from eigenwatch.cli.options.state import check_default_state, state_folder
 from eigenwatch.cli.options.tables import TableOptions
 from eigenwatch.cli.options.watches import WatchOptions
 from eigenwatch.cli.output.printer import daemon_output, with_few_alerts
 from eigenwatch.cli.serving import serve
-from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.protocol.events.processes import Log
+from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.protocol.tree import Settings
-from eigenwatch.replay.pacing.daemon import run_paced
 from eigenwatch.system.durations import parse_duration
 from eigenwatch.system.errors import InputError
-from eigenwatch.system.options import OptionGroup
+from eigenwatch.system.options import OptionGroup, option, switch
 
 if TYPE_CHECKING:
     from eigenwatch.coordinator.configuration import CoordinatorConfig
+    from eigenwatch.coordinator.machine import Fleet
 
 _LONGEST_S = 100 * 365 * 86_400
+_KEPT_UNASKED = "7d"
+_TOLD = "Who is told of incidents"
+_MEMBERS = "Nodes that come and go"
 
 
 @dataclass(frozen=True, kw_only=True)
 class CoordinatorOptions(OptionGroup):
     """All that is read again on SIGHUP."""
 
+    heading = "Addresses and state"
     watch: WatchOptions
+    webhook: list[str] | None = option("URL", "POST them here as JSON. Repeats.", heading=_TOLD)
+    alertmanager: list[str] | None = option(
+        "URL", "Send them to an Alertmanager. Repeats.", heading=_TOLD
+    )
+    external_url: str | None = option(
+        "URL", "Where people reach the dashboard, for links.", heading=_TOLD
+    )
+    bind: str = option("ADDRESS", "Where nodes join.", DEFAULT_ADDRESS)
+    http: str | None = option(
+        "HOST:PORT|off", f"The dashboard. Default: {DEFAULT_HTTP}, or a free port if that is taken."
+    )
+    state: Path | None = option(
+        "DIR|none",
+        "Keep models, incidents and members across restarts. Default: a folder for this port in "
+        "~/.local/state/eigenwatch.",
+    )
+    keep: str | None = option(
+        "TIME|off",
+        f"Thin out older routine history. Default: {_KEPT_UNASKED}, or with --state DIR, off.",
+    )
+    keys: KeyOptions
+    allow: Path | None = option("DIR", "The keys that may join.", heading=KeyOptions.heading)
+    token: str | None = option("TEXT", "What HTTP requests must carry.", heading=KeyOptions.heading)
+    node_timeout: float = option(
+        "SECONDS", "A node that is silent this long is missing.", 20, heading=_MEMBERS
+    )
+    forget_after: str = option(
+        "TIME|off", "Stop missing it after, say, 24h.", "off", heading=_MEMBERS
+    )
+    warmup: float = option(
+        "SECONDS", "A node counts after this, even with a short window.", 300, heading=_MEMBERS
+    )
+    expect: int = option("N", "The first model waits for N of them.", 1, heading=_MEMBERS)
+    fanout: int = option("N", "The most children of any process.", 16, heading=_MEMBERS)
     incidents: IncidentOptions
     table: TableOptions
-    keys: KeyOptions
-    allow: Annotated[
-        Path | None, Option(metavar="DIR", help="The keys that may join, from `eigenwatch init`.")
-    ] = None
-    state: Annotated[
-        Path | None, Option(metavar="DIR", help="Keep models, events and members across restarts.")
-    ] = None
-    keep: Annotated[
-        str, Option(metavar="TIME|off", help="Thin out routine history older than this, say 30d.")
-    ] = "off"
-    bind: Annotated[str, Option(metavar="ADDRESS", help="Where nodes join.")] = DEFAULT_ADDRESS
-    http: Annotated[
-        str | None,
-        Option(metavar="HOST:PORT|off", help=f"Default: {DEFAULT_HTTP}, or a free port if taken."),
-    ] = None
-    token: Token = None
-    external_url: Annotated[
-        str | None, Option(metavar="URL", help="Where people reach the dashboard, for links.")
-    ] = None
-    fanout: Fanout = 16
-    node_timeout: Annotated[
-        float, Option(metavar="SECONDS", help="A node that is silent for longer is missing.")
-    ] = 20
-    forget_after: Annotated[
-        str, Option(metavar="TIME|off", help="Stop missing a node after this long, say 24h.")
-    ] = "off"
-    warmup: Annotated[
-        float, Option(metavar="SECONDS", help="A node counts after this, even with a short window.")
-    ] = 300
-    expect: Annotated[int, Option(metavar="N", help="The first model waits for N nodes.")] = 1
-    webhook: Annotated[
-        list[str] | None,
-        Option(metavar="URL", help="POST incidents, verdicts and lost nodes as JSON. Repeats."),
-    ] = None
-    alertmanager: Annotated[
-        list[str] | None, Option(metavar="URL", help="Send them to this Alertmanager. Repeats.")
-    ] = None
 
-    def fleet(self, paced: bool = False) -> Fleet:
+    def fleet(self, paced: bool = False) -> "Fleet":
+        from eigenwatch.coordinator.machine import Fleet
+
         table_format = self.table.table_format()
         watches = self.watch.watches(paced or self.watch.window is not None, table_format)
         return Fleet(
             Settings(watches, self.node_timeout, self.warmup, paced=paced),
             self.fanout,
             self.expect,
-            self.incidents.rules(watches, table_format),
+            self.incidents.rules(watches, self.watch.baseline, table_format),
             _seconds(self.forget_after, "--forget-after"),
         )
 
@@ -103,39 +99,37 @@ class CoordinatorOptions(OptionGroup):
                 http or DEFAULT_HTTP, self.token, self.keys.insecure, any_port=not http
             )
         link = self.external_url and str(checked_url(self.external_url, "--external-url"))
+        port = split_address(self.bind)[1]
+        # What someone has chosen to store is never thinned unless they ask.
+        usual_keep = "off" if self.state else _KEPT_UNASKED
         return CoordinatorConfig(
             self.fleet(),
             self.bind,
             served,
-            self.state,
+            state_folder(self.state, "coordinator", str(port) if port else None),
             self.keys.security() if with_keys else Security(),
             self.allow if with_keys else None,
             receivers(self.webhook or (), self.alertmanager or ()),
             external_url=link and link.rstrip("/"),
-            keep_s=_seconds(self.keep, "--keep"),
+            keep_s=_seconds(usual_keep if self.keep is None else self.keep, "--keep"),
         )
 
 
 def coordinator(
     context: Context,
     options: CoordinatorOptions,
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Check what a reload would take up, and start nothing.")
-    ] = False,
-    replay_step: Annotated[int, Option(hidden=True, min=0)] = 0,
-    as_json: Json = False,
-    tethered: Tethered = False,
+    daemon: DaemonOptions,
+    dry_run: bool = switch("Check the options, and start nothing."),
 ) -> None:
-    """Place nodes in a tree, seed the model, and rebuild it on an alert.
+    """Gather the nodes, open incidents, and serve the dashboard.
 
-    On SIGHUP it reads its --config again.
+        eigenwatch coordinator --preset node --webhook https://example.org/hook
+        eigenwatch coordinator --columns latency,size --window 10m
+        eigenwatch coordinator --drift age,score --baseline train.csv --window 1h
+        eigenwatch coordinator --ratio failed,served --threshold 0.01 --window 1h
+
+    Then start `eigenwatch node` on each host. SIGHUP makes it read its --config again.
     """
-    show = daemon_output(as_json)
-    show = show if as_json else with_few_alerts(show)
-    if replay_step:
-        serve(run_paced(options.fleet(paced=True), options.bind, replay_step, show), tethered)
-        return
-
     from eigenwatch.coordinator.daemon import run_coordinator
     from eigenwatch.maps.queue.queue import TileQueue
 
@@ -143,17 +137,20 @@ def coordinator(
         fresh: CoordinatorOptions = context.obj.read_again(CoordinatorOptions)
         return fresh.live()
 
+    show = daemon_output(daemon.as_json)
+    show = show if daemon.as_json else with_few_alerts(show)
     config = options.live(with_keys=not dry_run)
     names = ", ".join(watch.name for watch in config.fleet.settings.watches)
     if not names:
         show(Log("no watch is configured, so this coordinator only makes maps (see --columns)"))
     if dry_run:
         show(Log(f"the configuration is sound{names and f', and watches {names}'}"))
-    else:
-        reread = context.params["config"] and read_again
-        serve(
-            run_coordinator(config, show, reread, [lambda board: TileQueue(board.post)]), tethered
-        )
+        return
+    if options.state is None:
+        check_default_state(config.state, "coordinator")
+    reread = context.params["config"] and read_again
+    services = [lambda board: TileQueue(board.post)]
+    serve(run_coordinator(config, show, reread, services), daemon.tethered)
 
 
 def _seconds(text: str, flag: str) -> float:
@@ -164,6 +161,3 @@ def _seconds(text: str, flag: str) -> float:
             f"{flag} takes a time like 90s, 12h or 30d (1s at least), or off, not {text!r}"
         )
     return seconds
-
-
-COMMANDS = (coordinator,)

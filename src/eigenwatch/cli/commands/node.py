@@ -1,99 +1,96 @@
 """`eigenwatch node`."""
 
 import socket
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
 
-from typer import Option
-
-from eigenwatch.cli.options.common import (
-    DEFAULT_ADDRESS,
-    CoordinatorAddress,
-    Json,
-    KeyOptions,
-    Tethered,
-)
+from eigenwatch.cli.options.common import DEFAULT_ADDRESS, DaemonOptions, KeyOptions
 from eigenwatch.cli.options.functions import FunctionOptions
-from eigenwatch.cli.options.presets import NODE_EXPORTER_URL, Preset
 from eigenwatch.cli.options.prometheus import ScrapeOptions
+from eigenwatch.cli.options.state import check_default_state, state_folder
 from eigenwatch.cli.options.tables import TableOptions
 from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.serving import serve
 from eigenwatch.node.daemon import NodeConfig, run_node
 from eigenwatch.node.sources import SourceOptions
-from eigenwatch.replay.pacing.daemon import run_paced_node
+from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import OptionGroup, option, switch
+
+_NODE_EXPORTER = "http://localhost:9100/metrics"
+_ROWS = "Where its rows come from"
 
 
-def node(
-    *,
-    source: Annotated[
-        str | None,
-        Option(
-            metavar="FILE|-|host|URL|ADDRESS",
-            help="A CSV, JSON Lines or Parquet file; standard input; this host's own load; "
-            "a Prometheus exporter at http://HOST:PORT/metrics; or tcp://HOST:PORT, where "
-            "programs push rows.",
-        ),
-    ] = None,
-    table: TableOptions,
-    keys: KeyOptions,
-    functions: FunctionOptions,
-    scrape: ScrapeOptions,
-    coordinator: CoordinatorAddress = DEFAULT_ADDRESS,
-    name: Annotated[
-        str | None, Option(help="Unique in the fleet. Default: the key's, or the host's.")
-    ] = None,
-    follow: Annotated[
-        bool, Option("--follow", help="Keep reading the file, across rotation and truncation.")
-    ] = False,
-    interval: Annotated[float, Option(metavar="SECONDS", help="Between samples or scrapes.")] = 1,
-    preset: Preset = None,
-    source_allow: Annotated[
-        Path | None, Option(metavar="DIR", help="The other keys that may push rows to the socket.")
-    ] = None,
-    state: Annotated[
-        Path | None, Option(metavar="DIR", help="Keep windows and detectors across restarts.")
-    ] = None,
-    checkpoint_every: Annotated[
-        float, Option(metavar="SECONDS", help="How often to save the window in --state.")
-    ] = 10,
-    share_rows: Annotated[
-        bool,
-        Option("--share-rows", help="Let the coordinator fetch the rows around an incident."),
-    ] = False,
-    listen: Annotated[
-        str | None,
-        Option(metavar="ADDRESS", help="For its children. Default: a port facing the coordinator."),
-    ] = None,
-    advertise: Annotated[
-        str | None, Option(metavar="ADDRESS", help="What its children dial, if that differs.")
-    ] = None,
-    paced: Annotated[bool, Option("--paced", hidden=True)] = False,
-    as_json: Json = False,
-    tethered: Tethered = False,
-) -> None:
-    """Read a source, keep its window, and stay silent while the shared model fits."""
-    if source is None and not preset:
-        raise InputError("say where the rows come from: --source FILE, -, host or an address")
-    functions.load()
-    security = keys.security()
-    if name is None:
-        name = security.key.name if security.key else socket.gethostname()
-    config = NodeConfig(
-        coordinator,
-        name,
-        NODE_EXPORTER_URL if source is None else source,
-        table.table_format(),
-        listen,
-        advertise,
-        security,
-        state,
-        checkpoint_every,
-        SourceOptions(follow, interval, source_allow, scrape.scraping()),
-        share_rows,
+@dataclass(frozen=True, kw_only=True)
+class NodeOptions(OptionGroup):
+    heading = "Its place in the fleet"
+    source: str | None = option(
+        "SOURCE",
+        "A CSV, JSON Lines or Parquet file; - for standard input; host for this host's own load; "
+        "a Prometheus exporter's URL; or tcp://HOST:PORT, where programs push rows.",
+        heading=_ROWS,
     )
-    serve((run_paced_node if paced else run_node)(config, daemon_output(as_json)), tethered)
+    follow: bool = switch("Keep reading the file, across rotation and truncation.", heading=_ROWS)
+    interval: float = option("SECONDS", "Between samples or scrapes.", 1, heading=_ROWS)
+    preset: str | None = option("node", f"The source is {_NODE_EXPORTER}.", heading=_ROWS)
+    coordinator: str = option("ADDRESS", "Where the coordinator is.", DEFAULT_ADDRESS)
+    name: str | None = option("NAME", "Unique in the fleet. Default: the key's, or the host's.")
+    state: Path | None = option(
+        "DIR|none",
+        "Keep its windows and what it has learnt across restarts. Default: a folder for this name "
+        "and coordinator in ~/.local/state/eigenwatch.",
+    )
+    checkpoint_every: float = option("SECONDS", "How often to save them.", 10)
+    listen: str | None = option(
+        "ADDRESS", "For other nodes. Default: a free port that faces the coordinator."
+    )
+    advertise: str | None = option("ADDRESS", "What they dial, if that differs.")
+    keys: KeyOptions
+    source_allow: Path | None = option(
+        "DIR", "The other keys that may push rows to it.", heading=KeyOptions.heading
+    )
+    share_rows: bool = switch(
+        "Let the coordinator fetch the rows around an incident.", heading=KeyOptions.heading
+    )
+    scrape: ScrapeOptions
+    table: TableOptions
+    functions: FunctionOptions
+
+    def config(self) -> NodeConfig:
+        if self.preset not in (None, "node"):
+            raise InputError(f"the only preset is node, not {self.preset!r}")
+        if self.source is None and not self.preset:
+            raise InputError("say where the rows come from: --source FILE, -, host or an address")
+        self.functions.load()
+        security, name = self.keys.security(), self.name
+        if name is None:
+            name = security.key.name if security.key else socket.gethostname()
+        host, port = split_address(self.coordinator)
+        return NodeConfig(
+            self.coordinator,
+            name,
+            _NODE_EXPORTER if self.source is None else self.source,
+            self.table.table_format(),
+            self.listen,
+            self.advertise,
+            security,
+            state_folder(self.state, "node", f"{name}@{host}-{port}"),
+            self.checkpoint_every,
+            SourceOptions(self.follow, self.interval, self.source_allow, self.scrape.scraping()),
+            self.share_rows,
+        )
 
 
-COMMANDS = (node,)
+def node(options: NodeOptions, daemon: DaemonOptions) -> None:
+    """Watch one host's rows, which stay on that host.
+
+        eigenwatch node --source host
+        eigenwatch node --source http://localhost:9100/metrics
+        eigenwatch node --source requests.jsonl --follow --name web-1
+
+    Its coordinator tells it what to watch.
+    """
+    config, show = options.config(), daemon_output(daemon.as_json)
+    if options.state is None:
+        check_default_state(config.state, "node")
+    serve(run_node(config, show), daemon.tethered)

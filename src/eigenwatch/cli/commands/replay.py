@@ -9,14 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
-from eigenwatch.cli.options.common import Fanout, Json
+from eigenwatch.cli.options.common import Json
 from eigenwatch.cli.options.incidents import IncidentOptions
 from eigenwatch.cli.options.prometheus import HistoryOptions
 from eigenwatch.cli.options.tables import TableOptions
 from eigenwatch.cli.options.watches import WatchOptions
-from eigenwatch.cli.output import backtest  # noqa: F401  (it registers its words)
 from eigenwatch.cli.output.printer import replay_output
 from eigenwatch.cli.serving import complete
 from eigenwatch.coordinator.machine import Fleet
@@ -30,8 +29,9 @@ from eigenwatch.replay.cluster import MOST_PROCESSES, replay_cluster
 from eigenwatch.replay.plan import Inputs, NodeSource
 from eigenwatch.replay.simulated import replay_simulated
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import option
 
-Files = Annotated[list[str], Argument(metavar="FILE...", help="One node for each file.")]
+Files = Annotated[list[str], Argument(metavar="FILE", help="One node for each file.")]
 _STEPS_PER_WINDOW = 200
 _NODE_TIMEOUT_S = 120
 """Generous, because a crowded host is slow and a process that dies is seen at once."""
@@ -39,26 +39,15 @@ _NODE_TIMEOUT_S = 120
 
 @dataclass(frozen=True, kw_only=True)
 class ReplayOptions(IncidentOptions):
-    by: Annotated[
-        str | None, Option(metavar="COLUMN", help="Split one file: a node for each value.")
-    ] = None
-    nodes: Annotated[
-        int | None, Option(metavar="N", help="Split one file: row i goes to node i mod N.")
-    ] = None
-    step: Annotated[
-        int | None,
-        Option(
-            metavar="ROWS", help="Rows that each node reads between talks. Default: window/200."
-        ),
-    ] = None
-    fanout: Fanout = 16
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Write events.jsonl and report.html here.")
-    ] = None
-    known: Annotated[
-        str | None,
-        Option(metavar="FILE", help="Score the incidents against these outages: start, end, node."),
-    ] = None
+    heading, advanced = "The replay", False
+    out: Path | None = option("DIR", "Write report.html and events.jsonl here.")
+    known: str | None = option(
+        "FILE", "Score the incidents against these outages: start, end, node."
+    )
+    by: str | None = option("COLUMN", "Split one file: a node for each value.")
+    nodes: int | None = option("N", "Split one file: row i goes to node i mod N.")
+    step: int | None = option("ROWS", "What each node reads between talks. Default: window/200.")
+    fanout: int = option("N", "The most children of any process.", 16)
 
     def step_rows(self, settings: Settings) -> int:
         if self.step is None:
@@ -107,7 +96,7 @@ def _prepared(
         others = text_fields_of(watches), raw_fields_of(watches)
         inputs = Inputs(fields_of(watches), table_format, Path(scratch), most_nodes, *others)
         sources = replay.sources(files, inputs)
-        rules = replay.rules(watches, table_format)
+        rules = replay.rules(watches, watch.baseline, table_format)
         fleet = Fleet(settings, replay.fanout, len(sources), rules)
         rows, hosts = [source.rows for source in sources], {source.name for source in sources}
         outages = read_outages(replay.known, table_format, hosts) if replay.known else None
@@ -133,33 +122,45 @@ def run(
     table: TableOptions,
     as_json: Json = False,
 ) -> None:
-    """Replay files through a coordinator and one process for each node, over ZeroMQ."""
+    """Replay files likewise, with a real process for each node.
+
+        eigenwatch run *.csv --columns cpu,memory --window 5000 --out report
+
+    It says what `eigenwatch simulate` says, over real sockets.
+    """
     with _prepared(files, watch, replay, table, as_json, MOST_PROCESSES) as job:
         options = [
             *watch.arguments(),
             *replay.arguments(IncidentOptions),
             *table.arguments(),
             f"--fanout={replay.fanout}",
-            f"--replay-step={job.step_rows}",
+            f"--step={job.step_rows}",
             f"--node-timeout={_NODE_TIMEOUT_S}",
             f"--warmup={limits.MAX_WAIT_S}",
         ]
-        node_options = [*table.arguments(), *watch.functions().arguments()]
+        node_options = ["--state=none", *table.arguments(), *watch.functions().arguments()]
         complete(replay_cluster(options, node_options, job.sources, job.show))
 
 
 def simulate(
     files: Annotated[
-        list[str] | None, Argument(metavar="[FILE]...", help="One node for each file.")
+        list[str] | None, Argument(metavar="FILE", help="One node for each file.")
     ] = None,
     watch: WatchOptions = WatchOptions(),
     replay: ReplayOptions = ReplayOptions(),
     table: TableOptions = TableOptions(),
-    seed: Annotated[int, Option(metavar="N", help="Decides the delay of every message.")] = 0,
+    seed: int = option("N", "Decides the delay of every message.", 0),
     as_json: Json = False,
     history: HistoryOptions = HistoryOptions(),
 ) -> None:
-    """Replay files through the same state machines in one process, on a virtual clock."""
+    """Replay your files, to see what would have been reported.
+
+        eigenwatch simulate *.csv --columns cpu,memory --window 5000 --out report
+        eigenwatch simulate all.csv --by host --time at --columns a,b --window 1d
+        eigenwatch simulate --prometheus http://localhost:9090 --preset node
+
+    The whole fleet runs in this one process, on a virtual clock.
+    """
     if bool(files) == bool(history.prometheus):
         raise InputError("give either files to replay or --prometheus URL")
     with contextlib.ExitStack() as stack:
@@ -181,6 +182,3 @@ def simulate(
         replay_simulated(
             job.fleet, job.sources, table.table_format(), job.step_rows, seed, job.show
         )
-
-
-COMMANDS = (run, simulate)

@@ -1,14 +1,24 @@
-"""`eigenwatch status` and `eigenwatch forget`."""
+"""`eigenwatch status` and `eigenwatch alerts`."""
 
+import contextlib
 import json
+import sys
+from collections import deque
 from collections.abc import Iterator
-from typing import Annotated, Any
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
 
-from typer import Argument
-
-from eigenwatch.cli.options.common import HttpOptions, Json
+from eigenwatch.api.client import Client
+from eigenwatch.cli.options.common import DEFAULT_HTTP, Json, Token
+from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.output.wording import open_incident
+from eigenwatch.http_client import HttpClient
+from eigenwatch.protocol.events import from_json
+from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import OptionGroup, option, switch
 from eigenwatch.system.phrases import counted
+from eigenwatch.watches.kinds import kinds, listed_events
 
 _MOST_NAMED = 10
 _MEANINGS = {
@@ -17,25 +27,77 @@ _MEANINGS = {
     "warming": "not every node is counted yet",
     "degraded": "the promise covers only the nodes that are ok",
 }
+_KINDS = ("incident", *listed_events())
+
+
+@dataclass(frozen=True, kw_only=True)
+class HttpOptions(OptionGroup):
+    heading = "Reaching the coordinator"
+    http: str = option("HOST:PORT", "Its HTTP address.", DEFAULT_HTTP)
+    token: Token = None
+
+    def client(self) -> Client:
+        return Client(self.http, token=self.token)
+
+    def call(self, method: str, route: str, **query: Any) -> Any:
+        return HttpClient(self.http, self.token).call(method, route, **query)
 
 
 def status(server: HttpOptions, as_json: Json = False) -> None:
-    """Show a running coordinator's state, open incidents, watches and tree."""
-    answer = server.client().call("GET", "/api/status", **({} if as_json else {"light": 1}))
+    """Show the fleet's state, open incidents, watches and nodes.
+
+        eigenwatch status --http 127.0.0.1:7480
+
+    The dashboard, at that address, shows the same with charts.
+    """
+    answer = server.call("GET", "/api/status", **({} if as_json else {"light": 1}))
     print(json.dumps(answer) if as_json else "\n".join(_describe(answer)))
 
 
-def forget(
-    name: Annotated[
-        str,
-        Argument(metavar="NAME", help="A node that will not come back, or a pattern like 'web-*'."),
-    ],
+def alerts(
+    *,
+    follow: bool = switch("Then show each as it comes.", flags="--follow -f"),
+    last: int = option("N", "How many to show.", 20, min=0, max=10**9),
+    kind: list[str] | None = option("KIND", f"Only these, of {', '.join(_KINDS)}. Repeats."),
+    as_json: Json = False,
     server: HttpOptions,
 ) -> None:
-    """Stop missing a node, so that the state is no longer degraded."""
-    answer = server.client().call("DELETE", "/api/nodes", name=name)
-    for forgotten in answer.get("names", [name]):
-        print(f"{forgotten} is no longer missed")
+    """Show the latest incidents and other events.
+
+        eigenwatch alerts --follow --kind incident
+
+    Only an incident pages anybody. An event of the kind `alert` is routine: it says that a model
+    was rebuilt.
+    """
+    if unknown := [name for name in kind or () if name not in _KINDS]:
+        raise InputError(f"the kind must be one of {', '.join(_KINDS)}, not {unknown[0]!r}")
+    client, wanted, show = server.client(), set(kind or _KINDS), daemon_output(as_json)
+    # Most member events are not shown, so they cannot help to find where to start.
+    counting = list(wanted - {"member"})
+    tail = server.call("GET", "/api/events", kind=counting, last=last + 1) if counting else []
+    newest = tail[0]["id"] if len(tail) > last else 0
+    latest = deque[dict[str, Any]](maxlen=last)
+    for event in client.events(*wanted, after=newest):
+        newest = event["id"]
+        latest.extend(filter(_is_news, [event]))
+    for event in latest:
+        show(from_json(event))
+    if last and not as_json and "incident" in wanted:
+        # Routine events soon push the opening of an incident out of the latest few.
+        for state in server.call("GET", "/api/status", light=1)["incidents"]:
+            print(open_incident(state), flush=True)
+    if follow:
+        # From the newest again, by which the client tells a restart that kept no state.
+        coming = client.events(*wanted, after=max(newest - 1, 0), follow=True)
+        with contextlib.suppress(KeyboardInterrupt):
+            for event in filter(_is_news, islice(coming, bool(newest), None)):
+                show(from_json(event))
+    elif last and not latest:
+        print("Nothing has been reported yet.", file=sys.stderr)
+
+
+def _is_news(event: dict[str, Any]) -> bool:
+    return event["event"] != "member" or event["change"] not in ("joined", "left")
 
 
 def _describe(answer: dict[str, Any]) -> Iterator[str]:
@@ -65,7 +127,6 @@ def _describe(answer: dict[str, Any]) -> Iterator[str]:
     while unvisited:
         depth, node = unvisited.pop()
         unvisited += [(depth + 1, child) for child in below.get(node["name"], [])]
-        # The first release gives no counts for a node that has not reported.
         read = f"{counted(node.get('rows', 0), 'row'):>17}, {node.get('skipped_rows', 0):,} skipped"
         yield f"{'  ' * depth + node['name']:30} {node['state']:8} {read}"
         yield from ("  " * (depth + 1) + text for text in node.get("troubles", ()))
@@ -74,9 +135,5 @@ def _describe(answer: dict[str, Any]) -> Iterator[str]:
 def _in_words(answer: dict[str, Any] | None) -> str:
     if answer is None:
         return "no answer yet"
-    if "above" in answer:
-        return f"{'above' if answer['above'] else 'below'} its threshold"
-    return f"a model of {counted(answer['rows'], 'row')}"
-
-
-COMMANDS = (status, forget)
+    usual = f"a model of {counted(answer['rows'], 'row')}" if "rows" in answer else "answered"
+    return next(filter(None, (kind.gist(answer) for kind in kinds())), usual)

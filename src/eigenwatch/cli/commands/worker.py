@@ -3,22 +3,14 @@
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
-
-from typer import Option
 
 from eigenwatch.cli.extras import require
-from eigenwatch.cli.options.common import (
-    DEFAULT_ADDRESS,
-    CoordinatorAddress,
-    Json,
-    KeyOptions,
-    Tethered,
-)
+from eigenwatch.cli.options.common import DEFAULT_ADDRESS, DaemonOptions, KeyOptions
 from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.output.wording import words
 from eigenwatch.cli.serving import serve
 from eigenwatch.maps.events import WorkerReady
+from eigenwatch.system.options import option
 
 
 @words.register
@@ -27,21 +19,22 @@ def _ready(event: WorkerReady) -> Iterator[str]:
 
 
 def worker(
+    *,
+    coordinator: str = option("ADDRESS", "Where the coordinator is.", DEFAULT_ADDRESS),
+    plugin: list[str] | None = option(
+        "MODULE:NAME", "A classifier or function that maps may use. Repeats."
+    ),
+    raster_folder: list[Path] | None = option("FOLDER", "Open only rasters in here. Repeats."),
+    identity: int | None = option("N", "Its number.", hidden=True, min=0),
     keys: KeyOptions,
-    coordinator: CoordinatorAddress = DEFAULT_ADDRESS,
-    plugin: Annotated[
-        list[str] | None,
-        Option(metavar="MODULE:NAME", help="A classifier or function that maps may use. Repeats."),
-    ] = None,
-    raster_folder: Annotated[
-        list[Path] | None,
-        Option(metavar="FOLDER", help="Open only rasters in this folder. Repeats."),
-    ] = None,
-    identity: Annotated[int | None, Option(hidden=True, min=0)] = None,
-    as_json: Json = False,
-    tethered: Tethered = False,
+    daemon: DaemonOptions,
 ) -> None:
-    """Pull tiles from the coordinator's queue, and classify them."""
+    """Classify tiles for the maps of a coordinator.
+
+        eigenwatch worker --coordinator tcp://mapper:7400 --key worker-1.key
+
+    `eigenwatch map --coordinator` then shares its tiles among the workers.
+    """
     require("map", "rasterio")
     from eigenwatch.maps.scene.rasters import configure_gdal
     from eigenwatch.maps.worker.daemon import run_worker
@@ -51,11 +44,8 @@ def worker(
     configure_gdal()
     plugins = {path: load_plugin(path) for path in plugin or ()}
     name = secrets.randbits(62) if identity is None else identity
-    show, security = daemon_output(as_json), keys.security()
+    show, security = daemon_output(daemon.as_json), keys.security()
     serve(
         run_worker(name, coordinator, lambda: Mapper(plugins, raster_folder or ()), show, security),
-        tethered,
+        daemon.tethered,
     )
-
-
-COMMANDS = (worker,)

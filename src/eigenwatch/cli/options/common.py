@@ -6,27 +6,20 @@ from typing import Annotated
 
 from typer import Option
 
-from eigenwatch.http_client import HttpClient
 from eigenwatch.protocol.transport.keys import Key, Security
-from eigenwatch.system.options import OptionGroup
+from eigenwatch.system.options import OptionGroup, option, switch
 
-Json = Annotated[bool, Option("--json", help="Write JSON Lines to standard output.")]
-Tethered = Annotated[bool, Option("--tethered", hidden=True)]
-Fanout = Annotated[int, Option(metavar="N", help="The most children of any process.")]
-CoordinatorAddress = Annotated[str, Option(metavar="ADDRESS", help="Where the coordinator is.")]
 DEFAULT_ADDRESS = "tcp://127.0.0.1:7400"
 DEFAULT_HTTP = "127.0.0.1:7480"
+Json = Annotated[bool, Option("--json", help="Write JSON Lines to standard output.")]
 Token = Annotated[str | None, Option(metavar="TEXT", help="The secret that HTTP requests carry.")]
 
 
 @dataclass(frozen=True, kw_only=True)
 class KeyOptions(OptionGroup):
-    key: Annotated[
-        Path | None, Option(metavar="FILE", help="This host's key, from `eigenwatch init`.")
-    ] = None
-    insecure: Annotated[
-        bool, Option("--insecure", help="Listen beyond loopback with no key or token.")
-    ] = False
+    heading = "Security"
+    key: Path | None = option("FILE", "This host's key, from `eigenwatch init` or `add-host`.")
+    insecure: bool = switch("Listen beyond loopback with no key or token.")
 
     def security(self) -> Security:
         """For `Driver`, which then dials the coordinator's plain address with these keys."""
@@ -34,11 +27,6 @@ class KeyOptions(OptionGroup):
 
 
 @dataclass(frozen=True, kw_only=True)
-class HttpOptions(OptionGroup):
-    http: Annotated[str, Option(metavar="HOST:PORT", help="The coordinator's HTTP address.")] = (
-        DEFAULT_HTTP
-    )
-    token: Token = None
-
-    def client(self) -> HttpClient:
-        return HttpClient(self.http, self.token)
+class DaemonOptions(OptionGroup):
+    as_json: Json = False
+    tethered: bool = switch("Stop when standard input closes.", hidden=True)

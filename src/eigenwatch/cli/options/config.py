@@ -1,7 +1,7 @@
 """Where options come from. A flag beats the environment, and that beats the TOML file."""
 
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,13 +18,16 @@ class Invocation:
     """How this process was started. A command finds it as its `typer.Context`'s `obj`."""
 
     arguments: list[str]
-    every_command: Callable[[], Any]
+    commands: Collection[str]
+    command_named: Callable[[str], Any]
+    every_flag: Callable[[], Iterable[str]]
+    """It imports each command as it reaches its flags."""
 
     def read_again(self, group: Callable[..., T]) -> T:
         """The same flags and variables, over what the file holds now."""
         name, *flags = self.arguments
         try:
-            context = self.every_command().commands[name].make_context(name, flags, obj=self)
+            context = self.command_named(name).make_context(name, flags, obj=self)
         except typer.TyperException as error:
             raise as_input_error(error) from None
         if (path := context.params["config"]) and not path.stat().st_size:
@@ -43,26 +46,16 @@ def as_input_error(error: typer.TyperException) -> InputError:
     return InputError(error.format_message())
 
 
-def read_from_environment(root: Any) -> None:
-    for command in root.commands.values():
-        for flag, taker in options_of(command).items():
-            taker.envvar = f"EIGENWATCH_{flag.upper().replace('-', '_')}"
-            taker.show_envvar = False
-    if "init" in root.commands:  # it writes a new fleet's file, and must inherit no other's
-        options_of(root.commands["init"])["config"].envvar = None
-
-
 def _read_file(context: typer.Context, path: Path | None) -> Path | None:
     """Top-level keys go to every command that has them; a table goes to the command it names."""
     if path is None:
         return None
-    commands, own = context.obj.every_command().commands, options_of(context.command)
-    anyones = frozenset(flag for command in commands.values() for flag in options_of(command))
+    started, own = context.obj, options_of(context.command)
     try:
         top = tomllib.loads(path.read_text("utf-8-sig"))
-        tables = {name: top.pop(name) for name in commands if isinstance(top.get(name), dict)}
+        tables = {name: top.pop(name) for name in started.commands if type(top.get(name)) is dict}
         mine = tables.get(context.info_name, {})
-        context.default_map = from_toml(top, own, anyones) | from_toml(mine, own)
+        context.default_map = from_toml(top, own, started.every_flag) | from_toml(mine, own)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except InputError as error:

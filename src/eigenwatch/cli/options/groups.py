@@ -7,11 +7,12 @@ import functools
 import inspect
 import io
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Annotated, Any, TypeVar
 
 import typer
 
+from eigenwatch.cli.help import Command, with_examples
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, flag_of, option
 
@@ -22,7 +23,7 @@ Group = TypeVar("Group", bound=OptionGroup)
 def updated(group: Group, table: Mapping[str, Any]) -> Group:
     """A group with the values of a TOML table in place of its own."""
     kind: type = type(group)
-    parser = _parser(kind)
+    parser = as_command(kind)
     given = from_toml(table, options_of(parser))
     for known in parser.params:
         if isinstance(given.get(known.name), bool) and not known.is_flag:
@@ -76,21 +77,24 @@ def filled(target: Callable[..., T], values: Mapping[str, Any]) -> T:
     )
 
 
-def as_command(target: Callable[..., T], *extra: Callable[..., Any]) -> Callable[..., T]:
-    """What typer takes: a function with one parameter for each option."""
+@functools.cache
+def as_command(target: Callable[..., Any], *extra: Callable[..., Any]) -> Any:
+    """Typer's command for a function or a group, which it takes to have a parameter per option."""
 
-    def command(**values: Any) -> T:
+    def call(**values: Any) -> Any:
         return filled(target, values)
 
     # Two groups may share one.
     options = {p.name: (p, home) for part in [target, *extra] for p, home in declared(part)}
-    ordered = sorted(options.values(), key=lambda pair: pair[1].advanced)
-    for parameter, home in ordered:
-        for described in getattr(parameter.annotation, "__metadata__", ()):
-            described.rich_help_panel = described.rich_help_panel or home.heading
-    command.__doc__ = target.__doc__
-    command.__signature__ = inspect.Signature([p for p, _ in ordered])  # type: ignore[attr-defined]
-    command.__annotations__ = {p.name: p.annotation for p, _ in ordered}
+    call.__signature__ = inspect.Signature([p for p, _ in options.values()])  # type: ignore[attr-defined]
+    call.__annotations__ = {name: p.annotation for name, (p, _) in options.items()}
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.command(cls=Command, help=with_examples(inspect.getdoc(target) or ""))(call)
+    command: Any = typer.main.get_command(app)
+    for known in command.params:
+        home = options[known.name][1]
+        known.advanced = home.advanced and not known.rich_help_panel
+        known.rich_help_panel = known.rich_help_panel or home.heading
     return command
 
 
@@ -105,17 +109,21 @@ def values_of(context: Any) -> dict[str, Any]:
 
 
 def from_toml(
-    table: Mapping[str, Any], options: Mapping[str, Any], ignored: frozenset[str] = frozenset()
+    table: Mapping[str, Any],
+    options: Mapping[str, Any],
+    ignored: Callable[[], Iterable[str]] = tuple,
 ) -> dict[str, Any]:
     """A table's values, under the names of the parameters that they fill."""
-    values, known = {}, ignored | options.keys()
+    values = {}
     for key, value in table.items():
         flag = key.replace("_", "-")
-        if flag.startswith("no-") and isinstance(value, bool) and flag not in known:
+        if flag.startswith("no-") and isinstance(value, bool):
             flag, value = flag.removeprefix("no-"), not value  # as in --no-header
-        if flag not in known:
-            near = "".join(f"; is it {n!r}?" for n in difflib.get_close_matches(flag, known, 1))
-            raise InputError(f"there is no option {key!r}{near}")
+        if flag not in options and flag not in ignored():
+            close = difflib.get_close_matches(flag, [*options, *ignored()], 1)
+            raise InputError(
+                f"there is no option {key!r}" + "".join(f"; is it {n!r}?" for n in close)
+            )
         if taker := options.get(flag):
             values[taker.name] = _shaped(value, taker)
     return values
@@ -135,10 +143,3 @@ def _shaped(value: Any, taker: Any) -> Any:
 
 def _is_group(parameter: inspect.Parameter) -> bool:
     return isinstance(parameter.annotation, type) and issubclass(parameter.annotation, OptionGroup)
-
-
-@functools.cache
-def _parser(group: type) -> Any:
-    app = typer.Typer(add_completion=False)
-    app.command()(as_command(group))
-    return typer.main.get_command(app)

@@ -5,32 +5,22 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
-
-from typer import Option
 
 from eigenwatch.node.sources import Scraping
 from eigenwatch.system.durations import parse_duration
 from eigenwatch.system.errors import InputError
-from eigenwatch.system.options import OptionGroup
+from eigenwatch.system.options import OptionGroup, option
 
 
 @dataclass(frozen=True, kw_only=True)
 class ScrapeOptions(OptionGroup):
-    metric: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=SELECTOR", help="A column of Prometheus metrics. Repeats."),
-    ] = None
-    scrape_token: Annotated[
-        str | None, Option(metavar="TEXT", help="A bearer token for the exporter or server.")
-    ] = None
-    scrape_token_file: Annotated[
-        Path | None, Option(metavar="FILE", help="Read that token from here, at each request.")
-    ] = None
-    scrape_timeout: Annotated[
-        float | None,
-        Option(metavar="SECONDS", help="For an answer. Default: 10, or from a server 120."),
-    ] = None
+    heading = "Reading Prometheus metrics"
+    metric: list[str] | None = option("NAME=SELECTOR", "A column made of metrics. Repeats.")
+    scrape_token: str | None = option("TEXT", "A bearer token for the exporter or server.")
+    scrape_token_file: Path | None = option("FILE", "Read that token from here, at each request.")
+    scrape_timeout: float | None = option(
+        "SECONDS", "For an answer. Default: 10, or from a server 120."
+    )
 
     def scraping(self, usual_timeout_s: float = 10) -> Scraping:
         timeout_s = usual_timeout_s if self.scrape_timeout is None else self.scrape_timeout
@@ -39,17 +29,11 @@ class ScrapeOptions(OptionGroup):
 
 @dataclass(frozen=True, kw_only=True)
 class HistoryOptions(ScrapeOptions):
-    prometheus: Annotated[
-        str | None, Option(metavar="URL", help="Replay from this Prometheus server, not files.")
-    ] = None
-    since: Annotated[
-        str, Option(metavar="AGE|TIME", help="From 7d ago, say, or from 2025-03-01T12:00Z.")
-    ] = "1d"
-    until: Annotated[str, Option(metavar="AGE|TIME", help="Up to then.")] = "0s"
-    interval: Annotated[float, Option(metavar="SECONDS", help="Between the server's rows.")] = 60
-    match: Annotated[
-        str | None, Option(metavar="LABELS", help='Only the series with these, as in job="web".')
-    ] = None
+    prometheus: str | None = option("URL", "Replay from this Prometheus server, not files.")
+    since: str = option("AGE|TIME", "From 7d ago, say, or from 2025-03-01T12:00Z.", "1d")
+    until: str = option("AGE|TIME", "Up to then.", "0s")
+    interval: float = option("SECONDS", "Between the server's rows.", 60)
+    match: str | None = option("LABELS", 'Only the series with these, as in job="web".')
 
     def download(
         self, by: str, fields: Sequence[str], path: Path, log: Callable[[str], None]

@@ -1,24 +1,26 @@
-"""The options that say what to watch: those of each kind of watch, and `[[watch]]` tables."""
+"""The options that say what to watch: those of every kind of watch, and `[[watch]]` tables."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
-from eigenwatch.cli.options.drift import DriftOptions
 from eigenwatch.cli.options.functions import FunctionOptions
-from eigenwatch.cli.options.groups import updated, watch_tables
-from eigenwatch.cli.options.presets import PresetOptions
-from eigenwatch.cli.options.thresholds import ThresholdOptions
+from eigenwatch.cli.options.groups import filled, updated, watch_tables
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import flag_of
 from eigenwatch.tables import TableFormat
+from eigenwatch.watches.base import KindOptions
+from eigenwatch.watches.kinds import kinds
 
-_SUBJECTS = ("columns", "preset", "term", "ratio", "histogram", "function", "drift")
-"""Each of these asks for a watch. A `[[watch]]` table inherits every other option."""
+_GROUPS = tuple(kind.options for kind in kinds())
+_SUBJECTS = [subject for group in _GROUPS for subject in group.subjects]
+_EveryKind: Any = type("EveryKind", _GROUPS[::-1], {})  # a dataclass lists its last base first
 
 
 @dataclass(frozen=True, kw_only=True)
-class WatchOptions(DriftOptions, ThresholdOptions, PresetOptions):
+class WatchOptions(_EveryKind):  # type: ignore[misc]
     watch: list[Any] | None = watch_tables()
 
     def watches(
@@ -26,23 +28,19 @@ class WatchOptions(DriftOptions, ThresholdOptions, PresetOptions):
     ) -> tuple[Watch, ...]:
         """Those that the flags ask for, and then those of the `[[watch]]` tables."""
         self.functions().load()
-        watches = (
-            self._own_watches(table_format)
-            if self._has_subject or (required and not self.watch)
-            else []
-        )
+        asked = self._asked(required and not self.watch)
+        watches = [watch for group in asked for watch in group.watches(table_format)]
         for number, table in enumerate(self.watch or (), 1):
             try:
-                watches += self._watches_of(table, table_format)
+                asked += (own := self._asked_by(table))
+                made = [watch for group in own for watch in group.watches(table_format)]
+                watches += _named(made, str(table["name"])) if "name" in table else made
             except InputError as error:
                 raise InputError(f"watch {table.get('name', number)!r}: {error}") from None
         for name, times in Counter(watch.name for watch in watches).items():
             if times > 1:
                 raise InputError(f"{times} watches are named {name!r}: give each its own `name`")
-        if self.threshold is not None and all(watch.kind != "threshold" for watch in watches):
-            raise InputError("--threshold needs --term, --ratio, --histogram or --function")
-        if (self.id or self.drift_types) and all(watch.kind != "drift" for watch in watches):
-            raise InputError("--id and --drift-types need --drift")
+        _refuse_strays([name for name, value in vars(self).items() if value is not None], asked)
         return tuple(watches)
 
     def functions(self) -> FunctionOptions:
@@ -50,34 +48,36 @@ class WatchOptions(DriftOptions, ThresholdOptions, PresetOptions):
         named = None if self.function is None else [self.function]
         return FunctionOptions(function=named, watch=self.watch)
 
-    @property
-    def _has_subject(self) -> bool:
-        return any(getattr(self, subject) is not None for subject in _SUBJECTS)
+    def _asked(self, required: bool) -> list[KindOptions]:
+        groups = [filled(group, vars(self)) for group in _GROUPS]
+        if any(group.takes_columns for group in groups):
+            groups = [g if g.takes_columns else replace(g, columns=None) for g in groups]
+        asked = [g for g in groups if any(getattr(g, name) is not None for name in g.subjects)]
+        if required and not asked:
+            raise InputError(f"say what to watch, with {_any_of(_SUBJECTS)}")
+        return asked
 
-    def _watches_of(self, table: dict[str, Any], table_format: TableFormat) -> list[Watch]:
+    def _asked_by(self, table: dict[str, Any]) -> list[KindOptions]:
         if "watch" in table:
             raise InputError("there is no option 'watch'")
+        own = {key: value for key, value in table.items() if key != "name"}
         blank: dict[str, Any] = dict.fromkeys(_SUBJECTS)
-        options = updated(replace(self, **blank), {k: v for k, v in table.items() if k != "name"})
-        watches = options._own_watches(table_format)
-        if "name" not in table:
-            return watches
-        names = [f"{table['name']}/{w.name}" if watches[1:] else table["name"] for w in watches]
-        return [w.replace(name=str(name)) for w, name in zip(watches, names, strict=True)]
+        asked = updated(replace(self, **blank), own)._asked(required=True)
+        _refuse_strays([key.replace("-", "_") for key in own], asked)
+        return asked
 
-    def _own_watches(self, table_format: TableFormat) -> list[Watch]:
-        if not self._has_subject:
-            raise InputError(
-                "say what to watch: --columns A,B,C, --drift A,B,C, "
-                "or --term, --ratio, --histogram or --function"
-            )
-        watches = []
-        if (self.columns is not None or self.preset) and self.function is None:
-            watches.append(self.with_preset().covariance_watch())
-        elif self.transforms():
-            raise InputError("--rate, --clip and --log1p apply to the --columns of a covariance")
-        if self.names_a_function:
-            watches += self.threshold_watches()
-        if self.drift is not None:
-            watches.append(self.drift_watch(table_format))
-        return watches
+
+def _named(watches: list[Watch], name: str) -> list[Watch]:
+    return [w.replace(name=f"{name}/{w.name}" if watches[1:] else name) for w in watches]
+
+
+def _refuse_strays(given: Collection[str], asked: list[KindOptions]) -> None:
+    for group in _GROUPS:
+        for name in group.needing_subject:
+            if name in given and not any(isinstance(options, group) for options in asked):
+                raise InputError(f"{flag_of(name)} needs a watch on {_any_of(group.subjects)}")
+
+
+def _any_of(names: Collection[str]) -> str:
+    *others, last = map(flag_of, names)
+    return f"{', '.join(others)} or {last}" if others else last

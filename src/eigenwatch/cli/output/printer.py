@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
-from eigenwatch.cli.output import drift  # noqa: F401  (it registers its words)
 from eigenwatch.cli.output.wording import words
 from eigenwatch.protocol.events import Event, OnEvent, to_json
 from eigenwatch.protocol.events.incidents import Incident
@@ -20,7 +19,6 @@ from eigenwatch.protocol.events.processes import (
     Summary,
 )
 from eigenwatch.system.phrases import counted
-from eigenwatch.watches.covariance.events import Alert
 
 _STYLES = {"incident": "bold red", "warning": "bold yellow", "summary": "bold", "model": "bold"}
 _ALERT_GAP_S = 60
@@ -48,14 +46,14 @@ def with_few_alerts(show: OnEvent, clock: Callable[[], float] = time.monotonic) 
 
     def thinned(event: Event) -> None:
         nonlocal printed_s, said
-        if not isinstance(event, Alert):
+        if event.kind() != "alert":
             show(event)
         elif (now_s := clock()) - printed_s >= _ALERT_GAP_S:
             printed_s = now_s
             show(event)
         elif not said:
             said = True
-            text = "Routine alerts are printed once a minute at most; `eigenwatch alerts` has all"
+            text = "Routine rebuilds are printed once a minute at most; `eigenwatch alerts` has all"
             show(Log(text))
 
     return thinned

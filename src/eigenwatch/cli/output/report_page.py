@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-from eigenwatch.coordinator.web.assets import STATIC
+from eigenwatch.coordinator.web.assets import static_text
 
 MARK = '<meta name="generator" content="Eigenwatch report">'
 _ASSET = re.compile(
@@ -19,15 +19,15 @@ def report_page(data: dict[str, Any]) -> str:
 
     def inline(tag: re.Match[str]) -> str:
         style, script = tag.groups()
-        text = (STATIC / (style or script)).read_text("utf-8")
+        text = static_text(style or script)
         if style:
             return f"<style>{text}</style>"
         digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
         hashes.append(f"'sha256-{digest}'")
         return f"<script>{text}</script>"
 
-    page = _ASSET.sub(inline, (STATIC / "dashboard.html").read_text("utf-8"))
-    picture = base64.b64encode((STATIC / "mark.svg").read_bytes()).decode()
+    page = _ASSET.sub(inline, static_text("dashboard.html"))
+    picture = base64.b64encode(static_text("mark.svg").encode()).decode()
     page = re.sub(r"(static/)?mark\.svg", f"data:image/svg+xml;base64,{picture}", page)
     policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src "
     policy += " ".join(hashes)

@@ -1,13 +1,11 @@
-"""Events in plain words."""
+"""Events in plain words. Each kind of watch words its own."""
 
 import functools
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import accumulate
 
 from eigenwatch.protocol.events import Event, Json, from_json
-from eigenwatch.protocol.events.answers import ColumnShare
-from eigenwatch.protocol.events.incidents import ANY, Incident, Mute
+from eigenwatch.protocol.events.incidents import ANY, Backtest, Incident, KnownOutage, Mute
 from eigenwatch.protocol.events.processes import (
     Listening,
     Log,
@@ -17,18 +15,13 @@ from eigenwatch.protocol.events.processes import (
     Summary,
     Warned,
 )
+from eigenwatch.protocol.events.wording import cause_lines, column_lines
 from eigenwatch.system.durations import show_duration
 from eigenwatch.system.phrases import counted, listed
-from eigenwatch.watches.covariance.events import (
-    Alert,
-    BaselinePinned,
-    Drifted,
-    ModelBuilt,
-    Recovered,
-)
-from eigenwatch.watches.threshold.events import Verdict
+from eigenwatch.watches.kinds import kinds
 
 _NAMED = 3
+_LISTED = 10
 _TOLD_BY_OTHER_EVENTS = ("threshold", "missing")
 _MEMBER_CHANGES = {
     "joined": "joined",
@@ -42,7 +35,8 @@ _MEMBER_CHANGES = {
 @functools.singledispatch
 def words(event: Event) -> Iterator[str]:
     """A headline and its details, or nothing for an event that people need not see."""
-    yield from ()
+    for kind in kinds():
+        yield from kind.words(event)
 
 
 def open_incident(state: Json) -> str:
@@ -67,38 +61,8 @@ def _listening(event: Listening) -> Iterator[str]:
 
 
 @words.register
-def _verdict(event: Verdict) -> Iterator[str]:
-    side = "above" if event.above else "not above"
-    change = "is" if event.cause == "seed" else "is now"
-    if event.cause != "seed" and not event.above:
-        change, side = "is no longer", "above"
-    value = "infinite" if event.value is None else f"about {event.value:.4g}"
-    because = ", because the nodes changed" if event.cause == "membership" else ""
-    named = "" if event.watch in event.subject else f"{event.watch}: "
-    yield f"Verdict: {named}{event.subject} {change} {side} {event.threshold:g} ({value}){because}"
-
-
-@words.register
 def _member(event: MemberChanged) -> Iterator[str]:
     yield f"{event.node} {_MEMBER_CHANGES[event.change]}"
-
-
-@words.register
-def _model(event: ModelBuilt) -> Iterator[str]:
-    if event.cause == "membership":
-        yield f"Model rebuilt from {event.rows:,} rows because the nodes changed"
-    elif event.cause == "seed":
-        columns = counted(len(event.columns), "column")
-        yield f"First model: {event.rows:,} rows of {columns}, tolerance {event.tolerance:g}"
-
-
-@words.register
-def _alert(event: Alert) -> Iterator[str]:
-    yield (
-        f"Alert: the fleet moved {event.divergence:.3g} from its model "
-        f"(tolerance {event.tolerance:g}); model rebuilt"
-    )
-    yield from _causes(event)
 
 
 @words.register
@@ -113,9 +77,9 @@ def _incident(event: Incident) -> Iterator[str]:
     if event.change == "closed" or event.quiet:
         return
     if event.cause == "node":
-        yield from _columns(event.columns, event.condition == "gaps")
+        yield from column_lines(event.columns, event.condition == "gaps")
     elif event.cause != "drift":
-        yield from _causes(event)
+        yield from cause_lines(event.columns, event.correlations, event.nodes)
     if event.began and event.time and event.change == "opened":
         earlier_s = (
             datetime.fromisoformat(event.time) - datetime.fromisoformat(event.began)
@@ -146,69 +110,6 @@ def _mute(event: Mute) -> Iterator[str]:
         yield f"No longer muted: {what or 'everything'}"
     else:
         yield f"Muted until {until:%Y-%m-%d %H:%M:%S}: {what or 'everything'}"
-
-
-@words.register
-def _baseline(event: BaselinePinned) -> Iterator[str]:
-    yield (
-        f"Baseline of {event.watch} pinned from a {event.source} of {event.rows:,} rows: "
-        f"drifted above {event.level:.2f}, recovered below {event.clearing_level:.2f}"
-    )
-
-
-@words.register
-def _drift(event: Drifted | Recovered) -> Iterator[str]:
-    what = "Drifted from" if isinstance(event, Drifted) else "Recovered to"
-    yield f"{what} the baseline: severity {event.severity:.2f}, level {event.level:.2f}"
-
-
-def _columns(columns: list[ColumnShare], gaps: bool = False) -> Iterator[str]:
-    for index, column in enumerate(_leading(columns)):
-        what = _movement(column)
-        if not what and column.expected is not None and column.seen is not None:
-            what = ": expected {}, saw {}".format(*_told_apart(column.expected, column.seen))
-            if gaps:
-                what = f": missing from {column.seen:.0%} of rows, usually {column.expected:.0%}"
-        yield f"{'' if index else 'columns':8} {column.name} ({column.share:.0%}){what}"
-
-
-def _causes(event: Alert | Incident) -> Iterator[str]:
-    yield from _columns(event.columns)
-    for pair in event.correlations[:1]:
-        before, after = pair.correlation
-        if abs(after - before) >= 0.02:
-            both = " and ".join(pair.columns)
-            yield f"{'':8} correlation of {both} {before:.2f} → {after:.2f}"
-    if nodes := event.nodes[:_NAMED]:
-        yield f"{'nodes':8} " + ", ".join(f"{n.name} ({n.share:.0%})" for n in nodes)
-
-
-def _leading(columns: list[ColumnShare]) -> list[ColumnShare]:
-    """The first few columns, until they explain most of the change."""
-    explained = [0.0, *accumulate(column.share for column in columns)]
-    return [c for c, before in zip(columns[:_NAMED], explained, strict=False) if before < 0.7]
-
-
-def _movement(column: ColumnShare) -> str:
-    if column.mean is None or column.spread is None:
-        return ""
-    (mean, new_mean), (spread, new_spread) = column.mean, column.spread
-    changes = []
-    if abs(new_mean - mean) > 0.02 * spread:
-        changes.append(f"mean {_from_to(mean, new_mean)}")
-    if abs(new_spread - spread) > 0.01 * spread:
-        changes.append(f"spread {_from_to(spread, new_spread)}")
-    return f": {', '.join(changes)}" if changes else ": relative to the other columns"
-
-
-def _from_to(before: float, after: float) -> str:
-    return " → ".join(_told_apart(before, after))
-
-
-def _told_apart(before: float, after: float) -> tuple[str, str]:
-    """With just enough digits to tell the two apart."""
-    digits = next((d for d in range(4, 17) if f"{before:.{d - 1}g}" != f"{after:.{d - 1}g}"), 17)
-    return f"{before:,.{digits}g}", f"{after:,.{digits}g}"
 
 
 @words.register
@@ -244,3 +145,38 @@ def _largest(counts: dict[str, int]) -> str:
 
 def _size(byte_count: int) -> str:
     return f"{byte_count / 1e6:,.1f} MB" if byte_count >= 1e6 else f"{byte_count / 1e3:.1f} kB"
+
+
+@words.register
+def _backtest(event: Backtest) -> Iterator[str]:
+    yield (
+        f"Caught {event.caught:,} of {counted(len(event.outages), 'known outage')} "
+        f"with {counted(event.incidents, 'incident')}"
+    )
+    yield f"{'F1':8} {event.f1:.2f}: precision {event.precision:.2f}, recall {event.recall:.2f}"
+    if (delay := event.median_delay) is not None:
+        dated = isinstance(event.outages[0].start, str)
+        typical = show_duration(delay) if dated else counted(round(delay), "row")
+        yield f"{'delay':8} {typical} (median)"
+    missed = [outage for outage in event.outages if outage.incident is None]
+    for index, outage in enumerate(missed[:_LISTED]):
+        yield f"{'' if index else 'missed':8} {_outage(outage)}"
+    if missed[_LISTED:]:
+        yield f"{'':8} and {len(missed) - _LISTED:,} more"
+    for label, numbers in (("false", event.false), ("repeats", event.repeats)):
+        if numbers:
+            more = f" and {len(numbers) - _LISTED:,} more" if numbers[_LISTED:] else ""
+            noun = "incidents" if numbers[1:] else "incident"
+            yield f"{label:8} {noun} {', '.join(map(str, numbers[:_LISTED]))}{more}"
+    if event.recall < event.precision or not event.incidents:
+        yield "A higher --sensitivity may catch more."
+    elif event.precision < event.recall:
+        yield "A lower --sensitivity may page less."
+
+
+def _outage(outage: KnownOutage) -> str:
+    start, end = (
+        at[:19].replace("T", " ") if isinstance(at, str) else f"row {at:,.0f}"
+        for at in (outage.start, outage.end)
+    )
+    return f"{start} to {end}" + (f" on {outage.node}" if outage.node else "")

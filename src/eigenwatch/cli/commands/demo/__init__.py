@@ -1,41 +1,32 @@
 """`eigenwatch demo`."""
 
 import sys
-from typing import Annotated
-
-from typer import Option
 
 from eigenwatch.cli.options.common import DEFAULT_HTTP, Json, Token
 from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.serving import serve
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import option, switch
 
 _UNATTENDED_S = 20
 
 
 def demo(
-    seconds: Annotated[
-        float | None,
-        Option(
-            "--seconds",
-            metavar="N",
-            help=f"How long. Default: on a terminal until Ctrl-C, else {_UNATTENDED_S}.",
-        ),
-    ] = None,
-    bind: Annotated[
-        str, Option(metavar="ADDRESS", help="Where the nodes join.")
-    ] = "tcp://127.0.0.1:0",
-    http: Annotated[
-        str | None,
-        Option(metavar="HOST:PORT", help=f"Default: {DEFAULT_HTTP}, or a free port if taken."),
-    ] = None,
+    seconds: float | None = option(
+        "N", f"How long. Default: on a terminal until Ctrl-C, else {_UNATTENDED_S}."
+    ),
+    bind: str = option("ADDRESS", "Where the nodes join.", "tcp://127.0.0.1:0"),
+    http: str | None = option("HOST:PORT", f"Default: {DEFAULT_HTTP}, or a free port if taken."),
     token: Token = None,
-    insecure: Annotated[
-        bool, Option("--insecure", help="Listen beyond loopback with no key or token.")
-    ] = False,
+    insecure: bool = switch("Listen beyond loopback with no key or token."),
     as_json: Json = False,
 ) -> None:
-    """Run a local cluster and its dashboard on generated galaxies whose plane turns."""
+    """Run a small fleet and its dashboard on generated data.
+
+        eigenwatch demo --seconds 60
+
+    Six telescopes measure galaxies that lie near a plane, and then the plane turns.
+    """
     from eigenwatch.cli.commands.demo.cluster import run_demo
     from eigenwatch.coordinator.web.server import HttpConfig
 
@@ -49,6 +40,3 @@ def demo(
 
     served = HttpConfig(http or DEFAULT_HTTP, token, insecure, any_port=http is None)
     serve(run_demo(seconds, bind, served, daemon_output(as_json), narrate), tethered=False)
-
-
-COMMANDS = (demo,)

@@ -88,11 +88,14 @@ class _Demo:
                     f"--coordinator={address}",
                     f"--name={name}",
                     "--listen=tcp://127.0.0.1:0",
+                    "--state=none",
                 ]
                 await started.start(name, ["node", *options, f"--source={folder / name}"])
             await self._stream(pipes)
             await self._wait_for("alert")
-        self._narrate("\nThe demo is over. `eigenwatch run --help` shows how to replay your files.")
+        self._narrate(
+            "\nThe demo is over. `eigenwatch simulate --help` shows how to replay your files."
+        )
 
     async def _stream(self, pipes: list[asyncio.StreamWriter]) -> None:
         random, loop = np.random.default_rng(0), asyncio.get_running_loop()

@@ -5,40 +5,35 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from eigenwatch.cli.commands.keys import allow_list
 from eigenwatch.cli.commands.keys.fleet_folder import NewFleet
 from eigenwatch.cli.options.common import DEFAULT_ADDRESS, DEFAULT_HTTP
 from eigenwatch.cli.options.groups import updated
-from eigenwatch.cli.options.presets import Preset
 from eigenwatch.cli.options.watches import WatchOptions
 from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import option
 
-_Allow = Annotated[
-    Path | None, Option(metavar="DIR", help="The allow-list, unless --config names it.")
-]
+_ALLOW = option("DIR", "The allow-list, unless --config names it.")
 
 
 def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="Made if it is missing.")],
-    columns: Annotated[
-        str | None, Option(metavar="A,B,C", help="Watch the covariance of these columns.")
-    ] = None,
-    window: Annotated[
-        str | None, Option(metavar="ROWS|TIME", help="Each node keeps its last ROWS complete rows.")
-    ] = None,
-    preset: Preset = None,
-    bind: Annotated[str, Option(metavar="ADDRESS", help="Where nodes join.")] = (
-        "tcp://0.0.0.0:7400"
-    ),
-    http: Annotated[str, Option(metavar="HOST:PORT", help="Where to serve HTTP.")] = DEFAULT_HTTP,
-    allow: Annotated[
-        Path | None, Option(metavar="DIR", help="Keep the allow-list here, not in DIR/allowed.")
-    ] = None,
+    preset: str | None = option("node", "Watch processor, memory, disks and network."),
+    columns: str | None = option("A,B,C", "Watch how these columns vary, alone and together."),
+    window: str | None = option("ROWS|TIME", "What each node keeps, such as 500 or 10m."),
+    bind: str = option("ADDRESS", "Where nodes join.", "tcp://0.0.0.0:7400"),
+    http: str = option("HOST:PORT", "Where to serve the dashboard.", DEFAULT_HTTP),
+    allow: Path | None = option("DIR", "Keep the allow-list here, not in DIR/allowed."),
 ) -> None:
-    """Write a coordinator's configuration, key, token and empty allow-list."""
+    """Write a new fleet's configuration, key and token.
+
+        eigenwatch init fleet --preset node
+
+    Its allow-list is empty until you run `eigenwatch add-host`.
+    """
     from eigenwatch.coordinator.web.server import HttpConfig
 
     # What the coordinator would refuse is refused now, before anything is written.
@@ -60,15 +55,16 @@ def init(
 
 def add_host(
     name: Annotated[str, Argument(metavar="NAME", help="The name that the key can use.")],
-    allow: _Allow = None,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="Where to write the key. Default: NAME.key.")
-    ] = None,
-    coordinator: Annotated[
-        str, Option(metavar="ADDRESS", help="Shown in the command that starts the host.")
-    ] = DEFAULT_ADDRESS,
+    allow: Path | None = _ALLOW,
+    out: Path | None = option("FILE", "Where to write the key. Default: NAME.key."),
+    coordinator: str = option("ADDRESS", "For the command that it shows.", DEFAULT_ADDRESS),
 ) -> None:
-    """Make a key for a node, a worker or a map client, and allow it."""
+    """Make a host's key, and let it join.
+
+        eigenwatch add-host web-1 --config fleet/coordinator.toml
+
+    The key serves a node, a worker or a map's client.
+    """
     split_address(coordinator)
     key_file = out or Path(re.sub(r"^[.-]|[^\w.-]", "_", name) + ".key")
     allow_list.add(_required(allow), name, key_file)
@@ -80,9 +76,14 @@ def add_host(
 
 def revoke(
     name: Annotated[str, Argument(metavar="NAME", help="As it was given to add-host.")],
-    allow: _Allow = None,
+    allow: Path | None = _ALLOW,
 ) -> None:
-    """Withdraw a host's key. A running fleet shuts the host out."""
+    """Withdraw a host's key.
+
+        eigenwatch revoke web-1 --config fleet/coordinator.toml
+
+    A running fleet shuts the host out.
+    """
     allow_list.remove(_required(allow), name)
     print(f"Revoked {name}")
 
@@ -91,6 +92,3 @@ def _required(allow: Path | None) -> Path:
     if allow is None:
         raise InputError("say which fleet: --config DIR/coordinator.toml, or --allow DIR/allowed")
     return allow
-
-
-COMMANDS = (init, add_host, revoke)

@@ -63,6 +63,3 @@ def map(
             from eigenwatch.maps.headless import make_map
 
             complete(make_map(rasters, options, screen.show))
-
-
-COMMANDS = (map,)

@@ -50,6 +50,3 @@ def plane(
     plane_wording.show(event, as_json)
     if epochs:
         plane_wording.show(stream_bins(epochs, streaming, standardize, seed), as_json)
-
-
-COMMANDS = (plane,)

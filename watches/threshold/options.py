@@ -2,23 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
 
-from typer import Option
-
-from eigenwatch.cli.options.functions import load_function
-from eigenwatch.cli.options.windows import WindowOptions
 from eigenwatch.models.text import tokens
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
-from eigenwatch.system.options import split_names
+from eigenwatch.system.options import option, split_names, switch
+from eigenwatch.tables import TableFormat
+from eigenwatch.watches.base import WHAT, KindOptions
 from eigenwatch.watches.threshold.clustering_paper.guards import Cluster
 from eigenwatch.watches.threshold.escrow import ThresholdEscrow
 from eigenwatch.watches.threshold.function import FunctionWatch
 from eigenwatch.watches.threshold.gain import GainWatch
 from eigenwatch.watches.threshold.histogram import HistogramWatch
 from eigenwatch.watches.threshold.maths.function import NORMS
+from eigenwatch.watches.threshold.plugins import load_function
 from eigenwatch.watches.threshold.ratio import RatioWatch
 from eigenwatch.watches.threshold.watch import ThresholdWatch
 
@@ -29,61 +27,48 @@ _WIDEST_BUILT_IN = 2
 
 
 @dataclass(frozen=True, kw_only=True)
-class ThresholdOptions(WindowOptions):
-    term: Annotated[
-        list[str] | None,
-        Option(metavar="WORD", help="Watch this term's information gain, in bits. Repeats."),
-    ] = None
-    text: Annotated[str | None, Option(metavar="FIELD", help="--term: the document's text.")] = None
-    label: Annotated[
-        str | None, Option(metavar="FIELD=VALUE", help="--term: a value, or a member of a list.")
-    ] = None
-    ratio: Annotated[
-        str | None, Option(metavar="A,B", help="Watch the sum of column A over the sum of B.")
-    ] = None
-    histogram: Annotated[
-        str | None, Option(metavar="FIELD", help="Watch its KL divergence from --reference.")
-    ] = None
-    reference: Annotated[
-        str | None,
-        Option(metavar="SHARES", help="--histogram: VALUE=SHARE,...,*=SHARE; with --edges, A,B,C."),
-    ] = None
-    edges: Annotated[
-        str | None, Option(metavar="X,Y", help="--histogram: where a number's bins meet.")
-    ] = None
-    function: Annotated[
-        str | None,
-        Option(metavar="MODULE:NAME", help="Watch your function of the average of --columns."),
-    ] = None
-    threshold: Annotated[
-        float | None, Option(metavar="R", help="Say whenever the function is above R, or not.")
-    ] = None
-    band: Annotated[
-        float, Option(metavar="B", help="Turn above past R + B, and below at R - B.")
-    ] = 0.0
-    below: Annotated[
-        bool, Option(help="Open an incident when the function falls to R, not when it passes R.")
-    ] = False
-    norm: Annotated[str, Option(metavar="|".join(NORMS), help="cluster: the norm.")] = "l2"
-    alpha: Annotated[
-        float, Option(metavar="A", help="cluster: 0 to 1; higher makes smaller clusters.")
-    ] = 0.7
-    weights: Annotated[bool, Option(help="cluster: allow livelier nodes more drift.")] = True
-    clustering: Annotated[bool, Option(help="cluster: let unlike nodes balance.")] = True
+class ThresholdOptions(KindOptions):
+    heading, advanced = "With --ratio, --histogram, --term or --function", True
+    subjects = "term", "ratio", "histogram", "function"
+    needing_subject = ("threshold",)
+
+    ratio: str | None = option(
+        "A,B", "Watch the sum of A over the sum of B, against --threshold.", heading=WHAT
+    )
+    histogram: str | None = option(
+        "FIELD", "Likewise, this field's KL divergence from --reference.", heading=WHAT
+    )
+    term: list[str] | None = option(
+        "WORD", "Likewise, a term's information gain, in bits. Repeats.", heading=WHAT
+    )
+    function: str | None = option(
+        "MODULE:NAME", "Likewise, your function of the average of --columns.", heading=WHAT
+    )
+    threshold: float | None = option("R", "Open an incident while the value is above R.")
+    below: bool = switch("Open it while the value is not above R.", flags="--below/--no-below")
+    band: float = option("B", "Turn above past R + B, and below at R - B.", 0.0)
+    reference: str | None = option(
+        "SHARES", "--histogram: VALUE=SHARE,...,*=SHARE; with --edges, A,B,C."
+    )
+    edges: str | None = option("X,Y", "--histogram: where a number's bins meet.")
+    text: str | None = option("FIELD", "--term: the document's text.")
+    label: str | None = option("FIELD=VALUE", "--term: a value, or a member of a list.")
+    norm: str = option("|".join(NORMS), "cluster: the norm.", "l2")
+    alpha: float = option("A", "cluster: 0 to 1; higher makes smaller clusters.", 0.7)
+    weights: bool = switch("cluster: allow livelier nodes more drift.", True)
+    clustering: bool = switch("cluster: let unlike nodes balance.", True)
 
     @property
-    def names_a_function(self) -> bool:
-        return any(o is not None for o in (self.term, self.ratio, self.histogram, self.function))
+    def takes_columns(self) -> bool:
+        return self.function is not None
 
-    def threshold_watches(self) -> list[Watch]:
+    def watches(self, table_format: TableFormat) -> list[Watch]:
         columns = self.column_names
         window, span_s = self.window_size(max(len(columns), _WIDEST_BUILT_IN))
         shrinkage = _SHRINKAGE if span_s else 0.0
         cluster = Cluster(self.norm, self.alpha, self.weights, self.clustering, shrinkage)
-        strategy = self.strategy_among(
-            {"escrow": ThresholdEscrow(), "lean": ThresholdEscrow(), "cluster": cluster},
-            "a threshold",
-        )
+        strategies = {"escrow": ThresholdEscrow(), "lean": ThresholdEscrow(), "cluster": cluster}
+        strategy = self.strategy_among(strategies, "escrow", "a threshold")
         if self.threshold is None:
             raise InputError("say what to compare the function with: --threshold R")
         shared = window, self.threshold, self.band, strategy

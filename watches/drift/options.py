@@ -3,51 +3,42 @@
 import os
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import Annotated
 
-from typer import Option
-
-from eigenwatch.cli.options.windows import WindowOptions
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
-from eigenwatch.system.options import split_names
+from eigenwatch.system.options import option, split_names, split_pair
 from eigenwatch.tables import TableFormat, column_names, read_tables
+from eigenwatch.watches.base import CURRENT, WHAT, KindOptions
 from eigenwatch.watches.drift.bins.feature import TYPES
 from eigenwatch.watches.drift.bins.reference import Reference
 from eigenwatch.watches.drift.escrow import DriftEscrow
 from eigenwatch.watches.drift.features import check_names
 from eigenwatch.watches.drift.maths.levels import LEAST_EFFECT
 from eigenwatch.watches.drift.survey import Survey
-from eigenwatch.watches.drift.watch import CURRENT, DriftWatch
-
-Baseline = Annotated[
-    str | None,
-    Option(metavar=f"FILE|{CURRENT}", help="Say when the fleet drifts from this reference."),
-]
+from eigenwatch.watches.drift.watch import DriftWatch
 
 
 @dataclass(frozen=True, kw_only=True)
-class DriftOptions(WindowOptions):
-    drift: Annotated[
-        str | None,
-        Option(metavar="A,B,C", help="Watch these features of a model against --baseline."),
-    ] = None
-    baseline: Baseline = None
-    id: Annotated[
-        str | None, Option(metavar="COLUMN", help="--drift: names the rows of the reference.")
-    ] = None
-    drift_types: Annotated[
-        str | None,
-        Option(metavar="A=TYPE,B=TYPE", help=f"--drift: {', '.join(TYPES)}. Default: inferred."),
-    ] = None
-    drift_level: Annotated[
-        float, Option(metavar="BITS", help="--drift: the least distance worth telling.")
-    ] = LEAST_EFFECT
+class DriftOptions(KindOptions):
+    heading, advanced = "With --drift", True
+    subjects = ("drift",)
+    needing_subject = "id", "drift_types"
 
-    def drift_watch(self, table_format: TableFormat) -> Watch:
+    drift: str | None = option(
+        "A,B,C", "Watch these features of a model against --baseline.", heading=WHAT
+    )
+    drift_types: str | None = option("A=TYPE,B=TYPE", f"{', '.join(TYPES)}. Default: inferred.")
+    drift_level: float = option("BITS", "The least distance worth telling.", LEAST_EFFECT)
+    id: str | None = option("COLUMN", "Names the rows of the reference.")
+
+    def watches(self, table_format: TableFormat) -> list[Watch]:
+        return [self._watch(table_format)]
+
+    def _watch(self, table_format: TableFormat) -> Watch:
         if self.baseline is None:
             raise InputError(f"say what to compare the features with: --baseline FILE or {CURRENT}")
-        strategy = self.strategy_among(dict.fromkeys(("escrow", "lean"), DriftEscrow()), "drift")
+        strategies = dict.fromkeys(("escrow", "lean"), DriftEscrow())
+        strategy = self.strategy_among(strategies, "escrow", "drift")
         table_format = replace(table_format, time=(), time_format=None)  # it need not be dated
         types = self._types(self._names(self.baseline, table_format))
         window, span_s = self.window_size(len(types))
@@ -70,7 +61,7 @@ class DriftOptions(WindowOptions):
 
     def _names(self, baseline: str, table_format: TableFormat) -> list[str]:
         """A name with * stands for the reference's columns that match it."""
-        names = list(split_names(self.drift or ""))
+        names = list(split_names(self.drift))
         if patterns := [name for name in names if "*" in name]:
             if baseline == CURRENT:
                 raise InputError(f"{patterns[0]!r} can match the columns of a --baseline file only")
@@ -86,11 +77,9 @@ class DriftOptions(WindowOptions):
 
     def _types(self, names: list[str]) -> dict[str, str | None]:
         types: dict[str, str | None] = dict.fromkeys(names)
-        for entry in split_names(self.drift_types or ""):
-            name, _, kind = map(str.strip, entry.rpartition("="))
-            if kind not in TYPES or not name:
-                known = ", ".join(TYPES)
-                raise InputError(f"--drift-types takes FEATURE=TYPE ({known}), not {entry!r}")
+        form = f"FEATURE=TYPE ({', '.join(TYPES)})"
+        for entry in split_names(self.drift_types):
+            name, kind = split_pair("--drift-types", form, entry, lambda t: TYPES[TYPES.index(t)])
             if name not in types:
                 raise InputError(f"--drift-types names {name!r}, which --drift does not")
             types[name] = kind

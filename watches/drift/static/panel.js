@@ -4,6 +4,14 @@
 const FEATURES_AT_FIRST = 6;
 const BINS_DRAWN = 12;
 
+KINDS.drift = {
+  panels: (watches, page) => watches.map((watch) => driftPanel(watch, watch.kept, page)),
+  tile(kept) {
+    const features = kept.flatMap(({ latest }) => latest?.features ?? []);
+    return ["Drifted", `${whole(total(features, "drifted"))} of ${whole(features.length)}`, "features"];
+  },
+};
+
 function driftPanel(watch, kept, page) {
   const { reference, latest } = kept;
   const features = reference.features
