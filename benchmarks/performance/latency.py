@@ -23,7 +23,7 @@ PAUSE_S = 0.05
 
 @contextlib.contextmanager
 def daemon(*arguments: object) -> Iterator[subprocess.Popen]:
-    command = [sys.executable, "-P", "-m", "eigenwatch", *map(str, arguments)]
+    command = [sys.executable, "-P", "-m", "eigenwatch", *map(str, arguments), "--state=none"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, text=True, **pipes) as process:
         try:

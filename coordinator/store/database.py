@@ -13,13 +13,13 @@ from eigenwatch.coordinator.store.high_water import HighWater
 from eigenwatch.coordinator.store.resumption import read_resumption
 from eigenwatch.coordinator.store.schema import SCHEMA_VERSION, migrate, timestamp
 from eigenwatch.protocol.events import Event, Json, from_json, to_json
+from eigenwatch.protocol.events.answers import HeavyEvent
 from eigenwatch.protocol.events.processes import MemberChanged, Warned
 from eigenwatch.protocol.monitor.root_monitor import Answer
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.forms import to_stored
 from eigenwatch.system.errors import EigenwatchError, InputError
 from eigenwatch.system.state_folder import hold_folder
-from eigenwatch.watches.covariance.events import ModelBuilt
 
 PAGE_EVENTS = 1_000
 _PAGE_BYTES = 16 << 20
@@ -167,7 +167,7 @@ class Store:
     def _insert(self, event: Event) -> Event:
         statement = "INSERT INTO events (kind, body, checksum, matrix) VALUES (?, ?, ?, ?)"
         number = self._db.execute(statement, (event.kind(), *encode_event(event))).lastrowid or 0
-        if isinstance(event, ModelBuilt):
+        if isinstance(event, HeavyEvent):
             self._latest_models[event.watch] = number
         elif isinstance(event, MemberChanged):
             self._change_member(event)
@@ -188,7 +188,7 @@ class Store:
 
     def _replace_answer(self, watch: Watch, answer: Answer) -> None:
         announced, number = answer.announcement, self._latest_models.get(watch.name)
-        if isinstance(announced, ModelBuilt) and number:
+        if isinstance(announced, HeavyEvent) and number:
             model = encode_model(answer.model, announced), answer.weight, "null", number
         else:
             said = json.dumps(announced and to_json(announced))

@@ -12,13 +12,13 @@ from eigenwatch.coordinator.machine import Resumption
 from eigenwatch.coordinator.store.encoding import decode_model
 from eigenwatch.coordinator.store.schema import field, version_2_digest
 from eigenwatch.protocol.events import Event, from_json
+from eigenwatch.protocol.events.answers import HeavyEvent
 from eigenwatch.protocol.events.incidents import Incident
 from eigenwatch.protocol.monitor.convergecast import EpochModel
 from eigenwatch.protocol.monitor.root_monitor import Answer
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.forms import from_stored, to_stored
 from eigenwatch.protocol.wire.records import ProtocolError
-from eigenwatch.watches.covariance.events import ModelBuilt
 
 if TYPE_CHECKING:
     from eigenwatch.coordinator.store.database import Store
@@ -44,10 +44,10 @@ def read_resumption(store: "Store", watches: Sequence[Watch]) -> Resumption:
     return Resumption(tuple(members), missing, answers, history, successors)
 
 
-def _models(store: "Store", watches: Container[str]) -> list[ModelBuilt]:
+def _models(store: "Store", watches: Container[str]) -> list[HeavyEvent]:
     """The latest page of them, which a quiet watch's present model may be older than."""
     latest = store.events(kinds=["model"], latest=True)
-    return [model for model in latest if isinstance(model, ModelBuilt) and model.watch in watches]
+    return [model for model in latest if isinstance(model, HeavyEvent) and model.watch in watches]
 
 
 def _drifts(store: "Store") -> list[Event]:
@@ -77,7 +77,7 @@ def _answer(store: "Store", watch: Watch) -> Answer | None:
                 announced = from_json(announced) if announced else None
                 return Answer(from_stored(EpochModel, model), weight, announced)
             (announced,) = store.typed(list(store.select("id = ?", [number])))
-            assert isinstance(announced, ModelBuilt)
+            assert isinstance(announced, HeavyEvent)
             return Answer(
                 decode_model(model, announced), weight, announced.replace(id=None, time=None)
             )

@@ -1,8 +1,11 @@
 """What the events of all watches share."""
 
+from typing import ClassVar
+
 import msgspec
 
-from eigenwatch.protocol.events.base import Event
+from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.protocol.events.base import Event, Json
 
 
 class NodeShare(msgspec.Struct, frozen=True):
@@ -31,3 +34,21 @@ class WatchEvent(Event, frozen=True, kw_only=True):
 
     watch: str = ""
     epoch: int = 0
+
+
+class HeavyEvent(WatchEvent, frozen=True):
+    """An answer that is nearly all matrices, which are stored packed and sent only if asked for."""
+
+    matrices: ClassVar[tuple[str, ...]]
+
+    def pack(self) -> bytes:
+        raise NotImplementedError
+
+    @staticmethod
+    def unpack(others: Json, packed: bytes) -> tuple[Matrix, ...]:
+        """Its `matrices`, given its other fields. This may run on a thread."""
+        raise NotImplementedError
+
+    def model_start(self) -> Vector:
+        """What its watch's model begins with, but for a few last bits. It is stored only once."""
+        raise NotImplementedError

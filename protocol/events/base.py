@@ -41,15 +41,17 @@ def to_json(value: msgspec.Struct) -> Json:
 def from_json(plain: Mapping[str, Any]) -> Event:
     """Raises ValueError if no event has this form. Fields from a later release are ignored."""
     failure = f"no event is of the kind {plain.get('event')!r}"
-    for kind in (kind for _ in loading() for kind in _kinds(Event)):
-        if kind.kind() == plain.get("event"):
-            try:
-                return msgspec.convert(
-                    plain, kind, dec_hook=lambda _, lists: np.array(lists, float)
-                )
-            except msgspec.ValidationError as error:
-                failure = f"a malformed {kind.kind()} event: {error}"
+    for kind in classes_of(plain.get("event")):
+        try:
+            return msgspec.convert(plain, kind, dec_hook=lambda _, lists: np.array(lists, float))
+        except msgspec.ValidationError as error:
+            failure = f"a malformed {kind.kind()} event: {error}"
     raise ValueError(failure)
+
+
+def classes_of(kind: object) -> Iterator[type[Event]]:
+    """Two kinds of watch may each have an event of the same kind."""
+    return (known for _ in loading() for known in _kinds(Event) if known.kind() == kind)
 
 
 def _kinds(base: type[Event]) -> Iterator[type[Event]]:

@@ -5,14 +5,22 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.arrays import Matrix, Vector, from_triangle, to_triangle
 from eigenwatch.models.moments import Moments
 from eigenwatch.models.transforms.columns import Transform
-from eigenwatch.protocol.events.answers import ColumnShare, MovedCorrelation, NodeShare, WatchEvent
-from eigenwatch.protocol.events.base import Event
+from eigenwatch.protocol.events.answers import (
+    ColumnShare,
+    HeavyEvent,
+    MovedCorrelation,
+    NodeShare,
+    WatchEvent,
+)
+from eigenwatch.protocol.events.base import Event, Json
+from eigenwatch.watches.covariance.maths.eigenstate import Eigenstate
 
 Cause = Literal["seed", "alert", "membership"]
 """Why a model was built."""
+_SIGN_SEED = 0.6180339887498949
 
 
 class StayersChange(msgspec.Struct, frozen=True):
@@ -32,7 +40,8 @@ class StayersChange(msgspec.Struct, frozen=True):
         return matrix
 
 
-class ModelBuilt(WatchEvent, tag="model", frozen=True, eq=False):
+class ModelBuilt(HeavyEvent, tag="model", frozen=True, eq=False):
+    matrices = "covariance", "eigenvectors"
     cause: Cause
     rows: int
     columns: list[str]
@@ -51,6 +60,28 @@ class ModelBuilt(WatchEvent, tag="model", frozen=True, eq=False):
     @property
     def moments(self) -> Moments:
         return Moments(float(self.rows), self.mean, self.rows * self.covariance)
+
+    def pack(self) -> bytes:
+        """Half of the covariance, and the eigenvectors' signs: the rest can be derived."""
+        triangle = to_triangle(self.covariance).astype("<f8")
+        return triangle.tobytes() + _signs(self.eigenvectors).astype("i1").tobytes()
+
+    @staticmethod
+    def unpack(others: Json, packed: bytes) -> tuple[Matrix, ...]:
+        width = len(others["columns"])
+        covariance = from_triangle(np.frombuffer(packed[:-width], "<f8"), width)
+        vectors = Eigenstate.of(covariance).vectors
+        vectors *= (_signs(vectors) * np.frombuffer(packed[-width:], "i1"))[:, None]
+        return covariance, vectors
+
+    def model_start(self) -> Vector:
+        return self.moments.pack()
+
+
+def _signs(vectors: Matrix) -> Matrix:
+    """Along a direction with no pattern, since a tie could fall otherwise on another processor."""
+    direction = (np.arange(1, len(vectors) + 1) ** 2 * _SIGN_SEED) % 1
+    return np.where(vectors @ direction < 0, -1.0, 1.0)
 
 
 class Alert(WatchEvent, tag="alert", frozen=True):
