@@ -17,8 +17,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pyarrow as pa
 
-from eigenwatch.plane.catalogue.columns import Catalogue
-from eigenwatch.plane.catalogue.condition import Condition
+from eigenwatch.plane.catalogue import Catalogue
+from eigenwatch.plane.condition import Condition
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.tree import Place, Settings
 from eigenwatch.protocol.wire.codec import WIRE_VERSION, Header, decode_frame, encode_frame

@@ -2,8 +2,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from eigenwatch.plane.catalogue.columns import Catalogue
-from eigenwatch.plane.catalogue.condition import Condition
+from eigenwatch.plane.catalogue import Catalogue
+from eigenwatch.plane.condition import Condition
 from eigenwatch.system.errors import InputError
 
 TABLE = pa.table(

@@ -11,8 +11,8 @@ from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy.table import MaskedColumn, Table
 
-from eigenwatch.plane.catalogue.angles import positions
-from eigenwatch.plane.catalogue.columns import read_catalogue
+from eigenwatch.plane.angles import positions
+from eigenwatch.plane.catalogue import read_catalogue
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat
 

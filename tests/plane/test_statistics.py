@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from eigenwatch.plane.fit import resampling
-from eigenwatch.plane.fit.components import Components
+from eigenwatch.plane import resampling
+from eigenwatch.plane.components import Components
 from eigenwatch.plane.galaxy_stream import galaxies
 
 NO_POSITIONS = {"ra": None, "dec": None, "redshift": None, "bin_by": "key"}

@@ -5,13 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.moments import Moments
-from eigenwatch.plane.fit.analysis import Analysis
-from eigenwatch.plane.fit.components import Components
-from eigenwatch.plane.output.events import EpochResult
+from eigenwatch.plane.analysis import Members
+from eigenwatch.plane.components import Components
 from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.events.processes import Summary
+from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.covariance.events import Alert, ModelBuilt
 from eigenwatch.watches.covariance.watch import CovarianceWatch
@@ -22,22 +24,49 @@ _STEPS_PER_WINDOW = 10
 _FEWEST_PER_NODE = 4
 
 
+class EpochResult(Struct, frozen=True):
+    """A cluster's model at the end of one bin's epoch, against a PCA of all its galaxies."""
+
+    bin: int
+    galaxies: int
+    alerts: int
+    divergence: float
+    eigenvector_error: float
+    normal_error_degrees: float
+    variance: list[float]
+    central_variance: list[float]
+
+
+class BinsStreamed(Event, tag="stream", frozen=True):
+    nodes: int
+    simulated: bool
+    strategy: str
+    check: str
+    tolerance: float
+    window: int
+    bins: list[EpochResult]
+    rows: int
+    collections: int
+    messages: int
+    bytes: int
+
+
 @dataclass(frozen=True, slots=True)
 class Epochs:
     shares: Matrix
     """Axes (bin, node, galaxy, variable). A node's window holds exactly its share of one bin."""
 
     @classmethod
-    def deal(cls, analysis: Analysis, nodes: int, seed: int) -> Epochs:
-        smallest = min(map(len, analysis.members))
+    def deal(cls, variables: Matrix, members: Members, nodes: int, seed: int) -> Epochs:
+        smallest = min(map(len, members))
         if (window := smallest // nodes) < _FEWEST_PER_NODE:
             raise InputError(
                 f"a bin of {smallest:,} galaxies feeds at most {smallest // _FEWEST_PER_NODE:,} "
                 f"nodes, not {nodes:,}: lower --nodes or --bins"
             )
         random = np.random.default_rng(seed)
-        rows = [random.permutation(each)[: nodes * window] for each in analysis.members]
-        return cls(analysis.sample.variables[np.reshape(rows, (-1, nodes, window))])
+        rows = [random.permutation(each)[: nodes * window] for each in members]
+        return cls(variables[np.reshape(rows, (-1, nodes, window))])
 
     @property
     def window(self) -> int:
@@ -47,10 +76,20 @@ class Epochs:
     def step_rows(self) -> int:
         return -(-self.window // _STEPS_PER_WINDOW)
 
-    def stream(self, node: int) -> Matrix:
-        """Its share of each bin in turn, round and round for the length of an epoch."""
+    def streams(self) -> list[Matrix]:
+        """Each node's share of each bin in turn, round and round for the length of an epoch."""
         turns = np.arange(STEPS_PER_EPOCH * self.step_rows) % self.window
-        return np.concatenate(self.shares[:, node, turns])
+        return [np.concatenate(node[:, turns]) for node in self.shares.swapaxes(0, 1)]
+
+    def outcome(
+        self, events: list[Event], watch: Watch, standardize: bool, simulated: bool, strategy: str
+    ) -> BinsStreamed:
+        summary = events[-1]
+        assert isinstance(watch, CovarianceWatch) and isinstance(summary, Summary)
+        settings = simulated, strategy, watch.check, watch.tolerance or 0.0
+        counts = summary.rows, summary.collections, summary.messages, summary.bytes
+        bins = self.compare(events, watch, standardize)
+        return BinsStreamed(len(summary.nodes), *settings, self.window, bins, *counts)
 
     def compare(
         self, events: list[Event], watch: CovarianceWatch, standardize: bool
@@ -63,10 +102,8 @@ class Epochs:
             end = number * STEPS_PER_EPOCH
             model = [each for each in models if (each.step or 0) <= end][-1]
             central = Moments.of(np.concatenate(shares))
-            ours, theirs = (
-                Components.of(covariance, standardize)
-                for covariance in (model.covariance, central.covariance)
-            )
+            ours = Components.of(model.covariance, standardize)
+            theirs = Components.of(central.covariance, standardize)
             compared.append(
                 EpochResult(
                     bin=number,

@@ -1,52 +1,118 @@
 """`eigenwatch plane`."""
 
+import contextlib
+import io
+import json
+import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+import numpy as np
+from typer import Argument
 
-from eigenwatch.cli.commands.plane.options import MatchOptions, SampleOptions, StreamOptions
+from eigenwatch.cli.commands.replay import ReplayOptions, run, simulate
 from eigenwatch.cli.extras import require
 from eigenwatch.cli.options.common import Json
 from eigenwatch.cli.options.tables import TableOptions
+from eigenwatch.cli.options.watches import WatchOptions
+from eigenwatch.models.arrays import Matrix
+from eigenwatch.plane.galaxy_stream import COLUMNS
+from eigenwatch.plane.options import MatchOptions, SampleOptions
+from eigenwatch.protocol import limits
+from eigenwatch.protocol.events import Event, from_json
+from eigenwatch.replay.cluster import MOST_PROCESSES
+from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import OptionGroup, option, switch
+
+_MOST_BINS = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class StreamOptions(OptionGroup):
+    heading = "Streaming the bins"
+    stream: bool = switch("Feed the bins as epochs to a monitored cluster.")
+    simulate: bool = switch("Use the simulator, not real processes.")
+    nodes: int = option("N", "The cluster's size.", 4)
+    tolerance: float = option("E", "How far the data may stray unreported.", 0.1)
+    check: str = option("covariance|leading", "What the tolerance bounds.", "covariance")
+    strategy: str = option("NAME", "Who speaks, such as escrow or peer.", "escrow")
+
+    def __post_init__(self) -> None:
+        if self.simulate and not self.stream:
+            raise InputError("--simulate needs --stream")
+        if not self.stream:
+            return
+        if not 1 <= self.nodes <= (limits.MAX_NODES if self.simulate else MOST_PROCESSES):
+            raise InputError(
+                f"--nodes must be 1 to {MOST_PROCESSES}, or to {limits.MAX_NODES:,} with --simulate"
+            )
+        self.watch(window=len(COLUMNS) + 1).watches()  # refuse now, not after the tessellation
+
+    def watch(self, window: int) -> WatchOptions:
+        return WatchOptions(
+            columns=",".join(COLUMNS),
+            window=window,
+            tolerance=self.tolerance,
+            check=self.check,
+            strategy=self.strategy,
+        )
+
+    def replay(self, streams: list[Matrix], window: int, step_rows: int, seed: int) -> list[Event]:
+        """The events of `eigenwatch run` or `simulate`, with a node for each stream."""
+        settings = self.watch(window), ReplayOptions(step=step_rows), TableOptions()
+        with tempfile.TemporaryDirectory(prefix="eigenwatch-") as folder:
+            files = [str(Path(folder, f"node{n + 1}.csv")) for n in range(self.nodes)]
+            for file, rows in zip(files, streams, strict=True):
+                np.savetxt(file, rows, "%.17g", ",", header=",".join(COLUMNS), comments="")
+            with contextlib.redirect_stdout(io.StringIO()) as output:
+                if self.simulate:
+                    simulate(files, *settings, seed=seed, as_json=True)
+                else:
+                    run(files, *settings, as_json=True)
+        return [from_json(json.loads(line)) for line in output.getvalue().splitlines()]
 
 
 def plane(
     catalogue: Annotated[
         str, Argument(metavar="CATALOGUE", help="FITS, VOTable, IPAC, VizieR, CSV or plain text.")
     ],
-    sample: SampleOptions,
+    options: SampleOptions,
     matching: MatchOptions,
     text: TableOptions,
     streaming: StreamOptions,
-    bins: Annotated[int, Option(metavar="N", help="How many bins of equal count.")] = 30,
-    standardize: Annotated[
-        bool, Option("--standardize", help="Give each variable unit variance in each bin.")
-    ] = False,
-    seed: Annotated[int, Option(metavar="N", min=0, help="Decides every random draw.")] = 0,
-    out: Annotated[
-        Path | None, Option(metavar="DIR", help="Write the tables and figures here.")
-    ] = None,
+    bins: int = option("N", "How many bins of equal count.", 30),
+    standardize: bool = switch("Give each variable unit variance in each bin."),
+    seed: int = option("N", "Decides every random draw.", 0, min=0),
+    out: Path | None = option("DIR", "Write the tables and figures here."),
     as_json: Json = False,
 ) -> None:
-    """Measure the Fundamental Plane of galaxies in bins of local density."""
-    require("plane", "astropy", "matplotlib", "scipy")
-    from eigenwatch.cli.commands.plane import files as plane_files
-    from eigenwatch.cli.commands.plane import wording as plane_wording
-    from eigenwatch.cli.commands.plane.stream import stream_bins
-    from eigenwatch.plane.epochs import Epochs
-    from eigenwatch.plane.fit.analysis import analyse, check_bins
-    from eigenwatch.plane.output.events import plane_event
+    """Measure the Fundamental Plane of galaxies in bins of local density.
 
-    check_bins(bins)
+        eigenwatch plane survey.fits --ra ra --dec dec --cz cz --columns logR,logsigma,logI
+        eigenwatch plane survey.csv --bin-by mass --columns logR,logsigma,logI --out results
+
+    Selection effects and measurement errors are not corrected.
+    """
+    require("plane", "astropy", "matplotlib")
+    from eigenwatch.cli.commands.plane.wording import show
+    from eigenwatch.plane import analysis, export
+    from eigenwatch.plane.epochs import Epochs
+    from eigenwatch.plane.sample import read_sample
+
+    if not 1 <= bins <= _MOST_BINS:
+        raise InputError(f"--bins must be 1 to {_MOST_BINS}, not {bins}")
     if out:
-        plane_files.check_folder(out, inputs=[catalogue, matching.match])
-    table, galaxies = plane_files.load(catalogue, sample, matching, text.table_format())
-    analysis = analyse(galaxies, bins, standardize, seed)
-    epochs = Epochs.deal(analysis, streaming.nodes, seed) if streaming.stream else None
-    event = plane_event(analysis)
+        export.check_folder(out, inputs=[catalogue, matching.match])
+    sample = read_sample(catalogue, options, matching, text.table_format())
+    members = analysis.equal_count_bins(sample, bins)
+    event = analysis.analyse(sample, members, standardize, seed)
+    epochs = streaming.stream and Epochs.deal(sample.variables, members, streaming.nodes, seed)
     if out:
-        event = event.replace(files=plane_files.save(out, table, analysis, event))
-    plane_wording.show(event, as_json)
+        event = event.replace(files=export.save(out, sample, members, event))
+    show(event, as_json)
     if epochs:
-        plane_wording.show(stream_bins(epochs, streaming, standardize, seed), as_json)
+        events = streaming.replay(epochs.streams(), epochs.window, epochs.step_rows, seed)
+        (watch,) = streaming.watch(epochs.window).watches()
+        outcome = epochs.outcome(events, watch, standardize, streaming.simulate, streaming.strategy)
+        show(outcome, as_json)

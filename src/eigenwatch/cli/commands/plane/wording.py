@@ -4,17 +4,13 @@ import json
 import sys
 from collections.abc import Iterator
 
-from eigenwatch.plane.fit.resampling import PERMUTATIONS
-from eigenwatch.plane.output.events import BinResult, BinsStreamed, PlaneMeasured
-from eigenwatch.plane.sample.galaxies import REASONS
+from eigenwatch.plane.analysis import QUANTITIES, BinResult, PlaneMeasured
+from eigenwatch.plane.epochs import BinsStreamed
+from eigenwatch.plane.resampling import PERMUTATIONS
+from eigenwatch.plane.sample import REASONS
 from eigenwatch.protocol.events import to_json
 
-_QUANTITIES = {
-    "pc1": ("PC1 %", 100),
-    "pc1_pc2": ("PC1+2 %", 100),
-    "theta": ("θ°", 1),
-    "phi": ("φ°", 1),
-}
+_FIT = "a", "b", "c", "scatter"
 
 
 def show(event: PlaneMeasured | BinsStreamed, as_json: bool) -> None:
@@ -37,21 +33,15 @@ def _plane(event: PlaneMeasured) -> Iterator[str]:
 
     radius, sigma, brightness = event.columns
     yield f"\nThe plane of {event.fitted:,} galaxies: {radius} = a {sigma} + b {brightness} + c"
-    yield from _table(
-        ["fit", "a", "b", "c", "scatter"],
-        [
-            [
-                method,
-                *(_measured(fit[slope], fit[f"{slope}_error"], 3) for slope in "ab"),
-                *(_measured(fit[name], None, 3) for name in ("c", "scatter")),
-            ]
-            for method, fit in event.fits.items()
-        ],
-    )
+    fits = [
+        [method, *(_measured(fit[name], fit.get(f"{name}_error"), 3) for name in _FIT)]
+        for method, fit in event.fits.items()
+    ]
+    yield from _table(["fit", *_FIT], fits)
     scaled = "standardized" if event.standardized else "unscaled"
     yield f"\nPrincipal components of the {scaled} variables (± is 1σ, by bootstrap)"
     position = f"mean {event.bin_by}" if event.bin_by else "log density"
-    header = ["bin", "count", position, "median z", *(label for label, _ in _QUANTITIES.values())]
+    header = ["bin", "count", position, "median z", *(each[0] for each in QUANTITIES.values())]
     yield from _table(header, [_bin(n, each) for n, each in enumerate(event.bins, 1)])
     yield from _trends(event)
     yield f"\n{event.caveat}"
@@ -62,17 +52,12 @@ def _plane(event: PlaneMeasured) -> Iterator[str]:
 
 
 def _bin(number: int, each: BinResult) -> list[str]:
-    first, second, _ = each.variance
-    values = {"pc1": first, "pc1_pc2": first + second, "theta": each.theta, "phi": each.phi}
     return [
         str(number),
         f"{each.count:,}",
         f"{each.mean:.4g}" if each.mean is not None else f"{each.log_density:.2f}",
         "-" if each.median_redshift is None else f"{each.median_redshift:.4f}",
-        *(
-            _measured(scale * values[name], scale * each.errors[name], 2 if scale > 1 else 1)
-            for name, (_, scale) in _QUANTITIES.items()
-        ),
+        *(_measured(*each.measured(name), 2 if "pc" in name else 1) for name in QUANTITIES),
     ]
 
 
@@ -82,7 +67,7 @@ def _trends(event: PlaneMeasured) -> Iterator[str]:
         yield f"\nTrends per {per} (two-sided p, from {PERMUTATIONS} permutations)"
         rows = [
             [label, f"{scale * trend.slope:+.3g}", f"{trend.p_value:.3f}"]
-            for name, (label, scale) in _QUANTITIES.items()
+            for name, (label, _, scale) in QUANTITIES.items()
             if (trend := event.trends[name]).slope is not None
         ]
         yield from _table(["", "slope", "p"], rows)

@@ -11,6 +11,9 @@ from eigenwatch.models.moments import Moments
 
 RADIUS_AXIS = np.array([1.0, 0.0, 0.0])
 _LEAST_VARIANCE = 1e-30
+_FIT_FIELDS = "a", "b", "c", "a_error", "b_error", "scatter"
+
+Fits = dict[str, dict[str, float | None]]
 
 
 def correlation(covariance: Matrix) -> Matrix:
@@ -56,44 +59,28 @@ class Components:
         return np.degrees(np.arctan2(self.normal[..., 1], self.normal[..., 0]))
 
 
-def orthogonal_slopes(covariance: Matrix) -> Vector:
-    """The a and b of log R = a log σ + b brightness + c with the least distance to the plane."""
-    normal = np.linalg.eigh(covariance)[1][..., 0]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        slopes: Vector = -normal[..., 1:] / normal[..., :1]
-    return slopes
+def plane_fits(moments: Moments, redrawn: Matrix) -> Fits:
+    """log R = a log σ + b brightness + c, by each method. `redrawn` are bootstrap covariances.
+
+    `orthogonal` has the least distance to the plane, and `direct` the least residual in log R,
+    whose root mean square is the `scatter`.
+    """
+    stack, fits = np.concatenate(([moments.covariance], redrawn)), {}
+    normals = np.linalg.eigh(stack)[1][..., 0]
+    with np.errstate(divide="ignore", invalid="ignore"):  # a resample may stand upright
+        for method, slopes in (
+            ("orthogonal", -normals[:, 1:] / normals[:, :1]),
+            ("direct", (np.linalg.pinv(stack[:, 1:, 1:]) @ stack[:, 1:, :1])[..., 0]),
+        ):
+            residual = np.array([1, *-slopes[0]])
+            scatter = np.sqrt(max(residual @ moments.covariance @ residual, 0))
+            values = *slopes[0], residual @ moments.mean, *slopes[1:].std(axis=0, ddof=1), scatter
+            fits[method] = dict(zip(_FIT_FIELDS, map(known, values), strict=True))
+    return fits
 
 
-def direct_slopes(covariance: Matrix) -> Vector:
-    """The same slopes with the least residual in log R: ordinary regression."""
-    slopes: Vector = (np.linalg.pinv(covariance[..., 1:, 1:]) @ covariance[..., 1:, :1])[..., 0]
-    return slopes
-
-
-SLOPES = {"orthogonal": orthogonal_slopes, "direct": direct_slopes}
-
-
-@dataclass(frozen=True, slots=True)
-class PlaneFit:
-    """log R = a log σ + b brightness + c, in the units of the columns."""
-
-    a: float
-    b: float
-    c: float
-    a_error: float
-    b_error: float
-    scatter: float
-    """The root mean square residual in log R."""
-
-    @classmethod
-    def of(cls, method: str, moments: Moments, resampled: Matrix) -> PlaneFit:
-        """`resampled` is a stack of bootstrap covariances."""
-        a, b = SLOPES[method](moments.covariance)
-        residual = np.array([1, -a, -b])
-        with np.errstate(invalid="ignore"):  # a resample may stand upright, with no slopes
-            errors = SLOPES[method](resampled).std(axis=0, ddof=1)
-        scatter = np.sqrt(max(residual @ moments.covariance @ residual, 0))
-        return cls(*map(float, (a, b, residual @ moments.mean, *errors, scatter)))
+def known(value: float | np.floating) -> float | None:
+    return float(value) if np.isfinite(value) else None
 
 
 def degeneracy(covariance: Matrix, names: tuple[str, ...]) -> str | None:

@@ -52,12 +52,14 @@ def permute(packets: Matrix, random: np.random.Generator) -> Matrix:
     return _covariances(np.array(sums))
 
 
-def trend(positions: Vector, observed: Vector, permuted: Matrix) -> tuple[float, float]:
+def trend(positions: Vector, observed: Vector, permuted: Matrix) -> tuple[float | None, ...]:
     """The least-squares slope across the bins, and its two-sided permutation p-value.
 
     >>> trend(np.array([0.0, 2.0]), np.array([1.0, 2.0]), np.array([[0, 0.5], [3, 1], [1, 1]]))
     (0.5, 0.5)
     """
+    if not np.ptp(positions):
+        return None, None
     centred = positions - positions.mean()
     weights = centred / (centred @ centred)
     slope = float(observed @ weights)

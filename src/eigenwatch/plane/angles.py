@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.plane.catalogue.columns import NINES, Catalogue, among
+from eigenwatch.plane.catalogue import NINES, Catalogue, among
 
 _SEXAGESIMAL = (
     r"^(?P<sign>[+\-−]?)\s*(?P<whole>\d{1,3})(?P<mark>[hd°: ])\s*(?P<minutes>[0-5]?\d(?:\.\d*)?)"

@@ -1,5 +1,7 @@
-"""The catalogue with each row's density and bin, and the table of bins, as CSV."""
+"""What `--out` writes: the catalogue with each row's density and bin, the bins, and figures."""
 
+import os
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -7,45 +9,66 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from eigenwatch.plane.catalogue.columns import Catalogue
-from eigenwatch.plane.fit.analysis import Analysis
+from eigenwatch.plane.analysis import Members, PlaneMeasured
 from eigenwatch.plane.galaxy_stream import COLUMNS
-from eigenwatch.plane.output.events import PlaneMeasured
+from eigenwatch.plane.sample import REASONS, Sample
 from eigenwatch.protocol.events import to_json
+from eigenwatch.system.errors import InputError
 from eigenwatch.tables.cells.arrays import as_text
 
+_GALAXIES, _BINS = "galaxies.csv", "bins.csv"
 _FORMULA = r"^(\s*[=+@-]|[\t\r])"
 _SIGNED_VALUE = r"^\s*[+-]([\d.,]+([eE][+-]?\d+)?|[\d.][\d.: dhms°]*|[iI]nf)\s*$"
 
 
-def write_galaxies(path: Path, catalogue: Catalogue, analysis: Analysis) -> None:
+def check_folder(folder: Path, inputs: list[str | None]) -> None:
+    """Before the work starts, and without making anything."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.exists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"cannot write to {folder}: {nearest} is not a folder open to writing")
+    sources = {os.path.realpath(path) for path in inputs if path}
+    for name in (_GALAXIES, _BINS):
+        if os.path.realpath(folder / name) in sources:
+            raise InputError(f"--out would replace the input {folder / name}: name another folder")
+
+
+def save(folder: Path, sample: Sample, members: Members, plane: PlaneMeasured) -> list[str]:
+    """An earlier run's files are replaced only once all the new ones are complete."""
+    from eigenwatch.plane.figures import draw_figures
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".eigenwatch-", dir=folder) as scratch:
+            _write(Path(scratch, _GALAXIES), _galaxies(sample, members))
+            _write(Path(scratch, _BINS), _bins(plane))
+            names = _GALAXIES, _BINS, *draw_figures(Path(scratch), plane)
+            return [str(Path(scratch, name).replace(folder / name)) for name in names]
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror or error}") from error
+
+
+def _galaxies(sample: Sample, members: Members) -> pa.Table:
     """Every row and column of the input, in its order. A row that was not binned says why."""
-    sample = analysis.sample
-    bins = np.zeros(len(catalogue), np.int64)
-    for number, rows in enumerate(analysis.members, 1):
+    table, bins = sample.catalogue.table, np.zeros(len(sample.key), np.int64)
+    for number, rows in enumerate(members, 1):
         bins[rows] = number
-    reasons = np.zeros(len(catalogue), np.int8)
-    for number, mask in enumerate(sample.dropped.values(), 1):
-        reasons[mask] = number
     measured = dict(zip(COLUMNS, sample.variables.T, strict=True)) | {"redshift": sample.redshift}
     if not sample.bin_by:
         measured["density"] = sample.key
     added = {name: pa.array(values, mask=np.isnan(values)) for name, values in measured.items()}
     added["bin"] = pa.array(bins, mask=bins == 0)
-    added["dropped"] = pa.array([None, *sample.dropped], pa.string()).take(reasons)
-
-    table = catalogue.table
+    added["dropped"] = pa.array([*REASONS, None]).take(sample.first_reasons())
     for name, column in added.items():
         title = f"plane_{name}"
         while title in table.column_names:  # the input is an earlier run's table
             title += "_new"
         table = table.append_column(title, column)
-    _write(path, table)
+    return table
 
 
-def write_bins(path: Path, event: PlaneMeasured) -> None:
+def _bins(plane: PlaneMeasured) -> pa.Table:
     rows = []
-    for number, each in enumerate(map(to_json, event.bins), 1):
+    for number, each in enumerate(map(to_json, plane.bins), 1):
         row = {"bin": number} | {k: v for k, v in each.items() if not isinstance(v, list | dict)}
         for name in ("variance", "normal"):
             row |= {f"{name}_{axis}": value for axis, value in enumerate(each[name], 1)}
@@ -53,7 +76,7 @@ def write_bins(path: Path, event: PlaneMeasured) -> None:
         for method, fit in each["fits"].items():
             row |= {f"{method}_{name}": value for name, value in fit.items()}
         rows.append(row)
-    _write(path, pa.Table.from_pylist(rows))
+    return pa.Table.from_pylist(rows)
 
 
 def _write(path: Path, table: pa.Table) -> None:

@@ -1,1 +1,0 @@
-"""A catalogue's columns as numbers and angles, and conditions on them."""

@@ -1,1 +1,0 @@
-"""The plane in each bin, with its errors and trends."""

@@ -1,1 +1,0 @@
-"""An analysis as events, tables and figures."""
