@@ -11,6 +11,7 @@ from eigenwatch.protocol import limits
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.wire.records import Local
 from eigenwatch.watches.threshold.escrow import ThresholdEscrow
+from eigenwatch.watches.threshold.maths.question import Question
 from eigenwatch.watches.threshold.maths.ratio import Ratio
 from eigenwatch.watches.threshold.watch import ThresholdWatch
 
@@ -52,6 +53,10 @@ class RatioWatch(ThresholdWatch, tag="ratio"):
     @property
     def reach(self) -> tuple[float, float]:
         return 0.0, math.inf
+
+    @property
+    def question(self) -> Question:
+        return Question(self.function, self.threshold, self.band, needs_evidence=not self.below)
 
     def rows(self, table: Table) -> Matrix:
         rows = super().rows(table)

@@ -78,3 +78,12 @@ def test_a_fleet_that_starts_empty_rules_on_its_first_rows(strategy):
         rig.settle()
         assert rig.of_kind("verdict")[-1]["value"] == value
     assert [verdict["above"] for verdict in rig.of_kind("verdict")] == [False, True, False]
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES.values(), ids=STRATEGIES)
+@pytest.mark.parametrize("below", [False, True])
+def test_an_end_to_all_requests_is_no_recovery(strategy, below):
+    rig = Rig(RatioWatch("a", "b", 1, threshold=0.1, strategy=strategy, below=below), nodes=2)
+    for row, above in (([0.7, 1.1], True), ([0, 0], not below), ([0, 1.3], False), ([0, 0], False)):
+        rig.feed_all(lambda _, row=row: np.array([row], float))
+        assert rig.of_kind("verdict")[-1]["above"] == above

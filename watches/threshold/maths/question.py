@@ -21,6 +21,9 @@ class Question:
     function: Function
     threshold: float
     band: float = 0.0
+    needs_evidence: bool = False
+    """Whether "above" stands while the average is all zeros: with no requests, an error rate
+    has not recovered."""
 
     def level(self, verdict: bool | None) -> float:
         """What the value is compared with while this verdict stands. None is no verdict yet."""
@@ -28,6 +31,8 @@ class Question:
         return self.threshold + shift + _TIE * abs(self.threshold + shift)
 
     def answer(self, average: Vector, verdict: bool | None) -> bool:
+        if verdict and self.needs_evidence and not average.any():
+            return True
         return bool(self.function.value(average) > self.level(verdict))
 
     def margin(self, average: Vector, verdict: bool) -> float:
