@@ -185,7 +185,7 @@ class NodeMachine:
         self._next_tick_s = now_s + place.settings.tick_s
         self._reported, self._roll = None, 0
         tree = TreeView(
-            self.attachment.name,
+            self.host,
             place.session,
             self.board.tell,
             self.attachment.children,

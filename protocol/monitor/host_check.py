@@ -28,6 +28,8 @@ class Host:
     calendar: Callable[[], float] | None = None
     """Seconds since 1970, to date rows that carry no time. A replay has none."""
     episodes: Iterator[int] = field(default_factory=count)
+    replayed: bool = False
+    """Whether its rows are the files of whoever reads the result."""
 
 
 def episodes_of(incarnation: int) -> Iterator[int]:

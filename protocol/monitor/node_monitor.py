@@ -21,6 +21,7 @@ from eigenwatch.protocol.monitor.convergecast import (
     Terms,
     Violation,
 )
+from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.monitor.strategy import Epoch
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.transport.switchboard import PARENT
@@ -62,7 +63,7 @@ class Memory:
 class TreeView:
     """A node's place in the tree. A monitor lasts as long as the place does."""
 
-    name: str
+    host: Host
     session: int
     tell: Callable[[str, WatchMessage], None]
     children: Callable[[], tuple[str, ...]]
@@ -73,7 +74,7 @@ class NodeMonitor:
     """It guards from a collection's terms until the next request."""
 
     def __init__(self, number: int, watch: Watch, memory: Memory, tree: TreeView) -> None:
-        self.guard = watch.strategy.node_guard(tree.name)
+        self.guard = watch.strategy.node_guard(tree.host.name)
         self._number = number
         self._watch = watch
         self._memory = memory
@@ -203,7 +204,7 @@ class NodeMonitor:
         self._memory.snapshot = OwnSnapshot(self._tree.session, epoch, now)
         self._rows_moved = False
         blocks = self._watch.blocks(self._memory.window) if regroup and now[0] else ()
-        digest = self._watch.digest(self._tree.name, self._memory.window) if now[0] else None
+        digest = self._watch.digest(self._tree.host, self._memory.window) if now[0] else None
         own = Pool(now, newcomers=int(now[0] > 0), blocks=blocks, digest=digest)
         if contribution is None or not self._counted:
             return own
@@ -211,7 +212,7 @@ class NodeMonitor:
         score = 0.0
         if now is not then:
             score = self._zone.distance((self._embed(now) - self._zone.embed(then))[1:])
-        own = own.replace(newcomers=0, score=score, movers=(Mover(self._tree.name, score),))
+        own = own.replace(newcomers=0, score=score, movers=(Mover(self._tree.host.name, score),))
         if regroup:
             return own.replace(newcomers=int(not self._in_model), before=then, after=now)
         return own

@@ -153,7 +153,7 @@ class Watch(Record, _Common, dict=True):
         """Statistics of consecutive stretches of a window, for a watch that measures its noise."""
         return ()
 
-    def digest(self, node: str, window: Window) -> Record | None:
+    def digest(self, host: Host, window: Window) -> Record | None:
         """What else a node tells a collection."""
         return None
 

@@ -174,7 +174,8 @@ async def test_a_bad_replica_is_named_and_a_new_models_reference_ends_the_incide
     nodes = [serve(listening["address"], f"new-{n}", shipped(400, 11 + n)) for n in range(3)]
     await root.event("incident", change="closed", note="the reference was replaced")
     nodes[0].push(shipped(400, 20).assign(predicted="spam"))
-    assert "never seen before: `spam`" in (await root.event("incident", incident=2))["text"]
+    text = (await root.event("incident", incident=2))["text"]
+    assert "other values 0% → " in text and "--share-rows" in text and "spam" not in text
     assert [event["feature"] for event in root.events("drifted")] == ["latency", "predicted"]
 
 

@@ -10,6 +10,7 @@ from eigenwatch.models.arrays import Vector
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.answers import NodeShare
 from eigenwatch.protocol.events.processes import Notice, Warned
+from eigenwatch.system.phrases import listed
 from eigenwatch.watches.drift.bins.examples import Examples
 from eigenwatch.watches.drift.bins.feature import GAPS, OTHER, Feature
 from eigenwatch.watches.drift.bins.reference import Background
@@ -34,7 +35,6 @@ from eigenwatch.watches.drift.maths.zone import DriftZone
 _COARSE_SHARE = 0.25
 """A watch that cannot see a typical share grow to this draws a warning."""
 _SORTED_INFLATION = 10
-_NAMED = 3
 
 
 def reference(features: Sequence[Feature], background: Background) -> Iterator[Event]:
@@ -53,7 +53,7 @@ def reference(features: Sequence[Feature], background: Background) -> Iterator[E
     if constant:
         verb = "are" if constant[1:] else "is"
         yield Warned(
-            f"{_listed(constant)} {verb} constant in the reference: any other value is drift"
+            f"{listed(constant)} {verb} constant in the reference: any other value is drift"
         )
 
 
@@ -104,8 +104,8 @@ def distances(features: Sequence[Feature], zone: DriftZone, total: Vector) -> Di
 
 
 @dataclass(frozen=True)
-class Findings:
-    """One collection, in the zone that it is judged by."""
+class Announcer:
+    """Puts one collection into words, in the zone that it is judged by."""
 
     features: Sequence[Feature]
     background: Background
@@ -133,7 +133,7 @@ class Findings:
         )
         nodes = [name for name, own in self._suspects.items() if own[part][feature.faults].any()]
         wanted = f"{feature.cells.length:,} finite values" if feature.cells else "a number"
-        where = f", on {_listed(nodes)}" if nodes else ""
+        where = f", on {listed(nodes)}" if nodes else ""
         return Warned(
             f"{feature.name} should be {wanted}, and some rows are not ({causes}{where}); "
             "they are counted in a bin of their own"
@@ -159,7 +159,9 @@ class Findings:
             news = ", ".join(f"{quoted(one.value)} {percent(one.share)}" for one in unseen)
             text += f"; never seen before: {news}"
         if rare and bins[0].name == OTHER:
-            text += f"; most often {_listed([quoted(one.value) for one in rare])}"
+            text += f"; most often {listed([quoted(one.value) for one in rare])}"
+        if bins[0].name == OTHER and not (unseen or rare or feature.gaps_only):
+            text += "; only a replica with --share-rows names them"
         own = {name: held[part] for name, held in self._suspects.items()}
         shares, everywhere = blame(
             self._slopes[part], before, counts, own, zone.levels.inflation[at]
@@ -194,8 +196,3 @@ class Findings:
     def _suspects(self) -> dict[str, Vector]:
         size = self.zone.histograms.size
         return {one.name: unpack_counts(one.counts, size) for one in self.digest.suspects}
-
-
-def _listed(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more

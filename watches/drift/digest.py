@@ -12,8 +12,7 @@ from eigenwatch.watches.drift.bins import codes
 from eigenwatch.watches.drift.bins.feature import OTHER, Feature
 from eigenwatch.watches.drift.bins.histograms import STRETCHES, Histograms
 
-FEWEST_TO_NAME = 3
-"""A value leaves its node only if so many rows of the window have it."""
+_FEWEST_TO_NAME = 3
 _MOST_SUSPECTS = 16
 _UNBINNED_PER_FEATURE = 3
 _WIDTH = 8
@@ -28,7 +27,7 @@ class Suspect(Record, tag="suspect"):
 
 
 class UnbinnedValue(Record, tag="unbinned value"):
-    """A frequent value of a category that has no bin for it."""
+    """A frequent value of a category that has no bin for it, from a host that shares its rows."""
 
     feature: int
     code: float
@@ -60,20 +59,14 @@ def unpack_counts(packed: bytes, size: int) -> Vector:
         raise ProtocolError("counts that do not fit the watch's bins") from error
 
 
-def unbinned_in(
-    rows: Matrix, features: Sequence[Feature], histograms: Histograms
-) -> tuple[UnbinnedValue, ...]:
-    found: list[UnbinnedValue] = []
-    names: dict[float, str] | None = None
-    bins = histograms.bins_of(rows)
-    for at, (feature, part) in enumerate(zip(features, histograms.parts, strict=True)):
-        if feature.type in ("category", "boolean") and feature.bins[0] != OTHER:
-            others = rows[bins[:, at] == part.start + feature.bins.index(OTHER), at]
-            for code, count in Counter(others.tolist()).most_common(_UNBINNED_PER_FEATURE):
-                if count < FEWEST_TO_NAME:
-                    break
-                names = codes.recent_names() if names is None else names
-                if name := codes.name_in(names, code):
+def unbinned_in(rows: Matrix, features: Sequence[Feature]) -> tuple[UnbinnedValue, ...]:
+    found, names = [], codes.recent_names()
+    for at, (feature, column) in enumerate(zip(features, rows.T, strict=True)):
+        if feature.type in ("category", "boolean") and not feature.gaps_only:
+            bins = np.take(feature.slots, np.searchsorted(feature.edges, column, "right"))
+            others = Counter(column[bins == feature.bins.index(OTHER)].tolist())
+            for code, count in others.most_common(_UNBINNED_PER_FEATURE):
+                if count >= _FEWEST_TO_NAME and (name := codes.name_in(names, code)):
                     found.append(UnbinnedValue(at, code, name, count))
     return tuple(found)
 

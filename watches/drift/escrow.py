@@ -100,7 +100,7 @@ class DriftRoot(_DriftLedger, EscrowRoot):
             grown
             or estimate[zone.unreported].any()
             or (zone.verdicts(estimate) != zone.drifted).any()
-            or zone.worsened(estimate).any()
+            or zone.outdated(estimate).any()
         ):
             return True
         self._lend(zone, estimate, rows)

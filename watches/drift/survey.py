@@ -1,9 +1,11 @@
 """Takes the fleet's first windows as a reference, though their rows stay on the nodes.
 
-One collection of sketches chooses the bins. A second counts the same windows exactly.
+One collection of sketches chooses the bins. A second counts the same windows exactly. A sketch
+holds a value, or its hash, only if that is common enough in the node's window to be a bin.
 """
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -13,15 +15,21 @@ from eigenwatch.models.windows.sums import SumsStatistic
 from eigenwatch.models.zone import EmptyZone
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.processes import Warned
+from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Collected, Ruling
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift import digest
 from eigenwatch.watches.drift.bins import codes
-from eigenwatch.watches.drift.bins.binning import Values, presence_feature, scalar_feature
+from eigenwatch.watches.drift.bins.binning import (
+    FEWEST_OF_A_CATEGORY,
+    Values,
+    presence_feature,
+    scalar_feature,
+)
 from eigenwatch.watches.drift.bins.feature import TYPES, Feature
-from eigenwatch.watches.drift.digest import FEWEST_TO_NAME, Digest, pack_counts
+from eigenwatch.watches.drift.digest import Digest, pack_counts
 from eigenwatch.watches.drift.escrow import DriftEscrow
 from eigenwatch.watches.drift.features import FeatureWatch
 from eigenwatch.watches.drift.maths.levels import (
@@ -33,6 +41,8 @@ from eigenwatch.watches.drift.maths.levels import (
 from eigenwatch.watches.drift.watch import CURRENT, DriftWatch
 
 _MOST_NUMBERS, _MOST_TEXTS = 128, 40
+_LEAST_SHARE = 1 / 200
+_NO_SECRETS = 0.0, 1.0, codes.FALSE, codes.TRUE, codes.LIST, codes.MISSING
 _UNNAMED = codes.FIRST_TEXT
 """Stands for all the values that are too rare to leave their nodes."""
 
@@ -47,32 +57,29 @@ class Sketch(Record, tag="sketch"):
 
     def __post_init__(self) -> None:
         texts = codes.is_text(self.codes).sum()
-        if (
-            len(self.weights) != len(self.codes)
-            or len(self.names) != texts
-            or self.weights.min() <= 0
-        ):
+        sized = len(self.weights) == len(self.codes) and len(self.names) == texts
+        if not sized or (self.weights <= 0).any():
             raise ValueError("its parts do not fit together")
 
     @classmethod
-    def of(cls, found: Vector, weights: Vector, names: dict[float, str]) -> "Sketch":
-        values = _distinct(found, weights, names)
+    def of(cls, values: Values) -> "Sketch":
+        """Of a bounded size."""
         found, weights = values.codes.copy(), values.weights
         texts = np.flatnonzero(codes.is_text(found))
-        named = np.isin(found[texts], list(names))
-        kept = texts[named][np.argsort(-weights[texts[named]], kind="stable")[:_MOST_TEXTS]]
+        named = texts[np.isin(found[texts], list(values.names))]
+        kept = named[np.argsort(-weights[named], kind="stable")[:_MOST_TEXTS]]
         found[np.setdiff1d(texts, kept)] = _UNNAMED
         numeric = found < codes.FIRST_TEXT
         if numeric.sum() > _MOST_NUMBERS:
             found[numeric] = _quantised(found[numeric], weights[numeric])
-        values = _distinct(found, weights, names)
-        spelt = (names.get(code, "") for code in values.codes[codes.is_text(values.codes)])
+        values = Values.of(found, weights, values.names)
+        spelt = (values.names.get(code, "") for code in values.codes[codes.is_text(values.codes)])
         return cls(values.codes, values.weights, tuple(spelt))
 
     @property
-    def spellings(self) -> dict[float, str]:
-        texts = self.codes[codes.is_text(self.codes)].tolist()
-        return {code: name for code, name in zip(texts, self.names, strict=True) if name}
+    def values(self) -> Values:
+        spelt = zip(self.codes[codes.is_text(self.codes)].tolist(), self.names, strict=True)
+        return Values(self.codes, self.weights, {code: name for code, name in spelt if name})
 
 
 class Sketches(Record, tag="sketches"):
@@ -117,13 +124,14 @@ class Survey(FeatureWatch, tag="survey"):
     def zone(self, model: Vector) -> EmptyZone:
         return EmptyZone()
 
-    def digest(self, node: str, window: Window) -> Record:
+    def digest(self, host: Host, window: Window) -> Record:
         rows = self.latest_rows(window)
         if self.features:
             return Digest(1, pack_counts(self.histograms.stretches(rows)))
-        names, weights = codes.recent_names(), np.full(len(rows), window.value()[0] / len(rows))
-        columns = map(_without_rare_values, rows.T, self.types)
-        return Sketches(tuple(Sketch.of(column, weights, names) for column in columns))
+        names, weight = codes.recent_names(), window.value()[0] / len(rows)
+        columns = (_disguised(c, kind, names) for c, kind in zip(rows.T, self.types, strict=True))
+        each = (Values.of(column, np.full(len(column), weight), names) for column in columns)
+        return Sketches(tuple(map(Sketch.of, each)))
 
     def merge_digests(self, digests: Sequence[Record]) -> Record:
         if self.features:
@@ -153,7 +161,7 @@ class Survey(FeatureWatch, tag="survey"):
     def _bins(self, sketches: Sketches) -> tuple[tuple[Feature, ...], list[Event]]:
         features, warnings = list[Feature](), list[Event]()
         for name, kind, sketch in zip(self.names, self.types, sketches.features, strict=True):
-            values = Values(sketch.codes, sketch.weights, sketch.spellings)
+            values = sketch.values
             try:
                 if (inferred := values.type) == "vector":
                     raise InputError("is a vector, which needs a --baseline file")
@@ -164,20 +172,35 @@ class Survey(FeatureWatch, tag="survey"):
         return tuple(features), warnings
 
 
-def _distinct(found: Vector, weights: Vector, names: dict[float, str]) -> Values:
-    distinct, positions = np.unique(found, return_inverse=True)
-    return Values(distinct, np.bincount(positions, weights).astype(np.float64), names)
-
-
-def _without_rare_values(column: Vector, kind: str) -> Vector:
-    """A number's values are needed for its quantiles. A category's may be spelt in digits too."""
-    distinct, positions, rows = np.unique(column, return_inverse=True, return_counts=True)
-    if distinct[0] == codes.MISSING:
+def _disguised(column: Vector, kind: str, names: dict[float, str]) -> Vector:
+    """A column as it may leave its node. A category's values may be spelt in digits too, and
+    what looks like a number may be somebody's account."""
+    if (column == codes.MISSING).all():
         return column
-    private = codes.is_text(distinct)
-    if (kind or Values(distinct, rows.astype(np.float64), {}).type) == "category":
-        private |= distinct < codes.FIRST_TEXT
-    return np.where((private & (rows < FEWEST_TO_NAME))[positions], _UNNAMED, column)
+    values = Values.of(column, None, names)
+    least = max(FEWEST_OF_A_CATEGORY, math.ceil(_LEAST_SHARE * len(column)))
+    kind, public = kind or values.type, [*_NO_SECRETS]
+    if kind == "category":
+        public += values.commonest(least).tolist()
+    if kind != "number":
+        return np.where(np.isin(column, public), column, _UNNAMED)
+    column = np.where(codes.is_text(column), _UNNAMED, column)
+    rare = ~np.isin(column, [*public, _UNNAMED, *values.codes[values.weights >= least]])
+    runs = np.array_split(np.sort(column[rare]), max(rare.sum() // least, 1))
+    # No rare number fills a run. Too few for one run are left out.
+    rounded = (
+        np.full(len(run), _round_between(run[0], run[-1])) for run in runs if len(run) >= least
+    )
+    return np.concatenate([column[~rare], *rounded])
+
+
+def _round_between(low: float, high: float) -> float:
+    """With no more digits than it takes to lie between them.
+
+    >>> _round_between(5550123.0, 5553987.0)
+    5552000.0
+    """
+    return round(float(low + high) / 2, -math.floor(math.log10(high - low)))
 
 
 def _quantised(numbers: Vector, weights: Vector) -> Vector:
@@ -190,11 +213,7 @@ def _quantised(numbers: Vector, weights: Vector) -> Vector:
     return moved
 
 
-def _merged(sketches: Iterable[Sketch]) -> Sketch:
-    parts = list(sketches)
-    names = {code: name for part in parts for code, name in part.spellings.items()}
-    found, weights = (
-        np.concatenate([p.codes for p in parts]),
-        np.concatenate([p.weights for p in parts]),
-    )
-    return Sketch.of(found, weights, names)
+def _merged(sketches: Sequence[Sketch]) -> Sketch:
+    names = {code: name for sketch in sketches for code, name in sketch.values.names.items()}
+    found, weights = np.hstack([(sketch.codes, sketch.weights) for sketch in sketches])
+    return Sketch.of(Values.of(found, weights, names))

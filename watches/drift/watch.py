@@ -11,6 +11,7 @@ from eigenwatch.models.arrays import Vector
 from eigenwatch.models.statistic import Window
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Collected, Ruling
 from eigenwatch.protocol.wire.forms import encode_record
@@ -82,15 +83,15 @@ class DriftWatch(FeatureWatch, tag="features"):
             unreported,
         )
 
-    def digest(self, node: str, window: Window) -> Digest:
+    def digest(self, host: Host, window: Window) -> Digest:
         rows, held = self.latest_rows(window), window.value()
         distances = self.histograms.distances(held[1:] / held[0], self._reference)
         oddness = float((distances / self._levels.level(held[0])).max())
         return Digest(
             1,
             pack_counts(self.histograms.stretches(rows)),
-            (Suspect(node, oddness, pack_counts(held[1:])),),
-            digest.unbinned_in(rows, self.features, self.histograms),
+            (Suspect(host.name, oddness, pack_counts(held[1:])),),
+            digest.unbinned_in(rows, self.features) if host.shares_rows or host.replayed else (),
         )
 
     def merge_digests(self, digests: Sequence[Record]) -> Digest:
@@ -118,9 +119,11 @@ class DriftWatch(FeatureWatch, tag="features"):
             events.append(announcements.least_drift(self.features, levels, rows, not self.surveyed))
 
         zone = self.zone(state.vector)
-        findings = announcements.Findings(self.features, self.background, zone, total, found, cause)
+        announcer = announcements.Announcer(
+            self.features, self.background, zone, total, found, cause
+        )
         faulty, told = self.histograms.sums(total[1:] * zone.unreported) > 0, zone.retold(total[1:])
-        events += [*map(findings.fault, np.flatnonzero(faulty).tolist()), *findings.changes(told)]
+        events += [*map(announcer.fault, np.flatnonzero(faulty).tolist()), *announcer.changes(told)]
         state.conclude(told, faulty, total[0])
         events.append(announcements.distances(self.features, self.zone(state.vector), total))
         return Ruling(state.vector, tuple(events))

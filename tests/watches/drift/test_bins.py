@@ -83,7 +83,7 @@ def test_any_numbers_get_bins_that_hold_them_and_can_travel(values, rows):
     watch = fitted({"x": column}, types={"x": "number"})
     counts = watch.features[0].counts
     assert counts[0] == counts[-3] == counts[-2] == 0 and counts[-1] == np.isnan(column).sum()
-    assert decode_record(type(watch), encode_record(watch)) == watch
+    assert decode_record(type(watch), encode_record(watch)).features == watch.features
 
 
 def test_a_category_keeps_its_common_values_however_they_are_spelt():

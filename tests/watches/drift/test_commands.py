@@ -1,6 +1,7 @@
 """The drift watch from its flags to its events. All rows are generated."""
 
 import re
+import struct
 import subprocess
 import sys
 
@@ -11,9 +12,11 @@ from support import drift_cases
 from support.drift_cases import requests
 
 from eigenwatch.protocol import limits
+from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.wire.forms import encode_record
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.system.errors import InputError
+from eigenwatch.watches.drift.bins.codes import FIRST_TEXT
 from eigenwatch.watches.drift.digest import unpack_counts
 from eigenwatch.watches.drift.survey import Survey
 from eigenwatch.watches.drift.watch import DriftWatch
@@ -180,17 +183,47 @@ def test_an_option_of_a_drift_watch_is_not_ignored_without_one(cli, tmp_path):
     )
 
 
+def sketched(cells, kind=""):
+    survey = Survey(("x",), (kind,), len(cells))
+    window = survey.statistic.window(len(cells))
+    window.push(survey.rows({"x": drift_cases.objects(cells)}))
+    return survey.digest(Host("web"), window).features[0].values
+
+
 @pytest.mark.parametrize("kind", ["category", ""])
-def test_a_survey_carries_no_rare_value_of_a_category(monkeypatch, kind):
+def test_a_survey_carries_no_rare_value_of_a_category_nor_its_hash(monkeypatch, kind):
     # Each row that is looked at then stands for ten.
     monkeypatch.setattr("eigenwatch.watches.drift.features._DIGESTED_VALUES", 100)
-    survey = Survey(("caller",), (kind,), 1_000)
-    window = survey.statistic.window(1_000)
-    callers = ["desk"] * 995 + ["ada", "5550123"] + [112] * 3
-    window.push(survey.rows({"caller": drift_cases.objects(callers)}))
-    (sketch,) = survey.digest("web", window).features
-    assert list(sketch.spellings.values()) == ["desk"] and sketch.weights.sum() == 1_000
-    assert 112 in sketch.codes and 5550123 not in sketch.codes
+    values = sketched(["desk"] * 987 + ["ada", "5550123"] * 4 + [112] * 5, kind)
+    assert list(values.names.values()) == ["desk"] and values.weights.sum() == 1_000
+    assert set(values.codes) == {112, FIRST_TEXT, *values.names}
+
+
+def test_a_survey_names_no_regular_among_identifiers():
+    values = sketched(["ada"] * 20 + [f"user {n}" for n in range(980)])
+    assert values.codes.tolist() == [FIRST_TEXT] and not values.names
+
+
+@pytest.mark.parametrize("rows", [4, 100, 5_000])
+def test_a_survey_carries_only_round_quantiles_of_rare_numbers(rows):
+    accounts = np.random.default_rng(0).integers(10**9, 10**10, rows)
+    values = sketched([*map(str, accounts), *["ada"] * (rows // 20)])
+    assert not set(values.codes) & set(accounts) and not values.names
+    if rows > 4:
+        median = values.codes[values.weights.cumsum().searchsorted(rows / 2)]
+        assert (accounts < median).mean() == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("shares_rows", [False, True])
+@pytest.mark.parametrize("value", ["ada@example.org", "5550123"])
+def test_a_value_that_the_reference_lacks_leaves_only_a_host_that_shares_rows(value, shares_rows):
+    watch = drift_cases.fitted({"x": drift_cases.objects(["ham", "spam"] * 100)})
+    window = watch.statistic.window(500)
+    rows = watch.rows({"x": drift_cases.objects([value] * 200)})
+    window.push(rows)
+    sent = encode_record(watch.digest(Host("web", shares_rows), window))
+    code = struct.pack(">d", rows[0, 0])
+    assert (value.encode() in sent, code in sent) == (shares_rows, shares_rows)
 
 
 @pytest.mark.slow
@@ -209,7 +242,7 @@ def test_the_widest_watch_fits_a_frame_and_a_wider_one_is_refused():
     watch = DriftWatch(many(category, 490) + many(vector, 10), 100)
     window = watch.statistic.window(100)
     window.push(random.integers(32, size=(100, 500)) * 1.0)
-    digest = watch.merge_digests([watch.digest("n" * 128, window)] * 20)
+    digest = watch.merge_digests([watch.digest(Host("n" * 128, shares_rows=True), window)] * 20)
     assert (
         max(len(encode_record(record)) for record in (watch, digest)) < limits.MAX_FRAME_BYTES / 2
     )

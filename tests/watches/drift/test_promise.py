@@ -133,6 +133,21 @@ def test_a_new_reference_starts_every_window_and_verdict_afresh():
     assert latest["rows"] <= 300 and not any(one["drifted"] for one in latest["features"])
 
 
+@pytest.mark.parametrize("nodes", [1, 5])
+def test_a_drifts_severity_is_followed_as_it_grows_eases_and_grows_again(nodes):
+    random, rig = np.random.default_rng(0), Rig(drift_cases.watch(1_000 // nodes), nodes, fanout=2)
+    worsenings = []
+    for heat in (0, 0.3, 1, 0.3, 1):
+        for _ in range(25):
+            rig.feed_all(lambda _, heat=heat: drift_cases.rows(random, 50 // nodes, [heat, 0, 0]))
+            told = rig.of_kind("distances")[-1]["features"][0]
+            truth = distances(np.concatenate(list(rig.tables.values())))[0]
+            assert truth < 0.1 or 1 / 1.6 < told["distance"] / truth < 1.6
+        worsenings.append(len(rig.of_kind("worsened")))
+    assert len(rig.of_kind("drifted")) == 1
+    assert worsenings[1] < worsenings[2] == worsenings[3] < worsenings[4]
+
+
 def test_the_first_windows_wait_for_those_of_slower_replicas():
     random = np.random.default_rng(0)
     rig = Rig(Survey(NAMES, ("",) * 3, 400), nodes=2)

@@ -14,7 +14,7 @@ from eigenwatch.watches.drift.bins.feature import GAPS, NOT_A_NUMBER, OTHER, Fea
 from eigenwatch.watches.drift.bins.vectors import OUTSIDE_CELLS, Cells
 
 _MOST_CATEGORIES = 32
-_FEWEST_OF_A_CATEGORY = 5
+FEWEST_OF_A_CATEGORY = 5
 _LEAST_COMMON_SHARE = 0.05
 _MOST_DISCRETE = 20
 _QUANTILES = 10
@@ -32,6 +32,21 @@ class Values:
     weights: Vector
     names: Mapping[float, str]
     """For the common codes that are text."""
+
+    @classmethod
+    def of(cls, found: Vector, weights: Vector | None, names: Mapping[float, str]) -> "Values":
+        distinct, positions = np.unique(found, return_inverse=True)
+        return cls(distinct, np.bincount(positions, weights).astype(np.float64), names)
+
+    def commonest(self, least: float) -> Vector:
+        """The codes that earn a category's bins: none, if they cover too few rows to matter."""
+        nameable = ~codes.is_text(self.codes) | np.isin(self.codes, list(self.names))
+        fit = nameable & (self.codes != codes.MISSING) & (self.weights >= least)
+        ranked = np.argsort(-self.weights, kind="stable")
+        common = ranked[fit[ranked]][:_MOST_CATEGORIES]
+        return self.codes[
+            common if len(common) and self.share(common) >= _LEAST_COMMON_SHARE else []
+        ]
 
     def share(self, chosen: np.ndarray) -> float:
         """Among the rows that are not gaps."""
@@ -72,17 +87,12 @@ def vector_feature(name: str, cells: Cells) -> Feature:
 
 
 def _category(name: str, values: Values) -> Feature:
-    nameable = ~codes.is_text(values.codes) | np.isin(values.codes, list(values.names))
-    present = values.codes != codes.MISSING
-    least = _FEWEST_OF_A_CATEGORY if present.sum() > _MOST_CATEGORIES else 1
-    ranked = np.argsort(-values.weights, kind="stable")
-    common = ranked[(nameable & present & (values.weights >= least))[ranked]][:_MOST_CATEGORIES]
-    if not len(common) or values.share(common) < _LEAST_COMMON_SHARE:
+    many = (values.codes != codes.MISSING).sum() > _MOST_CATEGORIES
+    if not (chosen := values.commonest(FEWEST_OF_A_CATEGORY if many else 1).tolist()):
         raise InputError(
             "has too many distinct values, and none is common: is it an identifier? "
             "If it is a number with a unit, name that with --unit"
         )
-    chosen = values.codes[common].tolist()
     names = [values.names.get(code) or codes.spell(code) for code in chosen]
     labels = tuple(f'"{label}"' if label == OTHER else label for label in names)
     return _by_value(name, "category", labels, {code: at for at, code in enumerate(chosen)})
@@ -100,8 +110,8 @@ def _number(name: str, values: Values) -> Feature:
     numbers, weights = values.codes[numeric], values.weights[numeric]
     if not len(numbers):
         raise InputError("holds no number")
-    discrete = len(numbers) <= min(_MOST_DISCRETE, weights.sum() / _FEWEST_OF_A_CATEGORY)
-    alone = (weights >= max(weights.sum() / _MOST_DISCRETE, _FEWEST_OF_A_CATEGORY)) | discrete
+    discrete = len(numbers) <= min(_MOST_DISCRETE, weights.sum() / FEWEST_OF_A_CATEGORY)
+    alone = (weights >= max(weights.sum() / _MOST_DISCRETE, FEWEST_OF_A_CATEGORY)) | discrete
     whole = bool((numbers == numbers.round()).all())
     cuts = _cuts(numbers[~alone], weights[~alone], weights.sum(), whole)
 

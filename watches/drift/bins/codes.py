@@ -6,6 +6,7 @@ A number stands for itself. Text becomes a hash beyond every number, and a gap h
 import hashlib
 import math
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,7 @@ def name_of(text: str) -> str:
     return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
 
 
-def name_in(names: dict[float, str], code: float) -> str | None:
+def name_in(names: Mapping[float, str], code: float) -> str | None:
     return names.get(code) if FIRST_TEXT <= code < LIST else spell(code)
 
 

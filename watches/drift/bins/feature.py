@@ -41,6 +41,11 @@ class Feature(Record, tag="feature"):
             raise InputError(f"the bins of {self.name!r} do not fit together")
 
     @property
+    def gaps_only(self) -> bool:
+        """Whether it could be given no bins, so that a change in its values is not seen."""
+        return self.bins == (OTHER, GAPS)
+
+    @property
     def faults(self) -> list[int]:
         """The bins of cells that are not of this feature's type."""
         names = {"number": (NOT_A_NUMBER,), "vector": FAULTS}.get(self.type, ())

@@ -134,8 +134,7 @@ class Reference:
 
     def _feature(self, name: str, examples: dict[str, Examples]) -> Feature:
         column = self._columns[name]
-        distinct, counts = np.unique(column.codes, return_counts=True)
-        values = Values(distinct, counts.astype(np.float64), column.names)
+        values = Values.of(column.codes, None, column.names)
         inferred = values.type
         if (kind := self._types[name] or inferred) != "vector":
             return scalar_feature(name, kind, values)

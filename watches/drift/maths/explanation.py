@@ -6,6 +6,7 @@ from itertools import chain, zip_longest
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
+from eigenwatch.system.phrases import listed
 from eigenwatch.watches.drift.bins.codes import spell
 from eigenwatch.watches.drift.bins.examples import Examples
 from eigenwatch.watches.drift.bins.feature import GAPS, OTHER, Feature
@@ -58,9 +59,12 @@ def describe(feature: Feature, before: Vector, after: Vector, examples: Examples
             *zip_longest(*(examples.like_the_change(cell, before, after) for cell in cells))
         )
         typical = [str(row) for row in turns if row is not None][:_EXAMPLES_NAMED]
-        listed = " and ".join(filter(None, (", ".join(typical[:-1]), *typical[-1:])))
         change = f"{percent(before[cells].sum())} → {percent(after[cells].sum())}"
-        return f"more like reference rows {listed} ({change})" if typical else f"{name} {change}"
+        return (
+            f"more like reference rows {listed(typical)} ({change})"
+            if typical
+            else f"{name} {change}"
+        )
     change = f"{percent(shares[0])} → {percent(shares[1])}"
     if feature.type == "vector" and name == FAR:
         return f"unlike anything in the reference {change}"

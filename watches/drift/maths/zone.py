@@ -15,7 +15,7 @@ from eigenwatch.watches.drift.maths.levels import Levels
 
 ROWS_SLACK = 0.1
 """A neighbourhood serves while the pooled rows stay within this fraction of its centre's."""
-_FRESHNESS = 1 / 4
+_FRESHNESS = 1 / 16
 """A drifted feature's histogram is still followed, to this fraction of its distance."""
 _WORSE = 1.6
 
@@ -69,13 +69,18 @@ class DriftZone(Zone):
         bar = np.where(self.drifted, self.clearing(rows), self.levels.level(rows))
         return np.where(rows > 0, self.distances(counts) > bar, self.drifted)
 
-    def worsened(self, counts: Vector, growth: float = _WORSE) -> Mask:
-        """Which drifted features have outgrown their description."""
-        return self.drifted & (self.distances(counts) > growth * self.told)
+    def outdated(self, counts: Vector, growth: float = _WORSE) -> Mask:
+        """Which drifted features are far from their description. One that has eased is noted too,
+        or it could grow back to its worst untold."""
+        distances, level = self.distances(counts), self.levels.level(self.histograms.sums(counts))
+        told = np.maximum(self.told, level)
+        eased = growth**2 * np.maximum(distances, level) < told
+        outdated: Mask = self.drifted & ((distances > growth * told) | eased)
+        return outdated
 
     def retold(self, counts: Vector) -> Vector:
-        """`told`, once these counts are judged. Features that worsen together share a turn."""
-        fresh = ~self.drifted | self.worsened(counts, (1 + _WORSE) / 2)
+        """`told`, once these counts are judged. Features that move together share a turn."""
+        fresh = ~self.drifted | self.outdated(counts, (1 + _WORSE) / 2)
         return np.where(fresh, self.distances(counts), self.told) * self.verdicts(counts)
 
 

@@ -16,7 +16,7 @@ class PacedNode:
 
     def __init__(self, machine: NodeMachine) -> None:
         self.machine = machine
-        machine.host = Host(machine.attachment.name)
+        machine.host = Host(machine.attachment.name, replayed=True)
         self.pace = Pace(0, 0.0)
         self.rows = 0
         self.last_row_s: float | None = None
