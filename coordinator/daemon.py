@@ -50,6 +50,7 @@ async def run_coordinator(
         resumption = store.resumption(config.fleet.settings.watches)
         machine = CoordinatorMachine(config.fleet, secrets.randbits(62), resumption)
         machine.triage.clock.calendar = lambda node: time.time()
+        machine.triage.clock.origin = time.time() - asyncio.get_running_loop().time()
         machine.services += [service(machine.board) for service in services]
         journal = Journal(machine, store)
         driver = stack.enter_context(Driver(on_event, config.security))

@@ -8,8 +8,9 @@ from typing import Protocol
 from eigenwatch.coordinator.fleet.advice import Advisor
 from eigenwatch.coordinator.fleet.membership import Membership, Presence
 from eigenwatch.coordinator.fleet.side_links import SideLinks
-from eigenwatch.coordinator.fleet.stalls import stall_events, trouble_events
 from eigenwatch.coordinator.fleet.tree import Tree
+from eigenwatch.coordinator.incidents.attendance import Attendance
+from eigenwatch.coordinator.incidents.table import Loss
 from eigenwatch.coordinator.incidents.triage import Triage
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.conditions.rules import IncidentRules
@@ -21,6 +22,7 @@ from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.protocol.tree import (
     Expecting,
+    HostNews,
     Join,
     Leave,
     Lost,
@@ -71,9 +73,10 @@ class Resumption:
     missing: tuple[str, ...] = ()
     answers: Mapping[str, Answer] = field(default_factory=dict)
     """By the name of their watch."""
-    history: tuple[Event, ...] = ()
-    """The latest models, answers, pins, drifts and mutes, and the last events of some incidents."""
     successors: Mapping[bytes, Watch] = field(default_factory=dict)
+    records: Mapping[str, bytes] = field(default_factory=dict)
+    """The incident table, and what its reporters keep."""
+    loss: Loss | None = None
 
 
 class Service(Protocol):
@@ -114,14 +117,14 @@ class CoordinatorMachine:
         self.membership.resume(resumption.members, resumption.missing)
         self._side_links = SideLinks(self.membership)
         self._advisor = Advisor(self.membership, self.emit)
-        self.triage = Triage(
-            fleet.settings.watches, fleet.incidents, self.membership, self.emit, self._is_settled
-        )
-        self.triage.resume(resumption.history)
+        attendance = Attendance(self.membership, self._is_settled)
+        self.triage = Triage(attendance, self.emit, resumption.records)
         self._root = Root(session, self.board.tell, self._announce, self._side_links.introduce)
         self.monitors: dict[str, RootMonitor] = {}
         """By the name of their watch."""
         self._start_monitors(resumption.answers)
+        if resumption.loss:
+            self.triage.incidents.recover(resumption.loss)
         self._to_regroup: list[RootMonitor] = []
         self._review_due = False
         self._stuck: dict[tuple[str, int], int] = {}
@@ -147,8 +150,7 @@ class CoordinatorMachine:
         """`ok` only while the promise covers every member, as far as is known."""
         monitors = self.monitors.values()
         intakes = [intake for status in self.membership.statuses() for intake in status.intakes]
-        stalled = any(member.stalled for member in self.membership.present())
-        if stalled or self.membership.named(Presence.MISSING):
+        if any(intake.fault for intake in intakes) or self.membership.named(Presence.MISSING):
             return "degraded"
         if any(m.answer is None for m in monitors) or not all(i.ready for i in intakes):
             return "warming"
@@ -159,7 +161,7 @@ class CoordinatorMachine:
         return "warming" if idle or any(monitor.empty for monitor in monitors) else "ok"
 
     def reconfigure(self, fleet: Fleet) -> None:
-        """Take new settings, or raise InputError and keep the old.
+        """Take new settings.
 
         Nodes learn settings with their places, so they are all placed again, as after a restart.
         A watch that has not changed keeps its answer, and one that reads the same rows its windows.
@@ -173,7 +175,6 @@ class CoordinatorMachine:
         self._configured, self.fleet = configured, fleet
         self._start_monitors({})
         self._note_changes()
-        self.triage.reconfigure(fleet.settings.watches, fleet.incidents)
 
     def survey_again(self) -> list[str]:
         """Let the watches whose reference is the fleet's own take the present windows instead."""
@@ -235,6 +236,7 @@ class CoordinatorMachine:
             if monitor is None or digest_of(monitor.watch) != digest_of(watch):
                 monitor = RootMonitor(number, watch, self._root, answers.get(watch.name))
             monitor.number, monitor.watch, self.monitors[watch.name] = number, watch, monitor
+        self.triage.configure(self.monitors, self.fleet.incidents)
 
     def _is_settled(self, watch: str) -> bool:
         monitor = self.monitors[watch]
@@ -242,7 +244,7 @@ class CoordinatorMachine:
 
     def _announce(self, event: Event) -> None:
         self.emit(event)
-        self.triage.observe(event)
+        self.triage.take(getattr(event, "watch", ""), event)
 
     def _dispatch(self, sender: str | None, route: Route, message: Message, now_s: float) -> None:
         if sender and isinstance(message, NodeNews):
@@ -250,9 +252,10 @@ class CoordinatorMachine:
         if sender and isinstance(message, WatchMessage):
             self.monitors[self.fleet.settings.name_of(message.watch)].receive(sender, message)
         elif sender and isinstance(message, Status):
-            self._take_status(message)
-        elif sender and isinstance(message, self.triage.accepts):
-            self.triage.receive(message)
+            self.membership.report(message)
+        elif sender and isinstance(message, HostNews):
+            if message.name in self.membership.members:
+                self.triage.take(message.watch, message)
         elif sender and isinstance(message, Lost):
             self.membership.lose(message)
         elif sender and isinstance(message, Expecting):
@@ -268,17 +271,6 @@ class CoordinatorMachine:
             service.receive(sender, route, message, now_s)
         else:
             raise ProtocolError(f"{message.tag} is out of place")
-
-    def _take_status(self, status: Status) -> None:
-        if member := self.membership.members.get(status.name):
-            before, intakes = member.status, member.intakes
-            self.membership.report(status)
-            if member.status is status:
-                stalls = stall_events(
-                    status.name, self.fleet.settings.watches, intakes, member.intakes
-                )
-                for event in (*trouble_events(before, status), *stalls):
-                    self.emit(event)
 
     def _tick(self) -> None:
         self.board.tick()

@@ -6,7 +6,7 @@ groups:
   - name: eigenwatch-fleet
     rules:
       - alert: EigenwatchIncident
-        expr: eigenwatch_firing_incidents{cause!~"threshold|missing"} > 0
+        expr: eigenwatch_firing_incidents{cause!~"threshold|missing|stalled"} > 0
         labels:
           severity: warning
         annotations:
@@ -28,7 +28,7 @@ groups:
           summary: "{{ $labels.node }} is missing; the promise covers the other nodes"
 
       - alert: EigenwatchNodeStalled
-        expr: eigenwatch_node_stalled == 1
+        expr: eigenwatch_firing_incidents{cause="stalled"} > 0
         for: 5m
         labels:
           severity: warning

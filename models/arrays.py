@@ -1,5 +1,6 @@
 """Array types, and symmetric matrices stored as their upper triangle."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -31,3 +32,8 @@ def to_triangle(matrix: Matrix) -> Vector:
 
 def from_triangle(triangle: Vector, side: int) -> Matrix:
     return triangle.take(_positions(side)[1])
+
+
+def finite_or_none(line: Vector) -> list[float | None]:
+    """For JSON, which has no NaN."""
+    return [value if math.isfinite(value) else None for value in line.tolist()]

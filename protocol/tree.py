@@ -30,6 +30,12 @@ class NodeNews(Upward):
     name: str
 
 
+class HostNews(NodeNews):
+    """For the reporters of one watch."""
+
+    watch: str
+
+
 class Join(Message, tag="join"):
     """Node to coordinator, repeated until answered. Every loss of a place is a new `attempt`."""
 

@@ -14,3 +14,9 @@ def listed(names: Sequence[str]) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def told_apart(before: float, after: float) -> tuple[str, str]:
+    """With just enough digits to tell the two apart."""
+    digits = next((d for d in range(4, 17) if f"{before:.{d - 1}g}" != f"{after:.{d - 1}g}"), 17)
+    return f"{before:,.{digits}g}", f"{after:,.{digits}g}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
+from eigenwatch.coordinator.fleet.failures import failure_events
 from eigenwatch.coordinator.fleet.tree import ROOT, Tree
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events.processes import MemberChanged
@@ -68,10 +69,23 @@ class Member:
 
     @property
     def stalled(self) -> bool:
-        """Whether a window has stopped moving. A source that knows it has failed says so sooner."""
-        troubles = self.status.troubles if self.status else ()
-        failed = any(trouble.part == "source" for trouble in troubles)
-        return failed or any(intake.stalled for intake in self.intakes.values())
+        return any(intake.fault for intake in self.intakes.values())
+
+    def intake(self, watch: str) -> IntakeStatus | None:
+        """How its rows are arriving, if it is there to say."""
+        return self.intakes.get(watch) if self.presence is Presence.PRESENT else None
+
+    def counts(self, watch: str) -> bool:
+        """Whether its rows are in the watch's answer."""
+        intake = self.intake(watch)
+        return bool(intake and intake.ready and not (intake.idle or intake.left_out))
+
+    def is_heard(self, watch: str) -> bool:
+        """Whether its silence means that all is well with it."""
+        intake = self.intake(watch)
+        if intake is None or intake.fault:
+            return False
+        return bool(intake.left_out) or (intake.flowing and self.counts(watch))
 
     @property
     def address(self) -> str:
@@ -94,6 +108,8 @@ class Membership:
         self.roll = 0
         self.changed = False
         """Set when a node arrives, leaves or finishes warming up. The caller clears it."""
+        self.revision = 0
+        """Rises with every change to any member."""
         self.shrank = False
         """Set when part of the tree is gone, so that no collection under way can finish."""
         self._allowed: Mapping[str, str] = {}
@@ -209,7 +225,10 @@ class Membership:
             return
         if len(status.intakes) != len(self.settings.watches):
             raise ProtocolError("a status for other watches")
+        for event in failure_events(member.status, status, self.settings):
+            self._emit(event)
         before, member.status = member.status, status
+        self.revision += 1
         member.intakes = {
             w.name: i for w, i in zip(self.settings.watches, status.intakes, strict=True)
         }
@@ -244,6 +263,7 @@ class Membership:
         if self.members[name].place:
             self._detach(name)
         self._queue.pop(name, None)
+        self.revision += 1
         if self.members.pop(name).presence is not Presence.NEW:
             self._emit(MemberChanged(name, change))
             self.changed = True
@@ -323,6 +343,7 @@ class Membership:
             self._board.post(member.route, member.place)
 
     def _detach(self, name: str) -> None:
+        self.revision += 1
         if (parent := self.tree.parents[name]) == ROOT:
             self._board.close(name)
         else:
@@ -336,6 +357,7 @@ class Membership:
 
     def _give_up_on(self, name: str) -> None:
         member = self.members[name]
+        self.revision += 1
         if member.presence is Presence.EXPECTED:
             member.presence, self.changed = Presence.MISSING, True
             member.missing_s = 0.0

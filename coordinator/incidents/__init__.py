@@ -1,1 +1,1 @@
-"""From models, verdicts and hosts' findings to the few things that a person should be told."""
+"""The incident table: from the conditions that hold to the few things that a person is told."""

@@ -1,9 +1,9 @@
-"""Whose rows count just now, and what the time is: all that incidents ask of the coordinator."""
+"""Who can be heard just now, and what the time is: all that incidents ask of the coordinator."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from eigenwatch.coordinator.fleet.membership import Membership, Presence
+from eigenwatch.coordinator.fleet.membership import Member, Membership, Presence
 from eigenwatch.system.dates import iso_date
 
 
@@ -11,6 +11,8 @@ from eigenwatch.system.dates import iso_date
 class Clock:
     now: float = 0.0
     """In seconds, or in a replay with a window of rows, in rows."""
+    origin: float = 0.0
+    """Added to the machine's time, so that stored times keep their meaning after a reboot."""
     calendar: Callable[[str | None], float | None] = lambda node: None
     """Seconds since 1970, if known. In a replay, each node has a date of its own."""
 
@@ -24,25 +26,23 @@ class Attendance:
     settled: Callable[[str], bool]
     """Whether a watch's answer covers the present members."""
 
-    def counts(self, name: str, watch: str) -> bool:
-        """Whether a member's rows are in a watch's answer."""
-        member = self.membership.members[name]
-        intake = member.intakes.get(watch)
-        return member.presence is Presence.PRESENT and bool(
-            intake and intake.ready and not intake.idle
-        )
+    @property
+    def members(self) -> Mapping[str, Member]:
+        return self.membership.members
 
-    def all_count(self, watch: str) -> bool:
-        return all(self.counts(name, watch) for name in self.membership.members)
+    @property
+    def revision(self) -> int:
+        return self.membership.revision
 
     def lineup(self, watch: str) -> dict[str, int]:
-        """Those that count, each with a number that changes when it restarts."""
-        return {
-            name: member.join.incarnation
-            for name, member in self.membership.members.items()
-            if member.join and self.counts(name, watch)
-        }
+        """Those whose rows count, each with a number that changes when it restarts."""
+        members = self.members.items()
+        return {name: m.join.incarnation for name, m in members if m.join and m.counts(watch)}
 
-    def is_most(self, hosts: int) -> bool:
-        """Whether that many are several, and more than half of the fleet."""
-        return hosts > max(len(self.membership.members) / 2, 1)
+    def is_heard(self, name: str, watch: str) -> bool:
+        return self.members[name].is_heard(watch)
+
+    def is_awaited(self, name: str, all_else_over: bool) -> bool:
+        """Whether to tell people that an incident waits for it. A brief absence is no news."""
+        presence = self.members[name].presence
+        return presence is Presence.MISSING or (all_else_over and presence is Presence.PRESENT)

@@ -1,147 +1,136 @@
-"""Hands all that the watches announce and the hosts find to whatever makes incidents of it."""
+"""Asks each reporter which conditions hold, and hands the answers to the incident table."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
 
-from eigenwatch.coordinator.fleet.membership import Membership
+from eigenwatch.coordinator.fleet.conditions import FleetReporter
 from eigenwatch.coordinator.incidents.attendance import Attendance, Clock
-from eigenwatch.coordinator.incidents.conditions import Conditions
-from eigenwatch.coordinator.incidents.lifecycle import Incidents
-from eigenwatch.coordinator.incidents.missing import MissingNodes
-from eigenwatch.coordinator.incidents.model_triage import ModelTriage
+from eigenwatch.coordinator.incidents.records import Records
+from eigenwatch.coordinator.incidents.table import IncidentTable, Source
+from eigenwatch.protocol.conditions.condition import Condition
+from eigenwatch.protocol.conditions.reporter import News, Reporter
 from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.events import Event, OnEvent
-from eigenwatch.protocol.events.answers import WatchEvent
-from eigenwatch.protocol.events.incidents import Episode, Incident, Mute
-from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.watches.covariance.events import BaselinePinned
-from eigenwatch.watches.drift.events import Distances, FeatureDrifted
-from eigenwatch.watches.host.messages import Dismissal, Finding, Noted, OpenEpisodes, SharedRows
-from eigenwatch.watches.threshold.events import Verdict
+from eigenwatch.protocol.events.incidents import Incident
+from eigenwatch.protocol.monitor.root_monitor import RootMonitor
+from eigenwatch.protocol.wire.codec import Message
 
-_OF_MEASUREMENTS = ("fleet", "node", "baseline")
+T = TypeVar("T")
+FLEET: Source = "", "fleet"
 
 
 class Triage:
-    """It takes its news in at any time, and acts on it in `advance`, when it knows the time."""
+    """It takes news in at any time, and acts on it in `advance`, when it knows the time."""
 
-    accepts = (Finding, OpenEpisodes, SharedRows)
+    def __init__(self, attendance: Attendance, emit: OnEvent, stored: Mapping[str, bytes]) -> None:
+        self.attendance, self.emit = attendance, emit
+        self.clock, self.records = Clock(), Records(stored, emit)
+        self.incidents = IncidentTable(self.clock, attendance, emit, self.records)
+        self.fleet = FleetReporter(attendance.membership, emit)
+        self.listeners: list[Callable[[Message], None]] = []
+        """Each hears every message that a node sends to a reporter."""
+        self._reporters: dict[str, list[Reporter]] = {}
+        self._news: defaultdict[str, list[News]] = defaultdict(list)
 
-    def __init__(
-        self,
-        watches: Sequence[Watch],
-        rules: IncidentRules,
-        membership: Membership,
-        emit: OnEvent,
-        settled: Callable[[str], bool],
-    ) -> None:
-        self.clock = Clock()
-        self.incidents = Incidents(self.clock, Attendance(membership, settled), emit)
-        self.on_rows: list[Callable[[SharedRows], None]] = []
-        self._membership = membership
-        self._missing = MissingNodes(self.incidents)
-        self._conditions: dict[str, Conditions] = {}
-        self._measured: dict[str, ModelTriage] = {}
-        self._announced: list[WatchEvent] = []
-        self._told: list[tuple[str, Finding | OpenEpisodes]] = []
-        self.reconfigure(watches, rules)
+    def configure(self, monitors: Mapping[str, RootMonitor], rules: IncidentRules) -> None:
+        """A watch's conditions stand while its name has a reporter that speaks for them."""
+        self.fleet.monitors = monitors
+        self._reporters = {
+            name: list(monitor.watch.reporters(_Context(self, monitor, rules)))
+            for name, monitor in monitors.items()
+        }
+        sources = {FLEET, *((name, r.source) for name, own in self._reporters.items() for r in own)}
 
-    def reconfigure(self, watches: Sequence[Watch], rules: IncidentRules) -> None:
-        """The incidents of a watch stay open for as long as its name stays."""
-        conditions, measured = self._conditions, self._measured
-        self._conditions, self._measured = {}, {}
-        for watch in watches:
-            name = watch.name
-            own = self._conditions[name] = conditions.get(name) or Conditions(name, self.incidents)
-            own.configure(watch.below)
-            if (comparison := watch.comparison) and name in measured:
-                self._measured[name] = measured[name]
-                measured[name].configure(watch, comparison, rules)
-            elif comparison:
-                self._measured[name] = ModelTriage(watch, comparison, rules, self.incidents, own)
-        self._close_unwatched()
+        def why(source: Source, condition: Condition) -> str | None:
+            if condition.watch and condition.watch not in monitors:
+                return f"{condition.watch} is no longer watched"
+            return None if source in sources else "the watch has changed"
 
-    def resume(self, history: Sequence[Event]) -> None:
-        for event in history:
-            if isinstance(event, Mute):
-                self.incidents.mutes.restore(event)
-            elif isinstance(event, Incident):
-                self._resume_incident(event)
-            elif isinstance(event, FeatureDrifted) and event.watch in self._conditions:
-                self._conditions[event.watch].recall(event)
-            elif isinstance(event, Verdict | Distances):
-                self._announced.append(event)
-        for name, triage in self._measured.items():
-            of_watches = (e for e in history if isinstance(e, WatchEvent | BaselinePinned))
-            triage.resume([event for event in of_watches if event.watch == name])
-        self._close_unwatched()
+        self.incidents.drop(why)
 
-    def observe(self, event: Event) -> None:
-        """Take in what a watch announces."""
-        if isinstance(event, WatchEvent):
-            self._announced.append(event)
-
-    def receive(self, news: Finding | OpenEpisodes | SharedRows) -> None:
-        if news.name not in self._membership.members:
-            return
-        if isinstance(news, SharedRows):
-            for listener in self.on_rows:
+    def take(self, watch: str, news: News) -> None:
+        """An event of a watch, or a message about it."""
+        if watch in self._reporters:
+            self._news[watch].append(news)
+        if isinstance(news, Message):
+            for listener in self.listeners:
                 listener(news)
-        else:
-            self._told.append((news.watch, news))
+        elif news.kind() == "alert":
+            self.incidents.count_rebuild(watch)
 
-    def pin(self) -> list[BaselinePinned]:
-        """Make each present model its watch's baseline."""
-        return [pin for triage in self._measured.values() if (pin := triage.baseline.pin_model())]
+    def pin(self) -> list[Event]:
+        """Make each present answer its watch's reference, where it can be."""
+        return [pin for own in self._reporters.values() for one in own if (pin := one.pin())]
 
     def dismiss(self, last: Incident) -> Incident:
-        """Close an incident, and teach its hosts not to page for the like."""
+        """Close an incident, and teach its watch not to report the like."""
         state = self.incidents.dismiss(last)
-        self._teach(state, state.episodes)
+        for reporter in self._reporters.get(state.watch, ()):
+            reporter.dismiss(state)
         return state
 
     def advance(self, now: float) -> None:
-        """Hosts come first, since what they have found the pooled model need not tell."""
-        self.clock.now = now
-        told, announced, self._told, self._announced = self._told, self._announced, [], []
-        for watch, news in told:
-            self._hear(watch, news)
-        for event in announced:
-            for takers in (self._conditions, self._measured):
-                if taker := takers.get(event.watch):
-                    taker.take(event)
-        self._missing.advance()
-        for triage in self._measured.values():
-            triage.advance()
+        self.clock.now = now + self.clock.origin
+        news, self._news = self._news, defaultdict(list)
+        for watch, reporters in self._reporters.items():
+            for reporter in reporters:
+                if (conditions := reporter.report(news[watch])) is not None:
+                    self.incidents.hold((watch, reporter.source), conditions)
+        if self.fleet.has_changed(now):
+            self.incidents.hold(FLEET, self.fleet.report(self.incidents.standing(FLEET)))
         self.incidents.advance()
 
-    def _hear(self, watch: str, news: Finding | OpenEpisodes) -> None:
-        if isinstance(news, Finding):
-            self._membership.send_to(news.name, Noted(watch, news.episode, news.edition))
-        if (triage := self._measured.get(watch)) is None:
-            return
-        if isinstance(news, Finding):
-            triage.grouping.take_finding(news)
-        else:
-            triage.grouping.end_others(news.name, news.episodes, f"{news.name} has started afresh")
-            for state in (state for state in self.incidents.dismissed if state.watch == watch):
-                self._teach(state, [e for e in state.episodes if e.node == news.name])
 
-    def _teach(self, dismissed: Incident, episodes: Sequence[Episode]) -> None:
-        for episode in episodes:
-            if episode.number >= 0:
-                self._membership.send_to(episode.node, Dismissal(dismissed.watch, episode.number))
+@dataclass(frozen=True, slots=True)
+class _Context:
+    triage: Triage
+    monitor: RootMonitor
+    rules: IncidentRules
 
-    def _resume_incident(self, event: Incident) -> None:
-        if (incident := self.incidents.resume(event)) is None:
-            return
-        if event.cause == "missing":
-            self._missing.resume(incident)
-        elif event.cause in ("fleet", "node") and event.watch in self._measured:
-            self._measured[event.watch].grouping.resume(incident)
+    @property
+    def _watch(self) -> str:
+        return self.monitor.watch.name
 
-    def _close_unwatched(self) -> None:
-        for incident in list(self.incidents.by_number.values()):
-            state = incident.state
-            watched = self._measured if state.cause in _OF_MEASUREMENTS else self._conditions
-            if state.cause != "missing" and state.watch not in watched:
-                self.incidents.close(incident, f"{state.watch} is no longer watched")
+    @property
+    def now(self) -> float:
+        return self.triage.clock.now
+
+    @property
+    def members(self) -> Collection[str]:
+        return self.triage.attendance.members
+
+    @property
+    def answer(self) -> Event | None:
+        return self.monitor.announcement
+
+    def date_s(self, node: str | None = None) -> float | None:
+        return self.triage.clock.calendar(node)
+
+    def lineup(self) -> Mapping[str, int]:
+        return self.triage.attendance.lineup(self._watch)
+
+    def all_heard(self) -> bool:
+        return all(self.triage.attendance.is_heard(name, self._watch) for name in self.members)
+
+    def settled(self) -> bool:
+        return self.triage.attendance.settled(self._watch)
+
+    def standing(self, source: str) -> list[Condition]:
+        return self.triage.incidents.standing((self._watch, source))
+
+    def dismissed(self) -> list[Incident]:
+        return [state for state in self.triage.incidents.dismissed if state.watch == self._watch]
+
+    def kept(self, source: str, kind: type[T]) -> T | None:
+        return self.triage.records.get(f"{source} of {self._watch}", kind, None)
+
+    def keep(self, source: str, state: object) -> None:
+        self.triage.records.put(f"{source} of {self._watch}", state)
+
+    def emit(self, event: Event) -> None:
+        self.triage.emit(event)
+
+    def send(self, node: str, message: Message) -> object:
+        return self.triage.attendance.membership.send_to(node, message)

@@ -7,6 +7,7 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from eigenwatch.coordinator.incidents.table import Loss
 from eigenwatch.coordinator.machine import Resumption
 from eigenwatch.coordinator.store.encoding import StoredEvent, encode_event, encode_model
 from eigenwatch.coordinator.store.high_water import HighWater
@@ -14,6 +15,7 @@ from eigenwatch.coordinator.store.resumption import read_resumption
 from eigenwatch.coordinator.store.schema import SCHEMA_VERSION, migrate, timestamp
 from eigenwatch.protocol.events import Event, Json, from_json, to_json
 from eigenwatch.protocol.events.answers import HeavyEvent
+from eigenwatch.protocol.events.incidents import Incident
 from eigenwatch.protocol.events.processes import MemberChanged, Warned
 from eigenwatch.protocol.monitor.root_monitor import Answer
 from eigenwatch.protocol.monitor.watch import Watch
@@ -26,6 +28,8 @@ _PAGE_BYTES = 16 << 20
 _EVENTS_IN_MEMORY = 10_000
 _BYTES_IN_MEMORY = 128 << 20
 _MOST_STOPPED = 1_000
+_MOST_UNWRITTEN_BYTES = 1 << 30
+_PATIENCE_MS = 5_000
 
 
 class Store:
@@ -45,31 +49,84 @@ class Store:
             self._db.execute("PRAGMA journal_mode = WAL")
             self._db.execute("PRAGMA synchronous = FULL")
             migrate(self._db, version)
+        self._unwritten: dict[object, tuple[str, tuple[Any, ...]]] = {}
+        """Statements that wait for somebody else's lock. One replaces an earlier of its key."""
+        self._unwritten_bytes = 0
+        self._unwritten_incidents: list[Incident] = []
         self.high_water = HighWater(path and path.with_name("high-water.json"))
+        ((self.newest,),) = self.execute("SELECT ifnull(max(seq), 0) FROM sqlite_sequence")
         # A copy made by VACUUM INTO has no write-ahead log.
-        self.high_water.check(self, existed, empty=not version, copied=mode != "wal")
+        self.loss = self._find_loss(existed, empty=not version, copied=mode != "wal")
+
+    @property
+    def locked(self) -> bool:
+        return bool(self._unwritten)
 
     def close(self) -> None:
-        self.high_water.write()
-        self._db.close()
+        with contextlib.closing(self._db):
+            self.high_water.write()
+            self.flush(_PATIENCE_MS)
+            if self.locked:
+                raise EigenwatchError(
+                    f"{self._path} is still locked, so the latest events are lost"
+                )
 
     def commit(
         self,
         events: Sequence[Event] = (),
         answers: Sequence[tuple[Watch, Answer]] = (),
         notes: Mapping[str, Any] | None = None,
+        records: Mapping[str, bytes | None] | None = None,
     ) -> list[Event]:
         """Store all of these or none, and return the events with their ids."""
-        with self._explained("write"), self._db:
-            stored = [self._insert(event) for event in events]
-            for watch, answer in answers:
-                self._replace_answer(watch, answer)
-            for name, note in (notes or {}).items():
-                self._db.execute("REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(note)))
-            if stored and self._path is None:
-                self._trim(newest=stored[-1].id or 0)
+        stored = [self._insert(event) for event in events]
+        for watch, answer in answers:
+            self._replace_answer(watch, answer)
+        for name, note in (notes or {}).items():
+            self.write(
+                "REPLACE INTO notes VALUES (?, ?)", name, json.dumps(note), key=("note", name)
+            )
+        for name, body in (records or {}).items():
+            if body is None:
+                self.write("DELETE FROM records WHERE name = ?", name, key=name)
+            else:
+                self.write("REPLACE INTO records VALUES (?, ?)", name, body, key=name)
+        self.flush()
         self.high_water.rise(stored)
         return stored
+
+    def write(self, statement: str, *values: Any, key: object = None) -> None:
+        """It joins the next commit."""
+        replaced = self._unwritten.pop(key, ("", ()))[1]
+        self._unwritten[key or object()] = statement, values
+        self._unwritten_bytes += _size(values) - _size(replaced)
+
+    def flush(self, patience_ms: int = 0) -> None:
+        """While another program holds the lock, all waits in memory for a later call."""
+        if not self._unwritten:
+            return
+        with self._explained("write"), self._db:
+            try:
+                self._db.execute(f"PRAGMA busy_timeout = {patience_ms}")
+                self._db.execute("BEGIN IMMEDIATE")
+            except sqlite3.OperationalError as error:
+                busy = error.sqlite_errorname.startswith("SQLITE_BUSY")
+                if busy and self._unwritten_bytes < _MOST_UNWRITTEN_BYTES:
+                    return
+                raise
+            finally:
+                self._db.execute(f"PRAGMA busy_timeout = {_PATIENCE_MS}")
+            unwritten, self._unwritten = self._unwritten, {}
+            self._unwritten_bytes, self._unwritten_incidents = 0, []
+            for statement, values in unwritten.values():
+                self._db.execute(statement, values)
+            if self._path is None:
+                self._trim(self.newest)
+
+    def incidents(self, after: int) -> list[Incident]:
+        """A page of incidents' events, even those that a lock keeps out of the file."""
+        page = [e for e in self.events(after, [Incident.kind()]) if isinstance(e, Incident)]
+        return page or [event for event in self._unwritten_incidents if (event.id or 0) > after]
 
     def execute(self, statement: str, *values: Any) -> list[Any]:
         """One statement, as a transaction of its own."""
@@ -161,30 +218,49 @@ class Store:
                         damaged.append(row[:2])
         finally:
             for number, kind in damaged:
-                self.execute("UPDATE events SET kind = 'damaged' WHERE id = ?", number)
+                self.write("UPDATE events SET kind = 'damaged' WHERE id = ?", number)
                 self.warn(f"event {number} ({kind}) is damaged, and is left out of the history")
+            if damaged:
+                self.flush()
+
+    def _find_loss(self, existed: bool, empty: bool, copied: bool) -> Loss | None:
+        reached = self.high_water.newest
+        if empty and (existed or reached):
+            loss = "it was missing or empty, so it starts afresh"
+        elif self.newest < reached or (copied and not empty):
+            loss = "it lacks its latest events, as if restored from a backup"
+        else:
+            return None
+        self.warn(loss if reached else f"{loss}; resolve by hand any alert that it has lost")
+        lost = self.high_water.lose(self.newest)
+        self.newest = self.high_water.newest
+        return lost
 
     def _insert(self, event: Event) -> Event:
-        statement = "INSERT INTO events (kind, body, checksum, matrix) VALUES (?, ?, ?, ?)"
-        number = self._db.execute(statement, (event.kind(), *encode_event(event))).lastrowid or 0
+        self.newest += 1
+        statement = "INSERT INTO events (id, kind, body, checksum, matrix) VALUES (?, ?, ?, ?, ?)"
+        self.write(statement, self.newest, event.kind(), *encode_event(event))
+        event = event.replace(id=self.newest)
         if isinstance(event, HeavyEvent):
-            self._latest_models[event.watch] = number
+            self._latest_models[event.watch] = self.newest
         elif isinstance(event, MemberChanged):
             self._change_member(event)
-        return event.replace(id=number)
+        elif isinstance(event, Incident):
+            self._unwritten_incidents.append(event)
+        return event
 
     def _change_member(self, event: MemberChanged) -> None:
-        run, name = self._db.execute, event.node
-        run("DELETE FROM members WHERE name = ?", (name,))
-        run("DELETE FROM stopped WHERE name = ?", (name,))
+        write, name = self.write, event.node
+        write("DELETE FROM members WHERE name = ?", name)
+        write("DELETE FROM stopped WHERE name = ?", name)
         if event.change == "left":
-            run("INSERT INTO stopped VALUES (?, ?)", (name, event.time or timestamp()))
+            write("INSERT INTO stopped VALUES (?, ?)", name, event.time or timestamp())
             surplus = (
                 f"SELECT name FROM stopped ORDER BY since DESC LIMIT -1 OFFSET {_MOST_STOPPED}"
             )
-            run(f"DELETE FROM stopped WHERE name IN ({surplus})")
+            write(f"DELETE FROM stopped WHERE name IN ({surplus})")
         elif event.change != "removed":
-            run("INSERT INTO members VALUES (?, ?)", (name, event.change == "missing"))
+            write("INSERT INTO members VALUES (?, ?)", name, event.change == "missing")
 
     def _replace_answer(self, watch: Watch, answer: Answer) -> None:
         announced, number = answer.announcement, self._latest_models.get(watch.name)
@@ -194,7 +270,9 @@ class Store:
             said = json.dumps(announced and to_json(announced))
             model = to_stored(answer.model), answer.weight, said, 0
         row = watch.name, to_stored(watch), *model
-        self._db.execute("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?)", row)
+        self.write(
+            "REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?)", *row, key=("answer", watch.name)
+        )
 
     def _trim(self, newest: int) -> None:
         """In memory, the oldest events make room."""
@@ -217,6 +295,10 @@ class Store:
             if type(error) is sqlite3.DatabaseError:  # malformed, or no database at all
                 hint = "; restore a backup, or move it away to start afresh"
             raise EigenwatchError(f"cannot {verb} {self._path}: {error}{hint}") from error
+
+
+def _size(values: Sequence[Any]) -> int:
+    return sum(len(value) for value in values if isinstance(value, str | bytes))
 
 
 @contextlib.contextmanager

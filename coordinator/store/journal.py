@@ -1,20 +1,25 @@
-"""A live coordinator with its store: nothing is announced or sent before it is stored."""
+"""A live coordinator with its store: all is stored before it is announced or sent.
+
+The exception is a lock that another program holds, which must not keep anybody from being told.
+"""
 
 import asyncio
 import contextlib
+import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
-from eigenwatch.coordinator.machine import CoordinatorMachine
-from eigenwatch.coordinator.store.database import PAGE_EVENTS, Store
+from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
+from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.encoding import StoredEvent
-from eigenwatch.coordinator.store.resumption import SUCCESSORS
+from eigenwatch.coordinator.store.resumption import COLUMNS, SUCCESSORS
 from eigenwatch.coordinator.store.schema import timestamp
-from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.processes import Log
 from eigenwatch.protocol.machine import Effects, Route
-from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.forms import to_stored
+
+_RETRY_S = 0.5
+_LOCKED = "another program has locked the store; events are kept in memory until it lets go"
 
 
 class Journal:
@@ -29,46 +34,55 @@ class Journal:
         self.counts: Counter[tuple[str, str | None, str | None]] = Counter()
         """The events stored since this process started, by their kind, watch and change."""
         self._stored = {name: monitor.answer for name, monitor in machine.monitors.items()}
-        self._successors: Mapping[bytes, Watch] = {}
-        """As last stored. Resumed ones are stored again, under their watches' present forms."""
+        self._fleet: Fleet | None = None
+        """As last stored."""
+        self._locked_at_s = self._retry_s = math.inf
         self._grown = asyncio.Event()
 
     @property
     def deadline_s(self) -> float:
-        return self.machine.deadline_s
+        return min(self.machine.deadline_s, self._retry_s)
 
     def receive(self, route: Route, data: bytes, now_s: float) -> None:
         self.machine.receive(route, data, now_s)
 
     def advance(self, now_s: float) -> Effects:
-        effects = self.machine.advance(now_s)
+        machine, was_locked = self.machine, self.store.locked
+        self._locked_at_s = min(self._locked_at_s, now_s) if was_locked else math.inf
+        lasts = now_s - self._locked_at_s > machine.fleet.settings.timeout_s
+        machine.triage.fleet.store_failure = _LOCKED if lasts else None
+        effects = machine.advance(now_s)
         effects.events[:0], self.store.warnings = self.store.warnings, []
+        answers = {name: monitor.answer for name, monitor in machine.monitors.items()}
         replaced = [
-            (monitor.watch, monitor.answer)
-            for name, monitor in self.machine.monitors.items()
-            if monitor.answer and monitor.answer is not self._stored.get(name)
+            (machine.monitors[name].watch, answer)
+            for name, answer in answers.items()
+            if answer and answer is not self._stored.get(name)
         ]
-        notes = {}
-        if self.machine.successors is not self._successors:
-            self._successors = self.machine.successors
-            notes[SUCCESSORS] = {k.hex(): to_stored(w).hex() for k, w in self._successors.items()}
-        if effects.events or replaced or notes:
-            time = self._clock()
-            passing = [event for event in effects.events if isinstance(event, Log)]
-            kept = [e.replace(time=time) for e in effects.events if not isinstance(e, Log)]
-            effects.events = [*self.store.commit(kept, replaced, notes), *passing]
-            self.counts.update(
-                (e.kind(), getattr(e, "watch", None), getattr(e, "change", None)) for e in kept
-            )
-            self._stored = {name: m.answer for name, m in self.machine.monitors.items()}
+        notes: dict[str, object] = {}
+        if machine.fleet is not self._fleet:
+            self._fleet = machine.fleet
+            notes[SUCCESSORS] = {k.hex(): to_stored(w).hex() for k, w in machine.successors.items()}
+            notes[COLUMNS] = sorted({n for w in self._fleet.settings.watches for n in w.labels})
+        time = self._clock() if effects.events else None
+        passing = [event for event in effects.events if isinstance(event, Log)]
+        kept = [e.replace(time=time) for e in effects.events if not isinstance(e, Log)]
+        records, self._stored = machine.triage.records.take_changes(), answers
+        effects.events = [*self.store.commit(kept, replaced, notes, records), *passing]
+        self._retry_s = now_s + _RETRY_S if self.store.locked or was_locked else math.inf
+        self.counts.update(
+            (e.kind(), getattr(e, "watch", None), getattr(e, "change", None)) for e in kept
+        )
+        if kept or was_locked:
             self._grown.set()
             self._grown = asyncio.Event()
         return effects
 
-    async def next_events(
-        self, after: int, kinds: Sequence[str], wait_s: float, limit: int = PAGE_EVENTS
-    ) -> list[Event]:
-        return self.store.typed(await self.next_stored(after, kinds, wait_s, limit))
+    async def wait_for_incidents(self, after: int, wait_s: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(wait_s):
+                while not self.store.incidents(after):
+                    await self._grown.wait()
 
     async def next_stored(
         self, after: int, kinds: Sequence[str], wait_s: float, limit: int, light: bool = False

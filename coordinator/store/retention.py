@@ -23,7 +23,8 @@ _IN_FORCE = f"""
 def tidy(store: Store, now: datetime, keep_s: float, forget_after_s: float) -> Iterator[None]:
     """It yields after each short stretch of work."""
     if forget_after_s < math.inf:
-        store.execute("DELETE FROM stopped WHERE since < ?", _ago(now, forget_after_s))
+        store.write("DELETE FROM stopped WHERE since < ?", _ago(now, forget_after_s))
+        store.flush()
     if keep_s < math.inf:
         in_force = {number for (number,) in store.execute(_IN_FORCE)}
         for kind in ROUTINE:
@@ -48,7 +49,8 @@ def _thin(store: Store, kind: str, cutoff: str, future: str, in_force: set[int])
                 dropped.append(number)
         if dropped:
             marks = ", ".join("?" * len(dropped))
-            store.execute(f"DELETE FROM events WHERE id IN ({marks})", *dropped)
+            store.write(f"DELETE FROM events WHERE id IN ({marks})", *dropped)
+            store.flush()
         # Events come in order of time, but for those that a wrong clock dated far ahead.
         if cutoff <= (batch[-1][1] or "") <= future:
             return

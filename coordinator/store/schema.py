@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from eigenwatch.coordinator.store.version2 import make_records
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.forms import pack, to_stored
 from eigenwatch.protocol.wire.positional import by_name
@@ -44,8 +45,9 @@ _STEPS = (
         json_type(body, '$.node') || json_type(body, '$.watch')
     END IS NOT NULL;
     """,
-    # Records were stored as the wire had them. Now they are stored by field name.
+    # Watches were stored as the wire had them, and the incident table not at all.
     """
+    CREATE TABLE records (name TEXT PRIMARY KEY, body BLOB NOT NULL);
     UPDATE answers SET watch = by_name(watch), model = model_by_name(model, event);
     UPDATE notes SET body = (SELECT json_group_object(key, hex_by_name(value)) FROM json_each(body))
     WHERE name = 'successors' AND json_valid(body);
@@ -61,7 +63,10 @@ def migrate(db: sqlite3.Connection, version: int) -> None:
         db.create_function("model_by_name", 2, _model_by_name)
         db.create_function("hex_by_name", 1, lambda text: by_name(bytes.fromhex(text)).hex())
         steps = "".join(_STEPS[version:])
-        db.executescript(f"BEGIN; {steps} PRAGMA user_version = {SCHEMA_VERSION}; COMMIT;")
+        with db:
+            db.executescript(f"BEGIN; {steps} PRAGMA user_version = {SCHEMA_VERSION};")
+            if version in (1, 2):
+                make_records(db)
 
 
 def _model_by_name(model: bytes, event: int | None) -> bytes:

@@ -7,12 +7,13 @@ from typing import TypeVar
 import numpy as np
 from aiohttp import web
 
-from eigenwatch.coordinator.incidents.moves.trouble import points
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.coordinator.store.schema import field
+from eigenwatch.models.arrays import finite_or_none
 from eigenwatch.protocol.events import Json, to_json
 from eigenwatch.protocol.events.incidents import ANY, Evidence, Incident, Mute
 from eigenwatch.protocol.events.processes import Notice
+from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.system.dates import iso_date
 from eigenwatch.system.durations import parse_duration
 from eigenwatch.system.errors import InputError
@@ -69,7 +70,7 @@ class IncidentRoutes:
         return await self._once_stored(to_json(self._triage.dismiss(self._state(request))))
 
     async def _get_mutes(self, request: web.Request) -> web.Response:
-        return web.json_response(list(map(to_json, self._incidents.mutes.active())))
+        return web.json_response(list(map(to_json, self._incidents.mutes)))
 
     async def _mute(self, request: web.Request) -> web.Response:
         node, column = (request.query.get(name, ANY) for name in ("node", "column"))
@@ -97,39 +98,41 @@ class IncidentRoutes:
     async def _get_rows(self, request: web.Request) -> web.Response:
         state = self._state(request)
         name = request.query.get("node") or next((node.name for node in state.nodes), "")
-        episode = next((e for e in state.episodes if e.node == name and e.number >= 0), None)
+        episode = next((e for e in state.episodes if e.node == name), None)
         if episode is None:
             who = repr(name) if name else "no host"
             raise web.HTTPConflict(
                 text=f"{who} kept no rows for incident {state.incident}: "
-                "a host keeps those of the troubles that it finds itself\n"
+                "a host keeps only those of the faults that it finds itself\n"
             )
         rows = await self._fetch(name, RowsWanted(state.watch, episode.number))
         if rows.refusal:
             raise web.HTTPConflict(text=f"{name}: {rows.refusal}\n")
         values = np.frombuffer(rows.values, "<f8").reshape(-1, max(len(rows.columns), 1))
-        times = None if rows.times_s is None else points(rows.times_s)
+        times = None if rows.times_s is None else finite_or_none(rows.times_s)
         table = {"columns": rows.columns, "first_row": rows.first_row, "times": times}
-        return web.json_response({"node": name, **table, "rows": list(map(points, values))})
+        return web.json_response({"node": name, **table, "rows": list(map(finite_or_none, values))})
 
     async def _fetch(self, name: str, wanted: RowsWanted) -> SharedRows:
         answer: asyncio.Future[SharedRows] = asyncio.get_running_loop().create_future()
 
-        def hear(rows: SharedRows) -> None:
+        def hear(rows: Message) -> None:
             asked = name, wanted.watch, wanted.episode
-            if (rows.name, rows.watch, rows.episode) == asked and not answer.done():
+            if answer.done() or not isinstance(rows, SharedRows):
+                return
+            if (rows.name, rows.watch, rows.episode) == asked:
                 answer.set_result(rows)
 
         if not self._journal.machine.membership.send_to(name, wanted):
             raise web.HTTPConflict(text=f"{name} cannot be reached just now\n")
-        self._triage.on_rows.append(hear)
+        self._triage.listeners.append(hear)
         self._wake()
         try:
             return await asyncio.wait_for(answer, _ROWS_PATIENCE_S)
         except TimeoutError:
             raise web.HTTPConflict(text=f"{name} did not answer in time\n") from None
         finally:
-            self._triage.on_rows.remove(hear)
+            self._triage.listeners.remove(hear)
 
     def _state(self, request: web.Request) -> Incident:
         number = int(request.match_info["number"])

@@ -27,7 +27,7 @@ def fleet_routes(journal: Journal, counts: Counts, wake: Callable[[], None]) -> 
     async def get_status(request: web.Request) -> web.Response:
         await counts.freshen()
         incidents = machine.triage.incidents
-        mutes = list(map(to_json, incidents.mutes.active()))
+        mutes = list(map(to_json, incidents.mutes))
         more = {"incidents": incidents.open(), "mutes": mutes, "stopped": store.stopped()}
         answer = status(machine, "light" in request.query) | more
         return await _json(lambda: answer)

@@ -21,6 +21,7 @@ from eigenwatch.watches.kinds import kinds
 _STATES = ("ok", "checking", "warming", "degraded")
 _NODE_STATES = ("ok", "warming", "joining", "idle", "stalled", "missing")
 _CAUSES = ("fleet", "node", "baseline", "drift")
+_OF_ONE_NODE = ("missing", "stalled")
 _OUTCOMES = ("delivered", "failed", "dropped")
 
 
@@ -116,13 +117,14 @@ class _Fleet(Collector):
         yield "incidents_total", "Incidents opened.", "watch", opened
         incidents = self._machine.triage.incidents
         firing = Counter(
-            (i.watch, i.cause, i.priority or "low", i.nodes[0].name if i.cause == "missing" else "")
-            for i in incidents.states()
-            if not i.muted
+            (state.watch, state.cause, state.priority or "low", node)
+            for state in incidents.states()
+            if not state.muted
+            for node in ([n.name for n in state.nodes] if state.cause in _OF_ONE_NODE else [""])
         )
         samples = [(*labels, count) for labels, count in firing.items()]
         yield "firing_incidents", "Open and not muted.", "watch cause priority node", samples
-        yield "mutes", "Mutes in force.", "", [(len(incidents.mutes.active()),)]
+        yield "mutes", "Mutes in force.", "", [(len(incidents.mutes),)]
         # Rules written for the first release page on these, and apart on thresholds and losses.
         still_open = [i for i in incidents.states() if i.cause in _CAUSES]
         counts = Counter((incident.watch, str(incident.cause)) for incident in still_open)

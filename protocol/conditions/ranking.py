@@ -1,4 +1,4 @@
-"""Ranked lists of columns and nodes: who is foremost, and whether two troubles are alike."""
+"""Ranked lists of columns and nodes: who is foremost, and whether two faults are alike."""
 
 from collections.abc import Container, Sequence
 from typing import Protocol
@@ -28,7 +28,7 @@ def leading(columns: Sequence[Blamed]) -> str:
 
 
 def alike(first: Sequence[Blamed], second: Sequence[Blamed]) -> bool:
-    """Whether two troubles lie largely in the same columns."""
+    """Whether two faults lie largely in the same columns."""
     shares = {column.name: column.share for column in first}
     common = sum(min(column.share, shares.get(column.name, 0.0)) for column in second)
     return common >= _ALIKE * min(sum(shares.values()), sum(column.share for column in second))
@@ -49,5 +49,6 @@ def account_for(names: Container[str], nodes: Sequence[NodeShare]) -> bool:
     return theirs >= _NEARLY_ALL * (theirs + others) > 0
 
 
-def equal_shares(names: Sequence[str]) -> list[NodeShare]:
-    return [NodeShare(name, 1 / len(names)) for name in names[:NAMED]]
+def culprit_of(nodes: Sequence[NodeShare]) -> str | None:
+    """The one node that made nearly all of a move."""
+    return nodes[0].name if nodes and account_for([nodes[0].name], nodes) else None

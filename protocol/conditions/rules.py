@@ -9,6 +9,8 @@ from eigenwatch.protocol.limits import MAX_WAIT_S
 from eigenwatch.system.errors import InputError
 
 _LIVE_SPAN_S = 300.0
+CALM_SPANS = 3
+"""For how long a fault that has passed may still turn out to be spreading."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,20 +1,31 @@
 """What a person is told: incidents, their evidence and mutes."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from eigenwatch.protocol.events.answers import ColumnShare, MovedCorrelation, NodeShare
 from eigenwatch.protocol.events.base import Event, Json
 
-IncidentCause = Literal["fleet", "node", "baseline", "drift", "threshold", "missing"]
+INCIDENT = "EigenwatchIncident"
+_ALERTNAMES = {
+    "threshold": "EigenwatchThreshold",
+    "missing": "EigenwatchNodeMissing",
+    "stalled": "EigenwatchNodeStalled",
+}
+MOST_HOSTS = 100
+"""An incident names so many, and gives each an alert. One more alert stands for the rest."""
 ANY = "*"
 """The pattern of a mute that matches everything."""
 Priority = Literal["low", "high"]
 
 
+def alertname_of(cause: str) -> str:
+    return _ALERTNAMES.get(cause, INCIDENT)
+
+
 class Episode(msgspec.Struct, frozen=True):
-    """One trouble of one host, by the host's own number for it."""
+    """One finding of one host, by the host's own number for it."""
 
     node: str
     number: int
@@ -26,7 +37,7 @@ class Incident(Event, tag="incident", frozen=True):
     incident: int
     change: Literal["opened", "updated", "closed"]
     watch: str
-    cause: IncidentCause
+    cause: str
     severity: float
     text: str
     alerts: int
@@ -36,11 +47,15 @@ class Incident(Event, tag="incident", frozen=True):
     condition: str | None = None
     priority: Priority | None = None
     node_count: int | None = None
-    """How many hosts have the trouble, of which `nodes` names only a few."""
+    """How many hosts are ill, of which `nodes` may not name all."""
     began: str | None = None
     began_row: int | None = None
     ended: str | None = None
     verdict: Json | None = None
+    body: Json | None = None
+    """The event that webhooks are sent in place of this one."""
+    since: str | None = None
+    """When receivers were first told of it."""
     note: str | None = None
     """What has happened to it, in a phrase."""
     calm: bool = False
@@ -54,11 +69,28 @@ class Incident(Event, tag="incident", frozen=True):
     muted: bool = False
     dismissed: bool = False
     ongoing: bool = False
-    """Whether the trouble goes on although it was dismissed."""
+    """Whether its conditions hold although it was dismissed."""
     quiet: bool = False
     """Whether receivers are spared this update."""
     shares_rows: bool = False
     episodes: list[Episode] = []  # noqa: RUF012
+
+    @property
+    def alertname(self) -> str:
+        return alertname_of(self.cause)
+
+    @property
+    def is_news(self) -> bool:
+        """Whether receivers are sent this event."""
+        return not self.quiet and (self.change == "closed" or not self.muted)
+
+
+class Alerting(NamedTuple):
+    """One alert of an incident, with the columns of its own host."""
+
+    labels: dict[str, str]
+    state: Incident
+    columns: list[ColumnShare]
 
 
 class Band(msgspec.Struct, frozen=True):

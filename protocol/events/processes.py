@@ -6,9 +6,6 @@ import msgspec
 
 from eigenwatch.protocol.events.base import Event
 
-Condition = Literal["stalled"]
-"""What a warning begins and a notice ends, at one node under one watch."""
-
 
 class Log(Event, tag="log", frozen=True):
     """For a person at the terminal. It is never stored, nor written as JSON."""
@@ -30,7 +27,7 @@ class Warned(Event, tag="warning", frozen=True):
     text: str
     watch: str | None = None
     node: str | None = None
-    begins: Condition | None = None
+    begins: Literal["stalled"] | None = None
     columns: list[str] | None = None
     noise: float | None = None
     epoch: int | None = None
@@ -41,7 +38,7 @@ class Notice(Event, tag="notice", frozen=True):
     text: str
     watch: str | None = None
     node: str | None = None
-    ends: Condition | None = None
+    ends: Literal["stalled"] | None = None
     epoch: int | None = None
     receiver: str | None = None
 

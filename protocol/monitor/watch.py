@@ -1,7 +1,7 @@
 """A watch: one question about the fleet, as a statistic, a zone and a strategy."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
@@ -12,6 +12,8 @@ from eigenwatch.models.transforms.columns import Transform
 from eigenwatch.models.transforms.suggestions import WarmUpRows
 from eigenwatch.models.zone import Zone
 from eigenwatch.protocol import limits
+from eigenwatch.protocol.conditions.condition import Condition
+from eigenwatch.protocol.conditions.reporter import AnswerReporter, Context, Reporter
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.monitor.host_check import Host, HostCheck
 from eigenwatch.protocol.monitor.strategy import Strategy
@@ -131,6 +133,14 @@ class Watch(Record, _Common, dict=True):
 
         `announced` is the event that announced the present answer.
         """
+
+    def conditions(self, answer: Event) -> Iterable[Condition]:
+        """What is wrong, given the event that announced the present answer."""
+        return ()
+
+    def reporters(self, context: Context) -> Sequence[Reporter]:
+        """For a watch that needs more than its present answer to say what is wrong."""
+        return [AnswerReporter(self, context)]
 
     @property
     def comparison(self) -> "Comparison | None":

@@ -1,12 +1,15 @@
 """A fleet that release e0ea4db left on disk, started again with the same flags."""
 
+import contextlib
 import json
 import shutil
+import sqlite3
 from pathlib import Path
 
 import pytest
 from support.processes import eventually
 
+from eigenwatch.coordinator.notify.webhooks import receivers
 from eigenwatch.http_client import HttpClient
 
 pytestmark = pytest.mark.slow
@@ -39,3 +42,46 @@ async def test_it_keeps_its_models_its_reference_its_windows_and_its_learning(da
     assert not coordinator.events("model", cause="seed")
     assert not coordinator.events("verdict") and not coordinator.events("reference")
     assert not [line for node in nodes for line in node.err if "afresh" in line]
+
+
+async def test_its_incidents_stand_and_its_webhook_hears_only_what_it_had_not(
+    daemons, tmp_path, inbox
+):
+    state = shutil.copytree(STORED, tmp_path / "state")
+    with contextlib.closing(sqlite3.connect(state / "coordinator/coordinator.sqlite")) as db, db:
+        ours = f"webhook {receivers([inbox.url], [])[0].fingerprint}"
+        db.execute("UPDATE notes SET name = ? WHERE name LIKE 'webhook %'", [ours])
+        later = "body = json_set(body, '$.until', '2999-01-01T00:00:00.000+00:00'), checksum = NULL"
+        db.execute(f"UPDATE events SET {later} WHERE kind = 'mute'")
+    where = "--bind", "tcp://127.0.0.1:0", "--http", "127.0.0.1:0", "--webhook", inbox.url
+    options = "--config", "coordinator.toml", "--state", "coordinator", "--node-timeout", 600
+    coordinator = await daemons.start("coordinator", *options, *where, "--json", cwd=state)
+    listening = await coordinator.event("listening")
+    http = HttpClient(listening["http"])
+
+    def standing(status):
+        marks = "incident", "cause", "acknowledged", "muted"
+        return [tuple(map(incident.get, marks)) for incident in status["incidents"]]
+
+    before, after = json.loads((state / "status.json").read_text()), http.call("GET", "/api/status")
+    assert standing(after) == [*standing(before), (8, "stalled", None, None)]
+    assert [(mute["node"], mute["column"]) for mute in after["mutes"]] == [("web2", "c")]
+    assert http.call("GET", "/api/incidents/1")["dismissed"]
+    undelivered, grown = await inbox.holds(2)
+    assert (grown["incident"], grown["columns"][0]["name"]) == (3, "a"), "it had named only b"
+    assert (undelivered["incident"], undelivered["alertname"]) == (7, "EigenwatchNodeMissing")
+    accepted = json.loads((state / "webhook.json").read_text())
+    assert undelivered["instance"] == accepted[0]["instance"]
+
+    joining = "node", "--coordinator", listening["address"], "--source", "-", "--time", "time"
+    nodes = {}
+    for name in NODES:
+        own = "--time-format", "s", "--name", name, "--state", name
+        nodes[name] = await daemons.start(*joining, *own, cwd=state)
+    await coordinator.event("model", rows=1_500)
+    await eventually(lambda: any(body["status"] == "resolved" for body in inbox.accepted))
+    ended = [body["incident"] for body in inbox.accepted if body["status"] == "resolved"]
+    assert ended == [7] and not coordinator.events("incident", change="opened")
+    assert not coordinator.events("baseline"), "its pin was kept"
+    await nodes["stalled"].write("time,a,b,c,failed,served,x,kind\n2e9,0,0,0,1,10,0,red\n")
+    await coordinator.event("incident", incident=8, change="closed")

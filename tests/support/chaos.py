@@ -1,4 +1,5 @@
-"""Seeded fault runs: a storm, then a calm in which the fleet must recover and keep its promise.
+"""Seeded fault runs: a storm, then a calm in which the fleet must recover, keep its promise,
+and have told its receivers of all that is wrong.
 
 PYTHONPATH=tests python -m support.chaos FIRST_SEED COUNT [--story NAME]
 """
@@ -10,17 +11,18 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from eigenwatch.coordinator.store.database import Store
 from eigenwatch.node.checkpoint.format import Checkpoint
-from eigenwatch.protocol.events import from_json, to_json
+from eigenwatch.protocol.events import to_json
 from eigenwatch.replay.simulator import Impairments
 from eigenwatch.replay.simulator.fleet import COORDINATOR
 from eigenwatch.watches.covariance.eigen_paper.peer import Peer
 from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 from support.drift_cases import DriftStory
-from support.fleets import Rig, with_watches
+from support.fleets import with_watches
 from support.lean_story import LeanStory
+from support.on_call import OnCall
+from support.pager import Pager
 from support.threshold_cases import CASES, STRATEGIES
 from support.truth import gap
 
@@ -79,15 +81,25 @@ NAMED_STORIES = {
 STORIES = list(NAMED_STORIES.values())
 
 
+class _Fleet(OnCall):
+    attended = True
+    """Whether the coordinator can take a person's commands."""
+
+    def wait(self, seconds):
+        """A command does not wait for the storm to pass."""
+        self.network.turn(COORDINATOR)
+
+
 class Storm:
     def __init__(self, seed, story=None):
         """Unless a story is named, the seeds take them in turn."""
         self.random = random.Random(seed)
         self.story = (NAMED_STORIES[story] if story else STORIES[seed % len(STORIES)])(seed)
         nodes, fanout = self.random.randint(2, 7), self.random.randint(1, 3)
-        self.rig = Rig(self.story.watch, nodes, fanout, seed, CALM, TIMEOUT_S)
+        shape = {"fanout": fanout, "seed": seed, "impairments": CALM}
+        self.rig = _Fleet(self.story.watch, nodes, TIMEOUT_S, fleet=shape, span=TIMEOUT_S / 4)
         self.network = self.rig.network
-        self.store = Store(None)
+        self.pager = Pager(self.rig, self.random)
         self.coordinator_up = True
         self.frozen = set()
         self.checkpoints = {}
@@ -97,8 +109,10 @@ class Storm:
         faults = [
             self.impair_network, self.partition, self.stop_node, self.start_node, self.start_node,
             self.freeze, self.thaw, self.toggle_coordinator, self.story.change, self.reconfigure,
+            self.toggle_coordinator, self.toggle_lock, *self.pager.deeds(),
         ]  # fmt: skip
-        for _ in range(self.random.randint(3, 14)):
+        for _ in range(self.random.randint(5, 24)):
+            self.rig.attended = self.coordinator_up and COORDINATOR not in self.frozen
             self.random.choice(faults)()
             self.trickle()
             self.wait(self.random.choice([0.005, 0.03, 0.3, 1.5]) * self.random.random())
@@ -183,17 +197,26 @@ class Storm:
 
     def toggle_coordinator(self):
         if self.coordinator_up:
-            monitor = self.rig.monitor
-            stored = len(self.store.events())
-            answers = [(monitor.watch, monitor.answer)] if monitor.answer else []
-            self.store.commit(list(map(from_json, self.rig.events[stored:])), answers)
+            self.unlock()
             self.frozen.discard(COORDINATOR)
             self.network.kill(COORDINATOR)
         else:
-            self.rig.start_coordinator(self.store.resumption([self.story.watch]))
+            self.rig.start_coordinator()
         self.coordinator_up = not self.coordinator_up
 
+    def toggle_lock(self):
+        """The store is in memory, so its writes are held up as another program's lock would."""
+        if "flush" in vars(self.rig.store):
+            self.unlock()
+        elif self.coordinator_up:
+            self.rig.store.flush = lambda: None
+
+    def unlock(self):
+        vars(self.rig.store).pop("flush", None)
+        self.rig.store.flush()
+
     def calm_down(self):
+        self.unlock()
         self.network.impairments = CALM
         self.thaw()
         if not self.coordinator_up:
@@ -214,10 +237,17 @@ class Storm:
         membership, monitor = self.rig.coordinator.membership, self.rig.monitor
         assert {status.name for status in membership.statuses()} == set(self.rig.nodes)
         gone = set(membership.members) - set(self.rig.nodes)
-        assert self.rig.coordinator.state == ("degraded" if gone else "ok")
+        starved = self.pager.starved()
+        assert self.rig.coordinator.state == ("degraded" if gone or starved else "ok")
         rows = np.concatenate([self.rig.tables[name] for name in self.rig.nodes])
         assert monitor.answer.weight <= len(rows), "rows were counted twice"
         self.story.check(to_json(monitor.announcement), rows)
+        try:
+            self.pager.check()
+        except AssertionError:
+            self.wait(61)  # news of a spreading incident is gathered for a minute
+            self.rig.settle()
+            self.pager.check()
 
 
 def failure(seed, story=None):

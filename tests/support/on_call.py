@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eigenwatch.coordinator.notify.concerns import KINDS, Concerns
+from eigenwatch.coordinator.machine import CoordinatorMachine
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.protocol.conditions.rules import IncidentRules
@@ -18,16 +18,20 @@ WATCH = CovarianceWatch(("a", "b", "c"), 300)
 
 
 class OnCall(Rig):
-    def __init__(self, watch=WATCH, nodes=3, timeout_s=1e9, **rules):
-        self.store, self.random = Store(None), np.random.default_rng(0)
-        super().__init__(watch, nodes, timeout_s=timeout_s, rules=IncidentRules(**rules))
+    def __init__(self, watch=WATCH, nodes=3, timeout_s=1e9, path=None, fleet=None, **rules):
+        """`fleet` holds further arguments of a `Rig`."""
+        self.store, self.random = Store(path), np.random.default_rng(0)
+        rules = IncidentRules(**rules)
+        super().__init__(watch, nodes, timeout_s=timeout_s, rules=rules, **(fleet or {}))
 
     def start_coordinator(self, resumption=None, tree=None):
-        super().start_coordinator(self.store.resumption(self.fleet.settings.watches), tree)
+        resumption = self.store.resumption(self.fleet.settings.watches)
+        session = self.network.random.getrandbits(62)
+        self.coordinator = CoordinatorMachine(self.fleet, session, resumption, tree)
         self.triage = self.coordinator.triage
         self.triage.clock.calendar = lambda node: self.date_s
         self.journal = Journal(self.coordinator, self.store, lambda: iso_date(self.date_s))
-        self.network.wrap(COORDINATOR, self.journal)
+        self.network.start(COORDINATOR, self.journal, self._on_event)
 
     def restart(self):
         self.network.kill(COORDINATOR)
@@ -50,9 +54,9 @@ class OnCall(Rig):
         """Speak for a host's detector."""
         began = Moment(100, self.date_s - ago_s)
         what = "moved", severity, began, began, began if ended else None
-        columns = (Deviation(column, 1.0, 10.0, 25.0),)
+        columns = (Deviation(column, 1.0, 10.0, 25.0, severity),)
         finding = Finding(name, self.watch.name, episode, edition, *what, columns)
-        self.triage.receive(finding.replace(**more))
+        self.triage.take(self.watch.name, finding.replace(**more))
         self.wait(0)
 
     def acknowledge(self, number):
@@ -61,7 +65,7 @@ class OnCall(Rig):
 
     def dismiss(self, number):
         told = self.store.events(kinds=["incident"])
-        self.triage.dismiss([event for event in told if event.incident == number][-1])
+        self.triage.dismiss([e for e in (*told, *self.open()) if e.incident == number][-1])
         self.wait(0)
 
     def mute(self, seconds, node="*", column="*"):
@@ -75,12 +79,22 @@ class OnCall(Rig):
         return [event for event in self.of_kind("incident") if event["change"] == "opened"]
 
     def told(self):
-        """All that a receiver would have been sent."""
-        concerns, news, after = Concerns([]), [], 0
-        while page := self.store.events(after, KINDS):
-            news += [concern for event in page for concern in concerns.take(event)]
+        """All that a webhook would have been sent."""
+        news, after = [], 0
+        while page := self.store.incidents(after):
+            news += [event for event in page if event.is_news]
             after = page[-1].id
         return news
 
     def pages(self):
-        return [(concern.incident, concern.firing) for concern in self.told()]
+        return [(event.incident, event.change != "closed") for event in self.told()]
+
+    def firing(self):
+        """The last that a webhook has heard of each incident that it takes to be open."""
+        latest = {event.incident: event for event in self.told()}
+        return [event for event in latest.values() if event.change != "closed"]
+
+    def alerts(self):
+        """The labels of what Alertmanager would be sent now."""
+        alerts = self.triage.incidents.alerts()
+        return list({frozenset(one.labels.items()): one.labels for one in alerts}.values())

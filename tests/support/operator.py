@@ -4,18 +4,22 @@ import asyncio
 import contextlib
 import json
 import re
+import time
 from asyncio.subprocess import PIPE
 
 import aiohttp
 from aiohttp import web
 from prometheus_client.parser import text_string_to_metric_families
 
+from eigenwatch.coordinator.fleet.membership import Member, Presence
 from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
+from eigenwatch.coordinator.notify.dispatcher import Dispatcher
 from eigenwatch.coordinator.notify.formats import Sender
-from eigenwatch.coordinator.notify.notifier import Notifier, Timing
+from eigenwatch.coordinator.notify.notifier import Timing
 from eigenwatch.coordinator.notify.webhooks import receivers
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.journal import Journal
+from eigenwatch.protocol.conditions.condition import Condition
 from eigenwatch.protocol.events import from_json
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.watches.covariance.watch import CovarianceWatch
@@ -96,8 +100,9 @@ class Inbox:
 class Alertmanager:
     """The real one, with clustering off. It notifies `onward`."""
 
-    def __init__(self, program, folder, onward):
-        route = {"receiver": "on", "group_by": ["..."], "group_wait": "0s", "group_interval": "1s"}
+    def __init__(self, program, folder, onward, route=None):
+        route = {"group_by": ["..."], "group_wait": "0s", **(route or {})}
+        route |= {"receiver": "on", "group_interval": "1s"}
         config = {
             "route": route,
             "receivers": [{"name": "on", "webhook_configs": [{"url": onward}]}],
@@ -105,7 +110,7 @@ class Alertmanager:
         (folder / "alertmanager.yml").write_text(json.dumps(config))
         files = [f"--config.file={folder}/alertmanager.yml", f"--storage.path={folder}/data"]
         self._command = [program, *files, "--cluster.listen-address="]
-        self._address = "127.0.0.1:0"
+        self.program, self._address = program, "127.0.0.1:0"
 
     async def start(self):
         listen = f"--web.listen-address={self._address}"
@@ -129,29 +134,50 @@ class Alertmanager:
 
 
 class Post:
-    """A journal on disk and its notifiers. The test says what the coordinator announces."""
+    """A journal on disk and its notifiers. The test says which conditions hold."""
 
     def __init__(self, folder, watch="covariance"):
-        settings = Settings((CovarianceWatch(("a", "b"), 10, name=watch),), 20, 20)
+        watches = (CovarianceWatch(("a", "b"), 10, name=watch),)
         self.store = Store(folder / "coordinator.sqlite")
-        self.journal = Journal(CoordinatorMachine(Fleet(settings), 1), self.store)
+        fleet = Fleet(Settings(watches, 1e6, 1e6))
+        self.machine = CoordinatorMachine(fleet, 1, self.store.resumption(watches))
+        self.machine.triage.clock.calendar = lambda node: time.time()
+        self.journal = Journal(self.machine, self.store)
+        self.incidents, self.now_s = self.machine.triage.incidents, 0.0
+
+    def turn(self, wait_s=0):
+        self.now_s += wait_s
+        self.journal.advance(self.now_s)
 
     def announce(self, *events):
         for event in events:
-            self.journal.machine.emit(from_json(event))
-        self.journal.advance(0)
+            self.machine.emit(from_json(event))
+        self.turn()
+
+    def say(self, kind, text="a moved", severity=1.5, **fields):
+        """One condition holds, or with `over`, has ended. The others stay as they are."""
+        source = "covariance", "hosts"
+        condition = Condition(kind, text, "covariance", severity=severity, **fields)
+        if node := condition.node:
+            self.machine.membership.members.setdefault(node, Member(Presence.NEW, ticks_left=1e9))
+        others = [c for c in self.incidents.standing(source) if c.key != condition.key]
+        self.incidents.hold(source, [*others, condition])
+        self.turn()
+
+    def end(self, kind, **fields):
+        self.say(kind, over=True, **fields)
 
     def said(self, kind):
         return [event["text"] for event in self.store.page(kinds=[kind]) if "receiver" in event]
 
     @contextlib.asynccontextmanager
     async def delivering(self, webhook=None, alertmanager=None, timing=HASTY, instance="here:1"):
-        (receiver,) = receivers([webhook] * bool(webhook), [alertmanager] * bool(alertmanager))
-        notifier = Notifier(receiver, self.journal, self.announce, timing)
-        task = asyncio.create_task(notifier.run(Sender(instance, "http://127.0.0.1:1")))
-        await eventually(lambda: self.store.note(f"webhook {receiver.fingerprint}"))
+        dispatcher = Dispatcher(self.journal, self.turn, timing)
+        given = receivers([webhook] * bool(webhook), [alertmanager] * bool(alertmanager))
+        dispatcher.configure(given, Sender(instance, "http://127.0.0.1:1"))
+        task = asyncio.create_task(dispatcher.run())
         try:
-            yield notifier
+            yield dispatcher.notifiers[0]
         finally:
             task.cancel()
             with contextlib.suppress(asyncio.CancelledError):

@@ -12,6 +12,7 @@ from eigenwatch.models.transforms.columns import Transform
 from eigenwatch.models.transforms.suggestions import WarmUpRows
 from eigenwatch.models.zone import Zone
 from eigenwatch.protocol import limits
+from eigenwatch.protocol.conditions.reporter import Context, Reporter
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.answers import NodeShare
 from eigenwatch.protocol.events.processes import Notice, Warned
@@ -21,6 +22,8 @@ from eigenwatch.protocol.monitor.watch import Collected, Ruling, Watch
 from eigenwatch.protocol.wire.records import drawing_zone, expect_size
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.covariance.comparison import Comparison
+from eigenwatch.watches.covariance.conditions.baseline import BaselineReporter
+from eigenwatch.watches.covariance.conditions.moves import MovesReporter
 from eigenwatch.watches.covariance.events import Alert, Cause, ModelBuilt, StayersChange
 from eigenwatch.watches.covariance.lean import Lean
 from eigenwatch.watches.covariance.maths.checks import CHECKS
@@ -35,6 +38,7 @@ from eigenwatch.watches.covariance.maths.noise import automatic_tolerance, sampl
 from eigenwatch.watches.covariance.maths.regrouping import before_change, leading_directions
 from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
 from eigenwatch.watches.covariance.window import MomentsStatistic
+from eigenwatch.watches.host.conditions import HostReporter
 from eigenwatch.watches.host.self_check import SelfCheck
 
 DEFAULT_TOLERANCE = 0.25
@@ -118,6 +122,11 @@ class CovarianceWatch(Watch, tag="covariance"):
         fixed_tolerance = None if self.check == "covariance" else DEFAULT_TOLERANCE
         logged = tuple(transform.column for transform in self.transforms if transform.log1p)
         return Comparison(self.columns, self._floor, fixed_tolerance, self.sensitivity, logged)
+
+    def reporters(self, context: Context) -> list[Reporter]:
+        """Hosts come first, since what they have found the pooled model need not tell."""
+        hosts = HostReporter(self.name, context)
+        return [hosts, MovesReporter(self, context, hosts), BaselineReporter(self, context)]
 
     def floor_of(self, moments: Moments) -> Vector:
         """For each column, the variance below which a direction is not resolved."""

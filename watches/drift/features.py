@@ -12,11 +12,13 @@ from eigenwatch.models.statistic import ViewableWindow, Window
 from eigenwatch.models.table import Table
 from eigenwatch.models.windows.sums import SumsStatistic
 from eigenwatch.protocol import limits
+from eigenwatch.protocol.conditions.reporter import Context, Reporter
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins.codes import encode
 from eigenwatch.watches.drift.bins.feature import Feature
 from eigenwatch.watches.drift.bins.histograms import Histograms
+from eigenwatch.watches.drift.conditions import DriftReporter
 
 MAX_FEATURES = 500
 _DIGESTED_VALUES = 1 << 19
@@ -63,6 +65,9 @@ class FeatureWatch(Watch, _Binned):
     @property
     def statistic(self) -> SumsStatistic:
         return SumsStatistic(len(self.features), self.histograms.size, self.histograms.count)
+
+    def reporters(self, context: Context) -> list[Reporter]:
+        return [DriftReporter(self.name, context)]
 
     def rows(self, table: Table) -> Matrix:
         columns = [table[name] for name in self.raw_fields]

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.protocol.monitor.host_check import CheckRequest
-from eigenwatch.protocol.tree import NodeNews
+from eigenwatch.protocol.tree import HostNews
 from eigenwatch.protocol.wire.records import Record
 
 MOVED, GAPS, FROZEN, SILENT = KINDS = "moved", "gaps", "frozen", "silent"
@@ -57,11 +57,10 @@ class Trace(Record, tag="trace"):
             raise ValueError("too large a trace")
 
 
-class Finding(NodeNews, tag="finding"):
+class Finding(HostNews, tag="finding"):
     """All that is known of one trouble. Sent as it begins, changes and ends, until it is noted."""
 
     counts_as = "symptom_"
-    watch: str
     episode: int
     """With `name` and `watch`, this names the trouble, across restarts too."""
     edition: int
@@ -94,10 +93,9 @@ class Finding(NodeNews, tag="finding"):
         return self.tag, self.name, self.watch, self.episode, self.trace is None
 
 
-class OpenEpisodes(NodeNews, tag="troubles"):
+class OpenEpisodes(HostNews, tag="troubles"):
     """On joining the tree, after the findings: any other episode of this host and watch is over."""
 
-    watch: str
     episodes: tuple[int, ...]
 
 
@@ -126,11 +124,10 @@ class RowsWanted(CheckRequest, tag="rows wanted"):
         return (SharedRows(node, self.watch, self.episode, "it no longer has that watch"),)
 
 
-class SharedRows(NodeNews, tag="shared rows"):
+class SharedRows(HostNews, tag="shared rows"):
     """The rows around the start of an episode, or why the host does not give them."""
 
     counts_as = "symptom_"
-    watch: str
     episode: int
     refusal: str | None = None
     columns: tuple[str, ...] = ()

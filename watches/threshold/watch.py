@@ -8,7 +8,8 @@ from typing import ClassVar
 import numpy as np
 
 from eigenwatch.models.arrays import LARGEST_VALUE, Vector
-from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.conditions.condition import Condition
+from eigenwatch.protocol.events import Event, to_json
 from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.protocol.monitor.watch import Collected, Ruling, Watch
 from eigenwatch.protocol.wire.records import ProtocolError, expect_size
@@ -78,6 +79,11 @@ class ThresholdWatch(Watch, _Level):
                 verdict = verdict.replace(cause="membership" if collected.stayers else "data")
             events.append(verdict)
         return Ruling(np.concatenate(([above], total)), tuple(events))
+
+    def conditions(self, answer: Event) -> Iterator[Condition]:
+        assert isinstance(answer, Verdict)
+        over, told = answer.above == self.below, to_json(answer)
+        yield Condition("threshold", answer.text, self.name, urgent=True, over=over, event=told)
 
     def _verdict(self, total: Vector, above: bool) -> Verdict:
         value = float(self.function.value(average_of(total)))

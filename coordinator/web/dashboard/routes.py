@@ -113,7 +113,7 @@ class Dashboard:
             "stopped": self._journal.store.stopped(),
             "watches": described,
             "open": self._machine.triage.incidents.open(),
-            "mutes": list(map(to_json, self._machine.triage.incidents.mutes.active())),
+            "mutes": list(map(to_json, self._machine.triage.incidents.mutes)),
             "traffic": {**traffic(self._machine), "row_bytes": row_bytes(watches)},
             "failing": [notifier.receiver.name for notifier in self._notifiers if notifier.failing],
         }

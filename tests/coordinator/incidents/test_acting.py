@@ -96,6 +96,7 @@ async def test_a_bad_request_is_refused_and_changes_nothing(served, cli, argumen
 async def test_python_mutes_by_a_name_that_reads_as_a_pattern_and_lifts_the_mute(served):
     client = eigenwatch.AsyncClient(served.url)
     await client.mute(timedelta(hours=1), column=f"{MARKUP}[eth0]")
+    served.wait(301)
     served.find("n1", f"{MARKUP}[eth0]")
     assert (await client.incident(2))["muted"]
     await client.mute(0, column=f"{MARKUP}[eth0]")

@@ -19,8 +19,9 @@ def error_rate(nodes=2, **options):
 
 
 def firing(fleet):
-    latest = {concern.key: concern for concern in fleet.told()}.values()
-    return sorted(c.labels["alertname"].removeprefix("Eigenwatch") for c in latest if c.firing)
+    names = sorted(event.alertname for event in fleet.firing())
+    assert names == sorted(labels["alertname"] for labels in fleet.alerts())
+    return [name.removeprefix("Eigenwatch") for name in names]
 
 
 @pytest.mark.parametrize("restart", [False, True])
@@ -79,7 +80,7 @@ def test_an_acknowledgement_and_a_mute_outlive_the_coordinator():
 def test_a_reload_that_drops_a_watch_closes_its_incident():
     fleet = error_rate()
     fleet.reconfigure(with_watches(fleet.fleet, fleet.watch.replace(name="other")))
-    assert (fleet.told()[1].text, fleet.told()[1].firing) == ("ratio is no longer watched", False)
+    assert (fleet.told()[1].note, fleet.pages()[1]) == ("ratio is no longer watched", (1, False))
 
 
 def test_a_dead_rack_is_urgent_once():
@@ -130,15 +131,14 @@ def test_a_dismissed_drift_hides_no_later_feature():
     assert [(i.incident, i.columns[0].name) for i in fleet.open()] == [(2, "b")]
 
 
-def test_a_long_incident_does_not_remember_every_node_that_has_left(monkeypatch):
-    monkeypatch.setattr("eigenwatch.coordinator.incidents.lifecycle._LEAVERS_KEPT", 2)
+def test_a_long_incident_does_not_remember_every_node_that_has_left():
     fleet = error_rate()
     for name in (f"pod{index}" for index in range(8)):
         fleet.start_node(name)
         fleet.wait(1)
         fleet.feed(name, SICK)
         fleet.stop_node(name, cleanly=True)
-    assert 2 <= len(fleet.triage.incidents.by_number[1].witnesses) <= 5
+    assert fleet.triage.incidents.rows[1].witnesses == {"n0", "n1"}
 
 
 def test_a_drift_on_one_replica_names_it():
@@ -148,4 +148,4 @@ def test_a_drift_on_one_replica_names_it():
             lambda n, heat=heat: drift_cases.rows(fleet.random, 500, (heat * (n == 2), 0, 0))
         )
     assert fleet.open()[0].text.endswith(", on n2")
-    assert fleet.told()[0].labels["node"] == "n2"
+    assert {labels["node"] for labels in fleet.alerts()} == {"n2"}

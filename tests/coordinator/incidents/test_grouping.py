@@ -38,11 +38,11 @@ def test_hosts_that_all_fire_at_once_in_different_columns_are_one_storm():
     fleet = filled(OnCall(nodes=30))
     for index, name in enumerate(fleet.names):
         fleet.find(name, f"column{index}")
-    assert [incident.node_count for incident in fleet.open()] == [1, 1, 28]
-    assert fleet.open()[-1].text.endswith("in various columns")
+    assert [incident.node_count for incident in fleet.open()] == [30]
+    assert fleet.open()[0].text.endswith("in column0, column1 and 28 others")
     fleet.wait(1_000)
     fleet.find("n0", "another", episode=1)
-    assert len(fleet.open()) == 4
+    assert len(fleet.open()) == 2
 
 
 def test_a_large_incident_soon_stores_its_every_host():
@@ -55,7 +55,7 @@ def test_a_large_incident_soon_stores_its_every_host():
     assert (len(fleet.open()[0].episodes), len(fleet.told())) == (20, sent)
 
 
-@pytest.mark.parametrize(("later_s", "incidents"), [(10, 3), (1_000, 4)])
+@pytest.mark.parametrize(("later_s", "incidents"), [(10, 1), (1_000, 2)])
 def test_a_restart_neither_ends_a_storm_nor_prolongs_it(fleet, later_s, incidents):
     for name in fleet.names[:4]:
         fleet.find(name, f"column of {name}")
@@ -85,11 +85,12 @@ def test_a_host_that_leaves_and_comes_back_unwell_is_heard_again(fleet, alone, e
 
 def test_an_open_incident_swallows_no_other_trouble(fleet):
     fleet.find("n0", "a", severity=50)
-    fleet.find("n1", "b", severity=1.1)
     fleet.find("n0", "c", episode=1)
+    fleet.wait(301)
+    fleet.find("n1", "b", severity=1.1)
     fleet.wait(1_000)
     fleet.find("n2", "a")
-    assert gist(fleet) == [(["n0"], "a"), (["n1"], "b"), (["n0"], "c"), (["n2"], "a")]
+    assert gist(fleet) == [(["n0"], "a"), (["n0"], "c"), (["n1"], "b"), (["n2"], "a")]
 
 
 def test_an_incident_says_what_was_expected_and_closes_when_its_last_host_is_well(fleet):
@@ -105,7 +106,6 @@ def test_an_incident_says_what_was_expected_and_closes_when_its_last_host_is_wel
     fleet.find("n0", edition=1, ended=True)
     fleet.find("n0", edition=0)  # a late copy
     assert fleet.open() == []
-    assert len({frozenset(concern.labels.items()) for concern in fleet.told()}) == 1
 
 
 def test_the_evidence_is_the_worst_hosts_latest_trace(fleet):
@@ -144,8 +144,10 @@ def test_a_climbing_severity_is_recorded_at_once_and_sent_every_quarter_hour(fle
     for edition, severity in enumerate((4, 7, 10, 14)):
         fleet.find("n0", edition=edition, severity=severity)
         fleet.wait(310)
-    assert [event["severity"] for event in fleet.of_kind("incident")] == [4, 7, 10, 14]
-    assert [concern.event.severity for concern in fleet.told()] == [4, 14]
+    assert {event["severity"] for event in fleet.of_kind("incident")} == {4, 7, 10, 14}
+    assert [event.severity for event in fleet.told()] == [4, 10]
+    fleet.wait(900)
+    assert fleet.told()[-1].severity == 14
 
 
 def test_an_acknowledged_incident_is_quiet_until_its_priority_rises(fleet):
@@ -153,9 +155,9 @@ def test_an_acknowledged_incident_is_quiet_until_its_priority_rises(fleet):
     fleet.acknowledge(1)
     fleet.wait(1_000)
     fleet.find("n0", edition=1, severity=1.9)
-    assert [concern.event.note for concern in fleet.told()] == [None, "acknowledged"]
+    assert [event.note for event in fleet.told()] == [None, "acknowledged"]
     fleet.find("n0", edition=2, severity=9)
-    last = fleet.told()[-1].event
+    last = fleet.told()[-1]
     assert (last.priority, last.acknowledged) == ("high", False)
 
 
@@ -173,6 +175,7 @@ def test_a_mute_covers_only_what_it_names_and_what_outlasts_it_is_then_told(flee
     fleet.mute(600, node="n[01]")
     fleet.mute(600, column="c")
     fleet.find("n0", "a")
+    fleet.wait(301)
     fleet.find("n1", "b")
     fleet.find("n4", "c")
     fleet.find("n4", "c", edition=1, ended=True)
@@ -180,8 +183,8 @@ def test_a_mute_covers_only_what_it_names_and_what_outlasts_it_is_then_told(flee
     assert fleet.pages() == []
     fleet.find("n2", "b")
     assert fleet.pages() == [(2, True)], "the trouble has spread beyond the mute"
-    fleet.wait(601)
-    assert fleet.pages() == [(2, True), (1, True)]
+    fleet.wait(300)
+    assert fleet.pages() == [(2, True), (1, True), (2, True)]
 
 
 HOSTS = st.sampled_from(["n0", "n1", "n2"])
@@ -221,7 +224,7 @@ def test_whatever_happens_each_incident_opens_once_and_every_page_is_resolved(st
     for (name, column), episode in episodes.items():
         fleet.find(name, column, episode, len(steps), ended=True)
     fleet.wait(2_000)
-    assert fleet.triage.incidents.by_number == {}
+    assert fleet.triage.incidents.rows == {}
     numbers = [event["incident"] for event in fleet.opened()]
     assert sorted(numbers) == list(range(1, len(numbers) + 1))
-    assert not any({concern.key: concern.firing for concern in fleet.told()}.values())
+    assert fleet.firing() == fleet.alerts() == []

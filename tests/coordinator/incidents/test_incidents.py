@@ -70,7 +70,7 @@ class Live(Rig):
 def test_a_source_that_falls_silent_is_an_incident_until_rows_come_again():
     fleet = Live()
     fleet.stream(60, n1=0)
-    assert fleet.open() == ["n1 has stopped receiving rows"]
+    assert fleet.open() == ["n1 has had no rows for 10s"]
     fleet.stream(2)
     assert fleet.open() == []
 

@@ -7,7 +7,7 @@ from support.on_call import OnCall
 
 from eigenwatch.models.moments import Moments
 from eigenwatch.models.transforms.columns import Transform
-from eigenwatch.watches.covariance.conditions.memory import RecentMoments
+from eigenwatch.watches.covariance.conditions.memory import Past, RecentMoments
 from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.maths.floor import Floor
 from eigenwatch.watches.covariance.watch import CovarianceWatch
@@ -167,7 +167,7 @@ def test_members_that_come_and_go_hide_no_drift(drift, pages):
 def test_a_ramp_scores_the_same_at_any_width():
     severities = []
     for width in (38, 512):
-        memory = RecentMoments(Floor())
+        memory = RecentMoments(Floor(), Past())
         for time in range(150):
             scatter = np.diag([np.exp(time / 150), *np.ones(width - 1)])
             memory.add(time, latest := Moments(1.0, np.zeros(width), scatter), span=96)
@@ -220,8 +220,8 @@ def test_a_dismissed_move_that_goes_much_further_pages_again():
             fleet.dismiss(1)
 
 
-@pytest.mark.parametrize("what", [{"kind": "silent", "columns": ()}, {"kind": "gaps"}])
-def test_dismissing_a_hosts_silence_or_gaps_excuses_none_of_its_moves(what):
+@pytest.mark.parametrize("what", [{"kind": "frozen", "columns": ()}, {"kind": "gaps"}])
+def test_dismissing_a_hosts_freeze_or_gaps_excuses_none_of_its_moves(what):
     fleet = OnCall()
     fleet.feed_all(calm(rows=300).__getitem__)
     fleet.find("n1", "c", ended=True, **what)

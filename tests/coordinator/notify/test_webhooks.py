@@ -1,108 +1,84 @@
 """Delivery from the store, to real sockets and a real Alertmanager."""
 
+import json
+import sqlite3
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
+import aiohttp
+import numpy as np
 import pytest
-from support.operator import HASTY, MARKUP, Inbox, Post, incident
+import yaml
+from support.on_call import OnCall
+from support.operator import HASTY, MARKUP, Alertmanager, Inbox, Post
 from support.processes import eventually
 
-from eigenwatch.coordinator.fleet.membership import Member, Presence
-from eigenwatch.coordinator.fleet.stalls import stall_events
-from eigenwatch.protocol.events import to_json
-from eigenwatch.protocol.tree import IntakeStatus
-from eigenwatch.watches.covariance.events import Alert
-from eigenwatch.watches.covariance.watch import CovarianceWatch
+from eigenwatch.coordinator.notify.formats import Sender, plain_body
+from eigenwatch.protocol.events.incidents import Mute
+from eigenwatch.watches.threshold.ratio import RatioWatch
 
-STUCK, MOVING = ({"covariance": IntakeStatus(True, 99, 50, (), stalled, ())} for stalled in (50, 0))
-WATCHES = [CovarianceWatch(("a", "b"), 10)]
-STALL, UNSTALL = (
-    to_json(*stall_events("n", WATCHES, *change)) for change in ((MOVING, STUCK), (STUCK, MOVING))
-)
+HOST = {"cause": "node", "span": 300.0, "column": "a"}
 
 
-def member(change, node="n"):
-    return {"event": "member", "node": node, "change": change}
+def test_each_kind_of_fault_has_the_name_and_the_body_that_receivers_know():
+    fleet = OnCall(RatioWatch("errors", "requests", window=20, threshold=0.5), 2, timeout_s=4)
+    for errors in (1, 0, np.nan, 0):
+        fleet.feed("n1", np.tile([0, 1.0], (20, 1)))
+        fleet.feed("n0", np.tile([9 * errors, 1.0], (20, 1)))
+        fleet.wait(1)
+    fleet.stop_node("n1", cleanly=False)
+    fleet.wait(10)
+    fleet.coordinator.membership.forget("n1", "removed")
+    fleet.wait(0)
+    bodies = [plain_body(event, Sender("here:1", None)) for event in fleet.told()]
+    wanted = [
+        ("Threshold", "firing", {"event": "verdict", "above": True, "watch": "ratio"}),
+        ("Threshold", "resolved", {"event": "verdict", "above": False}),
+        ("NodeStalled", "firing", {"event": "warning", "node": "n0", "columns": ["errors"]}),
+        ("NodeStalled", "resolved", {"event": "notice", "text": "n0 has complete rows again"}),
+        ("NodeMissing", "firing", {"event": "member", "node": "n1", "change": "missing"}),
+        ("NodeMissing", "resolved", {"change": "removed", "text": "n1 is no longer in the fleet"}),
+    ]
+    for body, (name, status, fields) in zip(bodies, wanted, strict=True):
+        assert (body["alertname"], body["status"]) == (f"Eigenwatch{name}", status)
+        assert body.items() >= fields.items() and body["id"] and body["since"] <= body["time"]
+    assert bodies[1]["text"] == "the ratio of errors to requests is not above 0.5"
 
 
-def verdict(above):
-    facts = {"watch": "covariance", "subject": "a / b", "threshold": 0.5}
-    return {
-        "event": "verdict",
-        "value": 1,
-        "band": 0,
-        "rows": 9,
-        "cause": "data",
-        "above": above,
-        **facts,
-    }
-
-
-def crossing(change):
-    """A verdict, and what becomes of its incident."""
-    latest = verdict(above=change == "opened")
-    return latest, incident(8, change, cause="threshold", verdict=latest, priority="high")
-
-
-LOSS = (
-    member("missing"),
-    incident(9, "opened", cause="missing", watch="", nodes=[{"name": "n", "share": 1}]),
-)
-
-
-def gist(bodies):
-    return [(body["alertname"].removeprefix("Eigenwatch"), body["status"]) for body in bodies]
-
-
-async def test_only_what_needs_an_operator_is_sent(post, inbox):
+async def test_only_news_is_sent(post, inbox):
     async with post.delivering(inbox.url):
-        post.announce(
-            member("joined"),
-            verdict(above=False),
-            to_json(Alert(0.3, 0.25, [], [], [], watch="covariance")),
-            {"event": "warning", "text": "a collection did not finish"},
-            incident(1, "opened", 1.0),
-            incident(1, "updated", 2.1),
-            incident(1, "closed", 2.1),
-            *crossing("opened"),
-            *crossing("closed"),
-            STALL,
-            UNSTALL,
-            *LOSS,
-            member("returned"),
-        )
-        bodies = await inbox.holds(9)
-    concerns = ("Incident", "Threshold", "NodeStalled", "NodeMissing")
-    pairs = [(name, status) for name in concerns for status in ("firing", "resolved")]
-    assert gist(bodies) == [("Incident", "firing"), *pairs]
-    assert [body["severity"] for body in bodies[:2]] == [1.0, 2.1]
-    assert bodies[3]["text"] == "a / b is above 0.5"
-    stored = post.store.page(kinds=["incident"])[2]
-    assert bodies[2].items() >= {**stored, "text": "Incident 1 closed: a moved"}.items()
+        post.incidents.mute(Mute("*", "c", "2999"))
+        post.say("hidden", column="c")
+        post.end("hidden", column="c")
+        post.say("fleet", severity=1.0)
+        post.say("fleet", severity=2.1)
+        post.end("fleet")
+        bodies = await inbox.holds(2)
+    assert [(body["incident"], body["status"]) for body in bodies] == [
+        (2, "firing"),
+        (2, "resolved"),
+    ]
+    stored = post.store.page(kinds=["incident"])[-1]
+    assert bodies[1].items() >= {**stored, "text": "Incident 2 closed: a moved"}.items()
+    assert len({request.headers["Idempotency-Key"] for request in inbox.attempts}) == 2
 
 
 async def test_a_value_from_a_request_mentions_nobody_in_a_chat(post, inbox, alertmanager):
-    async with post.delivering(inbox.url), post.delivering(alertmanager=alertmanager.url):
-        post.announce(incident(1, "opened", text="new: `<!channel>`, `<@U1>`, `<=50K`"))
+    async with post.delivering(inbox.url, alertmanager.url):
+        post.say("drift", "new: `<!channel>`, `<@U1>`, `<=50K`")
         (body,), (alert,) = await inbox.holds(1), await eventually(alertmanager.firing)
     assert alert["annotations"]["summary"] == "new: `‹!channel>`, `‹@U1>`, `<=50K`"
     assert body["text"] == f"Incident 1 opened: {alert['annotations']['summary']}"
-
-
-async def test_removing_a_node_ends_its_concerns_but_not_its_incident(post, inbox):
-    async with post.delivering(inbox.url):
-        own = incident(1, "opened", cause="node", nodes=[{"name": "n", "share": 1}])
-        post.announce(own, STALL, *LOSS, member("removed"), *crossing("opened"))
-        bodies = await inbox.holds(6)
-    ended = [("NodeStalled", "resolved"), ("NodeMissing", "resolved")]
-    assert gist(bodies[3:]) == [*ended, ("Threshold", "firing")]
-    assert len({request.headers["Idempotency-Key"] for request in inbox.attempts}) == 6
 
 
 @pytest.mark.parametrize("status", [500, 404, 429, 307])
 async def test_an_outage_delays_news_and_keeps_its_order(post, inbox, status):
     inbox.answer = lambda body: status if len(inbox.attempts) <= 7 else 200
     async with post.delivering(f"{inbox.url}/hush") as notifier:
-        post.announce(incident(1, "opened"), incident(2, "opened"), incident(1, "closed"))
+        post.say("kind1")
+        post.say("kind2")
+        post.end("kind1")
         await eventually(lambda: notifier.outcomes["delivered"] == 3)
     told = [(body["incident"], body["change"]) for body in inbox.accepted]
     assert told == [(1, "opened"), (2, "opened"), (1, "closed")]
@@ -115,7 +91,7 @@ async def test_an_outage_delays_news_and_keeps_its_order(post, inbox, status):
 async def test_a_receiver_that_hangs_times_out(post, inbox):
     inbox.answer = lambda body: 200 if post.said("warning") else None
     async with post.delivering(inbox.url, timing=replace(HASTY, timeout_s=0.3)):
-        post.announce(incident(1, "opened"))
+        post.say("kind1")
         await inbox.holds(1)
     assert "no answer in time" in post.said("warning")[0]
 
@@ -123,17 +99,21 @@ async def test_a_receiver_that_hangs_times_out(post, inbox):
 async def test_one_refused_message_does_not_block_the_rest(post, inbox):
     inbox.answer = lambda body: 400 if body["incident"] == 1 else 200
     async with post.delivering(inbox.url) as notifier:
-        post.announce(incident(1, "opened"), incident(2, "opened"))
+        post.say("kind1")
+        post.say("kind2")
         assert [body["incident"] for body in await inbox.holds(1)] == [2]
     assert notifier.outcomes["dropped"] == 1
     assert "skipped it" in post.said("warning")[-1]
 
 
 async def test_a_new_receiver_hears_what_is_open_and_a_known_one_what_it_missed(post, inbox):
-    post.announce(incident(1, "opened"), incident(2, "opened"), incident(1, "closed"))
+    post.say("kind1")
+    post.say("kind2")
+    post.end("kind1")
     async with post.delivering(inbox.url) as notifier:
         await eventually(lambda: notifier.outcomes["delivered"])
-    post.announce(incident(3, "opened"), incident(3, "closed"))
+    post.say("kind3")
+    post.end("kind3")
     async with post.delivering(inbox.url, instance="renamed:1"):
         bodies = await inbox.holds(3)
     assert [(b["incident"], b["status"], b["instance"]) for b in bodies] == [
@@ -143,52 +123,108 @@ async def test_a_new_receiver_hears_what_is_open_and_a_known_one_what_it_missed(
     ]
 
 
-async def test_the_concerns_of_a_dropped_watch_end(post, inbox, tmp_path):
+async def test_the_incidents_of_a_watch_that_a_restart_drops_are_resolved(post, inbox, tmp_path):
     async with post.delivering(inbox.url) as notifier:
-        post.announce(*crossing("opened"))
+        post.say("fleet")
         await eventually(lambda: notifier.outcomes["delivered"])
     restarted = Post(tmp_path, watch="another")
     async with restarted.delivering(inbox.url):
+        restarted.turn()
         ended = (await inbox.holds(2))[1]
     restarted.store.close()
-    assert (ended["status"], ended["text"]) == ("resolved", "covariance is no longer watched")
+    assert (ended["status"], ended["note"]) == ("resolved", "covariance is no longer watched")
 
 
-async def test_a_stall_that_ended_with_no_event_is_resolved(post, inbox):
-    """A restarted coordinator does not know that the node was stalled, so it says nothing."""
-    async with post.delivering(inbox.url):
-        post.announce(STALL)
+async def test_a_lock_on_the_store_delays_no_page_is_told_if_it_lasts_and_loses_nothing(
+    post, inbox, tmp_path
+):
+    async with post.delivering(inbox.url) as notifier:
+        other = sqlite3.connect(tmp_path / "coordinator.sqlite", isolation_level=None)
+        other.execute("BEGIN IMMEDIATE")
+        post.say("fleet")
         await inbox.holds(1)
-        post.journal.machine.membership.members["n"] = Member(Presence.PRESENT, intakes=MOVING)
-        ended = (await inbox.holds(2))[1]
-    assert (ended["status"], ended["text"]) == ("resolved", "n: complete rows again")
+        post.turn()
+        post.turn(wait_s=2e6)
+        assert (await inbox.holds(2))[1]["cause"] == "store"
+        assert post.store.page() == []
+        other.close()
+        for _ in range(2):
+            post.turn()
+        await eventually(lambda: notifier.outcomes["delivered"] == 3)
+    assert [body["id"] for body in inbox.accepted] == [e.id for e in post.store.incidents(0)]
+    restarted = Post(tmp_path)
+    assert [state.cause for state in restarted.incidents.states()] == ["fleet"]
+    assert restarted.store.warnings == []
+    restarted.store.close()
+
+
+async def test_the_shipped_route_makes_one_page_and_a_silence_hides_only_its_host(
+    post, tmp_path, alertmanager
+):
+    await alertmanager.stop()
+    shipped = yaml.safe_load((Path(__file__).parents[3] / "deploy/alertmanager.yml").read_text())
+    route = {"group_by": shipped["route"]["routes"][0]["group_by"], "group_wait": "1s"}
+    manager = Alertmanager(alertmanager.program, tmp_path, alertmanager.pager.url, route)
+    await manager.start()
+    try:
+        now = datetime.now(UTC)
+        silence = {
+            "matchers": [{"name": "node", "value": "web0", "isRegex": False}],
+            "startsAt": now.isoformat(),
+            "endsAt": (now + timedelta(hours=1)).isoformat(),
+            "createdBy": "test",
+            "comment": "known",
+        }
+        async with aiohttp.ClientSession(raise_for_status=True) as client:
+            await client.post(f"{manager.url}/api/v2/silences", json=silence)
+        for index in range(4):
+            post.say("moved", node=f"web{index}", **HOST)
+        async with post.delivering(alertmanager=manager.url):
+            (page,) = await alertmanager.pager.holds(1)
+    finally:
+        await manager.stop()
+    assert {alert["labels"]["node"] for alert in page["alerts"]} == {"web1", "web2", "web3"}
+
+
+async def test_a_host_that_is_well_resolves_alone_even_across_a_restart(post, inbox, tmp_path):
+    async with post.delivering(alertmanager=inbox.url):
+        for name in ("web0", "web1"):
+            post.say("moved", node=name, **HOST)
+        await eventually(lambda: "web1" in json.dumps(post.store.execute("SELECT * FROM notes")))
+    post.end("moved", node="web1", **HOST)
+    inbox.accepted.clear()
+    async with post.delivering(alertmanager=inbox.url):
+        alerts = (await inbox.holds(1))[0]
+    assert {(a["labels"]["node"], "endsAt" in a) for a in alerts} == {
+        ("web0", False),
+        ("web1", True),
+    }
 
 
 async def test_a_refused_connection_is_explained_without_the_url(post):
     async with Inbox() as gone:
         pass
     async with post.delivering(f"{gone.url}/hush"):
-        post.announce(incident(1, "opened"))
+        post.say("kind1")
         (warning,) = await eventually(lambda: post.said("warning"))
     assert warning == "webhook-1 failed (Connection refused); it will be retried"
 
 
 async def test_alertmanager_fires_is_reminded_after_its_restart_and_resolves(post, alertmanager):
     async with post.delivering(alertmanager=alertmanager.url):
-        nodes = [{"name": MARKUP, "share": 1}]
-        post.announce(incident(7, "opened", cause="node", nodes=nodes, text=MARKUP))
+        post.say("moved", "moved", node=MARKUP)
         (alert,) = await eventually(alertmanager.firing)
-        assert alert["labels"].items() >= {"incident": "7", "node": MARKUP}.items()
-        assert alert["annotations"]["summary"] == MARKUP
+        assert alert["labels"].items() >= {"incident": "1", "node": MARKUP}.items()
+        assert alert["annotations"]["summary"] == f"{MARKUP} moved"
 
         await alertmanager.stop()
         alertmanager.pager.accepted.clear()
         await alertmanager.start()
         assert (await alertmanager.pager.holds(1))[0]["status"] == "firing"
 
-        post.announce(incident(7, "updated", 1.75))
+        post.say("moved", "moved", 1.75, node=MARKUP)
         await eventually(lambda: _has_magnitude(alertmanager, "1.75"))
-        post.announce(incident(7, "closed"))
+        post.end("moved", node=MARKUP)
         await eventually(alertmanager.quiet)
         await eventually(lambda: alertmanager.pager.accepted[-1]["status"] == "resolved")
 
@@ -202,10 +238,10 @@ async def test_an_incident_that_passed_while_alertmanager_was_down_still_pages(p
     await alertmanager.stop()
     async with post.delivering(alertmanager=f"{alertmanager.url}/api/v2/alerts") as notifier:
         await eventually(lambda: notifier.failing)
-        post.announce(incident(1, "opened"))
+        post.say("kind1")
         failures = notifier.outcomes["failed"]
         await eventually(lambda: notifier.outcomes["failed"] > failures + 1)
-        post.announce(incident(1, "closed"))
+        post.end("kind1")
         await alertmanager.start()
         (paged,) = await alertmanager.pager.holds(1)
     assert (paged["status"], paged["commonLabels"]["incident"]) == ("firing", "1")

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from support.operator import Inbox, Post, incident
+from support.operator import Inbox, Post
 from support.processes import eventually
 
 from eigenwatch.coordinator.store.database import Store
@@ -23,18 +23,20 @@ def warnings_on_opening(folder):
 async def test_after_a_restore_no_key_comes_twice_and_lost_alerts_are_resolved(tmp_path, inbox):
     post = Post(tmp_path)
     async with post.delivering(inbox.url):
-        post.announce(incident(1, "opened"))
+        post.say("kind1")
         await inbox.holds(1)
         post.store.execute("VACUUM INTO ?", str(tmp_path / "backup"))
-        post.announce(incident(2, "opened"), incident(3, "opened"))
-        await eventually(lambda: (tmp_path / "high-water.json").read_text().count("alertname") == 3)
+        post.say("kind2")
+        post.say("kind3")
+        await inbox.holds(3)
     post.store.close()
     shutil.copy(tmp_path / "backup", tmp_path / NAME)
 
     post = Post(tmp_path)
-    assert [event.incident for event in post.store.resumption([]).history] == [1, 3]
     async with post.delivering(inbox.url):
-        post.announce(incident(1, "closed"), incident(4, "opened"))
+        post.turn()
+        post.end("kind1")
+        post.say("kind4")
         await eventually(lambda: inbox.accepted[-1].get("incident") == 4)
     assert "restored from a backup" in post.store.page(kinds=["warning"])[0]["text"]
     post.store.close()
@@ -76,7 +78,7 @@ def test_a_file_that_is_no_store_is_refused_and_left_alone(tmp_path):
 
 
 async def test_a_receiver_that_is_added_later_gets_the_same_instance(post, inbox):
-    post.announce(incident(1, "opened"))
+    post.say("kind1")
     async with post.delivering(inbox.url, instance="first-container:7400"):
         await inbox.holds(1)
     async with Inbox() as later, post.delivering(later.url, instance="second-container:7400"):

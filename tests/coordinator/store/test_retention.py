@@ -7,14 +7,14 @@ import pytest
 from support.operator import incident
 from support.year import DAY_S, START, Year
 
-from eigenwatch.coordinator.incidents.moves import grouping, routine
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.retention import ROUTINE, tidy
 from eigenwatch.coordinator.store.schema import timestamp
 from eigenwatch.protocol.events import from_json
 from eigenwatch.protocol.events.incidents import Evidence
 from eigenwatch.protocol.events.processes import MemberChanged, Notice
-from eigenwatch.watches.covariance.conditions import memory
+from eigenwatch.watches.covariance.conditions import memory, routine
+from eigenwatch.watches.host import conditions
 
 
 @pytest.mark.slow
@@ -22,7 +22,7 @@ async def test_the_store_the_memory_and_the_metrics_level_off_under_churn(tmp_pa
     # These would take years to fill.
     monkeypatch.setattr(memory, "_ARCHIVE_MODELS", (8, 8))
     monkeypatch.setattr(routine, "_MOST_MOVES", 4)
-    monkeypatch.setattr(grouping, "_ENDED_EPISODES", 4)
+    monkeypatch.setattr(conditions, "_EPISODES_KEPT", 4)
     year = Year(tmp_path, nodes=5, keep_s=10 * DAY_S)
     _, early, _, late = await year.live(days=120, every=30)
     for size in ("routine_bytes", "machine_bytes", "metrics_bytes"):

@@ -41,7 +41,7 @@ def test_a_quiet_watch_resumes_although_a_busy_one_fills_the_history(stopped):
 
 def test_a_pin_does_not_outlive_a_change_of_transforms(stopped):
     logged = WATCH.replace(transforms=(Transform("a", log1p=True),))
-    fleet = Simulation(Fleet(Settings((logged,), 1, 1), incidents=IncidentRules(hold=0)))
+    fleet = Simulation(Fleet(Settings((logged,), 1, 10), incidents=IncidentRules(hold=0)))
     fleet.network.kill(COORDINATOR)
     fleet.start_coordinator(stopped[1].resumption([logged]))
     fleet.start_node("n0")

@@ -69,4 +69,4 @@ async def test_a_person_acknowledges_mutes_and_dismisses_with_the_keyboard(ward,
         await card.get_by_role("button", name="Dismiss").press("Enter")
         await expect(card).to_have_count(0)
         await expect(page.locator("#history .pill").first).to_have_text("dismissed")
-    assert not incidents.states() and not incidents.mutes.active()
+    assert not incidents.states() and not incidents.mutes

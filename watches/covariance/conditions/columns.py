@@ -1,14 +1,39 @@
-"""What was expected and what is seen, for the columns of a pooled model."""
+"""The columns of a pooled model that has moved: which are ill, and what was expected of them."""
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from eigenwatch.protocol.conditions.condition import Condition
+from eigenwatch.protocol.conditions.ranking import NAMED, foremost
 from eigenwatch.protocol.events.answers import ColumnShare
 from eigenwatch.watches.covariance.events import ModelBuilt
 
 _LARGEST_LOG = 700.0
+
+
+def ill_columns(
+    whole: Condition, columns: Sequence[ColumnShare], level: float, standing: Sequence[Condition]
+) -> Iterator[Condition]:
+    """A condition for each column that leads a move, or has gone that far by itself.
+
+    So muting the worst hides no other. One that was ill stays so until the whole is over.
+    """
+    leaders, known = foremost(columns)[:NAMED], {condition.column for condition in standing}
+    for column in columns:
+        own = min(_own_severity(column), whole.severity)
+        if column.name in leaders or column.name in known or own >= level:
+            severity = whole.severity if column.name == leaders[0] else own
+            shown = [*columns[:NAMED], column][: NAMED + (column not in columns[:NAMED])]
+            yield whole.replace(column=column.name, severity=severity, columns=shown)
+
+
+def _own_severity(column: ColumnShare) -> float:
+    """Its log ratio of variances, with a shift of its mean counted as variance."""
+    (mean, new_mean), (spread, new_spread) = column.mean or (0, 0), column.spread or (0, 0)
+    after = new_spread**2 + (new_mean - mean) ** 2
+    return abs(math.log(after) - 2 * math.log(spread)) if spread and after else 0.0
 
 
 def with_means(columns: Sequence[ColumnShare], logged: Container[str]) -> list[ColumnShare]:
@@ -23,31 +48,21 @@ def with_means(columns: Sequence[ColumnShare], logged: Container[str]) -> list[C
     return list(map(explain, columns))
 
 
-def refreshed(columns: Sequence[ColumnShare], model: ModelBuilt) -> list[ColumnShare]:
-    """With the figures of a later model."""
+def refreshed(
+    columns: Sequence[ColumnShare], earlier: Sequence[ColumnShare], model: ModelBuilt
+) -> list[ColumnShare]:
+    """From before the first move of an incident, to the latest model."""
+    firsts = {column.name: column for column in earlier}
 
     def refresh(column: ColumnShare) -> ColumnShare:
-        if not (column.mean and column.spread and column.name in model.columns):
+        first = firsts.get(column.name, column)
+        if not (first.mean and first.spread and column.name in model.columns):
             return column
         at = model.columns.index(column.name)
         mean, spread = float(model.mean[at]), max(float(model.covariance[at, at]), 0.0) ** 0.5
-        return replace(column, mean=[column.mean[0], mean], spread=[column.spread[0], spread])
+        return replace(column, mean=[first.mean[0], mean], spread=[first.spread[0], spread])
 
     return with_means(list(map(refresh, columns)), [t.column for t in model.transforms if t.log1p])
-
-
-def continued(columns: Sequence[ColumnShare], earlier: Sequence[ColumnShare]) -> list[ColumnShare]:
-    """A later move of one incident is still measured from before the first."""
-    firsts = {column.name: column for column in earlier}
-
-    def go_on(column: ColumnShare) -> ColumnShare:
-        first = firsts.get(column.name)
-        if not (first and first.mean and first.spread and column.mean and column.spread):
-            return column
-        mean, spread = [first.mean[0], column.mean[1]], [first.spread[0], column.spread[1]]
-        return replace(column, mean=mean, spread=spread, expected=first.expected)
-
-    return list(map(go_on, columns))
 
 
 def _unlogged(value: float) -> float:

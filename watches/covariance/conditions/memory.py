@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
@@ -46,6 +47,14 @@ class _Habits:
         self.gauge = np.where((gauge := gauge_floor(moments)) > 0, gauge, self.gauge)
 
 
+class Past(msgspec.Struct):
+    """What outlives a restart."""
+
+    archive: list[tuple[float, Moments]] = []
+    habits: list[_Habits] = []
+    """Begun half the memory apart, so that the older can be dropped whole."""
+
+
 class RecentMoments:
     """The last span in slots of equal length, and the time before it ever more thinly.
 
@@ -53,16 +62,17 @@ class RecentMoments:
     every remembered level: otherwise each burst would return as an echo when it left the window.
     """
 
-    def __init__(self, floor: Floor) -> None:
-        self._floor = floor
+    def __init__(self, floor: Floor, past: Past, present: Moments | None = None) -> None:
+        self._floor, self._past = floor, past
         self._recent: list[tuple[float, Moments]] = []
-        self._archive: list[tuple[float, Moments]] = []
-        self._habits: list[_Habits] = []
-        """Begun half the memory apart, so that the older can be dropped whole."""
+        self._present = present
 
     def add(self, time: float, moments: Moments, span: float) -> None:
         """The last model of a slot stands for it."""
         slot = span / SLOTS_PER_SPAN
+        if present := self._present:
+            self._present = None
+            self.add(time - 2 * span, present, span)
         if len(self._recent) > 1 and self._recent[-1][0] // slot == time // slot:
             self._recent.pop()
         self._recent.append((time, moments))
@@ -74,7 +84,7 @@ class RecentMoments:
         while len(self._recent) > 1 and self._recent[1][0] <= time - span:
             del self._recent[0]
             self._remember(*self._recent[0], span)
-        before, habits = self._recent[0][1], self._habits[0]
+        before, habits = self._recent[0][1], self._past.habits[0]
         variances = before.variances
         habit = _HABIT_FRACTION * np.minimum(habits.surge, habits.highest - variances)
         habit = np.where(variances > 0, np.minimum(habit, _HABIT_CAP * variances), habit)
@@ -86,30 +96,25 @@ class RecentMoments:
         found = ratios(before, after, diagonal)
         if found.fall <= max(found.rise, 0.0):
             return max(found.rise, 0.0), 0.0
-        along, known = found.falling, (before, *(moments for _, moments in self._archive))
+        along, known = found.falling, (before, *(moments for _, moments in self._past.archive))
         lowest = min(float(along @ moments.scatter @ along) / moments.count for moments in known)
         lowest = max(lowest, 0.0) + float(along @ (diagonal * along))
         return max(found.rise, 0.0), max(found.fall + math.log(lowest), 0.0)
 
     def restate(self, for_new_members: Callable[[Moments], Moments]) -> None:
         """Models of different nodes cannot be compared as they are."""
+        self._present = self._present and for_new_members(self._present)
         self._recent = [(time, for_new_members(moments)) for time, moments in self._recent]
 
-    def forget_recent(self) -> None:
-        self._recent = []
-
-    def shift_clock(self, by: float) -> None:
-        self._recent = [(time + by, moments) for time, moments in self._recent]
-        self._archive = [(time + by, moments) for time, moments in self._archive]
-        for habits in self._habits:
-            habits.since += by
+    def forget(self) -> None:
+        self._recent, self._present, self._past.archive, self._past.habits = [], None, [], []
 
     def _remember(self, time: float, moments: Moments, span: float) -> None:
-        if not self._habits or time - self._habits[-1].since > MEMORY_SPANS * span / 2:
-            self._habits = [*self._habits[-1:], _Habits.begin(time, moments)]
-        for habits in self._habits:
+        if not self._past.habits or time - self._past.habits[-1].since > MEMORY_SPANS * span / 2:
+            self._past.habits = [*self._past.habits[-1:], _Habits.begin(time, moments)]
+        for habits in self._past.habits:
             habits.add(moments)
-        archive, (fewest, most) = self._archive, _ARCHIVE_MODELS
+        archive, (fewest, most) = self._past.archive, _ARCHIVE_MODELS
         if not archive or time - archive[-1][0] >= span:
             archive.append((time, moments))
         if len(archive) > min(max(_ARCHIVE_VALUES // moments.scatter.size, fewest), most):

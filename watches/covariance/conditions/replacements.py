@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from eigenwatch.coordinator.incidents.attendance import Clock
-from eigenwatch.coordinator.incidents.lifecycle import CALM_SPANS
-from eigenwatch.coordinator.incidents.moves.pooled import Move
 from eigenwatch.models.moments import Moments
+from eigenwatch.protocol.conditions.reporter import Context
+from eigenwatch.protocol.conditions.rules import CALM_SPANS
 from eigenwatch.watches.covariance.comparison import Comparison
+from eigenwatch.watches.covariance.conditions.pooled import Move
 from eigenwatch.watches.covariance.maths.floor import Floor, gauge_floor
 from eigenwatch.watches.covariance.maths.regrouping import restatement
 from eigenwatch.watches.covariance.maths.severity import ratios
@@ -28,10 +28,10 @@ class _Deploy:
 class Replacements:
     """Only fleets of equal size are compared: hosts may differ, and growing is no fault."""
 
-    def __init__(self, comparison: Comparison, clock: Clock) -> None:
+    def __init__(self, comparison: Comparison, context: Context) -> None:
         self.lineup: Lineup = {}
         """Of the latest model."""
-        self._comparison, self._clock = comparison, clock
+        self._comparison, self._context = comparison, context
         self._changed_at = -math.inf
         self._deploys: list[_Deploy] = []
         """Since the fleet last had its usual size, and if it has rested at another, since then."""
@@ -40,7 +40,7 @@ class Replacements:
         self, lineup: Lineup, step: tuple[Moments, Moments] | None, span: float, level: float
     ) -> Move | None:
         """`step` holds the old members' moments and the new members', if they can be compared."""
-        now, was = self._clock.now, self.lineup
+        now, was = self._context.now, self.lineup
         lasted_spans = (now - self._changed_at) / span
         self.lineup, self._changed_at = lineup, now
         if step is None or not was:
@@ -64,7 +64,7 @@ class Replacements:
         rise = ratios(deploy.before, deploy.after, floor.of(deploy.before)).rise
         if rise < level:
             return None
-        move = Move(self._clock.calendar(None), now, rise, level, replaced=True)
+        move = Move(self._context.date_s(), now, now, rise, level, replaced=True)
         move.weights, move.weight = dict.fromkeys(newcomers, 1.0), len(newcomers)
         move.blame(self._comparison, deploy.before, deploy.after, floor)
         return move

@@ -2,17 +2,16 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from eigenwatch.coordinator.incidents.attendance import Clock
 from eigenwatch.models.moments import Moments
-from eigenwatch.protocol.conditions.ranking import NAMED, account_for, alike
+from eigenwatch.protocol.conditions.ranking import NAMED, alike, culprit_of
+from eigenwatch.protocol.conditions.reporter import Context
 from eigenwatch.protocol.events.answers import ColumnShare, MovedCorrelation, NodeShare
-from eigenwatch.system.dates import seconds_of
 from eigenwatch.watches.covariance.comparison import Comparison
 from eigenwatch.watches.covariance.conditions.columns import with_means
-from eigenwatch.watches.covariance.conditions.memory import RecentMoments
+from eigenwatch.watches.covariance.conditions.memory import Past, RecentMoments
 from eigenwatch.watches.covariance.events import Alert, ModelBuilt
 from eigenwatch.watches.covariance.maths.floor import Floor
 from eigenwatch.watches.covariance.maths.regrouping import before_change, restatement
@@ -28,8 +27,9 @@ class Move:
     """It lasts until the model has not moved sharply in these columns for a span."""
 
     began_s: float | None
+    first: float
     last: float
-    """When it was last sharp."""
+    """When it was first sharp, and last."""
     severity: float = 0.0
     level: float = 0.0
     columns: list[ColumnShare] = field(default_factory=list)
@@ -49,9 +49,7 @@ class Move:
 
     @property
     def culprit(self) -> str | None:
-        """The one node that made nearly all of it."""
-        nodes = self.nodes
-        return nodes[0].name if nodes and account_for([nodes[0].name], nodes) else None
+        return culprit_of(self.nodes)
 
     def add(self, divergence: float, nodes: Sequence[NodeShare]) -> None:
         self.weight += divergence
@@ -59,44 +57,26 @@ class Move:
             self.weights[node.name] = self.weights.get(node.name, 0.0) + node.share * divergence
 
     def blame(self, comparison: Comparison, before: Moments, after: Moments, floor: Floor) -> None:
-        self.columns = with_means(
-            comparison.column_shares(before, after, floor)[:NAMED], comparison.logged
-        )
+        self.columns = with_means(comparison.column_shares(before, after, floor), comparison.logged)
         self.correlations = comparison.correlations(before, after)
 
 
 class PooledMoves:
     """A model that has not moved sharply costs two Cholesky factorisations and no eigenvalues."""
 
-    def __init__(self, comparison: Comparison, clock: Clock) -> None:
-        self._comparison, self._clock = comparison, clock
-        self._memory = RecentMoments(comparison.floor)
-        self._last: Moments | None = None
+    def __init__(
+        self, comparison: Comparison, context: Context, past: Past, model: ModelBuilt | None
+    ) -> None:
+        """`model` is the present one, which counts as having stood for long."""
+        self._comparison, self._context = comparison, context
+        self._last = model.moments if model else None
+        self._memory = RecentMoments(comparison.floor, past, self._last)
         self._alerts: deque[tuple[float, float | None, float, list[NodeShare]]]
         self._alerts = deque(maxlen=_ALERTS_KEPT)
         self._move: Move | None = None
         self._before: Moments | None = None
         self._seeded_at = self._weighed_at = -math.inf
         self._sharp = False
-
-    def resume(self, models: Sequence[ModelBuilt], span: float, level: float) -> Iterator[Move]:
-        """Go through stored models by their dates. Afterwards they all count as long ago."""
-        time, move = 0.0, None
-        for model in models:
-            date_s = seconds_of(model.time)
-            time = max(time, date_s or 0.0)
-            moments = model.moments
-            if model.cause != "alert" or model.stayers:
-                self._memory.forget_recent()
-            self._memory.add(time, moments, span)
-            self._alerts.append((time, date_s, 1.0, []))
-            found = self._weigh(moments, time, span, level)
-            if found and found is not move:
-                yield (move := found)
-            self._last = moments
-        self._memory.shift_clock(-time - 2 * span)
-        self._move, self._weighed_at = None, -math.inf
-        self._alerts.clear()
 
     def regroup(self, model: ModelBuilt, alert: Alert | None) -> tuple[Moments, Moments] | None:
         """Restate the past for a model's new members.
@@ -105,7 +85,8 @@ class PooledMoves:
         """
         old, new, floor = self._last, model.moments, self._comparison.floor
         if model.cause == "seed" or old is None:
-            self._memory, self._seeded_at = RecentMoments(floor), self._clock.now
+            self._memory.forget()
+            self._seeded_at = self._context.now
             return None
         if model.stayers and model.stayers.alerted:
             new = before_change(new, model.stayers.matrix, floor)
@@ -116,11 +97,11 @@ class PooledMoves:
         self, model: ModelBuilt, alert: Alert | None, span: float, level: float
     ) -> Move | None:
         """The move of which this model is a sharp step."""
-        now, self._last = self._clock.now, model.moments
+        now, self._last = self._context.now, model.moments
         self._memory.add(now, self._last, span)
         if alert is None:
             return None
-        date_s = self._clock.calendar(alert.nodes[0].name if alert.nodes else None)
+        date_s = self._context.date_s(alert.nodes[0].name if alert.nodes else None)
         self._alerts.append((now, date_s, alert.divergence, alert.nodes))
         if alert.stayers_severity is not None and not model.stayers:
             return self._from_stayers(alert, alert.stayers_severity, span, level)
@@ -136,9 +117,9 @@ class PooledMoves:
         """All that is known of this change is what the alert says."""
         if severity < level:
             return None
-        move = self._begin(self._clock.now, span)
+        move = self._begin(self._context.now, span)
         move.severity, move.level = severity, level
-        move.columns = with_means(alert.columns[:NAMED], self._comparison.logged)
+        move.columns = with_means(alert.columns, self._comparison.logged)
         move.correlations = alert.correlations
         return move
 
@@ -181,7 +162,7 @@ class PooledMoves:
         """With the alerts of the last span, the latest of which has only just come."""
         while self._alerts[0][0] <= now - span:
             self._alerts.popleft()
-        move = Move(self._alerts[0][1], now)
+        move = Move(self._alerts[0][1], now, now)
         for *_, divergence, nodes in self._alerts:
             move.add(divergence, nodes)
         return move

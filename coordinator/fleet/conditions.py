@@ -1,0 +1,108 @@
+"""What the coordinator itself knows to be wrong: every way in which it could be blind."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from eigenwatch.coordinator.fleet.membership import Member, Membership, Presence
+from eigenwatch.protocol.conditions.condition import ROWS, Condition
+from eigenwatch.protocol.events import OnEvent, to_json
+from eigenwatch.protocol.events.processes import MemberChanged, Notice, Warned
+from eigenwatch.protocol.monitor.root_monitor import RootMonitor
+
+_TIMEOUTS_TO_COVER = 4
+"""Enough for members to return, and for a collection that stalls to begin again."""
+
+
+class FleetReporter:
+    def __init__(self, membership: Membership, emit: OnEvent) -> None:
+        self.monitors: Mapping[str, RootMonitor] = {}
+        self.store_failure: str | None = None
+        """Set while the store has been unable to write for long."""
+        self._membership, self._emit = membership, emit
+        self._covered: dict[str, tuple[float, int]] = {}
+        """When each watch last had an excuse or a fresh answer, and its collections by then."""
+        self._blind: list[str] = []
+        self._reported: object = None
+
+    def has_changed(self, now_s: float) -> bool:
+        self._covered = {name: self._last_covered(name, now_s) for name in self.monitors}
+        settings = self._membership.settings
+        patience_s = math.inf if settings.paced else _TIMEOUTS_TO_COVER * settings.timeout_s
+        if not self._membership.members:
+            patience_s = max(patience_s, settings.warmup_s)
+        self._blind = [
+            name for name, (at_s, _) in self._covered.items() if now_s - at_s > patience_s
+        ]
+        covering = [name for name, monitor in self.monitors.items() if not monitor.empty]
+        before = self._reported
+        self._reported = self._membership.revision, self._blind, covering, self.store_failure
+        return self._reported != before
+
+    def report(self, standing: Sequence[Condition]) -> Iterator[Condition]:
+        held = {(c.kind, c.watch, c.node): c for c in standing}
+        yield from self._missing({c.node: c for c in standing if c.kind == "missing"})
+        for name, member in self._membership.members.items():
+            for watch in self.monitors:
+                yield from self._stalled(name, member, watch, held.get(("stalled", watch, name)))
+        for watch, monitor in self.monitors.items():
+            if watch in self._blind:
+                why = "cannot finish a collection" if not monitor.empty else "covers no host"
+                yield Condition("blind", f"{watch} {why}, so it is watching nothing", watch)
+            elif (blind := held.get(("blind", watch, ""))) and (
+                monitor.empty or monitor.collecting
+            ):
+                yield blind
+            elif blind:
+                yield blind.replace(over=True, note=f"{watch} is watching again")
+        if self.store_failure:
+            yield Condition("store", self.store_failure)
+
+    def _last_covered(self, watch: str, now_s: float) -> tuple[float, int]:
+        """Hosts that are missing or stalled say so themselves, and a warm-up ends by itself."""
+        monitor = self.monitors[watch]
+        at_s, collections = self._covered.get(watch, (now_s, 0))
+        if monitor.empty:
+            members = self._membership.members.values()
+            intakes = filter(None, (member.intake(watch) for member in members))
+            excused = any(member.presence is Presence.MISSING for member in members)
+            excused |= any(intake.fault or not intake.ready for intake in intakes)
+        else:
+            excused = not monitor.collecting or monitor.collections != collections
+        return now_s if excused else at_s, monitor.collections
+
+    def _missing(self, held: Mapping[str, Condition]) -> Iterator[Condition]:
+        members, missing = self._membership.members, self._membership.named(Presence.MISSING)
+        for name in sorted(held.keys() - missing):
+            back = name in members
+            note = f"{name} is back" if back else f"{name} is no longer in the fleet"
+            change = to_json(MemberChanged(name, "returned" if back else "removed"))
+            yield held[name].replace(over=True, note=note, event=change)
+        yield from (held[name] for name in missing if name in held)
+        new = [name for name in missing if name not in held]
+        for count, name in enumerate(new, len(missing) - len(new) + 1):
+            yield Condition(
+                "missing",
+                "is missing; the promise covers the other nodes",
+                node=name,
+                # Only the loss that tips the balance is urgent, so that a dead rack pages once.
+                urgent=2 * count > len(members) >= 2 * (count - 1),
+                plural="are missing; the promise covers the other nodes",
+                event=to_json(MemberChanged(name, "missing")),
+            )
+
+    def _stalled(
+        self, name: str, member: Member, watch: str, held: Condition | None
+    ) -> Iterator[Condition]:
+        """It stands until the host itself says that rows flow."""
+        intake = member.intake(watch)
+        if intake and intake.fault and not (held and held.text == intake.fault):
+            warning = Warned(f"{name} {intake.fault}", watch, name, "stalled", list(intake.empty))
+            if not held:
+                self._emit(warning)
+            about = {"plural": "get no complete rows", "topic": ROWS, "event": to_json(warning)}
+            yield Condition("stalled", intake.fault, watch, name).replace(**about)
+        elif held and intake and (intake.flowing or intake.left_out) and not intake.fault:
+            self._emit(notice := Notice(f"{name} has complete rows again", watch, name, "stalled"))
+            yield held.replace(over=True, note=notice.text, event=to_json(notice))
+        elif held:
+            yield held

@@ -1,0 +1,111 @@
+"""What an incident says of its conditions: a sentence, its hosts worst first, and its columns."""
+
+from collections.abc import Sequence
+
+from eigenwatch.coordinator.incidents.rows import Entry, Row
+from eigenwatch.protocol.conditions.condition import Condition
+from eigenwatch.protocol.conditions.ranking import NAMED
+from eigenwatch.protocol.events.answers import ColumnShare, NodeShare
+from eigenwatch.protocol.events.incidents import MOST_HOSTS, Episode, Incident, alertname_of
+from eigenwatch.system.phrases import listed
+
+_SENTENCES = 2
+
+
+def ranked(row: Row) -> list[Condition]:
+    """What a reader should see first: that which nobody has dealt with, and then the worst."""
+    lasting = row.lasting() or list(row.entries.values())
+    shown = [entry for entry in lasting if not entry.muted] or lasting
+    hosts = {entry.condition.node for entry in shown} - {""}
+
+    def place(entry: Entry) -> tuple[bool, bool, float]:
+        # The hosts' account is the sharper, unless one host alone speaks of a fleet's move.
+        second = bool(entry.condition.node) == (len(hosts) < 2)
+        return entry.acknowledged, second, -entry.condition.severity
+
+    return [entry.condition for entry in sorted(shown, key=place)]
+
+
+def describe(row: Row, members: int) -> Incident:
+    """Its severity is the worst so far, and its priority never falls."""
+    state, conditions, lasting = row.state, ranked(row), row.lasting()
+    lead, every = conditions[0], [entry.condition for entry in row.entries.values()]
+    hosts: dict[str, float] = {}
+    for condition in (condition for condition in conditions if condition.node):
+        hosts[condition.node] = max(hosts.get(condition.node, 0.0), condition.severity)
+    cause = lead.cause or lead.kind
+    if alertname_of(cause) != state.alertname:  # receivers pair an ending with its beginning
+        cause = state.cause
+    told_as = next((c.event for c in conditions if (c.cause or c.kind) == cause), None)
+    is_verdict = told_as and told_as["event"] == "verdict"
+    urgent = any(c.urgent for c in every) or len(hosts) > max(members / 2, 1)
+    ends = [condition.ended for condition in every]
+    episodes = (Episode(c.node, c.episode) for c in every if c.node and c.span is not None)
+    rows_left = [condition.calm_rows_left for condition in conditions]
+    return state.replace(
+        watch=lead.watch,
+        cause=cause,
+        condition=None if lead.kind in (cause, "moved") else lead.kind,
+        severity=max(state.severity, *(condition.severity for condition in every)),
+        priority="high" if urgent else state.priority or "low",
+        text=_text(conditions),
+        columns=_columns([condition for condition in conditions if condition.node == lead.node]),
+        correlations=lead.correlations,
+        nodes=_shares(hosts) if lead.node else lead.nodes,
+        node_count=len(hosts) if lead.node else None,
+        episodes=list(dict.fromkeys(episodes)),
+        began=min(filter(None, (state.began, *(c.began for c in every))), default=None),
+        began_row=lead.began_row,
+        ended=max(filter(None, ends)) if all(ends) else None,
+        closes_in_rows=max(rows_left) if lasting and all(rows_left) else None,
+        shares_rows=any(condition.shares_rows for condition in every),
+        verdict=told_as if is_verdict else state.verdict,
+        body=None if is_verdict else told_as,
+        muted=all(entry.muted for entry in lasting) if lasting else state.muted,
+        acknowledged=_is_acknowledged(lasting) if lasting else state.acknowledged,
+    )
+
+
+def _is_acknowledged(lasting: Sequence[Entry]) -> bool:
+    return any(e.acknowledged for e in lasting) and all(e.acknowledged or e.muted for e in lasting)
+
+
+def _text(conditions: Sequence[Condition]) -> str:
+    """A sentence for each kind that hosts have, and for each thing said of the pooled rows."""
+    groups: dict[str, list[Condition]] = {}
+    for condition in conditions:
+        groups.setdefault(condition.kind if condition.node else condition.text, []).append(
+            condition
+        )
+    sentences = [_sentence(group) for group in list(groups.values())[:_SENTENCES]]
+    return "; ".join(sentences) + f"; and {len(groups) - _SENTENCES} more" * (
+        len(groups) > _SENTENCES
+    )
+
+
+def _sentence(group: Sequence[Condition]) -> str:
+    first = group[0]
+    if not first.node:
+        return first.text
+    hosts = list(dict.fromkeys(condition.node for condition in group))
+    columns = list(dict.fromkeys(condition.column for condition in group if condition.column))
+    predicate = (first.plural or first.text) if hosts[1:] else first.text
+    return f"{listed(hosts)} {predicate}" + f" in {listed(columns)}" * bool(columns)
+
+
+def _columns(conditions: Sequence[Condition]) -> list[ColumnShare]:
+    """Those that are ill come first."""
+    ill = [c for one in conditions for c in one.columns if c.name == one.column]
+    by_name = {column.name: column for column in ill}
+    by_name |= {
+        column.name: column for column in conditions[0].columns if column.name not in by_name
+    }
+    return list(by_name.values())[:NAMED]
+
+
+def _shares(severities: dict[str, float]) -> list[NodeShare]:
+    total = sum(severities.values())
+    return [
+        NodeShare(name, severity / total if total else 1 / len(severities))
+        for name, severity in list(severities.items())[:MOST_HOSTS]
+    ]

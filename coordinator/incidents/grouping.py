@@ -1,0 +1,65 @@
+"""Which conditions share an incident: one fault gets one, however many hosts it makes ill."""
+
+from collections.abc import Iterable
+
+from eigenwatch.coordinator.incidents.rows import Row
+from eigenwatch.protocol.conditions.condition import Condition
+from eigenwatch.protocol.conditions.ranking import alike
+from eigenwatch.protocol.conditions.rules import CALM_SPANS
+from eigenwatch.protocol.events.incidents import INCIDENT
+from eigenwatch.system.dates import seconds_of
+
+MOST_OF_A_TOPIC = 100
+"""With so many open, further conditions join the latest. This bounds what a disaster sends."""
+_LEAST_TOGETHER, _LEAST_ALIKE = 10.0, 60.0
+"""Seconds or rows. Hosts need different numbers of rows to find the same fault."""
+
+
+def topic_of(condition: Condition) -> str:
+    return condition.topic or condition.kind
+
+
+def incident_for(
+    condition: Condition,
+    rows: Iterable[Row],
+    of_its_host: Iterable[tuple[Row, Condition]],
+    now: float,
+) -> Row | None:
+    """The open incident that a new condition belongs to, if any.
+
+    `of_its_host` holds the conditions that its host has, or if it has none, that the fleet has.
+    """
+    topic = topic_of(condition)
+    had = [(row, other) for row, other in of_its_host if row.topic == topic]
+    for row, other in had:
+        if not row.state.dismissed and _is_one_fault(condition, other):
+            return row
+    possible = [row for row in rows if row.topic == topic and not row.state.dismissed]
+    if (span := condition.span) is not None:
+        # A host that finds a second fault of its own knows that it is another.
+        own = {row.state.incident for row, _ in had if condition.node}
+        for row in reversed(possible):
+            if row.state.incident not in own and _began_with(condition, row, span, now):
+                return row
+    return possible[-1] if len(possible) >= MOST_OF_A_TOPIC else None
+
+
+def _is_one_fault(new: Condition, other: Condition) -> bool:
+    if new.node:  # a host without rows has one fault, however many watches and columns miss them
+        return new.span is None or other.span is None or new.episode == other.episode
+    return new.watch == other.watch and new.until == other.until
+
+
+def _began_with(condition: Condition, row: Row, span: float, now: float) -> bool:
+    """At once in any columns, or in the same columns as the fault spreads."""
+    if (condition.watch, INCIDENT) != (row.state.watch, row.state.alertname):
+        return False
+    spreading = max(CALM_SPANS * span, _LEAST_ALIKE)
+    # Findings that are told late all come at once, whenever they were made.
+    for early, late in ((row.state, condition), (condition, row.state)):
+        ended_s, began_s = seconds_of(early.ended), seconds_of(late.began)
+        if ended_s and began_s and ended_s + spreading < began_s:
+            return False
+    if now - row.opened_at <= max(span, _LEAST_TOGETHER):
+        return True
+    return now - row.joined_at <= spreading and alike(row.state.columns, condition.columns)

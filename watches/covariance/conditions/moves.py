@@ -1,0 +1,126 @@
+"""The pooled model's moves are conditions only if no host has told of them, and they are new."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from eigenwatch.protocol.conditions.condition import MOVES, Condition, Key
+from eigenwatch.protocol.conditions.ranking import account_for, leading
+from eigenwatch.protocol.conditions.reporter import Context, News, Reporter
+from eigenwatch.protocol.conditions.rules import CALM_SPANS
+from eigenwatch.system.dates import iso_date
+from eigenwatch.system.phrases import listed
+from eigenwatch.watches.covariance.conditions.columns import ill_columns, refreshed
+from eigenwatch.watches.covariance.conditions.memory import Past
+from eigenwatch.watches.covariance.conditions.pooled import Move, PooledMoves
+from eigenwatch.watches.covariance.conditions.replacements import Replacements
+from eigenwatch.watches.covariance.conditions.routine import Routine, was_dismissed
+from eigenwatch.watches.covariance.events import Alert, ModelBuilt
+from eigenwatch.watches.host.conditions import HostReporter
+
+if TYPE_CHECKING:
+    from eigenwatch.watches.covariance.watch import CovarianceWatch
+
+_NOISES_TO_DIFFER = 2
+_ECHO_SPANS = 10
+"""For how long the pooled model may find what a host has already told."""
+_FAR = 2
+"""Times what it takes to page, at which a move is urgent."""
+
+
+class _Learnt(msgspec.Struct):
+    units: str
+    past: Past = msgspec.field(default_factory=Past)
+    routine: Routine = msgspec.field(default_factory=Routine)
+
+
+class MovesReporter(Reporter):
+    source = "moves"
+
+    def __init__(self, watch: "CovarianceWatch", context: Context, hosts: HostReporter) -> None:
+        self._watch, self._context, self._hosts = watch.name, context, hosts
+        self._comparison, self._span = watch.comparison, context.rules.span_of(watch.name)
+        units = msgspec.json.encode((watch.columns, watch.transforms)).decode()
+        kept = context.kept(self.source, _Learnt)
+        self._learnt = kept if kept and kept.units == units else _Learnt(units)
+        model = context.answer if isinstance(context.answer, ModelBuilt) else None
+        self._moves = PooledMoves(self._comparison, context, self._learnt.past, model)
+        self._replacements = Replacements(self._comparison, context)
+        self._reported: Move | None = None
+        self._keep_at = math.inf
+
+    def report(self, news: Sequence[News]) -> Iterable[Condition] | None:
+        context = self._context
+        if not self._replacements.lineup and context.settled():
+            self._replacements.lineup = context.lineup()  # a restart brings no model
+        if context.now >= self._keep_at:  # not with each model, since it may be large
+            context.keep(self.source, self._learnt)
+            self._keep_at = math.inf
+        if not news:
+            return None
+        unwell = self._hosts.moved_since(context.now - _ECHO_SPANS * self._span)
+        held, alert = {c.key: c for c in context.standing(self.source)}, None
+        for event in news:
+            if isinstance(event, Alert):
+                alert = event
+            elif isinstance(event, ModelBuilt):
+                self._keep_at = min(self._keep_at, context.now + self._span)
+                for move in self._moves_of(event, alert):
+                    if move.replaced or not (
+                        account_for(unwell, move.nodes) or self._is_usual(move)
+                    ):
+                        self._add(move, held, event)
+                alert = None
+                held = {
+                    k: c.replace(columns=refreshed(c.columns, (), event)) for k, c in held.items()
+                }
+        # A host's own account, once it comes, is the sharper.
+        return [c for c in held.values() if c.kind != "fleet" or not account_for(unwell, c.nodes)]
+
+    def _moves_of(self, model: ModelBuilt, alert: Alert | None) -> Iterable[Move]:
+        level = self._context.rules.level_at(self._comparison.tolerance(model))
+        if alert is None or alert.stayers_severity is not None:
+            # Other nodes' windows differ by chance, as one node's from moment to moment do not.
+            chance = _NOISES_TO_DIFFER * math.log1p(model.noise or 0.0)
+            lineup, step = self._context.lineup(), self._moves.regroup(model, alert)
+            if move := self._replacements.take(lineup, step, self._span, level + chance):
+                yield move
+        if move := self._moves.take(model, alert, self._span, level):
+            yield move
+            self._learnt.routine.note(move)
+
+    def _is_usual(self, move: Move) -> bool:
+        if move is self._reported:
+            return False
+        if move.culprit and move.fell and len(self._context.members) > 1:
+            return True  # its burst is leaving the window
+        routine = self._learnt.routine.holds(move, self._span)
+        return routine or was_dismissed(move, self._context.dismissed())
+
+    def _add(self, move: Move, held: dict[Key, Condition], model: ModelBuilt) -> None:
+        self._reported, text = move, f"{leading(move.columns)} moved sharply"
+        if move.replaced:
+            text += f" when {listed(list(move.weights))} took the place of earlier nodes"
+        elif move.culprit and len(self._context.members) > 1:
+            text += f", mostly on {move.culprit}"
+        whole = Condition(
+            "replaced" if move.replaced else "fleet",
+            text,
+            self._watch,
+            severity=move.severity,
+            urgent=move.severity >= _FAR * move.level,
+            cause="fleet",
+            topic=MOVES,
+            span=self._span,
+            until=self._context.now + CALM_SPANS * self._span,
+            began=iso_date(move.began_s),
+            correlations=move.correlations,
+            nodes=move.nodes,
+        )
+        for condition in ill_columns(whole, move.columns, move.level, ()):
+            earlier = held.get(condition.key, condition).columns
+            held[condition.key] = condition.replace(
+                columns=refreshed(condition.columns, earlier, model)
+            )

@@ -1,0 +1,150 @@
+"""At the coordinator: each ill column of each host's finding is a condition."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+from eigenwatch.models.arrays import finite_or_none
+from eigenwatch.protocol.conditions.condition import MOVES, ROWS, Condition
+from eigenwatch.protocol.conditions.reporter import Context, News, Reporter
+from eigenwatch.protocol.conditions.rules import CALM_SPANS
+from eigenwatch.protocol.events.answers import ColumnShare
+from eigenwatch.protocol.events.incidents import Band, Episode, Evidence, Incident
+from eigenwatch.system.dates import iso_date
+from eigenwatch.system.phrases import told_apart
+from eigenwatch.watches.host.messages import (
+    FROZEN,
+    GAPS,
+    MOVED,
+    Dismissal,
+    Finding,
+    Noted,
+    OpenEpisodes,
+)
+
+_FAR = 2
+"""Times what it takes to page, at which a move is urgent."""
+_EPISODES_KEPT = 10_000
+_KINDS = {
+    MOVED: (MOVES, "moved from its own history", "moved from their own history"),
+    GAPS: (ROWS, "has gaps", "have gaps"),
+    FROZEN: (FROZEN, "repeats one row, as it has not done before", "each repeat one row"),
+}
+"""The topic of each, and its words for one host and for several."""
+
+
+class HostReporter(Reporter):
+    source = "hosts"
+
+    def __init__(self, watch: str, context: Context) -> None:
+        self._watch, self._context = watch, context
+        self._heard: dict[Episode, int] = {}
+        """The edition that ended each, or -1. A host repeats one until it hears it was noted."""
+        self._last_moved: dict[str, float] = {}
+
+    def moved_since(self, since: float) -> set[str]:
+        """The hosts that have had a move of their own at any time since then."""
+        self._last_moved = {name: at for name, at in self._last_moved.items() if at >= since}
+        standing = self._context.standing(self.source)
+        return {condition.node for condition in standing if condition.kind == MOVED}.union(
+            self._last_moved
+        )
+
+    def report(self, news: Sequence[News]) -> Iterable[Condition] | None:
+        if not (told := [one for one in news if isinstance(one, Finding | OpenEpisodes)]):
+            return None
+        held: dict[str, dict[int, list[Condition]]] = {}
+        for condition in self._context.standing(self.source):
+            held.setdefault(condition.node, {}).setdefault(condition.episode, []).append(condition)
+        said: list[Condition] = []
+        for one in told:
+            own = held.setdefault(one.name, {})
+            if isinstance(one, OpenEpisodes):
+                self._teach(self._context.dismissed(), one.name)
+                for episode in own.keys() - set(one.episodes):
+                    own[episode] = [c for c in own[episode] if c.over or c.until is not None]
+                continue
+            self._context.send(one.name, Noted(self._watch, one.episode, one.edition))
+            if one.edition > self._heard.get(Episode(one.name, one.episode), -1):
+                earlier = own.get(one.episode, [])
+                # One that began in this same turn must open its incident before it closes it.
+                said += earlier if one.ended else ()
+                own[one.episode] = list(self._conditions(one, earlier))
+        return said + [c for own in held.values() for each in own.values() for c in each]
+
+    def dismiss(self, incident: Incident) -> None:
+        self._teach([incident])
+
+    def _teach(self, dismissed: Iterable[Incident], node: str | None = None) -> None:
+        for episode in (episode for incident in dismissed for episode in incident.episodes):
+            if node in (None, episode.node):
+                self._context.send(episode.node, Dismissal(self._watch, episode.number))
+
+    def _conditions(self, finding: Finding, earlier: list[Condition]) -> Iterator[Condition]:
+        now, span = self._context.now, self._context.rules.span_of(self._watch)
+        episode = Episode(finding.name, finding.episode)
+        if not earlier and any(episode in i.episodes for i in self._context.dismissed()):
+            return  # its host was away, and is about to be taught
+        topic, text, plural = _KINDS[finding.kind]
+        whole = Condition(
+            finding.kind,
+            text,
+            self._watch,
+            finding.name,
+            episode=finding.episode,
+            urgent=finding.kind == MOVED and finding.severity >= _FAR,
+            cause="node",
+            plural=plural,
+            topic=topic,
+            span=span,
+            began=iso_date(finding.began.time_s),
+            began_row=finding.began.row or None,
+            calm_rows_left=finding.calm_rows_left,
+            columns=[
+                ColumnShare(c.name, c.share, None, None, c.expected, c.seen)
+                for c in finding.columns
+            ],
+            evidence=_evidence(finding),
+            shares_rows=finding.shares_rows,
+        )
+        if finding.ended:
+            whole = whole.replace(ended=iso_date(finding.ended.time_s), note=_settlement(finding))
+            # One that was over before anybody could hear of it is news all the same, for a time.
+            told = episode in self._heard or bool(earlier)
+            whole = whole.replace(over=told, until=None if told else now + CALM_SPANS * span)
+        self._remember(finding)
+        # A column stays ill for as long as its finding lasts, although others may outrank it.
+        severities = {condition.column: condition.severity for condition in earlier}
+        severities |= {c.name: c.severity for c in finding.columns if c.severity >= 1}
+        first = finding.columns[0].name if finding.columns else ""
+        if finding.severity > max(severities.values(), default=-math.inf):
+            severities[first] = finding.severity
+        for column, severity in severities.items():
+            yield whole.replace(column=column, severity=severity)
+
+    def _remember(self, finding: Finding) -> None:
+        self._heard[Episode(finding.name, finding.episode)] = (
+            finding.edition if finding.ended else -1
+        )
+        if len(self._heard) > _EPISODES_KEPT:
+            del self._heard[next(iter(self._heard))]
+        if finding.kind == MOVED:
+            self._last_moved[finding.name] = self._context.now
+
+
+def _settlement(finding: Finding) -> str | None:
+    """A lasting change that is taken as normal is no recovery."""
+    if not (finding.settled and finding.columns):
+        return None
+    column = finding.columns[0]
+    before, after = told_apart(column.expected, column.seen)
+    what = f"the share of gaps in {column.name}" if finding.kind == GAPS else column.name
+    return f"{finding.name} now takes the new level as normal: {what} was {before}, and is {after}"
+
+
+def _evidence(finding: Finding) -> Evidence | None:
+    if (trace := finding.trace) is None:
+        return None
+    series = [Band(s.name, *map(finite_or_none, (s.seen, s.low, s.high))) for s in trace.series]
+    times = None if trace.times_s is None else finite_or_none(trace.times_s)
+    about = finding.watch, finding.name, finding.began.row
+    return Evidence(0, *about, finite_or_none(trace.rows), series, times)
