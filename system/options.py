@@ -5,7 +5,6 @@ Only `cli` knows the library that parses them.
 
 import csv
 import dataclasses
-import json
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
@@ -37,19 +36,17 @@ class OptionGroup:
     advanced: ClassVar[bool] = False
     """Whether it lists them after the others."""
 
-    def arguments(self, part: "type[OptionGroup] | None" = None) -> list[str]:
-        """The flags that give a child process this same group, or one that it extends."""
+    def arguments(self) -> list[str]:
+        """The flags that give a child process this same group."""
         arguments = []
-        for field in dataclasses.fields(part or self):
+        for field in dataclasses.fields(self):
             flag, value = flag_of(field.name), getattr(self, field.name)
             if value == field.default:
                 continue
             if isinstance(value, bool):
                 arguments.append(flag if value else f"--no-{flag[2:]}")
-                continue
-            for item in value if isinstance(value, list) else [value]:
-                text = json.dumps(item, default=str) if isinstance(item, dict) else item
-                arguments.append(f"{flag}={text}")
+            else:
+                arguments += [f"{flag}={v}" for v in (value if type(value) is list else [value])]
         return arguments
 
 

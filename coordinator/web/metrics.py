@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -26,13 +26,12 @@ _OUTCOMES = ("delivered", "failed", "dropped")
 
 
 def metrics_route(journal: Journal, notifiers: Sequence[Notifier], counts: Counts) -> web.RouteDef:
-    registry = CollectorRegistry()
-    registry.register(_Fleet(journal, notifiers))
+    fleet = _Fleet(journal, notifiers)
 
     async def get_metrics(request: web.Request) -> web.Response:
         await counts.freshen()
         headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
-        return web.Response(body=generate_latest(registry), headers=headers)
+        return web.Response(body=generate_latest(fleet), headers=headers)
 
     return web.get("/metrics", get_metrics)
 

@@ -6,6 +6,7 @@ import pytest
 
 from eigenwatch.cli.app import command_named, invocation
 from eigenwatch.cli.options.groups import options_of, updated
+from eigenwatch.cli.options.tables import TableOptions
 from eigenwatch.cli.options.watches import WatchOptions
 from eigenwatch.system.errors import InputError
 
@@ -57,8 +58,8 @@ def test_a_folder_may_be_named_by_a_number(read):
 
 
 def test_a_child_process_gets_the_same_options(read):
-    options = read('window = 9\n[[watch]]\ncolumns = ["a", "b"]\n[[watch]]\nterm = ["x", "y"]')
-    assert read("", *options.arguments()) == options
+    options = read('header = false\nunit = ["a=s", "b=ms"]\ntime = "at"', group=TableOptions)
+    assert read("", *options.arguments(), group=TableOptions) == options != TableOptions()
 
 
 def test_reading_again_keeps_the_flags_and_takes_the_new_file(read):

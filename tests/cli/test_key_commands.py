@@ -74,7 +74,7 @@ def test_a_new_fleet_is_lean_and_takes_a_threshold_too(cli):
     with open(CONFIG[1], "a") as file:
         file.write('[[watch]]\nratio = "a,b"\nthreshold = 0.1\nwindow = 9\n')
     options = invocation(["coordinator", *CONFIG]).read_again(CoordinatorOptions)
-    covariance, ratio = options.fleet().settings.watches
+    covariance, ratio = options.live().fleet.settings.watches
     assert "cpu" in covariance.columns and covariance.strategy.tag == "lean"
     assert (ratio.threshold, options.keep, options.forget_after) == (0.1, "30d", "24h")
 

@@ -54,7 +54,7 @@ async def test_run_leaves_no_process_behind(daemons, tmp_path, ending, code):
     run = await daemons.start("run", *paths, *WATCH, "--step", 1)
     await run.event("model")
     started = psutil.Process(run.process.pid).children(recursive=True)
-    assert len(started) == 3
+    assert len(started) == 2
     if ending == "a node dies":
         next(child for child in started if "--name=host1" in child.cmdline()).kill()
     else:

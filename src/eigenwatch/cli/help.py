@@ -10,8 +10,9 @@ _WIDEST_TERM = 24
 
 
 def with_examples(text: str) -> str:
-    """An indented paragraph is one of commands, which must not be wrapped."""
-    return re.sub(r"\n\n(?=    )", "\n\n\b\n", text).replace("\n    ", "\n$ ")
+    """A paragraph of commands must not be wrapped."""
+    marked = re.sub(r"\n\n(?= *eigenwatch )", "\n\n\b\n", text)
+    return re.sub(r"(?m)^ *(?=eigenwatch )", "$ ", marked)
 
 
 def _write(formatter: Any, entries: Iterable[tuple[str, tuple[str, str]]]) -> None:

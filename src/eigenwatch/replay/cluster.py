@@ -1,48 +1,46 @@
-"""A replay over real processes: the same daemons that a deployed fleet runs."""
+"""A replay over real sockets: the live machines, paced, with a process for each node."""
 
-import json
-from asyncio.subprocess import Process
+import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 
-from eigenwatch.protocol.events import OnEvent, from_json
-from eigenwatch.protocol.events.processes import Listening, Summary
-from eigenwatch.protocol.transport.driver import first_to_finish
+from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
+from eigenwatch.protocol.events import OnEvent
+from eigenwatch.protocol.transport.driver import Driver, first_to_finish
+from eigenwatch.replay.pacing.coordinator import PacedCoordinator, for_replay
+from eigenwatch.replay.pacing.waves import Waves
 from eigenwatch.replay.plan import NodeSource
-from eigenwatch.system.errors import EigenwatchError
-from eigenwatch.system.processes import Children, children
+from eigenwatch.system.processes import children
 
 MOST_PROCESSES = 256
+_NODE_TIMEOUT_S = 120
+"""Generous, because a crowded host is slow and a process that dies is seen at once."""
 
 
 async def replay_cluster(
-    coordinator_options: Sequence[str],
-    node_options: Sequence[str],
+    fleet: Fleet,
     sources: Sequence[NodeSource],
+    node_options: Sequence[str],
+    step_rows: int,
     on_event: OnEvent,
 ) -> None:
-    async def relay(started: Children, coordinator: Process) -> None:
-        assert coordinator.stdout is not None
-        async for line in coordinator.stdout:
-            event = from_json(json.loads(line))
-            if isinstance(event, Listening):
+    """Coordinate until every node's input has ended."""
+    settings = fleet.settings.replace(timeout_s=_NODE_TIMEOUT_S, paced=True)
+    machine = CoordinatorMachine(
+        for_replay(replace(fleet, settings=settings)), secrets.randbits(62)
+    )
+    paced = PacedCoordinator(machine, step_rows)
+    machine.services.append(waves := Waves(paced))
+    with Driver(on_event) as driver:
+        joining = ["paced-node", f"--coordinator={driver.link.listen('tcp://127.0.0.1:0')}"]
+        async with children() as started:
+
+            async def start_nodes() -> None:
                 for source in sources:
                     own = [f"--name={source.name}", f"--source={source.path}"]
-                    arguments = [
-                        "paced-node",
-                        f"--coordinator={event.address}",
-                        *own,
-                        *node_options,
-                    ]
-                    await started.start(f"the node {source.name!r}", arguments)
-            on_event(event)
-            if isinstance(event, Summary):
-                return
-        if await coordinator.wait():
-            await started.raise_on_failure()
-        raise EigenwatchError("the coordinator stopped before the replay ended")
+                    await started.start(
+                        f"the node {source.name!r}", [*joining, *own, *node_options]
+                    )
+                await started.raise_on_failure()
 
-    async with children() as started:
-        fixed = ["--json", "--bind=tcp://127.0.0.1:0", f"--expect={len(sources)}"]
-        arguments = ["paced-coordinator", *fixed, *coordinator_options]
-        coordinator = await started.start("the coordinator", arguments, output=True)
-        await first_to_finish(relay(started, coordinator), started.raise_on_failure())
+            await first_to_finish(driver.run(paced, done=lambda: waves.finished), start_nodes())

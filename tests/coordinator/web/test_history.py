@@ -9,8 +9,7 @@ from playwright.async_api import expect
 from support.operator import fetch, incident
 from support.processes import eventually
 
-from eigenwatch.cli.output.report import Replayed
-from eigenwatch.cli.output.report_page import report_page
+from eigenwatch.cli.output.report import Replayed, report_page
 from eigenwatch.coordinator.fleet.counts import Counts
 from eigenwatch.coordinator.web.dashboard import routes as dashboard
 from eigenwatch.coordinator.web.dashboard.history import (

@@ -24,7 +24,6 @@ from eigenwatch.system.options import OptionGroup, option, switch
 
 if TYPE_CHECKING:
     from eigenwatch.coordinator.configuration import CoordinatorConfig
-    from eigenwatch.coordinator.machine import Fleet
 
 _LONGEST_S = 100 * 365 * 86_400
 _KEPT_UNASKED = "7d"
@@ -75,24 +74,21 @@ class CoordinatorOptions(OptionGroup):
     incidents: IncidentOptions
     table: TableOptions
 
-    def fleet(self, paced: bool = False) -> "Fleet":
+    def live(self, with_keys: bool = True) -> "CoordinatorConfig":
+        from eigenwatch.coordinator.configuration import CoordinatorConfig
         from eigenwatch.coordinator.machine import Fleet
+        from eigenwatch.coordinator.notify.webhooks import checked_url, receivers
+        from eigenwatch.coordinator.web.server import HttpConfig
 
         table_format = self.table.table_format()
-        watches = self.watch.watches(paced or self.watch.window is not None, table_format)
-        return Fleet(
-            Settings(watches, self.node_timeout, self.warmup, paced=paced),
+        watches = self.watch.watches(self.watch.window is not None, table_format)
+        fleet = Fleet(
+            Settings(watches, self.node_timeout, self.warmup),
             self.fanout,
             self.expect,
             self.incidents.rules(watches, self.watch.baseline, table_format),
             _seconds(self.forget_after, "--forget-after"),
         )
-
-    def live(self, with_keys: bool = True) -> "CoordinatorConfig":
-        from eigenwatch.coordinator.configuration import CoordinatorConfig
-        from eigenwatch.coordinator.notify.webhooks import checked_url, receivers
-        from eigenwatch.coordinator.web.server import HttpConfig
-
         http, served = self.http, None
         if http != "off":
             served = HttpConfig(
@@ -103,7 +99,7 @@ class CoordinatorOptions(OptionGroup):
         # What someone has chosen to store is never thinned unless they ask.
         usual_keep = "off" if self.state else _KEPT_UNASKED
         return CoordinatorConfig(
-            self.fleet(),
+            fleet,
             self.bind,
             served,
             state_folder(self.state, "coordinator", str(port) if port else None),

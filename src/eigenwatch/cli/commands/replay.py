@@ -33,8 +33,6 @@ from eigenwatch.system.options import option
 
 Files = Annotated[list[str], Argument(metavar="FILE", help="One node for each file.")]
 _STEPS_PER_WINDOW = 200
-_NODE_TIMEOUT_S = 120
-"""Generous, because a crowded host is slow and a process that dies is seen at once."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,17 +127,9 @@ def run(
     It says what `eigenwatch simulate` says, over real sockets.
     """
     with _prepared(files, watch, replay, table, as_json, MOST_PROCESSES) as job:
-        options = [
-            *watch.arguments(),
-            *replay.arguments(IncidentOptions),
-            *table.arguments(),
-            f"--fanout={replay.fanout}",
-            f"--step={job.step_rows}",
-            f"--node-timeout={_NODE_TIMEOUT_S}",
-            f"--warmup={limits.MAX_WAIT_S}",
-        ]
-        node_options = ["--state=none", *table.arguments(), *watch.functions().arguments()]
-        complete(replay_cluster(options, node_options, job.sources, job.show))
+        functions = [f"--function={path}" for path in watch.functions().paths()]
+        options = ["--state=none", *table.arguments(), *functions]
+        complete(replay_cluster(job.fleet, job.sources, options, job.step_rows, job.show))
 
 
 def simulate(

@@ -14,10 +14,13 @@ class FunctionOptions(OptionGroup):
     )
     watch: list[Any] | None = watch_tables()
 
-    def load(self) -> None:
+    def paths(self) -> list[str]:
         """Those named by flags, and by the configuration's `[[watch]]` tables."""
         listed = [str(table["function"]) for table in self.watch or () if "function" in table]
-        if paths := [*(self.function or ()), *listed]:
+        return [*(self.function or ()), *listed]
+
+    def load(self) -> None:
+        if self.paths():
             from eigenwatch.watches.threshold.plugins import load_functions
 
-            load_functions(paths)
+            load_functions(self.paths())

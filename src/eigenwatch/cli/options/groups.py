@@ -6,7 +6,6 @@ import difflib
 import functools
 import inspect
 import io
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -37,11 +36,9 @@ def updated(group: Group, table: Mapping[str, Any]) -> Group:
 
 
 def _table(value: Any) -> dict[str, Any]:
-    """From the file, or as JSON from the parent process."""
-    table = json.loads(value) if isinstance(value, str) and value.startswith("{") else value
-    if not isinstance(table, dict):
+    if not isinstance(value, dict):
         raise typer.BadParameter("each watch must be a [[watch]] table in the --config file")
-    return table
+    return value
 
 
 def watch_tables() -> Any:

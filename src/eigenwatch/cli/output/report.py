@@ -1,7 +1,10 @@
 """`--out DIR`: a replay's events, and a report that is the dashboard in one file."""
 
+import base64
 import contextlib
+import hashlib
 import json
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +12,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from eigenwatch.cli.output.report_page import MARK, report_page
+from eigenwatch.coordinator.web.assets import static_text
 from eigenwatch.coordinator.web.dashboard.history import DashboardHistory, describe, row_bytes
 from eigenwatch.protocol.events import Event, OnEvent, to_json
 from eigenwatch.protocol.events.incidents import Evidence
@@ -23,6 +26,10 @@ _UNRECORDED = ReplayProgress, Listening, MemberChanged
 _NAMED_FILES = 2
 _LISTED = 1_000
 _CHARTED_INCIDENTS = 200
+_MARK = '<meta name="generator" content="Eigenwatch report">'
+_ASSET = re.compile(
+    r'<link rel="stylesheet" href="static/(.+?)">|<script src="static/(.+?)"></script>'
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +110,7 @@ def _make_room(folder: Path, inputs: Sequence[str]) -> None:
         raise InputError(f"--out needs a folder, and {folder} is not one")
     folder.mkdir(parents=True, exist_ok=True)
     report, sources = folder / _REPORT, {Path(file).resolve() for file in inputs}
-    ours = report.is_file() and MARK.encode() in report.read_bytes()[:1_000]
+    ours = report.is_file() and _MARK.encode() in report.read_bytes()[:1_000]
     for path in (folder / _EVENTS, report):
         if path.exists() and (path.resolve() in sources or not (ours and path.is_file())):
             raise InputError(f"--out would overwrite {path}; choose another folder")
@@ -115,3 +122,30 @@ def _explained(folder: Path, kind: type[EigenwatchError] = EigenwatchError) -> I
         yield
     except OSError as error:
         raise kind(f"cannot write to {folder}: {error.strerror}") from error
+
+
+def report_page(data: dict[str, Any]) -> str:
+    """The dashboard's page with its styles, its scripts and its data inside it."""
+    hashes = []
+
+    def inline(tag: re.Match[str]) -> str:
+        style, script = tag.groups()
+        text = static_text(style or script)
+        if style:
+            return f"<style>{text}</style>"
+        digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+        hashes.append(f"'sha256-{digest}'")
+        return f"<script>{text}</script>"
+
+    page = _ASSET.sub(inline, static_text("dashboard.html"))
+    picture = base64.b64encode(static_text("mark.svg").encode()).decode()
+    page = re.sub(r"(static/)?mark\.svg", f"data:image/svg+xml;base64,{picture}", page)
+    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src "
+    policy += " ".join(hashes)
+    # With no "<" in it, no name can end the element.
+    payload = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+    head = (
+        f'{_MARK}\n<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
+        f'<script type="application/json" id="replay">{payload}</script>\n<title>'
+    )
+    return page.replace("<title>", head, 1)

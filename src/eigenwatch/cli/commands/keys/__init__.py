@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument
 
 from eigenwatch.cli.commands.keys import allow_list
-from eigenwatch.cli.commands.keys.fleet_folder import NewFleet
+from eigenwatch.cli.commands.keys.fleet_folder import write_fleet
 from eigenwatch.cli.options.common import DEFAULT_ADDRESS, DEFAULT_HTTP
 from eigenwatch.cli.options.groups import updated
 from eigenwatch.cli.options.watches import WatchOptions
@@ -43,10 +43,10 @@ def init(
         updated(WatchOptions(), watch).watches()
     if http != "off":
         HttpConfig(http, insecure=True)
-    fleet = NewFleet(folder, allow or folder / "allowed", bind, http, watch)
-    fleet.write()
-    config = shlex.quote(str(fleet.config_file))
-    print(f"Wrote {fleet.config_file} and {fleet.key_file}. Keep both secret.")
+    config_file = folder / "coordinator.toml"
+    key_file = write_fleet(config_file, allow or folder / "allowed", bind, http, watch)
+    config = shlex.quote(str(config_file))
+    print(f"Wrote {config_file} and {key_file}. Keep both secret.")
     if not watch:
         print("Say what to watch in the first, under [coordinator]. Until then it only makes maps.")
     print(f"Start the coordinator:  eigenwatch coordinator --config {config}")

@@ -4,7 +4,6 @@ import os
 import secrets
 import socket
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
 from eigenwatch.cli.commands.keys import allow_list
@@ -35,76 +34,52 @@ coordinator = {address}  # where other hosts reach this one
 """
 
 
-@dataclass(frozen=True, slots=True)
-class NewFleet:
-    folder: Path
-    allow: Path
-    bind: str
-    http: str
-    watch: Mapping[str, str]
-    """The options that say what to watch."""
-
-    @property
-    def config_file(self) -> Path:
-        return self.folder / "coordinator.toml"
-
-    @property
-    def key_file(self) -> Path:
-        return self.folder / "coordinator.key"
-
-    def write(self) -> None:
-        """The configuration comes last, so a run that was cut short can be repeated."""
-        configuration = self._configuration()
-        if os.path.lexists(self.config_file):
-            raise InputError(f"{self.config_file} already exists, and is never overwritten")
-        kept = self._kept_key()
-        key = kept or Key.generate("coordinator")
-        owner = allow_list.coordinator_of(self.allow)
-        if owner not in (None, key.public):
-            raise InputError(f"the allow-list {self.allow} belongs to another coordinator")
-        for folder in (self.folder, self.allow):
-            try:
-                if not folder.is_dir():
-                    folder.mkdir(parents=True)
-                    folder.chmod(0o755)  # whatever the umask, a daemon's own user must get in
-            except OSError as error:
-                raise InputError(f"cannot make the folder {folder}: {error.strerror}") from error
-        if not kept:
-            key.write(self.key_file)
-        if not owner:
-            allow_list.start_list(self.allow, key)
-        write_private(self.config_file, configuration)
-
-    def _kept_key(self) -> Key | None:
-        if not os.path.lexists(self.key_file):
-            return None
-        key = Key.read(self.key_file)
-        if key.public != key.coordinator:
-            raise InputError(f"{self.key_file} is the key of the host {key.name!r}")
-        return key
-
-    def _configuration(self) -> str:
-        """With absolute paths, because options take relative ones from the working directory."""
-        host, port = split_address(self.bind)
-        everywhere = host in ("0.0.0.0", "::")
-        texts = {
-            "allow": str(self.allow.absolute()),
-            "http": self.http,
-            "token": secrets.token_hex(24),
-            "key": str(self.key_file.absolute()),
-            "state": str(self.folder.absolute() / "state"),
-            "bind": self.bind,
-            "address": f"tcp://{socket.gethostname()}:{port}" if everywhere else self.bind,
-        }
-        lines = [
-            f"{key} = {int(text) if key == 'window' and text.isdecimal() else toml_string(text)}"
-            for key, text in self.watch.items()
-        ]
-        watch = "\n".join(lines or ['# columns = "a,b,c"', "# window = 500"])
-        quoted = {name: toml_string(text) for name, text in texts.items()}
-        configuration = _CONFIGURATION.format(watch=watch, **quoted)
+def write_fleet(
+    config_file: Path, allow: Path, bind: str, http: str, watch: Mapping[str, str]
+) -> Path:
+    """Returns the key's file. The configuration comes last, so a run cut short can be repeated."""
+    key_file = config_file.with_name("coordinator.key")
+    configuration = _configuration(key_file.absolute(), allow.absolute(), bind, http, watch)
+    if os.path.lexists(config_file):
+        raise InputError(f"{config_file} already exists, and is never overwritten")
+    kept = Key.read(key_file) if os.path.lexists(key_file) else None
+    if kept and kept.public != kept.coordinator:
+        raise InputError(f"{key_file} is the key of the host {kept.name!r}")
+    key = kept or Key.generate("coordinator")
+    owner = allow_list.coordinator_of(allow)
+    if owner not in (None, key.public):
+        raise InputError(f"the allow-list {allow} belongs to another coordinator")
+    for folder in (config_file.parent, allow):
         try:
-            configuration.encode()
-        except UnicodeError:
-            raise InputError("a configuration can hold only paths and names in UTF-8") from None
-        return configuration
+            if not folder.is_dir():
+                folder.mkdir(parents=True)
+                folder.chmod(0o755)  # whatever the umask, a daemon's own user must get in
+        except OSError as error:
+            raise InputError(f"cannot make the folder {folder}: {error.strerror}") from error
+    if not kept:
+        key.write(key_file)
+    if not owner:
+        allow_list.start_list(allow, key)
+    write_private(config_file, configuration)
+    return key_file
+
+
+def _configuration(key: Path, allow: Path, bind: str, http: str, watch: Mapping[str, str]) -> str:
+    """With absolute paths, because options take relative ones from the working directory."""
+    host, port = split_address(bind)
+    address = f"tcp://{socket.gethostname()}:{port}" if host in ("0.0.0.0", "::") else bind
+    texts = {"allow": allow, "key": key, "state": key.with_name("state"), "bind": bind}
+    texts |= {"http": http, "token": secrets.token_hex(24), "address": address}
+    quoted = {name: toml_string(str(text)) for name, text in texts.items()}
+    lines = [
+        f"{name} = {int(text) if name == 'window' and text.isdecimal() else toml_string(text)}"
+        for name, text in watch.items()
+    ]
+    configuration = _CONFIGURATION.format(
+        watch="\n".join(lines or ['# columns = "a,b,c"', "# window = 500"]), **quoted
+    )
+    try:
+        configuration.encode()
+    except UnicodeError:
+        raise InputError("a configuration can hold only paths and names in UTF-8") from None
+    return configuration
