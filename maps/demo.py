@@ -1,6 +1,7 @@
 """A generated landscape with four bands, its true classes, and a few polygons to learn from."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -48,7 +49,7 @@ def write_demo(folder: Path, width: int = 2304, height: int = 1536) -> tuple[Pat
         place = Georeference(raster)
     if not labels.exists():
         with replacing(labels) as draft:
-            features = _polygons(truth, place)
+            features = list(_polygons(truth, place))
             draft.write_text(json.dumps({"type": "FeatureCollection", "features": features}))
     return scene, labels
 
@@ -93,9 +94,8 @@ def _parcels(random: np.random.Generator, relief: _Field) -> NDArray[np.int32]:
     return random.integers(0, 1 << 20, (256, 256), np.int32)[strip, along]
 
 
-def _polygons(truth: Bytes, place: Georeference) -> list[dict[str, object]]:
+def _polygons(truth: Bytes, place: Georeference) -> Iterator[dict[str, object]]:
     random = np.random.default_rng(0)
-    features: list[dict[str, object]] = []
     for index, name in enumerate(CLASSES):
         pure = ndimage.minimum_filter(truth == index, 2 * _POLYGON_RADIUS + 3, mode="constant")
         places = np.argwhere(pure)
@@ -104,7 +104,4 @@ def _polygons(truth: Bytes, place: Georeference) -> list[dict[str, object]]:
             ring = (x, y) + _POLYGON_RADIUS * np.column_stack((np.cos(angles), np.sin(angles)))
             closed = place.to_ground(np.vstack((ring, ring[0]))).tolist()
             geometry = {"type": "Polygon", "coordinates": [closed]}
-            features.append(
-                {"type": "Feature", "properties": {"class": name}, "geometry": geometry}
-            )
-    return features
+            yield {"type": "Feature", "properties": {"class": name}, "geometry": geometry}

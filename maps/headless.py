@@ -1,9 +1,9 @@
 """`eigenwatch map --out`: train, map every tile, and write the result."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from functools import cache, partial
 from pathlib import Path
 
@@ -19,10 +19,7 @@ from eigenwatch.maps.labels.rasters import sample_label_raster
 from eigenwatch.maps.labels.sampling import Sampler
 from eigenwatch.maps.options import MapOptions
 from eigenwatch.maps.output.export import export
-from eigenwatch.maps.output.job import FinishedMap, MapJob
-from eigenwatch.maps.output.store import TileStore
-from eigenwatch.maps.queue.messages import MapModel
-from eigenwatch.maps.worker.pool import WorkerPool, open_pool
+from eigenwatch.maps.output.job import FinishedMap, MapJob, open_job
 from eigenwatch.protocol.events import Event, OnEvent
 from eigenwatch.protocol.events.processes import Log, Warned
 from eigenwatch.system.errors import EigenwatchError, InputError
@@ -34,9 +31,7 @@ _SLOW_START_S = 5
 
 async def make_map(rasters: Sequence[str], options: MapOptions, on_event: OnEvent) -> None:
     started_s = time.monotonic()
-    with contextlib.ExitStack() as stack:
-        inputs = await in_thread(partial(MapInputs, rasters, options), on_event)
-        stack.callback(inputs.close)
+    with closing(await in_thread(partial(MapInputs, rasters, options), on_event)) as inputs:
         points = inputs.validation and read_points(inputs.validation, inputs.place, inputs.warn)
         labels, folds, model = Labels(), None, None
         notes: list[Event] = []
@@ -48,28 +43,27 @@ async def make_map(rasters: Sequence[str], options: MapOptions, on_event: OnEven
                 reference_codes(points, {each.code: each.name for each in labels.classes})
         if labels.smooth > 1 and not options.smooth:
             notes.append(Log(f"Smoothing by {labels.smooth}, as the labels were saved"))
-        store = TileStore(Path(f"{inputs.outputs[0]}.partial"))
-        stack.callback(store.close)
-        async with open_pool(options, inputs.tiles, on_event) as pool:
-            run = _Run(inputs, pool, store, [*map(Warned, inputs.warnings), *notes], on_event)
-            resumed = await run.map_tiles(model, options.smooth or labels.smooth)
-        finished, failed = FinishedMap(run.job), run.job.failed
-        if not finished.is_empty:
-            write = partial(export, finished, labels.classes, inputs.outputs, {})
-            written = await in_thread(write, on_event)
-            seconds = round(time.monotonic() - started_s, 3)
-            on_event(written.replace(tiles=inputs.tiles, resumed=resumed, seconds=seconds))
-            if points:
-                told = assess(points, finished.classes_at(points.places), written.classes, folds)
-                for text in told.warnings:
-                    on_event(Warned(text))
-                on_event(write_report(inputs.outputs[0], told))
-        if failed:
-            raise EigenwatchError(
-                f"{len(failed):,} of {inputs.tiles:,} tiles failed, and a second run tries only "
-                f"those. The first cause: {next(iter(failed.values()))}"
-            )
-    store.path.unlink(missing_ok=True)
+        store = Path(f"{inputs.outputs[0]}.partial")
+        async with open_job(inputs, store, on_event) as job:
+            job.start(model, options.smooth or labels.smooth)
+            resumed = await _map_tiles(job, [*map(Warned, inputs.warnings), *notes], on_event)
+            if not (finished := FinishedMap(job)).is_empty:
+                write = partial(export, finished, labels.classes, inputs.outputs, {})
+                written = await in_thread(write, on_event)
+                seconds = round(time.monotonic() - started_s, 3)
+                on_event(written.replace(tiles=inputs.tiles, resumed=resumed, seconds=seconds))
+                if points:
+                    mapped = finished.classes_at(points.places)
+                    assessment = assess(points, mapped, written.classes, folds)
+                    for text in assessment.warnings:
+                        on_event(Warned(text))
+                    on_event(write_report(inputs.outputs[0], assessment))
+    if job.failed:
+        raise EigenwatchError(
+            f"{len(job.failed):,} of {inputs.tiles:,} tiles failed, and a second run tries only "
+            f"those. The first cause: {next(iter(job.failed.values()))}"
+        )
+    store.unlink(missing_ok=True)
 
 
 def _read_labels(inputs: MapInputs, track: Track) -> tuple[Labels, Folds]:
@@ -93,54 +87,35 @@ def _read_labels(inputs: MapInputs, track: Track) -> tuple[Labels, Folds]:
     return labels, folds
 
 
-class _Run:
-    """Tells of a job's progress. `notes` wait for its first tile, as workers may yet refuse it."""
+async def _map_tiles(job: MapJob, notes: list[Event], on_event: OnEvent) -> int:
+    """Returns how many were done before. `notes` wait for a tile, as workers may yet refuse."""
+    owner, total, address = job.owner, job.inputs.tiles, job.inputs.options.coordinator
+    say_once = cache(lambda text: on_event(Log(text)))
+    overdue_s = time.monotonic() + _SLOW_START_S
 
-    def __init__(
-        self,
-        inputs: MapInputs,
-        pool: WorkerPool,
-        store: TileStore,
-        notes: list[Event],
-        on_event: OnEvent,
-    ) -> None:
-        self.job = MapJob(inputs, pool, store, lambda _, event: self._tell(event))
-        self._inputs, self._notes, self._on_event = inputs, notes, on_event
-        self._say_once = cache(lambda text: on_event(Log(text)))
-        self._overdue_s = time.monotonic() + _SLOW_START_S
-        self._answered = False
+    def tell(*events: Event) -> None:
+        for event in (*notes, *events, StageProgress("Mapping", total - owner.waiting, total)):
+            on_event(event)
+        notes.clear()
 
-    async def map_tiles(self, model: MapModel | None, smooth: int) -> int:
-        """Returns how many an earlier run had done."""
-        self.job.start(model, smooth)
-        total = self._inputs.tiles
-        if resumed := total - self.job.owner.waiting:
-            self._notes.append(Log(f"Resuming: {resumed:,} of {total:,} tiles were already done"))
-        self._on_event(StageProgress("Mapping", resumed, total))
-        if resumed < total:
-            await self.job.run(done=self._finished)
-        self._tell()
-        return resumed
-
-    def _tell(self, *events: Event) -> None:
-        notes, self._notes, total = self._notes, [], self._inputs.tiles
-        progress = StageProgress("Mapping", total - self.job.owner.waiting, total)
-        for event in (*notes, *events, progress):
-            self._on_event(event)
-
-    def _finished(self) -> bool:
-        owner, address = self.job.owner, self._inputs.options.coordinator
+    def finished() -> bool:
         if not owner.waiting:
             return True
         if owner.refusal:
             raise InputError(owner.refusal)
-        if status := owner.job_status:
-            self._answered = True
-            if status.unfit:
-                self._say_once(f"A worker is sitting this map out: {status.cause}")
-            if not status.workers and time.monotonic() > self._overdue_s:
-                self._say_once("Waiting for a worker")
-        if owner.silent_s > (_COORDINATOR_RETURN_S if self._answered else _FIRST_ANSWER_S):
-            hint = "run again to resume" if self._answered else "check its address and --key"
+        if owner.silent_s > (_COORDINATOR_RETURN_S if owner.answered else _FIRST_ANSWER_S):
+            hint = "run again to resume" if owner.answered else "check its address and --key"
             raise EigenwatchError(f"no answer from the coordinator at {address}: {hint}")
+        if (status := owner.job_status) and status.unfit:
+            say_once(f"A worker is sitting this map out: {status.cause}")
+        if status and not status.workers and time.monotonic() > overdue_s:
+            say_once("Waiting for a worker")
         return False
+
+    if resumed := total - owner.waiting:
+        notes.append(Log(f"Resuming: {resumed:,} of {total:,} tiles were already done"))
+    on_event(StageProgress("Mapping", resumed, total))
+    if owner.waiting:
+        await job.run(lambda _, event: tell(event), finished)
+    tell()
+    return resumed

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
-from eigenwatch.maps.classifiers.smoothing import SMOOTH_SIZES
+from eigenwatch.maps.classifiers.layers import SMOOTH_SIZES
 from eigenwatch.maps.queue.order import Order
 from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.system.errors import InputError

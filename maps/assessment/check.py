@@ -91,7 +91,7 @@ class Check:
         }
 
     def start(self, sample: DrawnSample, classes: Sequence[MapClass]) -> None:
-        names, saved = {c.code: c.name for c in classes}, self._place.to_saved(sample.places)
+        names, saved = {c.code: c.name for c in classes}, self._place.to_ground(sample.places)
         drawn = [
             CheckPoint(x, y, names.get(code, str(code)), sample.shares[code])
             for (x, y), code in zip(saved.tolist(), sample.strata, strict=True)
@@ -159,7 +159,8 @@ class Check:
 
     def _take(self, file: SavedFile, asked: list[CheckPoint], reserve: list[CheckPoint]) -> None:
         self.asked, self.reserve, self._changed_s = asked, reserve, time.time()
-        places = self._place.to_pixels(np.array([(p.x, p.y) for p in asked]), self._place.saved_crs)
+        on_ground = np.array([(p.x, p.y) for p in asked])
+        places = self._place.to_pixels(on_ground, self._place.ground_crs)
         design = [p.stratum for p in asked], np.array([p.weight for p in asked])
         self.points = Points(str(file.path), places, [p.name for p in asked], *design)
 
@@ -171,7 +172,7 @@ def _load(path: Path, place: Georeference) -> tuple[list[CheckPoint], list[Check
         if (shapely.get_type_id(features.shapes) != shapely.GeometryType.POINT).any():
             raise InputError("a feature is not a point")
         crs = features.crs if place.on_earth else None
-        saved = reproject(shapely.get_coordinates(features.shapes), crs, place.saved_crs).tolist()
+        saved = reproject(shapely.get_coordinates(features.shapes), crs, place.ground_crs).tolist()
         fields = [feature["properties"] for feature in listed]
         asked = [
             CheckPoint(x, y, text_of(f["stratum"]), f["weight"], name, bool(f.get("skipped")))

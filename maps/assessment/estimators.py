@@ -71,18 +71,3 @@ class StratifiedSample:
         margin = Z_95 * np.sqrt(variance) + unknown / (unknown + whole * (1 - unknown))
         rough = min(value, 1 - value) * whole < _FEWEST_POINTS * self.weights.max()
         return Interval(float(value), min(float(margin), 1.0), bool(rough))
-
-
-def interleaved(shares: Vector, most: NDArray[np.int64], count: int, seed: int) -> NDArray[np.intp]:
-    """The stratum of each of `count` points, in an order that can be cut short anywhere.
-
-    Half of the points are spread by area, which suits overall accuracy and areas, and half evenly,
-    which suits the rare classes. Stratum `h` gets no more than `most[h]`.
-    """
-    rates = (shares / shares.sum() + 1 / len(shares)) / 2
-    offered = np.minimum(most, count)
-    strata = np.repeat(np.arange(len(shares)), offered)
-    turns = np.concatenate([np.arange(each) for each in offered])
-    # The jitter keeps the order from giving a point's stratum away.
-    times = (turns + np.random.default_rng(seed).random(len(turns))) / rates[strata]
-    return strata[np.argsort(times)[:count]]

@@ -4,12 +4,12 @@ from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from eigenwatch.maps.assessment.estimators import interleaved
 from eigenwatch.maps.background import Track
 from eigenwatch.maps.output.job import FinishedMap
 from eigenwatch.maps.scene.areas import Areas
-from eigenwatch.models.arrays import Matrix
+from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.system.errors import InputError
 
 
@@ -19,6 +19,21 @@ class DrawnSample(NamedTuple):
     strata: list[int]
     shares: dict[int, float]
     """Of the map's area, by the code of each stratum."""
+
+
+def interleaved(shares: Vector, most: NDArray[np.int64], count: int, seed: int) -> NDArray[np.intp]:
+    """The stratum of each of `count` points, in an order that can be cut short anywhere.
+
+    Half of the points are spread by area, which suits overall accuracy and areas, and half evenly,
+    which suits the rare classes. Stratum `h` gets no more than `most[h]`.
+    """
+    rates = (shares / shares.sum() + 1 / len(shares)) / 2
+    offered = np.minimum(most, count)
+    strata = np.repeat(np.arange(len(shares)), offered)
+    turns = np.concatenate([np.arange(each) for each in offered])
+    # The jitter keeps the order from giving a point's stratum away.
+    times = (turns + np.random.default_rng(seed).random(len(turns))) / rates[strata]
+    return strata[np.argsort(times)[:count]]
 
 
 def draw_sample(finished: FinishedMap, count: int, seed: int, track: Track) -> DrawnSample:

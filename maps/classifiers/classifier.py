@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from eigenwatch.maps.classifiers.gaussian import Gaussian
 from eigenwatch.maps.classifiers.layers import Layers, Values
 from eigenwatch.maps.queue.messages import MapModel
 from eigenwatch.system.plugins import Plugin
@@ -14,10 +13,14 @@ class Classifier:
     """The Gaussian, or a plug-in with scikit-learn's `fit` and `predict`. Classes count from 1."""
 
     def __init__(self, model: MapModel, plugin: Plugin | None = None) -> None:
-        weights = model.weights.reshape(len(model.codes), -1)
-        self._gaussian = Gaussian(model.origin, model.scale, weights, model.peaks)
-        self._numbers = np.arange(1, len(model.codes) + 1)
-        self._estimator: Any = None if plugin is None else self._fitted(plugin(), model)
+        self._gaussian, self._numbers = model.gaussian, np.arange(1, len(model.codes) + 1)
+        self._estimator: Any = None
+        if plugin is not None:
+            self._estimator = plugin()
+            if getattr(self._estimator, "random_state", 0) is None:
+                self._estimator.random_state = 0  # every worker must arrive at the same classifier
+            pixels = model.pixels.reshape(-1, len(model.gaussian.origin)).copy()
+            self._estimator.fit(pixels, np.repeat(self._numbers, model.counts))
 
     def classify(self, pixels: Values, extras: bool = False) -> Layers:
         if self._estimator is None or not pixels.size:
@@ -33,10 +36,3 @@ class Classifier:
             confidence[:] = np.clip(100 * self._estimator.predict_proba(rows).max(1) + 0.5, 1, 100)
         unlike = self._gaussian.classify(pixels, extras=True).unlike
         return Layers(classes.astype(np.uint8), confidence, unlike)
-
-    def _fitted(self, estimator: Any, model: MapModel) -> Any:
-        if getattr(estimator, "random_state", 0) is None:
-            estimator.random_state = 0  # every worker must arrive at the same classifier
-        pixels = model.pixels.reshape(-1, len(model.origin)).copy()
-        estimator.fit(pixels, np.repeat(self._numbers, model.counts))
-        return estimator

@@ -1,7 +1,6 @@
 """The Gaussian classifier: the moments of each class, applied as one float32 matrix product."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from eigenwatch.maps.classifiers.layers import Layers, Values
 from eigenwatch.models.arrays import Matrix, Vector, to_triangle, triangle_size
 from eigenwatch.models.moments import Moments
+from eigenwatch.protocol.wire.records import Record
 from eigenwatch.system.errors import InputError
 
 MAX_BANDS = 256
@@ -28,8 +28,7 @@ _NORMAL_999 = 3.0902
 _Floats = NDArray[np.float32]
 
 
-@dataclass(frozen=True, slots=True)
-class Gaussian:
+class Gaussian(Record, tag="tile-gaussian"):
     """A class's log probability is linear in the products of (1, z), z being the scaled pixel.
 
     >>> dark, bright = Moments.of(np.array([[1.0], [3.0]])), Moments.of(np.array([[90.0]]))
@@ -39,8 +38,8 @@ class Gaussian:
 
     origin: Vector
     scale: Vector
-    weights: Matrix
-    """A row for each class: the upper triangle of its quadratic form."""
+    weights: Vector
+    """For each class in turn, the upper triangle of its quadratic form."""
     peaks: Vector
     """Each class's score at its own mean."""
 
@@ -66,7 +65,10 @@ class Gaussian:
             shape = (scatter + borrowed * pooled) / (each.count + borrowed) + _FLOOR * np.eye(bands)
             peaks.append(np.log(prior / sum(priors)) - np.linalg.slogdet(shape)[1] / 2)
             weights.append(_quadratic((each.mean - everything.mean) * scale, shape, peaks[-1]))
-        return cls(everything.mean, scale, np.array(weights), np.array(peaks))
+        arrays = everything.mean, scale, np.concatenate(weights), np.array(peaks)
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise InputError("labelled pixels hold values too large to be data: set --nodata")
+        return cls(*arrays)
 
     def classify(self, pixels: Values, extras: bool = False) -> Layers:
         """`pixels` has a row for each band. Classes count from 1, in the order of fitting."""
@@ -85,7 +87,7 @@ class Gaussian:
 
     def _scores(self, pixels: Values) -> Iterator[tuple[slice, _Floats]]:
         bands, count = pixels.shape
-        weights = self.weights.astype(np.float32)
+        weights = self.weights.reshape(len(self.peaks), -1).astype(np.float32)
         # A whole number of vector registers, so that a pixel's place cannot change its rounding.
         chunk = 64 * max(min(_CHUNK_PIXELS, _CHUNK_VALUES // weights.shape[1], count + 63) // 64, 1)
         terms = np.zeros((weights.shape[1], chunk), np.float32)

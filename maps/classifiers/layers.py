@@ -1,4 +1,4 @@
-"""What a worker makes of a tile, and its packed form on the wire, on disk and in the page."""
+"""What a worker makes of a tile: its layers, their packed form, and their smoothing."""
 
 import zlib
 from typing import Any, NamedTuple
@@ -12,6 +12,9 @@ Codes = NDArray[np.uint8] | NDArray[np.uint16]
 Flags = NDArray[np.bool_]
 Values = NDArray[Any]
 """Pixel values, in the raster's own type."""
+
+SMOOTH_SIZES = range(1, 16, 2)
+"""The votes of the largest square still fit a byte."""
 
 
 class Layers(NamedTuple):
@@ -46,3 +49,24 @@ class Layers(NamedTuple):
         classes = np.frombuffer(joined, f"<u{code_bytes}", pixels).reshape(shape)
         others = np.frombuffer(joined, np.uint8)[code_bytes * pixels :]
         return cls(classes, *others.reshape(-1, *shape))
+
+
+def majority(classes: Bytes, size: int) -> Bytes:
+    """The commonest class in the square about each pixel. A tie keeps the pixel's own class.
+
+    0 is no data: it neither votes nor changes.
+
+    >>> majority(np.array([[1, 1, 0], [1, 2, 0]], np.uint8), 3).tolist()
+    [[1, 1, 0], [1, 1, 0]]
+    """
+    rows, columns = classes.shape
+    padded = np.pad(classes, size // 2)
+    winner, most, own = classes.copy(), np.zeros_like(classes), np.zeros_like(classes)
+    for each in np.flatnonzero(np.bincount(classes.ravel())[1:]) + 1:
+        voters = (padded == int(each)).view(np.uint8)
+        down = np.add.reduce([voters[n : n + rows] for n in range(size)], dtype=np.uint8)
+        votes = np.add.reduce([down[:, n : n + columns] for n in range(size)], dtype=np.uint8)
+        np.copyto(winner, np.uint8(each), where=votes > most)
+        np.copyto(own, votes, where=classes == int(each))
+        np.maximum(most, votes, out=most)
+    return np.where((own == most) | (classes == 0), classes, winner)

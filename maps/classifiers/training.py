@@ -35,12 +35,9 @@ class Trainer:
             raise InputError(f"a map needs two classes with labelled pixels, and {found}")
         priors = [self._prior(by_code[code], sample.count) for code, sample in samples.items()]
         fitted = Gaussian.fit([sample.moments for sample in samples.values()], priors)
-        arrays = fitted.origin, fitted.scale, fitted.weights.ravel(), fitted.peaks
-        if not all(np.isfinite(array).all() for array in arrays):
-            raise InputError("labelled pixels hold values too large to be data: set --nodata")
         by_class = _plugin_pixels(list(samples.values()), priors) if self.plugin else []
         pixels = np.concatenate([np.empty(0), *(part.ravel() for part in by_class)])
-        return MapModel(tuple(samples), *arrays, pixels, tuple(map(len, by_class)))
+        return MapModel(tuple(samples), fitted, pixels, tuple(map(len, by_class)))
 
     def test(self, classes: Sequence[MapClass], folds: Folds) -> PolygonAccuracy:
         """Neighbouring pixels are near copies, so a test within a trained polygon flatters."""

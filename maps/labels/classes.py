@@ -3,14 +3,14 @@
 import colorsys
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from msgspec import Struct
 
 from eigenwatch.maps.classifiers.gaussian import MAX_CLASSES
-from eigenwatch.maps.classifiers.smoothing import SMOOTH_SIZES
+from eigenwatch.maps.classifiers.layers import SMOOTH_SIZES
 from eigenwatch.protocol.limits import check_name
 from eigenwatch.system.errors import InputError
 
@@ -84,33 +84,26 @@ def codes_of(names: set[str]) -> dict[str, int]:
     """Numbers that can be codes are kept. Anything else is numbered from 1, in order."""
     check_class_count(len(names))
     numbers = {name: int(name) for name in names if name.isdecimal() and len(name) < 19}
-    if len(set(numbers.values())) == len(names) and all(
-        0 < n <= MAX_CODE for n in numbers.values()
-    ):
+    if len({number for number in numbers.values() if 0 < number <= MAX_CODE}) == len(names):
         return numbers
     in_order = sorted(names, key=lambda name: (name not in numbers, numbers.get(name), name))
     return {name: code for code, name in enumerate(in_order, 1)}
 
 
-def _new_class(code: int, name: str, others: Sequence[MapClass]) -> MapClass:
-    """With a colour of its own: the one that people expect for that name, if it is free."""
-    expected = [c for words, c in _EXPECTED_COLOURS.items() if re.match(words, name.lower())]
-    hue = len(others) * 0.618 % 1  # golden steps keep any number of hues apart
-    spare = "#" + bytes(int(255 * v) for v in colorsys.hsv_to_rgb(hue, 0.65, 0.9)).hex()
-    taken = {other.colour for other in others}
-    free = (colour for colour in (*expected, *_COLOURS) if colour not in taken)
-    return MapClass(code, name, next(free, spare))
-
-
-def with_class(classes: tuple[MapClass, ...], name: str) -> tuple[MapClass, ...]:
-    """One more, under the lowest free code."""
+def with_class(classes: tuple[MapClass, ...], name: str, code: int = 0) -> tuple[MapClass, ...]:
+    """One more, by default under the lowest free code, in the colour that people expect if free."""
     check_class_count(len(classes) + 1)
-    code = min(set(range(1, len(classes) + 2)) - {each.code for each in classes})
-    return (*classes, _new_class(code, name, classes))
+    code = code or min(set(range(1, len(classes) + 2)) - {each.code for each in classes})
+    expected = [c for words, c in _EXPECTED_COLOURS.items() if re.match(words, name.lower())]
+    hue = len(classes) * 0.618 % 1  # golden steps keep any number of hues apart
+    spare = "#" + bytes(int(255 * v) for v in colorsys.hsv_to_rgb(hue, 0.65, 0.9)).hex()
+    taken = {each.colour for each in classes}
+    free = (colour for colour in (*expected, *_COLOURS) if colour not in taken)
+    return (*classes, MapClass(code, name, next(free, spare)))
 
 
 def coloured(codes_and_names: Iterable[tuple[int, str]]) -> tuple[MapClass, ...]:
-    classes: list[MapClass] = []
+    classes: tuple[MapClass, ...] = ()
     for code, name in sorted(codes_and_names):
-        classes.append(_new_class(code, name, classes))
-    return tuple(classes)
+        classes = with_class(classes, name, code)
+    return classes

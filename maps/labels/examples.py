@@ -57,7 +57,7 @@ def read_labels(file: FeatureFile, place: Georeference, warn: Warn) -> Labels:
         raise InputError(f"the labels hold over {MAX_EXAMPLES:,} shapes: use a label raster")
     crs = None if saved and not place.on_earth else features.crs  # GeoJSON calls pixels degrees
     in_pixels = _moved(shapes, lambda points: place.to_pixels(points, crs))
-    on_ground = _moved(shapes, lambda points: reproject(points, crs or place.crs, place.saved_crs))
+    on_ground = _moved(shapes, lambda points: reproject(points, crs or place.crs, place.ground_crs))
     code_of, saved_ids = {class_name(c.name): c.code for c in classes}, features.others.get("id")
     codes = [code_of[features.names[n]] for n in kept[owners]]
     ids = lasting_ids(on_ground, [saved_ids[n] if saved_ids else "" for n in kept[owners]])
@@ -84,7 +84,7 @@ def lasting_ids(shapes: Any, saved: Sequence[str]) -> list[str]:
 
 
 def drawn_example(identity: str, code: int, shape: Any, place: Georeference) -> Example:
-    on_ground = _moved([shape], place.to_saved)[0]
+    on_ground = _moved([shape], place.to_ground)[0]
     if on_ground.is_empty:
         raise InputError("that shape reaches off the Earth")
     return as_read_back([Example(identity, code, shape, on_ground)], place)[0]
@@ -93,7 +93,7 @@ def drawn_example(identity: str, code: int, shape: Any, place: Georeference) -> 
 def as_read_back(examples: Sequence[Example], place: Georeference) -> tuple[Example, ...]:
     """The last digit decides on which side of an edge a pixel's centre falls."""
     on_ground = [each.on_ground for each in examples]
-    shapes = _moved(on_ground, lambda points: place.to_pixels(points, place.saved_crs))
+    shapes = _moved(on_ground, lambda points: place.to_pixels(points, place.ground_crs))
     return tuple(replace(each, shape=shape) for each, shape in zip(examples, shapes, strict=True))
 
 

@@ -122,14 +122,9 @@ def read_features(
         cause = why_none or f"it is neither vectors{other} nor a .csv file"
         raise InputError(f"cannot read {what} from {file.path}: {cause}")
     # GeoJSON that names no CRS is said to be in degrees, even when it cannot be.
-    beyond_degrees = abs(shapely.get_coordinates(features.shapes)) > 360
-    if (
-        features.crs
-        and features.crs.is_geographic
-        and 2 * beyond_degrees.sum() > beyond_degrees.size
-    ):
-        return features._replace(crs=None)
-    return features
+    beyond = abs(shapely.get_coordinates(features.shapes)) > 360
+    impossible = features.crs and features.crs.is_geographic and 2 * beyond.sum() > beyond.size
+    return features._replace(crs=None) if impossible else features
 
 
 def text_of(value: Any) -> str:
@@ -150,11 +145,10 @@ def _layers(path: str) -> tuple[list[str], str | None]:
     """Those that hold vectors, and why there are none if GDAL knows the format."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            return [
-                name for name, shape in pyogrio.list_layers(path) if shape
-            ], "it holds no shapes"
+            layers = pyogrio.list_layers(path)
     except _UNREADABLE as error:
         return [], None if "not recognized" in str(error) else str(error).split(f"{path}: ")[-1]
+    return [name for name, geometry in layers if geometry], "it holds no shapes"
 
 
 def _read_vectors(

@@ -1,7 +1,10 @@
 """A job in the tile queue, seen from its owner's side. Headless or not, every map is one."""
 
+import contextlib
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,32 +19,30 @@ from eigenwatch.maps.queue.order import Order
 from eigenwatch.maps.queue.owner import OwnerMachine, TilesDelivered
 from eigenwatch.maps.scene.areas import Areas
 from eigenwatch.maps.scene.pyramid import Box
-from eigenwatch.maps.worker.pool import WorkerPool
+from eigenwatch.maps.worker.pool import WorkerPool, open_pool
 from eigenwatch.models.arrays import Matrix
-from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.events import Event, OnEvent
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.system.errors import EigenwatchError
 
 _NARROW_STRIP_PIXELS = 4_096
 
 
-class MapJob:
-    """`on_tile` hears of each tile that is done, or has failed for good, once it is stored."""
+@contextlib.asynccontextmanager
+async def open_job(inputs: MapInputs, store: Path, on_event: OnEvent) -> AsyncIterator["MapJob"]:
+    with contextlib.closing(TileStore(store)) as opened:
+        async with open_pool(inputs.options, inputs.tiles, on_event) as pool:
+            yield MapJob(inputs, pool, opened)
 
-    def __init__(
-        self,
-        inputs: MapInputs,
-        pool: WorkerPool,
-        store: TileStore,
-        on_tile: Callable[[int, Event], None],
-    ) -> None:
-        self.inputs, self.store = inputs, store
+
+class MapJob:
+    def __init__(self, inputs: MapInputs, pool: WorkerPool, store: TileStore) -> None:
+        self.inputs, self.store, self._pool = inputs, store, pool
         self.owner = OwnerMachine(secrets.randbits(62), pool.address, _order(inputs))
         self.fingerprint = 0
         """Of the present recipe, or 0 with none."""
         self.done = np.zeros(inputs.pyramid.count, bool)
         self.failed: dict[int, str] = {}
-        self._pool, self._on_tile = pool, on_tile
         self._wake: Callable[[], None] = lambda: None
         if inputs.focus:  # the view is the nine tiles about it
             (x, y), reach = inputs.focus, inputs.pyramid.tile_size
@@ -75,30 +76,30 @@ class MapJob:
         self.owner.look_at(view)
         self._wake()
 
-    async def run(self, done: Callable[[], bool | None] = lambda: False) -> None:
-        """Take deliveries and keep the pool going, until `done`."""
-        await first_to_finish(self._drive(done), *(duty() for duty in self._pool.duties))
-
-    async def _drive(self, done: Callable[[], bool | None]) -> None:
-        with Driver(self._take, self._pool.security) as driver:
+    async def run(
+        self, on_tile: Callable[[int, Event], None], done: Callable[[], bool] = lambda: False
+    ) -> None:
+        """Keep the pool going until `done`. `on_tile` hears of each tile once it is stored."""
+        with Driver(partial(self._take, on_tile), self._pool.security) as driver:
             self._wake = driver.wake
             try:
-                await driver.run(self.owner, done)
+                duties = (duty() for duty in self._pool.duties)
+                await first_to_finish(driver.run(self.owner, done), *duties)
             finally:
                 self.owner.withdraw()
                 driver.carry_out(self.owner.advance(0))
 
-    def _take(self, event: Event) -> None:
+    def _take(self, on_tile: Callable[[int, Event], None], event: Event) -> None:
         assert isinstance(event, TilesDelivered)
         self.store.put(self.fingerprint, [each for each in event.results if each.failure is None])
         for result in event.results:
             tile = self.inputs.pyramid.tile(result.tile)
             if result.failure is None:
                 self.done[result.tile] = True
-                self._on_tile(result.tile, TileMade(*tile, round(result.seconds, 6)))
+                on_tile(result.tile, TileMade(*tile, round(result.seconds, 6)))
             else:
                 self.failed[result.tile] = result.failure
-                self._on_tile(result.tile, TileFailed(*tile, result.failure))
+                on_tile(result.tile, TileFailed(*tile, result.failure))
 
 
 def _order(inputs: MapInputs) -> Order:

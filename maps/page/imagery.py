@@ -37,8 +37,8 @@ class Imagery:
             self.names = _band_names(reader)
             self.true_colour = _true_colour(reader, self.names)
             pixels = _some_pixels(reader, pyramid)
-            self._limits = _stretch(pixels)
-            self.brightness = _fitting_brightness(pixels, self._limits, self.true_colour)
+        self._limits = _stretch(pixels)
+        self.brightness = _fitting_brightness(pixels, self._limits, self.true_colour)
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
@@ -93,13 +93,12 @@ def _some_pixels(reader: SceneReader, pyramid: Pyramid) -> Matrix:
     level = next((n for n in levels if max(pyramid.extent(n)) <= _STRETCH_PIXELS), levels[-1])
     pieces = (reader.read(box, level) for box in pyramid.extent(level).pieces(reader.piece_side))
     stride = 1 + reader.bands // 16
-    return np.hstack([values[:, valid][:, ::stride] for values, valid in pieces]).astype(float)
+    pixels = np.hstack([values[:, valid][:, ::stride] for values, valid in pieces])
+    return pixels.astype(float) if pixels.size else np.zeros((reader.bands, 1))
 
 
 def _stretch(pixels: Matrix) -> Matrix:
     """The values to show as black and as white, for each band."""
-    if not pixels.size:
-        return np.zeros((2, len(pixels)))
     low, high = np.percentile(pixels, _STRETCH_PERCENTILES, axis=1)
     return np.where(high > low, (low, high), (pixels.min(axis=1), pixels.max(axis=1)))
 
@@ -107,7 +106,7 @@ def _stretch(pixels: Matrix) -> Matrix:
 def _fitting_brightness(pixels: Matrix, limits: Matrix, bands: list[int]) -> int:
     """Where clouds set the white, the ground would be all but black."""
     low, high = limits[:, bands]
-    if not pixels.size or not (high > low).all():
+    if not (high > low).all():
         return 0
     median = np.mean((np.median(pixels[bands], axis=1) - low) / (high - low))
     return int(np.clip(np.round(2 * np.log2(_DIM_MEDIAN / max(median, 1e-3))), 0, BRIGHTNESS[-1]))

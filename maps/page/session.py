@@ -13,14 +13,11 @@ from eigenwatch.maps.assessment.sampling import draw_sample
 from eigenwatch.maps.background import in_thread
 from eigenwatch.maps.classifiers.samples import Folds
 from eigenwatch.maps.events import ClassArea, PolygonAccuracy
-from eigenwatch.maps.inputs import MapInputs
 from eigenwatch.maps.labels.classes import Labels
 from eigenwatch.maps.labels.sampling import Sampler
 from eigenwatch.maps.output.export import export
 from eigenwatch.maps.output.job import FinishedMap, MapJob, Superseded
-from eigenwatch.maps.output.store import TileStore
 from eigenwatch.maps.page.files import PageFiles
-from eigenwatch.maps.worker.pool import WorkerPool
 from eigenwatch.protocol.events import Event, Json, OnEvent, to_json
 from eigenwatch.protocol.transport.driver import first_to_finish
 from eigenwatch.system.errors import EigenwatchError, InputError
@@ -29,16 +26,8 @@ _FINISHED_CHECK_S = 0.05
 
 
 class Session:
-    def __init__(
-        self,
-        inputs: MapInputs,
-        files: PageFiles,
-        pool: WorkerPool,
-        store: TileStore,
-        on_event: OnEvent,
-    ) -> None:
-        self.inputs, self.editor, self.check = inputs, files.editor, files.check
-        self.job = MapJob(inputs, pool, store, self._take_tile)
+    def __init__(self, job: MapJob, files: PageFiles, on_event: OnEvent) -> None:
+        self.job, self.inputs, self.editor, self.check = job, job.inputs, files.editor, files.check
         self.viewers: set[Callable[[int | None], None]] = set()
         """Each open page. It is given the number of a finished tile, or None for other news."""
         self.training = True
@@ -50,7 +39,7 @@ class Session:
         """The areas and the assessment, and whether they `hold` for the present map and points."""
         self.export: Json | None = None
         self._files, self._on_event = files, on_event
-        self._sampler = Sampler(inputs.reader)
+        self._sampler = Sampler(job.inputs.reader)
         self._edited, self._unmeasured = asyncio.Event(), asyncio.Event()
         self._export_asked = asyncio.Event()
         self._model_in_use = asyncio.Lock()
@@ -59,7 +48,7 @@ class Session:
         self._edited.set()
         self._unmeasured.set()
         duties = self._retrain_on_edits(), self._measure_when_finished(), self._export_on_request()
-        await first_to_finish(self.job.run(), *duties)
+        await first_to_finish(self.job.run(self._take_tile), *duties)
 
     def edit(self, edit: Any, tab: str = "") -> None:
         classes = self.editor.labels.classes

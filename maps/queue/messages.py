@@ -9,6 +9,8 @@ import zlib
 
 import numpy as np
 
+from eigenwatch.maps.classifiers.gaussian import Gaussian
+from eigenwatch.maps.classifiers.layers import SMOOTH_SIZES
 from eigenwatch.maps.queue.order import Order
 from eigenwatch.maps.scene.pyramid import Box, Bytes, Pyramid
 from eigenwatch.models.arrays import Vector
@@ -54,10 +56,7 @@ class Scene(Record, tag="tile-scene"):
 
 class MapModel(Record, tag="tile-model"):
     codes: tuple[int, ...]
-    origin: Vector
-    scale: Vector
-    weights: Vector
-    peaks: Vector
+    gaussian: Gaussian
     pixels: Vector
     """For a plug-in classifier, which each worker fits for itself: training pixels, by class."""
     counts: tuple[int, ...]
@@ -78,6 +77,8 @@ class TileRecipe(Record, tag="tile-recipe"):
 
     def __post_init__(self) -> None:
         self.pyramid()
+        if self.smooth not in SMOOTH_SIZES:
+            raise ValueError(f"cannot smooth over {self.smooth} pixels")
 
     def pyramid(self) -> Pyramid:
         return Pyramid(self.scene.width, self.scene.height, self.tile_size, self.levels)
@@ -140,7 +141,7 @@ class Withdraw(Message, tag="tile-withdraw"):
     job: int
 
 
-class JobStatus(Message, tag="tile-outlook"):
+class JobStatus(Message, tag="tile-status"):
     """To a job's owner: who is working on it."""
 
     job: int

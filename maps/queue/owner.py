@@ -46,7 +46,7 @@ class OwnerMachine:
         self.deadline_s = 0.0
         self.job_status: JobStatus | None = None
         self._silent_ticks = 0
-        self.queue_is_full = False
+        self.answered = self.queue_is_full = False
         self.waiting = 0
         self._job = job
         self._coordinator = coordinator
@@ -100,7 +100,7 @@ class OwnerMachine:
                 continue
             if (message.job, message.edition) != (self._job, edition.submit.edition):
                 continue
-            self._silent_ticks = 0
+            self._silent_ticks, self.answered = 0, True
             self.queue_is_full = isinstance(message, Unknown) and message.full
             if not isinstance(message, Unknown):
                 self._take(edition, message)

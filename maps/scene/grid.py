@@ -53,23 +53,18 @@ class Georeference:
         self._rpcs = grid.rpcs
         self.crs = control_crs if self._control else grid.crs
         self._middle = np.array([[self.width / 2, self.height / 2]])
-        self.on_earth = bool(self.crs and np.isfinite(self.to_ground(self._middle)).all())
+        on_ground = reproject(self.to_own(self._middle), self.crs, LONGITUDE_LATITUDE)
+        self.on_earth = bool(self.crs and np.isfinite(on_ground).all())
         """Whether its pixels have a longitude and latitude."""
-        self.saved_crs = LONGITUDE_LATITUDE if self.on_earth else self.crs
+        self.ground_crs = LONGITUDE_LATITUDE if self.on_earth else self.crs
         """That of the files which the page saves."""
 
     @property
     def profile(self) -> dict[str, Any]:
         """What gives a new raster the same grid."""
-        size = {"width": self.width, "height": self.height}
+        size = {"width": self.width, "height": self.height, "crs": self.crs or CRS()}
         placed = {} if self._transform.is_identity else {"transform": self._transform}
-        return {
-            **size,
-            **placed,
-            "gcps": self._control,
-            "crs": self.crs or CRS(),
-            "rpcs": self._rpcs,
-        }
+        return {**size, **placed, "gcps": self._control, "rpcs": self._rpcs}
 
     def to_pixels(self, points: Matrix, crs: Any) -> Matrix:
         """Points without a CRS, or for a scene without one, are in the scene's own coordinates."""
@@ -94,12 +89,8 @@ class Georeference:
                 aim += pixels - self.to_pixels(points, None)
         return points
 
-    def to_saved(self, pixels: Matrix) -> Matrix:
-        return reproject(self.to_own(pixels), self.crs, self.saved_crs)
-
     def to_ground(self, pixels: Matrix) -> Matrix:
-        """Longitudes and latitudes."""
-        return reproject(self.to_own(pixels), self.crs, LONGITUDE_LATITUDE)
+        return reproject(self.to_own(pixels), self.crs, self.ground_crs)
 
 
 def both_placed(raster: Dataset, grid: Dataset) -> bool:

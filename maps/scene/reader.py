@@ -2,10 +2,8 @@
 
 import contextlib
 import os
-from contextlib import closing
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import rasterio
@@ -20,7 +18,6 @@ from eigenwatch.system.errors import InputError
 from eigenwatch.system.files import make_folder, replacing
 
 _PIECE_VALUES = 1 << 22
-
 _SMALL_PIXELS = 2_048
 """A raster with no longer side is quick to read whole."""
 _FIRST_LEVEL = 2
@@ -66,7 +63,9 @@ class SceneReader:
 
     def align(self, path: str, bands: tuple[int, ...] = (1,), alpha: int = 0) -> Aligned:
         """Another raster on this scene's grid, open until the scene is closed."""
-        return self._opened.enter_context(closing(Aligned(path, self.grid, bands, alpha)))
+        return self._opened.enter_context(
+            contextlib.closing(Aligned(path, self.grid, bands, alpha))
+        )
 
     def read(self, box: Box, level: int = 0) -> tuple[Values, Flags]:
         """Bands, rows and columns, and where all have data. `box` is in the level's pixels."""
@@ -97,7 +96,7 @@ class SceneReader:
 
     def _open(self, path: str) -> Dataset:
         # Entered by itself, a dataset could only be closed by the thread that opened it.
-        return self._opened.enter_context(closing(open_raster(path)))
+        return self._opened.enter_context(contextlib.closing(open_raster(path)))
 
 
 def with_overviews(reader: SceneReader, levels: int, folder: Path, track: Track) -> Scene:
@@ -110,9 +109,8 @@ def with_overviews(reader: SceneReader, levels: int, folder: Path, track: Track)
     scene = scene.replace(overviews=str(folder))
     for level in range(_FIRST_LEVEL, levels):
         if not (path := _overview_path(folder, level)).exists():
-            stage = f"Building overview {level - _FIRST_LEVEL + 1} of {levels - _FIRST_LEVEL}"
-            with closing(SceneReader(scene)) as finer:
-                _build_overview(finer, level, path, partial(track, stage))
+            with contextlib.closing(SceneReader(scene)) as finer:
+                _build_overview(finer, level, levels, path, track)
     return scene
 
 
@@ -127,18 +125,19 @@ def _has_overviews(aligned: Aligned) -> bool:
     return bool(reach_far) and min(factors) <= 4 and not aligned.warped
 
 
-def _build_overview(finer: SceneReader, level: int, path: Path, track: Any) -> None:
+def _build_overview(finer: SceneReader, level: int, levels: int, path: Path, track: Track) -> None:
     """By thinning pixels out: an average would invent mixed pixels for the classifier."""
     extent = finer.extent.at(level)
     dtype = finer.read(Box(0, 0, 1, 1))[0].dtype
     size = {"width": extent.right, "height": extent.bottom, "count": finer.bands + 1}
+    stage = f"Building overview {level - _FIRST_LEVEL + 1} of {levels - _FIRST_LEVEL}"
     source = 0 if level == _FIRST_LEVEL else level - 1
     step = 1 << (level - source)
     with (
         replacing(path) as draft,
         rasterio.open(draft, "w", "GTiff", dtype=dtype, **size, **_LAYOUT) as raster,
     ):
-        for box in track(list(extent.pieces(_READ_PIXELS // step))):
+        for box in track(stage, list(extent.pieces(_READ_PIXELS // step))):
             beneath = Box(*(step * edge for edge in box)).within(finer.extent.at(source))
             bands, valid = finer.read(beneath, source)
             kept = bands[:, ::step, ::step], valid[None, ::step, ::step]

@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from eigenwatch.maps.classifiers.classifier import Classifier
-from eigenwatch.maps.classifiers.layers import Flags, Layers, Values
-from eigenwatch.maps.classifiers.smoothing import SMOOTH_SIZES, majority
+from eigenwatch.maps.classifiers.layers import Flags, Layers, Values, majority
 from eigenwatch.maps.queue import messages as tiles
-from eigenwatch.maps.queue.messages import Lease, Result, Return, Scene, TileRecipe
+from eigenwatch.maps.queue.messages import Lease, Result, Return, TileRecipe
 from eigenwatch.maps.scene.pyramid import Bytes
 from eigenwatch.maps.scene.reader import SceneReader
 from eigenwatch.system.errors import EigenwatchError, InputError
@@ -23,8 +22,6 @@ class TileMaker:
     """Makes any tile of one recipe."""
 
     def __init__(self, recipe: TileRecipe, reader: SceneReader, plugin: Plugin | None) -> None:
-        if recipe.smooth not in SMOOTH_SIZES:
-            raise InputError(f"cannot smooth over {recipe.smooth} pixels")
         self.reader = reader
         self._recipe = recipe
         self._pyramid = recipe.pyramid()
@@ -105,17 +102,13 @@ class Mapper:
     def _open(self, recipe: TileRecipe) -> TileMaker:
         if recipe.plugin is not None and recipe.plugin not in self._plugins:
             raise InputError(f"it was not started with --plugin {recipe.plugin}")
-        return TileMaker(
-            recipe, SceneReader(self._allowed(recipe.scene)), self._plugins.get(recipe.plugin or "")
-        )
-
-    def _allowed(self, scene: Scene) -> Scene:
+        scene = recipe.scene
         for path in (scene.grid, scene.mask, *(source.path for source in scene.sources)):
             if path is not None and not self._may_open(path):
                 raise InputError(f"{path} is outside its --raster-folder")
         if scene.overviews and not self._may_open(scene.overviews):
-            return scene.replace(overviews=None)
-        return scene
+            scene = scene.replace(overviews=None)
+        return TileMaker(recipe, SceneReader(scene), self._plugins.get(recipe.plugin or ""))
 
     def _may_open(self, path: str) -> bool:
         inside = (Path(path).resolve().is_relative_to(folder) for folder in self._folders)

@@ -34,47 +34,43 @@ async def open_pool(
     options: MapOptions, tiles: int, on_event: OnEvent
 ) -> AsyncIterator[WorkerPool]:
     async with contextlib.AsyncExitStack() as stack:
-        cluster = None
+        client, host = None, "127.0.0.1"
         if options.dask is not None:
-            from eigenwatch.maps.worker.dask import connect
+            from eigenwatch.maps.worker import dask
 
-            cluster = await stack.enter_async_context(connect(options.dask))
-        own_key, key_file, lose = None, options.key, None
+            client, host = await stack.enter_async_context(dask.connect(options.dask))
         if options.coordinator is None:
             # A key for this run alone keeps other users of the host or network out of the queue.
-            own_key = Key.generate("map")
-            key_file = Path(stack.enter_context(tempfile.TemporaryDirectory()), "key")
-            own_key.write(key_file)
-            bind = (
-                options.queue_bind or f"tcp://{cluster.facing_host if cluster else '127.0.0.1'}:0"
-            )
-            pool, lose = _host_queue(stack, bind, own_key)
+            key, arguments = Key.generate("map"), list[str]()
+            pool, lose = _host_queue(stack, options.queue_bind or f"tcp://{host}:0", key)
         else:
-            security = Security(Key.read(key_file) if key_file else None)
+            key, lose, arguments = None, None, [f"--key={options.key}"] if options.key else []
+            security = Security(Key.read(options.key) if options.key else None)
             pool = WorkerPool(options.coordinator, security, [])
-        arguments = ["worker", f"--coordinator={pool.address}"]
+        arguments += [f"--coordinator={pool.address}"]
         arguments += [f"--plugin={options.plugin}"] if options.plugin else []
-        keyed = [*arguments, f"--key={key_file}"] if key_file else arguments
-        if cluster is not None:
-            remote = arguments if own_key else keyed
-            pool.duties.append(partial(cluster.host_workers, options.workers, remote, own_key))
+        if client is not None:
+            pool.duties.append(partial(dask.host_workers, client, options.workers, arguments, key))
         else:
-            count = _local_count(options, tiles)
-            pool.duties.extend([partial(keep_worker, keyed, lose, on_event)] * count)
+            duty = partial(keep_worker, arguments, key, lose, on_event)
+            pool.duties.extend([duty] * _local_count(options, tiles))
         yield pool
 
 
 async def keep_worker(
-    arguments: list[str], lose: Callable[[int], None] | None, on_event: OnEvent
+    arguments: list[str], key: Key | None, lose: Callable[[int], None] | None, on_event: OnEvent
 ) -> None:
     """Run a child process, and replace it whenever it dies, unless it fails to start."""
     false_starts = 0
     while True:
         name = secrets.randbits(62)
-        async with children() as started:
-            process = await started.start(
-                "a worker", [*arguments, f"--identity={name}", "--json"], output=True
-            )
+        command = ["worker", *arguments, f"--identity={name}", "--json"]
+        async with contextlib.AsyncExitStack() as stack:
+            if key is not None:
+                key.write(file := Path(stack.enter_context(tempfile.TemporaryDirectory()), "key"))
+                command.append(f"--key={file}")
+            started = await stack.enter_async_context(children())
+            process = await started.start("a worker", command, output=True)
             assert process.stdout is not None
             ready = False
             while output := await process.stdout.read(1 << 16):  # a plug-in may print, too

@@ -7,7 +7,7 @@ import numpy as np
 import rasterio
 from maps.scenes import GRID, UTM, bands_of, read, squares, stripes, write, write_geojson
 
-from eigenwatch.maps.classifiers.smoothing import majority
+from eigenwatch.maps.classifiers.layers import majority
 from eigenwatch.maps.demo import CLASSES, landscape
 
 TRUTH = stripes()

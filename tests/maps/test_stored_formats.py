@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from maps.scenes import bands_of, load_check, load_labels, place_of, read, stripes, write
 
+from eigenwatch.maps.classifiers.gaussian import Gaussian
 from eigenwatch.maps.output.store import fingerprint_of
 from eigenwatch.maps.queue.messages import MapModel, RasterBands, Scene, TileRecipe
 from eigenwatch.system.plugins import load_plugin
@@ -56,7 +57,8 @@ def test_an_unfinished_map_resumes(mapped):
 
 def test_fingerprints_are_those_that_the_release_stored():
     scene = Scene("/a.tif", 9, 8, (RasterBands("/b.tif", (1, 3), 4),), "stamp", -1.0, "/m.tif", 17)
-    model = MapModel((1, 300), *np.arange(10.0).reshape(5, 2), (1, 1))
+    *arrays, pixels = np.arange(10.0).reshape(5, 2)
+    model = MapModel((1, 300), Gaussian(*arrays), pixels, (1, 1))
     recipes = TileRecipe(scene, 16, 1, model, None, 3, True), TileRecipe(scene, 32, 1, None, "a:b")
     assert list(map(fingerprint_of, recipes)) == [27637250397140481, 56970077370701349]
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from eigenwatch.maps.assessment.estimators import StratifiedSample, interleaved
+from eigenwatch.maps.assessment.estimators import StratifiedSample
+from eigenwatch.maps.assessment.sampling import interleaved
 
 
 def sample_of(strata, shares, **options):

@@ -6,9 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eigenwatch.maps.classifiers.gaussian import Gaussian
-from eigenwatch.maps.classifiers.layers import Layers
+from eigenwatch.maps.classifiers.layers import Layers, majority
 from eigenwatch.maps.classifiers.samples import Folds, PixelSample
-from eigenwatch.maps.classifiers.smoothing import majority
 from eigenwatch.maps.classifiers.training import Trainer
 from eigenwatch.maps.labels.classes import coloured
 from eigenwatch.models.moments import Moments

@@ -1,6 +1,7 @@
 """A map's events as JSON Lines, or as a progress bar and tables."""
 
 import json
+from functools import partial
 
 from rich import box
 from rich.console import Console
@@ -21,13 +22,13 @@ from eigenwatch.protocol.events.processes import Log, Warned
 
 _MATRIX_CLASSES = 12
 _PRINTED_FAILURES = 5
+_console = partial(Console, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 class Screen:
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
-        self._people = Console(markup=False, highlight=False, emoji=False)
-        self._aside = Console(markup=False, highlight=False, emoji=False, stderr=True)
+        self._people, self._aside = _console(), _console(stderr=True)
         self._bar = Progress(
             *Progress.get_default_columns(),
             MofNCompleteColumn(),
@@ -37,7 +38,6 @@ class Screen:
         )
         self._has_bar = self._aside.is_terminal and not (as_json and self._people.is_terminal)
         self._task = self._bar.add_task("")
-        self._stage = ""
         self._failures = 0
 
     def close(self) -> None:
@@ -55,52 +55,48 @@ class Screen:
     def _move_bar(self, event: StageProgress) -> None:
         if not self._has_bar:
             return
-        if event.stage != self._stage:
-            self._stage = event.stage
-            self._bar.reset(self._task, description=self._stage)
+        if event.stage != self._bar.tasks[0].description:
+            self._bar.reset(self._task, description=event.stage)
         self._bar.update(self._task, completed=event.done, total=event.total)
         self._bar.live.start(refresh=True)
 
     def _tell(self, event: Event) -> None:
         match event:
             case Log():
-                self._aside.print(event.text, soft_wrap=True)
+                self._aside.print(event.text)
             case Warned():
-                self._aside.print(f"Warning: {event.text}", style="yellow", soft_wrap=True)
+                self._aside.print(f"Warning: {event.text}", style="yellow")
             case TileFailed():
                 self._failures += 1
                 if self._failures <= _PRINTED_FAILURES:
                     text = f"Tile {event.x},{event.y} failed: {event.cause}"
-                    self._aside.print(text, style="red", soft_wrap=True)
+                    self._aside.print(text, style="red")
             case Serving():
-                self._people.print(f"Open {event.url}", style="bold", soft_wrap=True)
-                self._people.print(f"Labels are saved in {event.labels}", soft_wrap=True)
+                self._people.print(f"Open {event.url}", style="bold")
+                self._people.print(f"Labels are saved in {event.labels}")
             case PolygonAccuracy():
                 self._tell_accuracy(event)
             case MapWritten():
-                self._people.print(f"Wrote {event.path}", style="bold", soft_wrap=True)
-                self._people.print(_areas(event))
+                self._people.print(f"Wrote {event.path}", style="bold")
+                self._print_whole(_areas(event))
             case Assessment():
                 self._tell_assessment(event)
 
     def _tell_assessment(self, event: Assessment) -> None:
-        overall = _with_margin(event.overall, event.margin, event.rough)
-        self._people.print(
-            f"Accuracy at {event.points:,} random points: {overall}".strip(), style="bold"
-        )
+        overall = _with_margin(event.overall, event.margin, event.rough).strip()
+        self._people.print(f"Accuracy at {event.points:,} random points: {overall}", style="bold")
         self._print_whole(_estimates(event))
         if event.rough or any(each.rough for each in event.classes):
             self._people.print("* Too few points lie behind this figure to trust its margin.")
-        text = (
-            f"Margins are for 95% confidence. {event.more_points:,} more points would halve them."
-        )
-        self._people.print(f"{text}\nWrote {' and '.join(event.files)}", soft_wrap=True)
+        more = f"{event.more_points:,} more points would halve them."
+        self._people.print(f"Margins are for 95% confidence. {more}")
+        self._people.print(f"Wrote {' and '.join(event.files)}")
 
     def _print_whole(self, table: Table) -> None:
         """Wider than the window, it would be cut down to dots."""
         wide = self._people.options.update(max_width=1000)
         width = self._people.measure(table, options=wide).maximum
-        Console(markup=False, highlight=False, emoji=False, width=width).print(table)
+        _console(width=width).print(table)
 
     def _tell_accuracy(self, event: PolygonAccuracy) -> None:
         if event.overall is None:
