@@ -15,7 +15,7 @@ import traceback
 from pathlib import Path
 
 HERE = Path(__file__).parent
-NAMES = "frames", "tables", "times", "where"
+NAMES = "frames", "fields", "tables", "times", "where"
 
 
 def fuzz_here(name, seconds):

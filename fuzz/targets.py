@@ -4,6 +4,7 @@ A parser may refuse its input, in one line. For tables and times, the first byte
 """
 
 import contextlib
+import copy
 import importlib
 import io
 import json
@@ -14,6 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -51,6 +53,11 @@ FORMATS = [
 ]
 TIME_FORMATS = [None, None, None, "s", "ns", "spreadsheet", "%d/%m/%Y %H:%M", "%y%j %H%M %z"]
 ZONES = [None, *map(ZoneInfo, ("Europe/Berlin", "Australia/Lord_Howe", "America/Sao_Paulo"))]
+ODD_VALUES = [
+    *(None, True, 0, 1, 2, -1, (1 << 63) - 1, 0.0, 0.5, 1e-320, 1e308, -1e308, np.nan),
+    *("", "a", "\n", "vector", "tcp://[:1", b"", b"\0", bytes(8), b"\xff" * 8, {}),
+    *([], [[]], [0], [0.0, 0.0], [""], ["a", "a"], ["escrow"], ["lean"], ["peer"], ["cluster"]),
+]
 GALAXIES = pa.table(
     {
         "t": ["-5", "0", "1e300", None],
@@ -81,6 +88,24 @@ def frames(data):
     bodies = [encode_record(message) for message in messages]
     header_again, again = decode_frame(encode_frame(header, bodies))
     assert (header_again, [encode_record(message) for message in again]) == (header, bodies)
+
+
+def fields(data):
+    """Frames that are good msgpack, with odd values in their fields.
+
+    msgspec parses in C, where atheris sees no coverage, so few changes of bytes get this far.
+    """
+    choices = iter(data)
+    frame = msgspec.msgpack.decode(_FRAMES[next(choices, 0) % len(_FRAMES)])
+    for choice in choices:
+        within = frame[-1] if isinstance(frame[-1], list) else frame
+        while within:
+            at = next(choices, 0) % len(within)
+            if not isinstance(within[at], list) or not within[at] or next(choices, 0) < 32:
+                within[at] = copy.deepcopy(ODD_VALUES[choice % len(ODD_VALUES)])
+                break
+            within = within[at]
+    frames(msgspec.msgpack.encode(frame))
 
 
 def tables(data):
@@ -146,6 +171,7 @@ def _frame_seeds():
         yield encode_frame(Header(), [encode_record(Place(1, 2, 3, None, None, settings))])
 
 
+_FRAMES = list(_frame_seeds())
 _TABLES = [
     't,h,a,b.c\n2024-01-01 10:00,x,1.5,2\n2024-01-01 10:01,"y\nz",NA,"1,234.5"\n',
     "Title\n# h;t;a;b.c\nx;5;1,5 ms;2%\nx;LINUX-RESTART\n;;;\nb.c;a;t;h\n3%;2 s;6;y\n",
@@ -165,7 +191,8 @@ _CONDITIONS = [
     'objID == 1237648675603808636 | ~(ok != 1) && v[0] <> "x"',
 ]
 TARGETS = {
-    "frames": (frames, list(_frame_seeds())),
+    "frames": (frames, _FRAMES),
+    "fields": (fields, [bytes([number, 0, 0, 99, 1]) for number in range(len(_FRAMES))]),
     "tables": (tables, _seeds(_TABLES, range(0, 256, 5))),
     "times": (times, _seeds(_TIMES, (0, 8, 11, 13, 14, 16, 23, 24, 232))),
     "where": (where, [text.encode() for text in _CONDITIONS]),

@@ -7,7 +7,6 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator
-from types import TracebackType
 from typing import Any, Self
 
 import uvloop
@@ -37,12 +36,7 @@ class Driver:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self.link.close()
 
     def wake(self) -> None:

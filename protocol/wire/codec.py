@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, NamedTuple
 import msgspec
 
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.wire.forms import Count, Reader, pack
+from eigenwatch.protocol.wire.forms import RecordReader, Unsigned, pack
 from eigenwatch.protocol.wire.records import ProtocolError, Record
 
 WIRE_VERSION = 2
@@ -67,14 +67,14 @@ class Header(NamedTuple):
 class _AnyFrame(msgspec.Struct, array_like=True):
     """All that is permanent: a frame of any release is an array that begins with its version."""
 
-    version: Count
+    version: Unsigned
 
 
 class _Frame(_AnyFrame, forbid_unknown_fields=True):
-    channel_id: Count
-    sequence: Count
-    acknowledged: Count
-    signal: Count = Signal.NONE
+    channel_id: Unsigned
+    sequence: Unsigned
+    acknowledged: Unsigned
+    signal: Unsigned = Signal.NONE
     bodies: Annotated[list[msgspec.Raw], msgspec.Meta(max_length=limits.MAX_FRAME_MESSAGES)] = []
 
 
@@ -100,5 +100,5 @@ def decode_frame(data: bytes) -> tuple[Header, list[Message]]:
     except (msgspec.DecodeError, RecursionError) as error:
         raise ProtocolError(f"not a frame: {error}") from error
     header = Header(frame.channel_id, frame.sequence, frame.acknowledged, frame.signal)
-    reader = Reader(named=False)
+    reader = RecordReader(named=False)
     return header, [reader.read(Message, body) for body in frame.bodies]

@@ -13,20 +13,21 @@ from typing import Annotated, Any, Union, cast, get_args, get_origin
 
 import msgspec
 import numpy as np
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Raw, Struct, StructMeta
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.wire.records import LOCAL, ProtocolError, Record, RecordT, class_of
 
-Count = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
+Unsigned = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
 _SCALARS = {
-    int: Count,
+    int: Unsigned,
     float: Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)],
     str: Annotated[str, Meta(max_length=limits.MAX_TEXT_CHARACTERS)],
 }
 _NIL = Raw(b"\xc0")
-_Finish = Callable[["Reader", Any], Any]
+_Decode = Callable[[bytes | Raw], Any]
+_Finish = Callable[["RecordReader", Any], Any]
 
 
 def encode_record(value: Record) -> bytes:
@@ -34,7 +35,7 @@ def encode_record(value: Record) -> bytes:
 
 
 def decode_record(expected: type[RecordT], data: bytes) -> RecordT:
-    return Reader(named=False).read(expected, data)
+    return RecordReader(named=False).read(expected, data)
 
 
 def to_stored(value: Record) -> bytes:
@@ -43,7 +44,7 @@ def to_stored(value: Record) -> bytes:
 
 def from_stored(expected: type[RecordT], data: bytes) -> RecordT:
     """A field that has since been added takes its default, and one that has gone is passed over."""
-    return Reader(named=True).read(expected, data)
+    return RecordReader(named=True).read(expected, data)
 
 
 def digest_of(value: Record) -> bytes:
@@ -52,7 +53,9 @@ def digest_of(value: Record) -> bytes:
 
 
 def _from_numpy(value: Any) -> Any:
-    return value.astype("<f8").tobytes() if isinstance(value, np.ndarray) else value.item()
+    if isinstance(value, np.ndarray):
+        return value.astype("<f8", copy=False).tobytes()
+    return value.item()
 
 
 pack = msgspec.msgpack.Encoder(enc_hook=_from_numpy).encode
@@ -63,24 +66,35 @@ def _fields(cls: type[Struct]) -> list[msgspec.structs.FieldInfo]:
     return [f for f in msgspec.structs.fields(cls) if LOCAL not in get_args(f.type)]
 
 
+def _holds_structs(hint: Any) -> bool:
+    return isinstance(hint, StructMeta) or any(map(_holds_structs, get_args(hint)))
+
+
+@functools.cache
+def _layout(cls: type[Struct]) -> tuple[list[str], list[Any], list[int]]:
+    """What is written, the defaults of the last of that, last first, and where structs lie."""
+    fields, tag = _fields(cls), ["tag"] * issubclass(cls, Record)
+    defaults = [field.default for field in reversed(fields) if not field.required]
+    nested = [at for at, field in enumerate(fields, len(tag)) if _holds_structs(field.type)]
+    return tag + [field.name for field in fields], defaults, nested
+
+
 def _plain(value: Any, named: bool) -> Any:
-    if type(value) is tuple and value and isinstance(value[0], Struct | None):
-        return [_plain(item, named) for item in value]
     if not isinstance(value, Struct):
-        return value
-    fields, held = _fields(type(value)), msgspec.structs.asdict(value)
-    tag = {"tag": value.tag} if isinstance(value, Record) else {}
-    if named:
-        return tag | {field.name: _plain(held[field.name], named) for field in fields}
-    written: list[Any] = []
-    for field in reversed(fields):
-        item = held[field.name]
-        if written or isinstance(item, np.ndarray) or item != field.default:
-            written.append(_plain(item, named) if isinstance(item, (Struct, tuple)) else item)
-    return [*tag.values(), *reversed(written)]
+        return value and [_plain(item, named) for item in value]
+    names, defaults, nested = _layout(type(value))
+    held = [getattr(value, name) for name in names]
+    for default in () if named else defaults:
+        if isinstance(held[-1], np.ndarray) or held[-1] != default:
+            break
+        held.pop()
+    for at in nested:
+        if at < len(held):
+            held[at] = _plain(held[at], named)
+    return dict(zip(names, held, strict=True)) if named else held
 
 
-class Reader:
+class RecordReader:
     """Reads one frame or stored value, a record at a time, so that a hostile one cannot swell."""
 
     def __init__(self, named: bool) -> None:
@@ -88,17 +102,15 @@ class Reader:
         self._depth = self._parts = 0
 
     def read(self, expected: type[RecordT], data: bytes | Raw) -> RecordT:
-        cls: Any = expected
+        tag = None
         self._depth += 1
         self._parts += 1
         if self._depth > limits.MAX_FRAME_DEPTH or self._parts > limits.MAX_FRAME_PARTS:
             raise ProtocolError("too many records, or too deeply nested")
         try:
-            if issubclass(expected, Record):
+            if isinstance(expected, type(Record)):
                 tag = _TAGS[self._named](data).tag
-                if not issubclass(cls := class_of(tag), expected):
-                    raise ProtocolError(f"unexpected record {tag[:40]!r}")
-            decode, unfinished = _decoder(cls, self._named)
+            cls, decode, unfinished = _decoder(expected, tag, self._named)
             values = msgspec.structs.asdict(decode(data))
             values.pop("tag", None)
             for name, default, finish in unfinished:
@@ -107,7 +119,7 @@ class Reader:
             self._depth -= 1
             return cast(RecordT, cls(**values))
         except (TypeError, ValueError, RecursionError, msgspec.DecodeError) as error:
-            raise ProtocolError(f"invalid {getattr(cls, 'tag', 'record')}: {error}") from error
+            raise ProtocolError(f"invalid {tag or 'record'}: {error}") from error
 
     def each(self, finish: _Finish | None, items: tuple[Any, ...]) -> tuple[Any, ...]:
         self._parts += 1
@@ -120,7 +132,7 @@ class Reader:
         return vector
 
 
-def _struct_decoder(fields: list[Any], named: bool, closed: bool) -> Callable[[Any], Any]:
+def _struct_decoder(fields: list[Any], named: bool, closed: bool) -> _Decode:
     form = msgspec.defstruct("Form", fields, array_like=not named, forbid_unknown_fields=closed)
     return msgspec.msgpack.Decoder(form).decode
 
@@ -129,8 +141,11 @@ _TAGS = {named: _struct_decoder([("tag", str)], named, closed=False) for named i
 
 
 @functools.cache
-def _decoder(cls: Any, named: bool) -> tuple[Callable[[Any], Any], list[tuple[str, Any, _Finish]]]:
-    """What msgspec can check of a class by itself, and the fields that it leaves unfinished."""
+def _decoder(expected: Any, tag: str | None, named: bool) -> tuple[Any, _Decode, list[Any]]:
+    """The class, what msgspec can check of it, and the fields that msgspec leaves unfinished."""
+    cls = expected if tag is None else class_of(tag)
+    if not issubclass(cls, expected):
+        raise ProtocolError(f"unexpected record {str(tag)[:40]!r}")
     fields: list[Any] = [("tag", str)] * issubclass(cls, Record)
     unfinished = []
     for field in _fields(cls):
@@ -139,14 +154,14 @@ def _decoder(cls: Any, named: bool) -> tuple[Callable[[Any], Any], list[tuple[st
         fields.append((field.name, form, default))
         if finish:
             unfinished.append((field.name, default, finish))
-    return _struct_decoder(fields, named, closed=not named), unfinished
+    return cls, _struct_decoder(fields, named, closed=not named), unfinished
 
 
 def _form(hint: Any) -> tuple[Any, _Finish | None]:
     """The type for msgspec to read in place of this one, and what then makes the value of it."""
     if hint == Vector:
-        return bytes, Reader.vector
-    if isinstance(hint, type) and issubclass(hint, Struct):
+        return bytes, RecordReader.vector
+    if isinstance(hint, StructMeta):
         return Raw, lambda reader, raw: reader.read(hint, raw)
     if get_origin(hint) is tuple:
         item, finish = _form(get_args(hint)[0])
