@@ -5,9 +5,9 @@ import contextlib
 import dataclasses
 import math
 import secrets
+import signal
 import time
 from collections.abc import AsyncIterator, Callable
-from functools import partial
 from pathlib import Path
 
 from eigenwatch.node.checkpoint.checkpointer import Checkpointer, Hold
@@ -47,13 +47,15 @@ class NodeConfig:
     source_options: SourceOptions = SourceOptions()
     share_rows: bool = False
     """Whether the coordinator may fetch the rows around this host's troubles."""
+    worker: bool = False
+    """Whether it is one of a service's processes, which come and go."""
 
     def __post_init__(self) -> None:
         if not 0.01 <= self.checkpoint_s <= limits.MAX_WAIT_S:
             raise InputError(f"checkpoints must be 0.01 to {limits.MAX_WAIT_S:,} seconds apart")
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(slots=True)
 class Joined:
     """A node that knows what is watched, with its last checkpoint restored."""
 
@@ -61,18 +63,14 @@ class Joined:
     turned: Machine
     driver: Driver
     checkpointer: Checkpointer | None
+    on_purpose: bool = True
+    """Whether to be cancelled is to leave, or else to go missing."""
 
     async def keep(self, hold: Hold = contextlib.nullcontext) -> None:
         """Write checkpoints, if there is a state folder, until cancelled."""
-        await (
-            self.checkpointer.run(self.machine, hold)
-            if self.checkpointer
-            else asyncio.Event().wait()
-        )
-
-    def note_position(self, position: Position | None) -> None:
         if self.checkpointer:
-            self.checkpointer.position = position
+            await self.checkpointer.run(self.machine, hold)
+        await asyncio.Event().wait()
 
 
 @contextlib.asynccontextmanager
@@ -87,15 +85,16 @@ async def joined(
         checkpointer = None
         if config.state:
             stack.enter_context(hold_folder(config.state, "node"))
-            log = partial(_log, on_event)
-            checkpointer = Checkpointer(config.state, config.name, config.checkpoint_s, log)
+            checkpointer = Checkpointer(
+                config.state, config.name, config.checkpoint_s, lambda text: on_event(Log(text))
+            )
         driver = stack.enter_context(Driver(on_event, config.security))
         address = await listen_for_children(
             driver.link, config.coordinator, config.listen, config.advertise, on_event
         )
         coordinator = keyed(config.coordinator, key.coordinator if key else None)
         incarnation = secrets.randbits(62)
-        machine = NodeMachine(config.name, incarnation, address, coordinator)
+        machine = NodeMachine(config.name, incarnation, address, coordinator, config.worker)
         machine.host = Host(config.name, config.share_rows, time.time, episodes_of(incarnation))
         machine.resuming = checkpointer is not None
         driver.link.admits = machine.admits
@@ -106,10 +105,11 @@ async def joined(
         if checkpointer:
             checkpointer.resume(machine)
             machine.resuming = False
+        node = Joined(machine, turned, driver, checkpointer)
         try:
-            yield Joined(machine, turned, driver, checkpointer)
+            yield node
         except asyncio.CancelledError:
-            driver.carry_out(machine.leave())
+            driver.carry_out(machine.leave(node.on_purpose))
             raise
 
 
@@ -122,22 +122,22 @@ async def run_node(config: NodeConfig, on_event: OnEvent) -> None:
         with contextlib.suppress(RuntimeError):  # the loop has closed
             loop.call_soon_threadsafe(on_event, event)
 
+    def log(text: str) -> None:
+        tell(Log(text))
+
+    loop.add_signal_handler(signal.SIGHUP, log, "SIGHUP: a node has nothing to read again")
     form = config.table_format
     source = open_source(config.source, form, config.source_options, config.security, tell)
+    lost = fault_at_end(config.source)
     async with joined(config, on_event) as node:
         if node.checkpointer:
             source.position = node.checkpointer.position or Position()
-        pump = Pump(
-            LiveFeed(source, node.machine, partial(_log, tell), fault_at_end(config.source))
-        )
+        pump = Pump(LiveFeed(source, node.machine, log, lost))
 
         def on_poured() -> None:
-            node.note_position(source.position)
+            if node.checkpointer:
+                node.checkpointer.position = source.position
             node.driver.wake()
 
         turning = node.driver.run(node.machine, pump.note_demand)
         await first_to_finish(turning, pump.run(on_poured), node.keep())
-
-
-def _log(on_event: OnEvent, text: str) -> None:
-    on_event(Log(text))

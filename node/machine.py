@@ -8,6 +8,7 @@ from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.node.intake.flow import Supply
 from eigenwatch.node.intake.watch_intake import Intake
 from eigenwatch.node.tree.attachment import Attachment
+from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.protocol.machine import Effects, Route, key_of
 from eigenwatch.protocol.monitor.host_check import CheckRequest, Host
 from eigenwatch.protocol.monitor.node_monitor import NodeMonitor, TreeView
@@ -19,6 +20,7 @@ from eigenwatch.protocol.tree import (
     Envelope,
     Evict,
     Introduction,
+    Join,
     PartFailure,
     Place,
     RollCall,
@@ -28,17 +30,21 @@ from eigenwatch.protocol.tree import (
 )
 from eigenwatch.protocol.wire.codec import Message, WatchMessage
 from eigenwatch.protocol.wire.records import ProtocolError
+from eigenwatch.system.phrases import listed
 
 _TROUBLE_CHARACTERS = 500
 
 
 class NodeMachine:
-    def __init__(self, name: str, incarnation: int, address: str, coordinator: str) -> None:
+    def __init__(
+        self, name: str, incarnation: int, address: str, coordinator: str, worker: bool = False
+    ) -> None:
         """`incarnation` tells this process from any other of the same name."""
         self._coordinator = coordinator
         self._coordinator_key = coordinator.partition("#")[2] or None
         self.board = Switchboard()
-        self.attachment = Attachment(name, incarnation, address, coordinator, self.board)
+        join = Join(name, incarnation, 1, address, worker=worker)
+        self.attachment = Attachment(join, coordinator, self.board)
         self.host = Host(name)
         self.resuming = False
         """Whether a checkpoint is yet to be restored, which may hold troubles that still last."""
@@ -56,6 +62,7 @@ class NodeMachine:
         self._inbox: list[tuple[NodeMonitor, str, WatchMessage]] = []
         self._next_tick_s = self._warm_at_s = math.inf
         self._roll = 0
+        self._lacked: set[str] = set()
         self._reported: object = None
 
     @property
@@ -66,6 +73,11 @@ class NodeMachine:
     @property
     def ended(self) -> bool:
         return self.supply.ended
+
+    @property
+    def has_columns(self) -> bool:
+        """Whether this host has ever had a value in a watched column."""
+        return any(intake.flow.has_columns for intake in self.intakes.values())
 
     @property
     def deadline_s(self) -> float:
@@ -114,8 +126,8 @@ class NodeMachine:
         """This node's allow-list: the coordinator, and those whom it was told to expect."""
         return key == self._coordinator_key or self.board.expects(key)
 
-    def leave(self) -> Effects:
-        self.attachment.leave()
+    def leave(self, on_purpose: bool = True) -> Effects:
+        self.attachment.leave(on_purpose)
         return self.board.flush()
 
     def pass_down(self, message: Message) -> None:
@@ -161,9 +173,8 @@ class NodeMachine:
     def report(self, now_s: float | None) -> None:
         """Tell the coordinator of this host's health. Without a time, nothing counts as silence."""
         if self.settings:
-            judged = any(intake.flow.has_columns for intake in self.intakes.values())
             for intake in self.intakes.values():
-                intake.review(now_s, self.settings, self.supply, judged)
+                intake.review(now_s, self.settings, self.supply, self.has_columns)
         if place := self.attachment.place:
             self._report_status(place)
             for intake in self.intakes.values():
@@ -255,6 +266,10 @@ class NodeMachine:
         if health != self._reported:
             self._reported = health
             intakes = tuple(intake.status() for intake in self.intakes.values())
+            if lacking := {name for intake in intakes for name in intake.left_out} - self._lacked:
+                self._lacked |= lacking
+                text = f"this host has never had {listed(sorted(lacking))}; it goes on without"
+                self.board.emit(Warned(text))
             tally = {**self.board.traffic, "bad_lines": self.bad_lines}
             counts = tuple(Count(*item) for item in tally.items())
             status = Status(

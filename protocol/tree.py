@@ -45,6 +45,8 @@ class Join(Message, tag="join"):
     address: str
     avoid: str | None = None
     """The parent that it last lost."""
+    worker: bool = False
+    """Whether it is named SERVICE/PID, and is one of that service's processes."""
 
     def __post_init__(self) -> None:
         limits.check_name(self.name, "node")

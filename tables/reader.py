@@ -22,7 +22,7 @@ from eigenwatch.tables.source import Request, select_rows
 class TableReader:
     """Reads the files or streams of one source.
 
-    If `latest` gives another request, that holds from the next table on. Fields that it adds come
+    If `latest` gives another request, that holds from the next table on. Its fields come
     as missing values where the source lacks them.
     """
 
@@ -39,7 +39,7 @@ class TableReader:
         self._long = table_format.pivot and LongRows(table_format, self._numbers, self.faults)
         self._selection = Selection((), refresh=self._refresh)
         self._select(request)
-        self._first_fields = self._selection.fields
+        self._refresh()
         self._parser = Parser(self._selection, table_format, self.faults)
         if table_format.time:
             from eigenwatch.tables.cells.times import Times
@@ -66,9 +66,10 @@ class TableReader:
 
     def _refresh(self) -> None:
         selection = self._selection
-        if (request := self._latest()) and request is not self._request:
+        request = self._latest()
+        if request and (request is not self._request or not selection.optional):
             self._select(request)
-            selection.optional = [f for f in selection.fields if f not in self._first_fields]
+            selection.optional = [*request.fields, *request.text_fields, *request.raw_fields]
         # Once the decimal mark is a comma, 1.234 is a thousand and more.
         also_time = any(field in self._format.time for field in selection.numeric)
         selection.as_floats = self._numbers.decimal != "," and not also_time

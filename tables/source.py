@@ -85,9 +85,13 @@ class Source(ABC):
     position: Position | None = None
     """How far a file has been read. Set it before `tables`, to go on from there and keep it up."""
     repeated = 0
-    """How many rows at the start of the latest table lie before that first position."""
+    """How many rows at the start of the latest table are not new, as before that position."""
     trouble: str = ""
-    """Why it gives no rows just now, if it knows."""
+    """Why it lacks a field, if it knows."""
+    fault: str = ""
+    """Why it gives no rows just now, if it knows, as a predicate of its host."""
+    interval_s = 0.0
+    """Between its samples, if it takes them itself."""
     wanted: Request | None = None
     """What is asked of it now, if that has changed since `tables` was called."""
 
@@ -96,7 +100,10 @@ class Source(ABC):
         """Blocks until the next rows have arrived."""
 
     def want(self, request: Request) -> None:
-        """Give these fields from the next table on. It is called from another thread."""
+        """Give these fields from the next table on, and missing values for any that it lacks.
+
+        It is called from another thread.
+        """
         self.wanted = request
 
 

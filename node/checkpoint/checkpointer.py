@@ -70,7 +70,7 @@ class Checkpointer:
                 self._writer.go_on_from(window.rows, rows)
             self._log(f"resumed {window.rows.shape[0]:,} rows of {name} from {self._folder}")
         for name in sorted(machine.intakes.keys() - restored.keys()):
-            self._log(f"{name} is new or has changed since the checkpoint; it warms up afresh")
+            self._log(f"{name} is new or has changed since the checkpoint; its window fills afresh")
         if restored and found.bookmark:
             self.position = found.bookmark
 

@@ -32,7 +32,7 @@ class Now:
     calendar_s: float = 0.0
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class KeptWindow:
     kept: KeptWatch
     rows: Portions
@@ -77,20 +77,22 @@ class Checkpoint:
         for intake in intakes:
             watch = intake.watch
             serving = [w for w in self.windows if watch.same_rows(w.kept.watch)]
-            if not serving:
+            own = next((w for w in self.windows if w.kept.watch.name == watch.name), None)
+            if not (window := serving[0] if serving and own not in serving else own):
                 continue
-            own = next((w for w in serving if w.kept.watch.name == watch.name), None)
-            window = restored[watch.name] = own or serving[0]
+            if not intake.recall(window.learned, under=window.kept.watch):
+                log(
+                    f"the checkpoint does not suit the detectors of {watch.name}; they learn afresh"
+                )
+            if not serving:  # the columns or the window have changed, but the host has not
+                continue
+            restored[watch.name] = window
             if (times_s := window.times_s) is not None:
                 # If the calendar was set back, no row may lie in the future, or after a later one.
                 times_s = now.machine_s - (now.calendar_s - times_s).clip(min=0)
                 times_s = np.minimum.accumulate(times_s[::-1])[::-1]
             intake.restore(window.rows, times_s, window.kept.status)
-            if not intake.recall(window.learned):
-                log(
-                    f"the checkpoint does not suit the detectors of {watch.name}; they learn afresh"
-                )
-            if own:  # another watch has another model
+            if window is own:  # another watch has another model
                 intake.memory.snapshot = own.kept.snapshot
                 intake.memory.contribution = own.kept.contribution
         return restored

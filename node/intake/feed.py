@@ -1,7 +1,6 @@
 """A source's tables, as the rows that a node's watches take."""
 
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterator, Sequence
 
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.table import Table, has_fields
@@ -11,27 +10,14 @@ from eigenwatch.tables import TIME, OnBadLine
 from eigenwatch.tables.source import Request, Source
 
 
-def fields_of(watches: Sequence[Watch]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(field for watch in watches for field in watch.fields))
-
-
-def text_fields_of(watches: Sequence[Watch]) -> tuple[str, ...]:
-    """Less those that another watch reads as numbers, which is how they then reach both."""
-    wanted, numeric = (f for watch in watches for f in watch.text_fields), fields_of(watches)
-    return tuple(field for field in dict.fromkeys(wanted) if field not in numeric)
-
-
-def raw_fields_of(watches: Sequence[Watch]) -> tuple[str, ...]:
-    """Less those that another watch reads as numbers or as text."""
-    wanted = dict.fromkeys(field for watch in watches for field in watch.raw_fields)
-    typed = {*fields_of(watches), *text_fields_of(watches)}
-    return tuple(field for field in wanted if field not in typed)
-
-
 def request_of(watches: Sequence[Watch], on_bad_line: OnBadLine | None = None) -> Request:
+    """A field that watches read in several ways reaches them all as numbers, or else as text."""
+    numbers = dict.fromkeys(field for watch in watches for field in watch.fields)
+    texts = dict.fromkeys(f for watch in watches for f in watch.text_fields if f not in numbers)
+    typed = numbers | texts
+    raw = dict.fromkeys(f for watch in watches for f in watch.raw_fields if f not in typed)
     timed = any(watch.span_s for watch in watches)
-    typed = fields_of(watches), text_fields_of(watches)
-    return Request(*typed, on_bad_line, timed, raw_fields_of(watches))
+    return Request((*numbers,), (*texts,), on_bad_line, timed, (*raw,))
 
 
 def blocks_of(table: Table, watches: Sequence[Watch]) -> dict[str, Matrix]:
@@ -40,56 +26,39 @@ def blocks_of(table: Table, watches: Sequence[Watch]) -> dict[str, Matrix]:
     return {watch.name: watch.rows(table) for watch in served}
 
 
-class Feed(Protocol):
-    ended: bool
-
-    @property
-    def dry(self) -> bool: ...
-
-    def wanted(self) -> bool:
-        """Whether the node can take rows. It is asked after each turn of the machine."""
-
-    def refill(self) -> None:
-        """Wait for the source's next table. This is the only call that does I/O."""
-
-    def pour(self) -> None:
-        """Give the node rows that are in hand, or the end of its input."""
-
-
 class LiveFeed:
-    """Rows enter as they arrive, and the source is asked for what the present watches need."""
+    """Rows enter as they arrive, and the source is asked for what the present watches need.
+
+    At a first start, a column that the source lacks is an error. Later it is a gap.
+    """
 
     def __init__(
-        self, source: Source, machine: NodeMachine, log: Callable[[str], None], lost: str = ""
+        self, source: Source, machine: NodeMachine, log: Callable[[str], None], lost: str
     ) -> None:
         """`log` is called from the source's thread. `lost` is the fault if the source ends."""
-        self._lost = lost
         self.ended = False
-        self._source = source
-        self._machine = machine
-        self._log = log
+        self._source, self._machine, self._log, self._lost = source, machine, log, lost
         self._watches = self._blocks_for = machine.watches
-        self._tables = (
-            source.tables(request_of(self._watches, self._bad_line)) if self._watches else None
-        )
+        self._request = request_of(self._watches, self._bad_line)
+        self._tables: Iterator[Table] | None = None
         self._table: Table | None = None
         self._blocks: dict[str, Matrix] = {}
+        machine.supply.interval_s = source.interval_s
 
     @property
     def dry(self) -> bool:
         return self._table is None
 
     def wanted(self) -> bool:
-        if (watches := self._machine.watches) and watches is not self._watches:
-            self._watches, request = watches, request_of(watches, self._bad_line)
-            if self._tables is None:
-                self._tables = self._source.tables(request)
-            else:
-                self._source.want(request)
+        watches, request = self._machine.watches, self._request
+        if watches and watches is not self._watches:
+            self._watches, self._request = watches, request_of(watches, self._bad_line)
+        if self._request != request or (not self._source.wanted and self._machine.has_columns):
+            self._source.want(self._request)
         return bool(watches)
 
     def refill(self) -> None:
-        assert self._tables is not None
+        self._tables = self._tables or self._source.tables(self._request)
         self._table = next(self._tables, None)
         self.ended = self._table is None
         if self._table is not None:
@@ -97,15 +66,15 @@ class LiveFeed:
             self._blocks = blocks_of(self._table, self._blocks_for)
 
     def pour(self) -> None:
-        table, self._table = self._table, None
-        self._machine.troubles["source"] = self._source.trouble
+        table, self._table, source, machine = self._table, None, self._source, self._machine
+        machine.troubles["source"] = source.trouble
+        machine.supply.fault = self._lost if table is None else source.fault
         if table is None:
-            self._machine.supply.fault = self._lost
-            self._machine.end_input()
+            machine.end_input()
             return
-        if self._blocks_for is not self._machine.watches:
-            self._blocks = blocks_of(table, self._machine.watches)
-        self._machine.push(self._blocks, table.get(TIME), repeated=self._source.repeated)
+        if self._blocks_for is not machine.watches:
+            self._blocks = blocks_of(table, machine.watches)
+        machine.push(self._blocks, table.get(TIME), repeated=source.repeated)
         self._blocks = {}
 
     def _bad_line(self, complaint: str) -> None:

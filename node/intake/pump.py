@@ -1,12 +1,27 @@
 """Moves a feed's rows into a node, with the waiting for them done on a thread."""
 
 import asyncio
-import contextlib
 import queue
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Protocol
 
-from eigenwatch.node.intake.feed import Feed
+
+class Feed(Protocol):
+    ended: bool
+
+    @property
+    def dry(self) -> bool: ...
+
+    def wanted(self) -> bool:
+        """Whether the node can take rows. It is asked after each turn of the machine."""
+
+    def refill(self) -> None:
+        """Wait for the source's next table. This is the only call that does I/O."""
+
+    def pour(self) -> None:
+        """Give the node rows that are in hand, or the end of its input."""
 
 
 class Pump:
@@ -14,9 +29,8 @@ class Pump:
 
     def __init__(self, feed: Feed) -> None:
         self._feed = feed
-        self._loop = asyncio.get_running_loop()
         self._wanted = asyncio.Event()
-        self._refills: queue.SimpleQueue[asyncio.Future[None]] = queue.SimpleQueue()
+        self._refills: queue.SimpleQueue[Future[None]] = queue.SimpleQueue()
 
     def note_demand(self) -> None:
         """Call after each turn of the machine."""
@@ -31,28 +45,16 @@ class Pump:
                 self._wanted.clear()
                 await self._wanted.wait()
             if self._feed.dry:
-                refilled = self._loop.create_future()
-                self._refills.put(refilled)
-                await refilled
+                self._refills.put(refilled := Future[None]())
+                await asyncio.wrap_future(refilled)
             self._feed.pour()
             on_poured()
         await asyncio.Event().wait()  # the window stays in the fleet
 
     def _read(self) -> None:
-        while not self._feed.ended:
-            refilled, failure = self._refills.get(), None
+        while not self._feed.ended and (done := self._refills.get()).set_running_or_notify_cancel():
             try:
                 self._feed.refill()
+                done.set_result(None)
             except Exception as error:
-                failure = error
-            with contextlib.suppress(RuntimeError):  # the loop has closed
-                self._loop.call_soon_threadsafe(_settle, refilled, failure)
-
-
-def _settle(future: asyncio.Future[None], failure: Exception | None) -> None:
-    if future.done():
-        return
-    if failure:
-        future.set_exception(failure)
-    else:
-        future.set_result(None)
+                done.set_exception(error)

@@ -68,7 +68,7 @@ class HostSource(SampledSource):
         except InputError as error:
             raise InputError(f"--source host: {error}") from None
 
-    def sample(self, fields: Sequence[str], now_s: float) -> tuple[dict[str, float], str]:
+    def sample(self, fields: Sequence[str], now_s: float) -> dict[str, float]:
         columns = {field: COLUMNS[require_fields([field], COLUMNS)[field]] for field in fields}
         try:
             read = {
@@ -79,7 +79,7 @@ class HostSource(SampledSource):
             raise InputError(
                 f"--source host cannot read this machine's counters: {error}"
             ) from error
-        return {field: read[column] for field, column in columns.items()}, ""
+        return {field: read[column] for field, column in columns.items()}
 
     def _rate(self, column: str, now_s: float) -> float:
         """Device by device, so that plugging one in or out makes no leap."""

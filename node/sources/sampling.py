@@ -24,49 +24,40 @@ def check_interval(interval_s: float) -> None:
 class SampledSource(Source):
     def __init__(self, interval_s: float) -> None:
         check_interval(interval_s)
-        self._interval_s = interval_s
+        self.interval_s = interval_s
 
     @abstractmethod
     def check(self, field: str) -> None:
         """Raises InputError for a field that this source could never give."""
 
     @abstractmethod
-    def sample(self, fields: Sequence[str], now_s: float) -> tuple[dict[str, float], str]:
-        """The values that it has, and why it lacks the others."""
+    def sample(self, fields: Sequence[str], now_s: float) -> dict[str, float] | None:
+        """The values that it has, or None if it could take no sample."""
 
     def tables(self, request: Request) -> Iterator[Table]:
-        self.want(request)
-        return self._rows(request)
-
-    def _rows(self, request: Request) -> Iterator[Table]:
-        fields, refusal = self._usable(request)
-        if refusal:
-            raise InputError(refusal)
-        self.sample(fields, now_s := time.monotonic())  # the first rates start from this one
+        # The first rates start from this sample.
+        self.sample(self._usable(request := self.wanted or request), now_s := time.monotonic())
         while True:
             # Counted from the last sample, so a host that was suspended does not catch up.
-            time.sleep(max(now_s + self._interval_s - time.monotonic(), 0))
-            if self.wanted is not request:  # a watch that was added must not stop the others
-                fields, refusal = self._usable(request := self.wanted or request)
-            row, trouble = self.sample(fields, now_s := time.monotonic())
-            self.trouble = trouble or refusal
-            numbers = {field: np.array([row.get(field, math.nan)]) for field in _numeric(request)}
-            yield numbers | {field: np.array([None]) for field in request.text_fields}
+            time.sleep(max(now_s + self.interval_s - time.monotonic(), 0))
+            request, self.trouble = self.wanted or request, ""
+            row = self.sample(self._usable(request), now_s := time.monotonic())
+            # A missed sample is no row, not even one of gaps; but a rate per row must span it.
+            self.repeated, row = row is None, row or {}
+            numbers = (*request.fields, *request.raw_fields)
+            table = {field: np.array([row.get(field, math.nan)]) for field in numbers}
+            yield table | {field: np.array([None]) for field in request.text_fields}
 
-    def _usable(self, request: Request) -> tuple[list[str], str]:
-        """The fields that it can give, and why it cannot give another."""
-        usable, refusal = [], ""
-        for field in request.text_fields:
-            refusal = f"this source gives only numbers, but {field!r} must be text"
-        for field in _numeric(request):
+    def _usable(self, request: Request) -> list[str]:
+        usable = []
+        for field in (*request.fields, *request.raw_fields, *request.text_fields):
             try:
+                if field in request.text_fields:
+                    raise InputError(f"this source gives only numbers, but {field!r} must be text")
                 self.check(field)
                 usable.append(field)
             except InputError as error:
-                refusal = str(error)
-        return usable, refusal
-
-
-def _numeric(request: Request) -> list[str]:
-    """A field that may hold anything gets numbers."""
-    return list(dict.fromkeys((*request.fields, *request.raw_fields)))
+                if self.wanted is None:
+                    raise
+                self.trouble = str(error)
+        return usable

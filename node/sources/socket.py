@@ -1,9 +1,11 @@
 """`--source tcp://HOST:PORT`: rows that other programs push to a ZeroMQ socket."""
 
+import contextlib
 import io
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
+from types import SimpleNamespace
 
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
@@ -67,38 +69,26 @@ class SocketSource(Source):
         """What has arrived. JSON needs no header, so a run of such messages is parsed at once."""
         arrived = [self._socket.recv()]
         size = len(arrived[0])
-        try:
+        with contextlib.suppress(zmq.Again):
             while len(arrived) < _DRAIN_MESSAGES and size < MAX_MESSAGE_BYTES:
                 arrived.append(self._socket.recv(zmq.NOBLOCK))
                 size += len(arrived[-1])
-        except zmq.Again:
-            pass
         for is_json, run in itertools.groupby(arrived, lambda message: message.startswith(b"{")):
             texts = list(run)
             yield from [b"\n".join(map(bytes.rstrip, texts)) + b"\n"] if is_json else texts
 
     def _demand_keys(self, key: Key, allow: Path | None) -> None:
+        def admits(domain: str, caller: bytes) -> bool:
+            """The node's own key, and those in the folder at the time of the handshake."""
+            public = z85.decode(caller).hex()
+            with contextlib.suppress(OSError):
+                return public == key.public or bool(allow and public in read_allowed(allow))
+            return False
+
         self._gate = ThreadAuthenticator(self._socket.context)
         self._gate.start()
-        self._gate.configure_curve_callback(_DOMAIN, _Senders(key.public, allow))
+        self._gate.configure_curve_callback(_DOMAIN, SimpleNamespace(callback=admits))
         self._socket.curve_secretkey = bytes.fromhex(key.secret)
         self._socket.curve_server = True
         self._socket.zap_domain = _DOMAIN.encode()
         self._socket.set(zmq.ZAP_ENFORCE_DOMAIN, 1)
-
-
-class _Senders:
-    """The node's own key, and those in the folder at the time of the handshake."""
-
-    def __init__(self, own: str, folder: Path | None) -> None:
-        self._own = own
-        self._folder = folder
-
-    def callback(self, domain: str, key: bytes) -> bool:
-        public = z85.decode(key).hex()
-        try:
-            return public == self._own or bool(
-                self._folder and public in read_allowed(self._folder)
-            )
-        except OSError:
-            return False

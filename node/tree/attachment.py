@@ -26,14 +26,10 @@ _JOINS_PER_SOCKET = 10
 class Attachment:
     """A node that loses its parent lets its children go, and each asks for a new place."""
 
-    def __init__(
-        self, name: str, incarnation: int, address: str, coordinator: str, board: Switchboard
-    ) -> None:
-        limits.check_name(name, "node")
-        self.name = name
+    def __init__(self, join: Join, coordinator: str, board: Switchboard) -> None:
+        self.name, self._join = join.name, join
         self.place: Place | None = None
         self.next_join_s = 0.0
-        self._join = Join(name, incarnation, 1, address)
         self._joins_sent = 0
         self._coordinator = coordinator
         self._board = board
@@ -90,11 +86,13 @@ class Attachment:
             self.next_join_s = now_s + JOIN_INTERVAL_S
             self._ask_to_join()
 
-    def leave(self) -> None:
+    def leave(self, on_purpose: bool) -> None:
+        """Otherwise the node is missed, and sooner than if it had fallen silent."""
         if self.place:
-            self._board.tell(PARENT, Lost(self.name, self.place.channel_id, leaving=True))
+            self._board.tell(PARENT, Lost(self.name, self.place.channel_id, on_purpose))
             self._detach()
-        self._board.post(self._coordinator, Leave(self.name, self._join.incarnation))
+        if on_purpose:
+            self._board.post(self._coordinator, Leave(self.name, self._join.incarnation))
 
     def _meet(self, message: Introduction) -> None:
         peer = beside(message.name)
@@ -123,8 +121,7 @@ class Attachment:
         self._board.close(PARENT)
         for peer in (*self._channel_ids, *self._side_channel_ids):
             self._let_go(peer)
-        last = self._join
-        self._join = Join(last.name, last.incarnation, last.attempt + 1, last.address, avoid)
+        self._join = self._join.replace(attempt=self._join.attempt + 1, avoid=avoid)
         self.place, self._joins_sent, self.next_join_s = None, 0, 0.0
 
     def _let_go(self, peer: str) -> None:

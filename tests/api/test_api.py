@@ -84,8 +84,10 @@ async def test_every_form_of_rows_reaches_the_model_as_scikit_learn_would_fit_it
     for name in ("mean_", "components_", "explained_variance_", "explained_variance_ratio_"):
         np.testing.assert_allclose(getattr(model, name), getattr(fitted, name), atol=1e-12)
     np.testing.assert_allclose(model.transform(pl.DataFrame(named(rows))), fitted.transform(rows))
+    node.push([1, 2])
+    assert node.dropped == 1
     with pytest.raises(eigenwatch.EigenwatchError, match="is closed"):
-        node.push([1, 2])
+        node.flush()
 
 
 async def test_a_node_that_shares_its_rows_gives_those_around_an_incident(fleet):

@@ -1,14 +1,11 @@
 """One HTTP address that the user named, read within limits. It follows no redirect or proxy."""
 
+import asyncio
 import base64
-import contextlib
-import http.client
-import socket
-import threading
-from collections.abc import Iterator
+import os
 from dataclasses import dataclass
-from urllib.parse import urlencode
 
+import aiohttp
 from yarl import URL
 
 from eigenwatch.node.sources import Scraping
@@ -24,23 +21,23 @@ class FetchError(EigenwatchError):
 class Response:
     status: int
     content_type: str
-    body: bytes
+    body: bytearray
+    framed: bool
+    """Whether HTTP marked its end. If not, a connection that broke looks like the end."""
 
 
 class Endpoint:
     def __init__(self, url: str, scraping: Scraping) -> None:
-        timeout_s, token, token_file = scraping.timeout_s, scraping.token, scraping.token_file
         try:
-            self._url = URL(url)
+            self._url, self._scraping = URL(url), scraping
             if self._url.scheme not in ("http", "https") or not self._url.host:
                 raise ValueError
         except ValueError:
             raise InputError("the address of metrics looks like http://HOST:PORT/PATH") from None
-        if sum(map(bool, (token, token_file, self._url.user))) > 1:
+        if sum(map(bool, (scraping.token, scraping.token_file, self._url.user))) > 1:
             raise InputError("give one of --scrape-token, --scrape-token-file and USER:PASSWORD@")
-        if not 0 < timeout_s <= limits.MAX_WAIT_S:
+        if not 0 < scraping.timeout_s <= limits.MAX_WAIT_S:
             raise InputError(f"the scrape timeout must be 0 to {limits.MAX_WAIT_S:,} seconds")
-        self._timeout_s, self._token, self._token_file = timeout_s, token, token_file
         self.name = str(self._url.with_user(None).with_query(None))
         """For messages: without the password, or a query that might hold one."""
         try:
@@ -49,69 +46,60 @@ class Endpoint:
             raise InputError(str(error)) from None
 
     def get(self, accept: str, most_bytes: int, route: str = "", **query: object) -> Response:
-        url = self._url
-        path = url.raw_path.rstrip("/") + route if route else url.raw_path
-        asked = "&".join(filter(None, (url.raw_query_string, urlencode(query))))
+        """Call it from a thread that runs no event loop."""
+        url = self._url.with_user(None)
+        if route:
+            url = url.with_path(url.path.rstrip("/") + route).with_query(url.query)
+            url = url.update_query({name: str(value) for name, value in query.items()})
         headers = {"Accept": accept, "User-Agent": "eigenwatch", **self._authorization()}
-        with self._connected() as connection:
-            connection.request("GET", f"{path}?{asked}".removesuffix("?"), headers=headers)
-            with connection.getresponse() as response:
-                body = response.read(most_bytes + 1)
-                if len(body) > most_bytes:
-                    raise FetchError(f"its answer is over the limit of {most_bytes >> 20} MB")
-                if response.length:
-                    raise FetchError("its answer was cut short")
+        try:
+            response = asyncio.run(self._get(url, headers, most_bytes))
+        except TimeoutError:
+            timeout_s = self._scraping.timeout_s
+            raise FetchError(f"no whole answer within {timeout_s:g} seconds") from None
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise FetchError(_cause_of(error)) from error
         if response.status in (401, 403):
             raise FetchError(
                 f"HTTP {response.status}; it needs the right --scrape-token, or USER:PASSWORD@"
             )
         if 300 <= response.status < 400:
             raise FetchError(f"HTTP {response.status}; give the address that it redirects to")
-        return Response(response.status, response.getheader("Content-Type", ""), body)
+        return response
 
-    @contextlib.contextmanager
-    def _connected(self) -> Iterator[http.client.HTTPConnection]:
-        """A socket's timeout is for each read, so a timer cuts off an answer that trickles."""
-        secure = self._url.scheme == "https"
-        kind = http.client.HTTPSConnection if secure else http.client.HTTPConnection
-        connection = kind(str(self._url.raw_host), self._url.port, timeout=self._timeout_s)
-        late, sockets = threading.Event(), list[socket.socket]()
-
-        def cut_off() -> None:
-            late.set()
-            for each in sockets:
-                with contextlib.suppress(OSError):
-                    each.shutdown(socket.SHUT_RDWR)
-
-        timer = threading.Timer(self._timeout_s, cut_off)
-        timer.daemon = True
-        try:
-            connection.connect()
-            sockets.append(connection.sock)
-            timer.start()
-            yield connection
-        except TimeoutError:
-            late.set()
-        except (OSError, http.client.HTTPException) as error:
-            if not late.is_set():
-                cause = getattr(error, "strerror", None) or f"a broken answer: {error!r:.100}"
-                raise FetchError(cause) from error
-        finally:
-            timer.cancel()
-            connection.close()
-            if late.is_set():
-                raise FetchError(f"no whole answer within {self._timeout_s:g} seconds")
+    async def _get(self, url: URL, headers: dict[str, str], most_bytes: int) -> Response:
+        body, timeout = bytearray(), aiohttp.ClientTimeout(self._scraping.timeout_s)
+        request = aiohttp.request(
+            "GET", url, headers=headers, timeout=timeout, allow_redirects=False
+        )
+        async with request as got:
+            async for data in got.content.iter_any():
+                body += data
+                if len(body) > most_bytes:
+                    raise FetchError(f"its answer is over the limit of {most_bytes >> 20} MB")
+            framed = got.content_length is not None or "Transfer-Encoding" in got.headers
+            return Response(got.status, got.content_type, body, framed)
 
     def _authorization(self) -> dict[str, str]:
         if self._url.user:
             pair = f"{self._url.user}:{self._url.password or ''}".encode()
             return {"Authorization": f"Basic {base64.b64encode(pair).decode()}"}
-        token = self._token
-        if self._token_file:  # read each time, since such tokens are rotated
+        token = self._scraping.token
+        if path := self._scraping.token_file:  # read each time, since such tokens are rotated
             try:
-                token = self._token_file.read_text("utf-8-sig", "replace").strip()
+                token = path.read_text("utf-8-sig", "replace").strip()
             except OSError as error:
-                raise FetchError(f"cannot read {self._token_file}: {error.strerror}") from error
+                raise FetchError(f"cannot read {path}: {error.strerror}") from error
         if token and not (token.isascii() and token.isprintable()):
             raise FetchError("a scrape token is one line of ASCII")
         return {"Authorization": f"Bearer {token}"} if token else {}
+
+
+def _cause_of(error: Exception) -> str:
+    """aiohttp's own messages may quote the address, with its query."""
+    cause = getattr(error, "os_error", None) or getattr(error, "certificate_error", error)
+    if isinstance(cause, ConnectionError) and cause.errno:
+        return os.strerror(cause.errno)
+    if isinstance(error, aiohttp.ClientPayloadError):
+        return "its answer was cut short"
+    return getattr(cause, "strerror", None) or f"a broken answer: {type(error).__name__}"

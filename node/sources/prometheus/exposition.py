@@ -18,7 +18,7 @@ _LINE_START = r"^[ \t]*(?:# (?:TYPE|HELP|UNIT) )?"
 class Exposition:
     def __init__(self, text: str, content_type: str) -> None:
         self._text = text
-        self._openmetrics = "openmetrics" in content_type or text.rstrip().endswith("# EOF")
+        self.openmetrics = "openmetrics" in content_type or text.rstrip().endswith("# EOF")
         self.types: dict[str, str] = dict(_TYPE.findall(text))
         self.metrics = set(_NAME.findall(text))
 
@@ -29,7 +29,7 @@ class Exposition:
         family = family_of(metric)
         if self.types.get(family) in ("histogram", "summary"):
             return family != metric and not metric.endswith("_total")
-        if self._openmetrics and self.types.get(family) == "counter":
+        if self.openmetrics and self.types.get(family) == "counter":
             return metric == f"{family}_total"
         return metric in self.types
 
@@ -37,7 +37,7 @@ class Exposition:
         """Raises ValueError. Only these metrics' families are parsed: they are few of many."""
         starts = "|".join(re.escape(family_of(metric)) for metric in metrics)
         wanted = re.findall(rf"{_LINE_START}(?:{starts}).*\n?|^# EOF", self._text, re.M)
-        reader = openmetrics_parser if self._openmetrics else parser
+        reader = openmetrics_parser if self.openmetrics else parser
         found: dict[str, dict[Labels, float]] = {metric: {} for metric in metrics}
         for family in reader.text_string_to_metric_families("".join(wanted)):
             for sample in family.samples:

@@ -1,11 +1,12 @@
 """`Client` and `AsyncClient`: what a coordinator knows, over its HTTP routes."""
 
 import asyncio
+import functools
 import logging
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from datetime import timedelta
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from eigenwatch.api.model import Model
 from eigenwatch.http_client import HttpClient
@@ -13,6 +14,8 @@ from eigenwatch.protocol.events import Json
 from eigenwatch.system.errors import EigenwatchError, InputError
 
 Duration = str | float | timedelta
+_Given = ParamSpec("_Given")
+_Answer = TypeVar("_Answer")
 
 _POLL_S = 1
 """Short, because a thread that is waiting for an answer holds up an event loop's shutdown."""
@@ -56,7 +59,7 @@ class Client:
             yield from page
 
     def alerts(self, *, after: int = 0, follow: bool = False) -> Iterator[Json]:
-        """Each time that the model no longer fitted, and was rebuilt."""
+        """Each time that the model no longer fitted, and was rebuilt. These page nobody."""
         return self.events("alert", after=after, follow=follow)
 
     def incidents(self, *, after: int = 0, follow: bool = False) -> Iterator[Json]:
@@ -108,6 +111,16 @@ class Client:
         return None
 
 
+def _threaded(
+    method: Callable[Concatenate[Client, _Given], _Answer],
+) -> Callable[Concatenate["AsyncClient", _Given], Coroutine[Any, Any, _Answer]]:
+    @functools.wraps(method)
+    async def call(self: "AsyncClient", /, *given: _Given.args, **named: _Given.kwargs) -> _Answer:
+        return await asyncio.to_thread(method, self._client, *given, **named)
+
+    return call
+
+
 class AsyncClient:
     """`Client` for asyncio.
 
@@ -127,9 +140,13 @@ class AsyncClient:
     def __init__(self, http: str = "127.0.0.1:7480", *, token: str | None = None) -> None:
         self._client = Client(http, token=token)
 
-    async def status(self) -> dict[str, Any]:
-        """As `Client.status`."""
-        return await asyncio.to_thread(self._client.status)
+    status = _threaded(Client.status)
+    incident = _threaded(Client.incident)
+    rows = _threaded(Client.rows)
+    acknowledge = _threaded(Client.acknowledge)
+    dismiss = _threaded(Client.dismiss)
+    mute = _threaded(Client.mute)
+    mutes = _threaded(Client.mutes)
 
     async def model(self, watch: str | None = None, *, wait: float = 30.0) -> Model:
         """As `Client.model`."""
@@ -154,30 +171,6 @@ class AsyncClient:
     def incidents(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[Json]:
         """As `Client.incidents`."""
         return self.events("incident", after=after, follow=follow)
-
-    async def incident(self, number: int) -> Json:
-        """As `Client.incident`."""
-        return await asyncio.to_thread(self._client.incident, number)
-
-    async def rows(self, number: int, *, node: str | None = None) -> Json:
-        """As `Client.rows`."""
-        return await asyncio.to_thread(self._client.rows, number, node=node)
-
-    async def acknowledge(self, number: int) -> Json:
-        """As `Client.acknowledge`."""
-        return await asyncio.to_thread(self._client.acknowledge, number)
-
-    async def dismiss(self, number: int) -> Json:
-        """As `Client.dismiss`."""
-        return await asyncio.to_thread(self._client.dismiss, number)
-
-    async def mute(self, duration: Duration, *, node: str = "*", column: str = "*") -> Json:
-        """As `Client.mute`."""
-        return await asyncio.to_thread(self._client.mute, duration, node=node, column=column)
-
-    async def mutes(self) -> list[Json]:
-        """As `Client.mutes`."""
-        return await asyncio.to_thread(self._client.mutes)
 
 
 class _Cursor:

@@ -15,6 +15,7 @@ import uvloop
 
 from eigenwatch.api.cells import raw_cell
 from eigenwatch.api.inlet import Inlet
+from eigenwatch.api.rows import Habits
 from eigenwatch.node.daemon import NodeConfig, joined
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.processes import Log, Warned
@@ -23,45 +24,50 @@ from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.system.errors import EigenwatchError
 
 BACKLOG_VALUES = 1 << 20
-"""How much may be pushed before the coordinator has said what is watched."""
+"""How much may be pushed while the node does not know what is watched."""
 _VALUES_PER_PUSH = 32
 """What keeping a push costs in itself."""
 _LEAVE_S, _PAUSE_S = 10.0, 1.0
-_LOG = logging.getLogger("eigenwatch")
+_RESTART_S = 0.5, 30.0
+"""The first pause before a node that has failed starts again, and the longest."""
+LOG = logging.getLogger("eigenwatch")
 
 
 class Embedded:
-    def __init__(self, config: NodeConfig) -> None:
-        self.config = config
+    """It starts again after any failure, until it is stopped. Only `checked` raises for those."""
+
+    def __init__(self, config: NodeConfig, strict: bool, closed: bool = False) -> None:
+        """If `strict`, a first push that lacks a column is refused, as a typo."""
+        self.config, self.habits = config, Habits(strict=strict)
         self.inlet: Inlet | None = None
         """Set while the node is running and knows the watch."""
+        self.dropped = 0
         self._failure: Exception | None = None
         self._rejected: Exception | None = None
         self._backlog: deque[tuple[Any, int]] = deque()
-        self._backlog_values = self._dropped = 0
+        self._backlog_values = 0
         self._asked: set[Future[None]] = set()
         self._covered: set[Future[None]] = set()
         self._lock = threading.Lock()
         self._loop = uvloop.new_event_loop()
-        self._stopping = asyncio.Event()
+        self._stopping, self._on_purpose = asyncio.Event(), True
+        if closed:
+            self._stopping.set()
         self._turn: Callable[[], None] = lambda: None
         self._thread = threading.Thread(target=self._run, name="eigenwatch", daemon=True)
         self._thread.start()
 
     def push(self, rows: Any) -> None:
         """The general way in. `inlet.push_row` is the quick one."""
-        self._raise_failure()
         with self._lock:
             if (inlet := self.inlet) is None:
                 self._hold(rows)
                 return
-        if not inlet.push_row(rows):
-            inlet.push_table(rows)
+        inlet.push(rows)
 
     @contextlib.contextmanager
     def checked(self) -> Iterator[Future[None]]:
         """Gives a future that is done once all rows so far are checked by a node with a place."""
-        self._raise_failure()
         future: Future[None] = Future()
         future.set_running_or_notify_cancel()
         with self._lock:
@@ -80,11 +86,11 @@ class Embedded:
                 self._asked.discard(future)
         self._raise_failure()
 
-    def stop(self) -> None:
-        """Leave the fleet, and wait for the thread."""
-        if self._thread.is_alive():
-            with contextlib.suppress(RuntimeError):  # the loop has just closed
-                self._loop.call_soon_threadsafe(self._stopping.set)
+    def stop(self, on_purpose: bool) -> None:
+        """Leave the fleet, or else go missing from it, and wait for the thread."""
+        if self._thread.is_alive():  # in a forked child it is not, and the loop is the parent's
+            self._on_purpose = on_purpose
+            self._call(self._stopping.set)
             if threading.current_thread() is not self._thread:
                 self._thread.join(_LEAVE_S)
 
@@ -96,57 +102,71 @@ class Embedded:
             resting.set()
             resumed.wait()
 
-        with contextlib.suppress(RuntimeError):  # the loop has closed
-            self._loop.call_soon_threadsafe(rest)
+        if self._call(rest):
             resting.wait(_PAUSE_S)
 
     def _raise_failure(self) -> None:
-        if self._failure:
-            raise self._failure.with_traceback(None)
-        if rejected := self._rejected:
-            self._rejected = None
-            raise rejected
+        rejected, self._rejected = self._rejected, None
+        if error := self._failure or rejected:
+            raise error.with_traceback(None)
 
     def _hold(self, rows: Any) -> None:
         """Keep the latest pushes: they are the ones that a window would have kept."""
+        if self._stopping.is_set():
+            self._drop("it is closed")
+            return
         values = _VALUES_PER_PUSH + _count_values(rows)
         self._backlog.append((_copied(rows) if values <= BACKLOG_VALUES else None, values))
         self._backlog_values += values
         while self._backlog_values > BACKLOG_VALUES:
             self._backlog_values -= self._backlog.popleft()[1]
-            self._dropped += 1
-            if self._dropped.bit_count() == 1:
-                _LOG.warning(
-                    "%s has not joined yet; pushes dropped so far: %d",
-                    self.config.name,
-                    self._dropped,
-                )
+            self._drop("it has not joined yet")
+
+    def _drop(self, cause: str | Exception) -> None:
+        """Logs the 1st, 2nd, 4th, 8th... to keep a flood short. `checked` raises an error."""
+        self.dropped += 1
+        if isinstance(cause, Exception):
+            self._rejected = cause
+        if self.dropped.bit_count() == 1:
+            LOG.warning("%s: %s; pushes dropped so far: %d", self.config.name, cause, self.dropped)
+
+    def _call(self, job: Callable[[], None]) -> bool:
+        with contextlib.suppress(RuntimeError):  # the loop has closed
+            return bool(self._loop.call_soon_threadsafe(job))
+        return False
 
     def _wake(self) -> None:
-        with contextlib.suppress(RuntimeError):  # the loop has closed; the next call says why
-            self._loop.call_soon_threadsafe(self._turn)
+        self._call(self._turn)
 
     def _run(self) -> None:
-        failure: Exception = EigenwatchError(f"the node {self.config.name!r} is closed")
-        try:
-            # A runner with its own factory leaves the program's loop and policy alone.
-            with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-                runner.run(first_to_finish(self._until_stopped(), self._serve()))
-        except Exception as error:
-            _LOG.error("%s has stopped: %s", self.config.name, error)
-            failure = error
+        # A runner with its own factory leaves the program's loop and policy alone.
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(first_to_finish(self._until_stopped(), self._serve_again()))
+        self._fail(EigenwatchError(f"the node {self.config.name!r} is closed"))
+
+    def _fail(self, failure: Exception) -> None:
         with self._lock:
             self._failure, self.inlet = failure, None
-            for future in self._asked:
-                if not future.done():
-                    future.set_result(None)
+            while self._asked:
+                self._asked.pop().set_result(None)
 
     async def _until_stopped(self) -> None:
         await self._stopping.wait()
 
+    async def _serve_again(self) -> None:
+        pause_s = _RESTART_S[0]
+        while True:
+            try:
+                await self._serve()
+            except Exception as error:
+                LOG.error("%s has stopped, and will start again: %s", self.config.name, error)
+                self._fail(error)
+            await asyncio.sleep(pause_s)
+            pause_s = min(2 * pause_s, _RESTART_S[1])
+
     async def _serve(self) -> None:
         async with joined(self.config, self._log) as node:
-            inlet = Inlet(node.machine, self._wake)
+            inlet = Inlet(node.machine, self.habits, self._wake, self._drop)
             self._turn = node.driver.wake
             self._open(inlet)
 
@@ -161,22 +181,24 @@ class Embedded:
                 if self._covered and placed:
                     node.driver.wake()
 
-            await first_to_finish(node.driver.run(inlet, after_turn), node.keep(inlet.held))
+            try:
+                await first_to_finish(node.driver.run(inlet, after_turn), node.keep(inlet.held))
+            finally:
+                node.on_purpose = self._on_purpose
 
     def _open(self, inlet: Inlet) -> None:
         with self._lock:
             while self._backlog:
-                rows, _ = self._backlog.popleft()
                 try:
-                    if not inlet.push_row(rows):
-                        inlet.push_table(rows)
-                except EigenwatchError as error:
-                    self._rejected = error
-            self.inlet = inlet
+                    inlet.push(self._backlog.popleft()[0])
+                except Exception as error:
+                    self._drop(error)
+            self.inlet, self._failure, self._backlog_values = inlet, None, 0
 
     def _log(self, event: Event) -> None:
         if isinstance(event, Log | Warned):
-            _LOG.info("%s: %s", self.config.name, event.text)
+            level = logging.WARNING if isinstance(event, Warned) else logging.INFO
+            LOG.log(level, "%s: %s", self.config.name, event.text)
 
 
 def _copied(rows: Any) -> Any:
@@ -193,8 +215,6 @@ def _copied(rows: Any) -> Any:
 def _count_values(rows: Any) -> int:
     if hasattr(rows, "shape"):
         return int(math.prod(rows.shape))
-    if isinstance(rows, dict):
-        return sum(map(_count_values, rows.values()))
-    if isinstance(rows, list | tuple):
-        return sum(map(_count_values, rows))
+    if isinstance(rows, dict | list | tuple):
+        return sum(map(_count_values, rows.values() if isinstance(rows, dict) else rows))
     return 1 + len(rows) // 8 if isinstance(rows, str) else 1

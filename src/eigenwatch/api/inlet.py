@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from eigenwatch.api.row_buffer import RowBuffer
-from eigenwatch.api.rows import Wanted, as_table
-from eigenwatch.node.intake.feed import blocks_of, fields_of, raw_fields_of, text_fields_of
+from eigenwatch.api.rows import Habits, Wanted, as_table
+from eigenwatch.node.intake.feed import blocks_of, request_of
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.protocol.monitor.watch import Watch
@@ -29,12 +29,17 @@ class Inlet:
     rests between checks, so that it takes a small and steady share of the program's time.
     """
 
-    def __init__(self, machine: NodeMachine, wake: Callable[[], None]) -> None:
-        """`wake` asks, from any thread, for a turn of the machine."""
-        self._machine = machine
-        self._wake = wake
+    def __init__(
+        self,
+        machine: NodeMachine,
+        habits: Habits,
+        wake: Callable[[], None],
+        drop: Callable[[Exception], None],
+    ) -> None:
+        """From any thread, `wake` asks for a turn of the machine, and `drop` tells of lost rows."""
+        self._machine, self._wake, self._drop = machine, wake, drop
         self._watches: tuple[Watch, ...] = ()
-        self.buffer = self._last_buffer = RowBuffer(Wanted(()))
+        self.buffer = self._last_buffer = RowBuffer(Wanted((), habits=habits))
         self._follow_watches()
         self._attend_at = 1
         self._unchecked = False
@@ -52,21 +57,20 @@ class Inlet:
             self._attend()
         return True
 
-    def push_table(self, rows: Any) -> None:
-        if not (watches := self._watches):
+    def push(self, rows: Any) -> None:
+        """Raises only for rows that it cannot read."""
+        if self.push_row(rows) or not self._watches:
             return
         table = as_table(rows, self.buffer.wanted)
-        blocks = blocks_of(table, watches)
+        blocks = blocks_of(table, watches := self._watches)
         portion = _PORTION_VALUES // max(sum(block.shape[1] for block in blocks.values()), 1)
         for start in range(0, count_rows(table), portion):
             with self.held():
                 self._unpack()
                 if watches is not self._watches:
                     watches, blocks = self._watches, blocks_of(table, self._watches)
-                self._machine.push(
-                    {name: block[start : start + portion] for name, block in blocks.items()}
-                )
-                self._unchecked = True
+                with self._taking():
+                    self._machine.push({n: b[start : start + portion] for n, b in blocks.items()})
             self._attend()
 
     @contextlib.contextmanager
@@ -104,7 +108,8 @@ class Inlet:
 
     def _attend(self) -> None:
         if self._attend_at == 1:
-            self._attend_at = self.buffer.capacity
+            self._attend_at, habits = self.buffer.capacity, self.buffer.wanted.habits
+            habits.lacking = habits.lacking or frozenset()
             self._wake()
         elif len(self.buffer.rows) >= self.buffer.capacity:
             with self.held():
@@ -114,12 +119,21 @@ class Inlet:
         # A thread that was packing a row as the watches changed leaves it in the last buffer.
         for buffer in (self._last_buffer, self.buffer):
             if table := buffer.take():
-                self._machine.push(blocks_of(table, self._watches))
-                self._unchecked = True
+                with self._taking():
+                    self._machine.push(blocks_of(table, self._watches))
+
+    @contextlib.contextmanager
+    def _taking(self) -> Iterator[None]:
+        """What fails here is no fault of the caller, whose rows these may not even be."""
+        self._unchecked = True
+        try:
+            yield
+        except Exception as error:
+            self._drop(error)
 
     def _follow_watches(self) -> None:
         if (watches := self._machine.watches) is not self._watches:
-            fields = fields_of(watches), text_fields_of(watches), raw_fields_of(watches)
-            wanted = Wanted(*fields, first=self.buffer.wanted.columns)
+            asked, habits = request_of(watches), self.buffer.wanted.habits
+            wanted = Wanted((*asked.fields,), (*asked.text_fields,), (*asked.raw_fields,), habits)
+            habits.columns, self._watches = wanted.columns, watches
             self._last_buffer, self.buffer = self.buffer, RowBuffer(wanted)
-            self._watches = watches

@@ -1,17 +1,18 @@
 """`Node` and `AsyncNode`."""
 
 import asyncio
+import contextlib
 import dataclasses
 import os
+import signal
 import socket
 import sys
 import threading
 import weakref
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
-from eigenwatch.api.embedded import Embedded
+from eigenwatch.api.embedded import LOG, Embedded
 from eigenwatch.node.daemon import NodeConfig
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.transport.address import split_address
@@ -20,11 +21,12 @@ from eigenwatch.system.errors import EigenwatchError, InputError
 
 _HANDLES: weakref.WeakSet["_Handle"] = weakref.WeakSet()
 _FORK = threading.local()
+_FAREWELL_S = 1.0
+_STOPPED_CODES = None, 0, 128 + signal.SIGINT, 128 + signal.SIGTERM
 
 
 class _Handle:
     _embedded: Embedded | None
-    _leave: Callable[[], object]
 
     def __init__(
         self,
@@ -55,12 +57,12 @@ class _Handle:
             state=folder,
             share_rows=share_rows,
         )
-        self._wait_s = 0.0 if per_process else wait
+        if per_process and (folder or _has_port(listen) or _has_port(advertise)):
+            raise InputError("workers cannot share `state`, or a port in `listen` or `advertise`")
+        self._per_process, self._wait_s = per_process, 0.0 if per_process else wait
         self._closed = False
         self._forget_node()
-        if per_process:
-            _for_this_process(self._config)  # refuses now, and not in a request
-        else:
+        if not per_process:
             self._start(self._config)
         _HANDLES.add(self)
         self._started()
@@ -71,13 +73,17 @@ class _Handle:
     @property
     def name(self) -> str:
         """What the fleet calls this process's node."""
-        return (self._embedded.config if self._embedded else _for_this_process(self._config)).name
+        return (self._embedded.config if self._embedded else _as_worker(self._config)).name
 
     @property
     def columns(self) -> tuple[str, ...] | None:
         """The columns that are watched, in the order of an unnamed row. None until joined."""
-        inlet = self._embedded and self._embedded.inlet
-        return inlet.buffer.wanted.columns if inlet else None
+        return (self._embedded and self._embedded.habits.columns) or None
+
+    @property
+    def dropped(self) -> int:
+        """How many pushes this process has lost for reasons that `push` did not raise."""
+        return self._embedded.dropped if self._embedded else 0
 
     def __repr__(self) -> str:
         name = (self._embedded.config if self._embedded else self._config).name
@@ -85,40 +91,69 @@ class _Handle:
 
     def _running(self) -> Embedded:
         """A worker's node starts with its first push."""
-        if self._embedded is None:
-            with self._starting:
-                if self._closed:
-                    raise EigenwatchError(f"the node {self._config.name!r} is closed")
-                return self._embedded or self._start(_for_this_process(self._config))
-        return self._embedded
+        with self._starting:
+            return self._embedded or self._start(_as_worker(self._config))
+
+    def _push(self, rows: Any) -> None:
+        try:
+            embedded = self._embedded or self._running()
+        except (OSError, RuntimeError) as error:  # no descriptor or thread to spare
+            LOG.error("%s cannot start, and drops a push: %s", self.name, error)
+        else:
+            embedded.push(rows)
 
     def _start(self, config: NodeConfig) -> Embedded:
-        embedded = self._embedded = Embedded(config)
-        # A node that is dropped, or still open at exit, leaves the fleet rather than go missing.
-        self._leave = weakref.finalize(self, embedded.stop)
+        embedded = self._embedded = Embedded(config, bool(self._wait_s), self._closed)
+        # A node that is dropped, or still open at exit, does not just fall silent.
+        at_exit = weakref.finalize(self, _abandon, embedded)
         if workers := sys.modules.get("multiprocessing.util"):  # whose exit skips `atexit`
-            workers.Finalize(self, self._leave, exitpriority=0)
+            workers.Finalize(self, at_exit, exitpriority=0)
         return embedded
 
-    def _close(self) -> None:
+    def _close(self, on_purpose: bool) -> None:
+        if self._per_process and on_purpose and not (self._embedded or self._closed):
+            # Only a member can say that the service is closed, as its master may have to.
+            with contextlib.suppress(EigenwatchError), self._running().checked() as done:
+                done.result(_FAREWELL_S)
         with self._starting:
             self._closed = True
-        self._leave()
+        if self._embedded:
+            self._embedded.stop(on_purpose)
 
     def _forget_node(self) -> None:
         """A forked child has its parent's memory, but not the node's thread or its sockets."""
         self._embedded = None
-        self._leave = lambda: None
         self._starting = threading.Lock()
 
 
-def _for_this_process(config: NodeConfig) -> NodeConfig:
-    ports = [split_address(address)[1] for address in (config.listen, config.advertise) if address]
-    if config.state or any(ports):
-        raise InputError("workers cannot share `state`, or a port in `listen` or `advertise`")
+def _has_port(address: str | None) -> bool:
+    return bool(address and split_address(address)[1])
+
+
+def _as_worker(config: NodeConfig) -> NodeConfig:
+    """The child of a node that holds a state folder or a port does without them."""
     suffix = f"/{os.getpid()}"
-    name = config.name[: limits.MAX_NAME_CHARACTERS - len(suffix)] + suffix
-    return dataclasses.replace(config, name=name)
+    return dataclasses.replace(
+        config,
+        name=config.name[: limits.MAX_NAME_CHARACTERS - len(suffix)] + suffix,
+        worker=True,
+        state=None,
+        listen=None if _has_port(config.listen) else config.listen,
+        advertise=None if _has_port(config.advertise) else config.advertise,
+    )
+
+
+def _on_purpose(error: BaseException | None) -> bool:
+    """Whether a program that ends with this was told to, as by Ctrl-C, and did not fail."""
+    if isinstance(error, SystemExit):
+        return error.code in _STOPPED_CODES
+    return not isinstance(error, Exception)
+
+
+def _abandon(embedded: Embedded) -> None:
+    """A prompt outlives its errors."""
+    uncaught = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+    embedded.stop(_on_purpose(sys.exception() or uncaught))
 
 
 def _before_fork() -> None:
@@ -162,18 +197,18 @@ class Node(_Handle):
             if self._wait_s:
                 self.flush(self._wait_s)
         except BaseException:
-            self.close()
+            self._close(on_purpose=True)
             raise
 
     def push(self, rows: Any) -> None:
         """Add one row, or an array, a list, or a pandas, polars or Arrow table of them.
 
         It never waits for the network. A row with None or NaN is skipped and counted, except
-        by a drift watch, which counts each feature's gaps.
+        by a drift watch, which counts each feature's gaps. It raises only if `rows` is wrong;
+        any other failure is logged, counted in `dropped`, and raised by `flush`.
         """
-        embedded = self._embedded or self._running()
-        if (inlet := embedded.inlet) is None or not inlet.push_row(rows):
-            embedded.push(rows)
+        if not (self._embedded and (inlet := self._embedded.inlet) and inlet.push_row(rows)):
+            self._push(rows)
 
     def flush(self, timeout: float | None = 30.0) -> None:
         """Return once the pushed rows are in the window and checked."""
@@ -181,14 +216,17 @@ class Node(_Handle):
             done.result(timeout)
 
     def close(self) -> None:
-        """Leave the fleet, and take this node's window out of the model."""
-        self._close()
+        """Leave the fleet, and take this node's window out of the model.
+
+        While an exception is on its way out, as from `with`, the node goes missing instead.
+        """
+        self._close(_on_purpose(sys.exception()))
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._close(_on_purpose(error))
 
 
 class AsyncNode(_Handle):
@@ -210,9 +248,8 @@ class AsyncNode(_Handle):
 
     async def push(self, rows: Any) -> None:
         """As `Node.push`."""
-        embedded = self._embedded or self._running()
-        if (inlet := embedded.inlet) is None or not inlet.push_row(rows):
-            await asyncio.to_thread(embedded.push, rows)
+        if not (self._embedded and (inlet := self._embedded.inlet) and inlet.push_row(rows)):
+            await asyncio.to_thread(self._push, rows)
 
     async def flush(self, timeout: float | None = 30.0) -> None:
         """As `Node.flush`."""
@@ -221,16 +258,16 @@ class AsyncNode(_Handle):
 
     async def close(self) -> None:
         """As `Node.close`."""
-        await asyncio.to_thread(self._close)
+        await asyncio.to_thread(self._close, _on_purpose(sys.exception()))
 
     async def __aenter__(self) -> Self:
         try:
             if self._wait_s:
                 await self.flush(self._wait_s)
         except BaseException:
-            await self.close()
+            await asyncio.to_thread(self._close, True)
             raise
         return self
 
-    async def __aexit__(self, *error: object) -> None:
-        await self.close()
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        await asyncio.to_thread(self._close, _on_purpose(error))

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,18 @@ from eigenwatch.system.errors import InputError
 from eigenwatch.tables.names import find_fields, require_fields
 
 
+@dataclass(slots=True)
+class Habits:
+    """What a program pushes. It outlasts a change of watches, for which it was not written."""
+
+    columns: tuple[str, ...] = ()
+    """Those of its first watches, in the order of a row without names."""
+    lacking: frozenset[str] | None = None
+    """Those of them that its first push did not have. None until then."""
+    strict: bool = True
+    """Whether that first push is refused, since a column's name may be a typo."""
+
+
 @dataclass(frozen=True, slots=True)
 class Wanted:
     """The fields to take from a push, by how the watches read them."""
@@ -22,8 +34,7 @@ class Wanted:
     numbers: tuple[str, ...]
     texts: tuple[str, ...] = ()
     raw: tuple[str, ...] = ()
-    first: tuple[str, ...] = ()
-    """After a change of watches: the fields that the program was written for."""
+    habits: Habits = field(default_factory=Habits)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -31,16 +42,18 @@ class Wanted:
 
     @property
     def columns(self) -> tuple[str, ...]:
-        """The order of a row without names. It outlasts a change of watches."""
-        return self.first or self.names
+        return self.habits.columns or self.names
 
     def positions(self, names: Sequence[Any], records: bool = False) -> dict[str, int]:
         """A field that is absent without an error is a gap, as is a record's absent feature."""
-        names = [str(name) for name in names]
+        names, habits = [str(name) for name in names], self.habits
         found = find_fields(self.names, names)
-        spared = self.raw if records and found else ()
-        needed = set(self.columns).difference(spared)
-        require_fields([f for f in self.names if f in needed], names)
+        absent = {*self.columns} - {*found, *(habits.lacking or ())}
+        absent -= {*self.raw} if records and found else set()
+        if found and habits.lacking is None:
+            habits.lacking = frozenset(absent)
+            absent = absent if habits.strict else set()
+        require_fields([name for name in self.names if name in absent], names)
         return found
 
 
@@ -51,13 +64,13 @@ def as_table(rows: Any, wanted: Wanted) -> Table:
     if hasattr(rows, "schema") and hasattr(rows, "__arrow_c_stream__"):
         return _from_arrow(rows, wanted)
     if isinstance(rows, np.ndarray) and (names := rows.dtype.names):
-        cells = {field: rows[names[at]] for field, at in wanted.positions(names).items()}
+        cells = {name: rows[names[at]] for name, at in wanted.positions(names).items()}
         return _from_columns(cells, len(rows), wanted)
     if _is_record(rows):
         return _from_records([rows], wanted)
     if isinstance(rows, list | tuple) and all(map(_is_record, rows)):
         return _from_records(rows, wanted)
-    if texts := [field for field in wanted.texts if field in wanted.columns]:
+    if texts := [name for name in wanted.texts if name in wanted.columns]:
         raise InputError(f"text must come by name: push dicts or a frame with {texts[0]!r}")
     return _from_positions(rows, wanted)
 
@@ -84,10 +97,10 @@ def _from_pandas(frame: Any, wanted: Wanted) -> Table:
     if all(plain) and tuple(found) == wanted.numbers == wanted.names:
         return Block(wanted.numbers, chosen.to_numpy(np.float64, na_value=np.nan))
     cells = {
-        field: column.to_numpy()
+        name: column.to_numpy()
         if isinstance(column.dtype, np.dtype) and numeric
         else column.to_numpy(object, na_value=None)
-        for field, (_, column), numeric in zip(found, chosen.items(), plain, strict=True)
+        for name, (_, column), numeric in zip(found, chosen.items(), plain, strict=True)
     }
     return _from_columns(cells, len(frame), wanted)
 
@@ -98,14 +111,14 @@ def _from_arrow(frame: Any, wanted: Wanted) -> Table:
     from eigenwatch.tables.cells.spelling import raw_values
 
     table, cells = pa.table(frame), {}
-    for field, position in wanted.positions(table.column_names).items():
+    for name, position in wanted.positions(table.column_names).items():
         column = table.column(position)
-        if field in wanted.raw:
-            cells[field] = raw_values(column)
-        elif pa.types.is_primitive(column.type) and field in wanted.numbers:
-            cells[field] = column.to_numpy()
+        if name in wanted.raw:
+            cells[name] = raw_values(column)
+        elif pa.types.is_primitive(column.type) and name in wanted.numbers:
+            cells[name] = column.to_numpy()
         else:
-            cells[field] = column.to_pylist()
+            cells[name] = column.to_pylist()
     return _from_columns(cells, len(table), wanted)
 
 
@@ -116,18 +129,18 @@ def _from_records(rows: Sequence[Any], wanted: Wanted) -> Table:
     ]
     keys = list(dict.fromkeys(key for record in records for key in record.keys()))  # noqa: SIM118
     found = wanted.positions(keys, records=True) if records else {}
-    cells = {field: [record.get(keys[at]) for record in records] for field, at in found.items()}
+    cells = {name: [record.get(keys[at]) for record in records] for name, at in found.items()}
     return _from_columns(cells, len(records), wanted)
 
 
 def _from_columns(cells: Mapping[str, Any], rows: int, wanted: Wanted) -> Table:
     gaps = [None] * rows
-    table = {field: objects(map(_text, cells.get(field, gaps))) for field in wanted.texts}
-    table |= {field: _raw(cells.get(field, gaps)) for field in wanted.raw}
-    for field in wanted.numbers:
-        table[field] = _floats(cells.get(field, gaps), f"column {field!r}")
-        if table[field].ndim != 1:
-            raise InputError(f"a dict is one row, so {field!r} must be one number; or push a frame")
+    table = {name: objects(map(_text, cells.get(name, gaps))) for name in wanted.texts}
+    table |= {name: _raw(cells.get(name, gaps)) for name in wanted.raw}
+    for name in wanted.numbers:
+        table[name] = _floats(cells.get(name, gaps), f"column {name!r}")
+        if table[name].ndim != 1:
+            raise InputError(f"a dict is one row, so {name!r} must be one number; or push a frame")
     return table
 
 

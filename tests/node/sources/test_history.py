@@ -66,7 +66,7 @@ def test_a_replay_has_the_columns_of_a_live_scrape(server, exporter, tmp_path, h
     source, live = ExporterSource(exporter.url, Scraping(METRICS), 1, print), []
     for scrape, series in enumerate(samples(host)):
         exporter.text = "".join(f"{name}}} {value}\n" for name, value in series.items())
-        row, _ = source.sample(fields, scrape * INTERVAL_S)
+        row = source.sample(fields, scrape * INTERVAL_S)
         live.append([row[field] for field in fields])
     past, live = past[fields].to_numpy(), np.array(live)
     both = np.isfinite(past + live).all(axis=1)  # a server may skip one more row at a restart

@@ -29,5 +29,5 @@ def test_layers_over_a_device_add_nothing(tmp_path, monkeypatch, physical, disks
     source = host.HostSource(1)
     source.sample(["disk_write", "net_out"], 0)
     count.write_bytes = count.bytes_sent = 20
-    row, _ = source.sample(["disk_write", "net_out"], 2)
+    row = source.sample(["disk_write", "net_out"], 2)
     assert (row["disk_write"], row["net_out"]) == rates

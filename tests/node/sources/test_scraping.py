@@ -1,6 +1,7 @@
 """An exporter as a source."""
 
 import base64
+import gzip
 import math
 import re
 import time
@@ -45,8 +46,7 @@ class Scraper:
 
     def value(self, column, text, now_s=0):
         self.exporter.text, self.exporter.status = text or "", 200 if text else 503
-        row, _ = self.source.sample([column], now_s)
-        return row.get(column, NAN)
+        return (self.source.sample([column], now_s) or {}).get(column, NAN)
 
 
 @pytest.mark.parametrize(
@@ -114,6 +114,43 @@ def test_a_column_that_matches_nothing_says_so_once(exporter, column, said):
     assert len(scraper.log) == 1 and said in scraper.log[0]
 
 
+PAGE = 'b 1\nqueue{s="a"} 1000\nqueue{s="b"} 2000\nlast 1\n'
+
+
+@pytest.mark.parametrize("length", range(len(PAGE)))
+def test_a_page_that_is_cut_anywhere_gives_the_right_value_or_none(exporter, length):
+    scraper, seen = Scraper(exporter), []
+    for exporter.text in (PAGE, PAGE[:length], PAGE[:length], PAGE):
+        seen.append(scraper.source.sample(["queue"], 0))
+    assert all(row in (None, {"queue": 3000}) for row in seen) and seen[0] and seen[3]
+    assert not scraper.source.fault
+
+
+@pytest.mark.parametrize(("sized", "right"), [(False, [3, NAN, NAN, 1]), (True, [3, 1, 1, 1])])
+def test_a_series_that_is_really_gone_is_believed_to_be(exporter, sized, right):
+    scraper, seen = Scraper(exporter), []
+    for text in ('q{s="a"} 1\nq{s="b"} 2\n', *['q{s="a"} 1\n'] * 3):
+        exporter.headers = {"Content-Length": len(text)} if sized else {}
+        seen.append(scraper.value("q", text))
+    np.testing.assert_equal(seen, right)
+
+
+def test_a_page_may_come_gzipped_or_never_end_its_last_line(exporter):
+    assert Scraper(exporter).value("a", "a 12") == 12
+    exporter.headers = {"Content-Encoding": "gzip"}
+    exporter.answer = lambda stream: stream.write(gzip.compress(b"a 7\n"))
+    assert Scraper(exporter).value("a", "any") == 7
+
+
+def test_a_failed_scrape_is_no_row_and_the_third_is_a_fault(exporter):
+    source = ExporterSource(exporter.url, Scraping(), 0.02, print)
+    tables, seen, exporter.text = source.tables(Request(["a"])), [], "a 1\n"
+    for exporter.status in (200, 503, 503, 503, 200):
+        seen.append((len(next(tables)["a"]) - source.repeated, source.fault))
+    down = "cannot scrape its exporter: HTTP 503"
+    assert seen == [(1, ""), (0, ""), (0, ""), (0, down), (1, "")]
+
+
 def trickle(stream):
     while True:
         stream.write(b"#\n")
@@ -137,7 +174,7 @@ def test_a_failed_scrape_is_named_without_the_password(exporter, monkeypatch, fa
     monkeypatch.setattr(scrape, "MAX_SCRAPE_BYTES", 1 << 20)
     vars(exporter).update(fault)
     scraper = Scraper(exporter, exporter.url.replace("//", "//me:secret@"), timeout_s=0.5)
-    assert scraper.source.sample(["a"], 0) == ({}, "") and len(exporter.requests) == 1
+    assert scraper.source.sample(["a"], 0) is None and len(exporter.requests) == 1
     (trouble,) = scraper.log
     assert trouble.startswith(f"the exporter at {exporter.url} is down") and cause in trouble
 

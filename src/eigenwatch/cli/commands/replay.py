@@ -19,7 +19,7 @@ from eigenwatch.cli.options.watches import WatchOptions
 from eigenwatch.cli.output.printer import replay_output
 from eigenwatch.cli.serving import complete
 from eigenwatch.coordinator.machine import Fleet
-from eigenwatch.node.intake.feed import fields_of, raw_fields_of, text_fields_of
+from eigenwatch.node.intake.feed import request_of
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.events.processes import Warned
@@ -91,8 +91,9 @@ def _prepared(
     if any(watch.span_s for watch in settings.watches) and not table.time:
         raise InputError("to replay a window by time, say which column dates the rows: --time")
     with tempfile.TemporaryDirectory(prefix="eigenwatch-") as scratch:
-        others = text_fields_of(watches), raw_fields_of(watches)
-        inputs = Inputs(fields_of(watches), table_format, Path(scratch), most_nodes, *others)
+        asked = request_of(watches)
+        others = (*asked.text_fields,), (*asked.raw_fields,)
+        inputs = Inputs((*asked.fields,), table_format, Path(scratch), most_nodes, *others)
         sources = replay.sources(files, inputs)
         rules = replay.rules(watches, watch.baseline, table_format)
         fleet = Fleet(settings, replay.fanout, len(sources), rules)
@@ -158,11 +159,11 @@ def simulate(
         if not files:
             from eigenwatch.node.sources.prometheus.history import TIME_COLUMN
 
-            if text_fields_of(watches := watch.watches()):
+            if (asked := request_of(watch.watches())).text_fields:
                 raise InputError("metrics are numbers, so they cannot feed a watch on text")
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="eigenwatch-"))
             path, by = Path(folder, "history.parquet"), replay.by or "instance"
-            metrics = (*fields_of(watches), *raw_fields_of(watches))
+            metrics = (*asked.fields, *asked.raw_fields)
             server = history.download(by, metrics, path, partial(print, file=sys.stderr))
             files, replay = [str(path)], replace(replay, by=by)
             table = replace(table, time=TIME_COLUMN, time_format="s")
