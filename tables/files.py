@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from eigenwatch.models.table import Table
 from eigenwatch.system.errors import InputError
-from eigenwatch.tables import scratch
 from eigenwatch.tables.faults import Faults
 from eigenwatch.tables.format import TableFormat
 from eigenwatch.tables.formats.parser import Parser
@@ -31,10 +30,9 @@ class FileSource(Source):
     def tables(self, request: Request) -> Iterator[Table]:
         name = "standard input" if self._path == "-" else self._path
         reader = TableReader(request, self._format, lambda: self.wanted)
-        read = scratch.stored_tables if self._path.endswith(scratch.SUFFIX) else reader.file
         with explained(name):
             progress, rows = self._progress(), 0
-            for table in read(self._path):
+            for table in reader.file(self._path):
                 rows += count_rows(table)
                 if progress:
                     self.repeated, self.position = progress.count(count_rows(table))

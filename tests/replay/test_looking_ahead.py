@@ -6,7 +6,7 @@ from support.fleets import write_tables
 from support.truth import check_replay
 
 from eigenwatch.node.machine import NodeMachine
-from eigenwatch.replay.pacing.feed import PacedFeed
+from eigenwatch.replay.pacing.lookahead import LookaheadNode
 
 WINDOW, ROWS = 400, 1_100
 
@@ -35,23 +35,23 @@ def story(outcome):
     return [(e["step"], e["time"], e.get("text")) for kind in kinds for e in outcome.events(kind)]
 
 
-def test_dozing_spares_most_turns_and_changes_nothing(replay, tables, monkeypatch):
+def test_looking_ahead_spares_most_turns_and_changes_nothing(replay, tables, monkeypatch):
     pushes, push = [], NodeMachine.push
     monkeypatch.setattr(NodeMachine, "push", lambda *a, **k: pushes.append(push(*a, **k)))
-    dozing = replay("--fanout", 2)
+    ahead = replay("--fanout", 2)
     assert len(pushes) < 3 * (ROWS - WINDOW) / 2
-    check_replay(dozing, tables[:, :, :3], WINDOW, 1, 0.25)
-    monkeypatch.setattr(PacedFeed, "silent_rows", lambda *_: 0)
+    check_replay(ahead, tables[:, :, :3], WINDOW, 1, 0.25)
+    monkeypatch.setattr(LookaheadNode, "silent_rows", lambda *_: 0)
     awake = replay("--fanout", 2)
-    assert story(dozing) == story(awake)
-    assert dozing.events("summary") == awake.events("summary")
+    assert story(ahead) == story(awake)
+    assert ahead.events("summary") == awake.events("summary")
 
 
 @pytest.mark.slow
 def test_findings_are_told_at_the_step_of_their_row(replay, monkeypatch):
-    foreseen = replay("--clip", "c=-9:9")
-    monkeypatch.setattr(PacedFeed, "_foresee", lambda *_: None)
-    assert story(foreseen) == story(replay("--clip", "c=-9:9"))
-    assert {e["nodes"][0]["name"] for e in foreseen.events("incident")} == {
+    early = replay("--clip", "c=-9:9")
+    monkeypatch.setattr(LookaheadNode, "_prepare", lambda *_: None)
+    assert story(early) == story(replay("--clip", "c=-9:9"))
+    assert {e["nodes"][0]["name"] for e in early.events("incident")} == {
         f"host{index}" for index in range(3)
     }

@@ -74,6 +74,15 @@ async def test_run_leaves_no_process_behind(daemons, tmp_path, ending, code):
     await eventually(lambda: all(map(gone, started)), "the children to end")
 
 
+async def test_a_terminated_replay_leaves_no_copy_of_the_rows(daemons, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    run = await daemons.start("simulate", "-", *WATCH)
+    await eventually(lambda: any(scratch.iterdir()), "the scratch folder")
+    run.process.terminate()
+    assert ((await run.finish()).code, list(scratch.iterdir())) == (128 + signal.SIGTERM, [])
+
+
 async def test_live_nodes_form_a_real_tree_and_carry_on_past_bad_lines(daemons):
     random = np.random.default_rng(0)
     options = ("--bind", "tcp://127.0.0.1:0", "--http", "off", "--fanout", 1, "--expect", 2)

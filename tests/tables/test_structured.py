@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from eigenwatch.cli.options.tables import TableOptions
+from eigenwatch.replay.inputs import append_table, stored_tables
 from eigenwatch.system.errors import InputError
-from eigenwatch.tables import TableFormat, column_names, open_file, scratch
+from eigenwatch.tables import TableFormat, column_names, open_file
 from eigenwatch.tables.formats import columnar, json_records, lines
 from eigenwatch.tables.reader import TableReader
 from eigenwatch.tables.source import Request
@@ -180,13 +181,13 @@ def test_raw_fields_come_as_the_source_has_them(read, any_blocks, tmp_path):
     expected = columns | {"label": ["spam", None, 7] * 4, "flag": ["true", "false", None] * 4}
     expected["id"] = [each and str(each) for each in columns["id"]]
     pq.write_table(pa.table(columns), tmp_path / "rows")
-    stored = tmp_path / f"rows{scratch.SUFFIX}"
-    for table in open_file(str(tmp_path / "rows"), TableFormat()).tables(
-        Request([], raw_fields=[*columns])
-    ):
-        scratch.append_table(stored, table, [*columns])
-    for source in (as_lines(pa.table(columns).to_pylist()), tmp_path / "rows", stored):
+    for source in (as_lines(pa.table(columns).to_pylist()), tmp_path / "rows"):
         assert read(source, "", raw=[*columns]) == expected
+    file = open_file(str(tmp_path / "rows"), TableFormat())
+    (table,) = file.tables(Request([], raw_fields=[*columns]))
+    append_table(tmp_path / "scratch", table)
+    (stored,) = stored_tables(str(tmp_path / "scratch"))
+    np.testing.assert_equal([list(stored[c]) for c in columns], [list(table[c]) for c in columns])
 
 
 LONG = [

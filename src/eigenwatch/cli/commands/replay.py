@@ -1,6 +1,7 @@
 """`eigenwatch run` and `eigenwatch simulate`."""
 
 import contextlib
+import signal
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -25,14 +26,14 @@ from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.backtest import Scoring, read_outages
-from eigenwatch.replay.cluster import MOST_PROCESSES, replay_cluster
-from eigenwatch.replay.plan import Inputs, NodeSource
+from eigenwatch.replay.inputs import Inputs, NodeSource
+from eigenwatch.replay.pacing.coordinator import STEPS_PER_WINDOW
+from eigenwatch.replay.processes import MOST_PROCESSES, replay_cluster
 from eigenwatch.replay.simulated import replay_simulated
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import option
 
 Files = Annotated[list[str], Argument(metavar="FILE", help="One node for each file.")]
-_STEPS_PER_WINDOW = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,21 +50,10 @@ class ReplayOptions(IncidentOptions):
 
     def step_rows(self, settings: Settings) -> int:
         if self.step is None:
-            return max(1, min(watch.window for watch in settings.watches) // _STEPS_PER_WINDOW)
+            return max(1, min(watch.window for watch in settings.watches) // STEPS_PER_WINDOW)
         if not 1 <= self.step <= limits.MAX_WINDOW_VALUES:
             raise InputError(f"a step must be 1 to {limits.MAX_WINDOW_VALUES:,} rows")
         return self.step
-
-    def sources(self, files: list[str], inputs: Inputs) -> list[NodeSource]:
-        if self.by is None and self.nodes is None:
-            return inputs.one_node_each(files)
-        if len(files) > 1:
-            raise InputError(f"--by and --nodes split one file, not {len(files)}")
-        if self.by is not None and self.nodes is not None:
-            raise InputError("split the file with --by or with --nodes, not both")
-        if self.by is not None:
-            return inputs.split_by_value(files[0], self.by)
-        return inputs.split_in_turn(files[0], self.nodes or 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +62,17 @@ class _Replay:
     sources: list[NodeSource]
     step_rows: int
     show: OnEvent
+
+
+@contextlib.contextmanager
+def _scratch_folder() -> Iterator[Path]:
+    """It holds a copy of the user's rows, so it goes even if the replay is terminated."""
+    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with tempfile.TemporaryDirectory(prefix="eigenwatch-") as folder:
+            yield Path(folder)
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
 @contextlib.contextmanager
@@ -90,11 +91,9 @@ def _prepared(
     step_rows = replay.step_rows(settings)
     if any(watch.span_s for watch in settings.watches) and not table.time:
         raise InputError("to replay a window by time, say which column dates the rows: --time")
-    with tempfile.TemporaryDirectory(prefix="eigenwatch-") as scratch:
-        asked = request_of(watches)
-        others = (*asked.text_fields,), (*asked.raw_fields,)
-        inputs = Inputs((*asked.fields,), table_format, Path(scratch), most_nodes, *others)
-        sources = replay.sources(files, inputs)
+    with _scratch_folder() as scratch:
+        inputs = Inputs(watches, table_format, scratch, most_nodes)
+        sources = inputs.sources(files, replay.by, replay.nodes)
         rules = replay.rules(watches, watch.baseline, table_format)
         fleet = Fleet(settings, replay.fanout, len(sources), rules)
         rows, hosts = [source.rows for source in sources], {source.name for source in sources}
@@ -129,7 +128,7 @@ def run(
     """
     with _prepared(files, watch, replay, table, as_json, MOST_PROCESSES) as job:
         functions = [f"--function={path}" for path in watch.functions().paths()]
-        options = ["--state=none", *table.arguments(), *functions]
+        options = ["--state=none", *functions]
         complete(replay_cluster(job.fleet, job.sources, options, job.step_rows, job.show))
 
 
@@ -161,7 +160,7 @@ def simulate(
 
             if (asked := request_of(watch.watches())).text_fields:
                 raise InputError("metrics are numbers, so they cannot feed a watch on text")
-            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="eigenwatch-"))
+            folder = stack.enter_context(_scratch_folder())
             path, by = Path(folder, "history.parquet"), replay.by or "instance"
             metrics = (*asked.fields, *asked.raw_fields)
             server = history.download(by, metrics, path, partial(print, file=sys.stderr))
@@ -170,6 +169,4 @@ def simulate(
         job = stack.enter_context(
             _prepared(files, watch, replay, table, as_json, limits.MAX_NODES, server)
         )
-        replay_simulated(
-            job.fleet, job.sources, table.table_format(), job.step_rows, seed, job.show
-        )
+        replay_simulated(job.fleet, job.sources, job.step_rows, seed, job.show)

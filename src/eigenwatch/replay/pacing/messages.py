@@ -1,21 +1,24 @@
-"""Waves down the tree that feed a step, and tell when the network is quiet."""
+"""Down the tree goes how far to read, and up it comes how far every node has got."""
 
+import math
 from collections.abc import Iterable
 
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.protocol.wire.records import Record
-from eigenwatch.replay.pacing.clocks import earliest, latest
+
+BEFORE_ALL_S = -1e18
+"""A replay by time first paces to this, to learn when the data begins. It has no date."""
 
 
 class Pace(Message, tag="pace"):
-    """Read on to row `rows`, and take `clock_s` as the time for protocol timers."""
+    """Read on to row `rows`, or if `until_s` is set, to that time of the data."""
 
-    rows: int
-    clock_s: float
+    rows: int = 0
+    until_s: float | None = None
+    clock_s: float | None = None
+    """The time for protocol timers, unless it is the simulator's."""
     read_only: bool = False
     """Say nothing about the rows until the next wave."""
-    until_s: float | None = None
-    """If set, read on to this time of the data instead."""
 
 
 class NodeClock(Record, tag="node clock"):
@@ -28,29 +31,25 @@ class Paced(Message, tag="paced"):
 
     told: int
     heard: int
-    rows: int
-    """Rows read, by all its nodes."""
-    furthest: int
-    """Rows read by the node that has read most."""
-    ended: bool
     deadline_s: float | None
-    last_row_s: float | None = None
-    """The latest time in the rows read."""
+    rows: int = 0
+    """Rows read, by all its nodes."""
     next_change_s: float | None = None
     """When a row next enters or leaves a window by time."""
     clocks: tuple[NodeClock, ...] = ()
 
     @staticmethod
-    def of(answers: Iterable["Paced"]) -> "Paced":
-        parts = list(answers)
+    def of(*parts: "Paced") -> "Paced":
         return Paced(
             sum(part.told for part in parts),
             sum(part.heard for part in parts),
-            sum(part.rows for part in parts),
-            max(part.furthest for part in parts),
-            all(part.ended for part in parts),
             earliest(part.deadline_s for part in parts),
-            latest(part.last_row_s for part in parts),
+            sum(part.rows for part in parts),
             earliest(part.next_change_s for part in parts),
             tuple(clock for part in parts for clock in part.clocks),
         )
+
+
+def earliest(times_s: Iterable[float | None]) -> float | None:
+    """None stands for never, since a message cannot hold an infinity."""
+    return min((s for s in times_s if s is not None and s < math.inf), default=None)

@@ -1,69 +1,100 @@
 """A production node in a replay: it reads as far as it is told, and lives by the data's clock."""
 
 import math
+from collections.abc import Iterator
 
+from eigenwatch.models.arrays import Matrix
+from eigenwatch.models.table import Table
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.records import ProtocolError
-from eigenwatch.replay.pacing.clocks import BEFORE_ALL_S, finite_or_none
-from eigenwatch.replay.pacing.messages import NodeClock, Pace, Paced
+from eigenwatch.replay.pacing.messages import BEFORE_ALL_S, NodeClock, Pace, Paced, earliest
+from eigenwatch.tables.format import TIME
 
 
 class PacedNode:
     """Its pace comes in waves down the tree, or in the simulator, is set directly."""
 
-    def __init__(self, machine: NodeMachine) -> None:
+    def __init__(self, machine: NodeMachine, tables: Iterator[Table]) -> None:
         self.machine = machine
         machine.host = Host(machine.attachment.name, replayed=True)
-        self.pace = Pace(0, 0.0)
+        machine.handlers |= {Pace: self._take_pace, Paced: self._take_answer}
+        self.pace = Pace()
         self.rows = 0
         self.last_row_s: float | None = None
-        self.next_row_s = -math.inf
-        """With a time column: the times of the last row read, and of the next."""
-        self._in_waves = False
         self._answers: dict[str, Paced] | None = None
-        machine.handlers |= {Pace: self._take_pace, Paced: self._take_answer}
-
-    @property
-    def hungry(self) -> bool:
-        """Whether this step needs more rows. The node says nothing till then."""
-        if self.pace.until_s is not None:
-            return self.next_row_s <= self.pace.until_s
-        return not self.machine.ended and self.rows < self.pace.rows
+        self._tables = tables
+        self._next_table()
 
     @property
     def next_change_s(self) -> float | None:
         """When a row next enters or leaves a window by time."""
-        intakes = self.machine.intakes.values()
-        return finite_or_none(min(self.next_row_s, *(i.next_change_s for i in intakes)))
+        next_row_s = None if self._times_s is None else float(self._times_s[self._taken])
+        return earliest([next_row_s, *(i.next_change_s for i in self.machine.intakes.values())])
 
     @property
     def deadline_s(self) -> float:
-        """Waves bring the time for protocol timers."""
-        return min(self.machine.upkeep_s, math.inf if self._in_waves else self.machine.timers_s)
+        timers_s = self.machine.timers_s if self.pace.clock_s is None else math.inf
+        return min(self.machine.upkeep_s, timers_s)
 
     def receive(self, route: Route, data: bytes, now_s: float) -> None:
         self.machine.receive(route, data, now_s)
 
     def advance(self, now_s: float) -> Effects:
-        self.machine.keep_place(now_s)
-        if self.machine.attachment.place is None:
-            self.machine.board.told = self.machine.board.heard = 0
-        elif not self.hungry:
-            if self.pace.until_s is not None and self.pace.until_s != BEFORE_ALL_S:
-                self.machine.age(self.pace.until_s)
-            if not self.pace.read_only:
-                self.machine.report(None)
-                self.machine.monitor(self.pace.clock_s if self._in_waves else now_s)
-            self._answer()
-        return self.machine.board.flush()
+        machine, pace = self.machine, self.pace
+        machine.keep_place(now_s)
+        if machine.attachment.place is None:
+            machine.board.told = machine.board.heard = 0
+            return machine.board.flush()
+        self._read()
+        if pace.until_s is not None and pace.until_s != BEFORE_ALL_S:
+            machine.age(pace.until_s)
+        if not pace.read_only:
+            machine.report(None)
+            machine.monitor(now_s if pace.clock_s is None else pace.clock_s)
+        if self._answers is not None and len(self._answers) == len(machine.attachment.children()):
+            machine.board.tell(PARENT, Paced.of(self._own_answer(), *self._answers.values()))
+            self._answers = None
+        return machine.board.flush()
+
+    def _next_table(self) -> None:
+        self._table = next(self._tables, {})
+        self._times_s = self._table.get(TIME)
+        self._taken, self._held = 0, len(next(iter(self._table.values()), ()))
+        self._blocks: dict[str, Matrix] = {}
+        self._blocks_for: object = None
+        if not self._held:
+            self.machine.end_input()
+
+    def _read(self) -> None:
+        while self._held and (end := self._end()) > self._taken:
+            if self._blocks_for is not (watches := self.machine.watches):
+                self._blocks = {watch.name: watch.rows(self._table) for watch in watches}
+                self._blocks_for = watches
+                self._prepare()
+            part = slice(self._taken, end)
+            times_s = None if self._times_s is None else self._times_s[part]
+            self.machine.push({name: b[part] for name, b in self._blocks.items()}, times_s, times_s)
+            self.last_row_s = None if times_s is None else float(times_s[-1])
+            self._taken, self.rows = end, self.rows + end - self._taken
+            if end == self._held:
+                self._next_table()
+
+    def _end(self) -> int:
+        """How much of the table in hand the pace asks for."""
+        if self.pace.until_s is not None and self._times_s is not None:
+            return int(self._times_s.searchsorted(self.pace.until_s, "right"))
+        return min(self._held, self._taken + self.pace.rows - self.rows)
+
+    def _prepare(self) -> None:
+        """Called when the rows in hand have been made into each watch's block."""
 
     def _take_pace(self, sender: str, pace: Pace) -> None:
         if sender != PARENT:
             raise ProtocolError("a pace from below")
-        self.pace, self._answers, self._in_waves = pace, {}, True
+        self.pace, self._answers = pace, {}
         self.machine.pass_down(pace)
 
     def _take_answer(self, sender: str, answer: Paced) -> None:
@@ -71,20 +102,9 @@ class PacedNode:
             raise ProtocolError("an answer to no pace")
         self._answers[sender] = answer
 
-    def _answer(self) -> None:
-        machine, board = self.machine, self.machine.board
-        if self._answers is not None and len(self._answers) == len(machine.attachment.children()):
-            dated = self.last_row_s is not None and self.pace.until_s is None
-            own = Paced(
-                board.told,
-                board.heard,
-                self.rows,
-                self.rows,
-                machine.ended,
-                finite_or_none(machine.timers_s),
-                self.last_row_s,
-                self.next_change_s,
-                (NodeClock(machine.attachment.name, self.last_row_s or 0.0),) * dated,
-            )
-            board.tell(PARENT, Paced.of([own, *self._answers.values()]))
-            self._answers = None
+    def _own_answer(self) -> Paced:
+        machine, last_s = self.machine, self.last_row_s
+        undated = last_s is None or self.pace.until_s is not None
+        clocks = () if undated else (NodeClock(machine.attachment.name, last_s or 0.0),)
+        board, timers_s = machine.board, earliest([machine.timers_s])
+        return Paced(board.told, board.heard, timers_s, self.rows, self.next_change_s, clocks)

@@ -21,7 +21,7 @@ from eigenwatch.plane.galaxy_stream import COLUMNS
 from eigenwatch.plane.options import MatchOptions, SampleOptions
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events import Event, from_json
-from eigenwatch.replay.cluster import MOST_PROCESSES
+from eigenwatch.replay.processes import MOST_PROCESSES
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, option, switch
 

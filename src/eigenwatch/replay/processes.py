@@ -7,9 +7,9 @@ from dataclasses import replace
 from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
 from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish
+from eigenwatch.replay.inputs import NodeSource
 from eigenwatch.replay.pacing.coordinator import PacedCoordinator, for_replay
 from eigenwatch.replay.pacing.waves import Waves
-from eigenwatch.replay.plan import NodeSource
 from eigenwatch.system.processes import children
 
 MOST_PROCESSES = 256
@@ -29,18 +29,16 @@ async def replay_cluster(
     machine = CoordinatorMachine(
         for_replay(replace(fleet, settings=settings)), secrets.randbits(62)
     )
-    paced = PacedCoordinator(machine, step_rows)
+    paced = PacedCoordinator(machine, step_rows, [source.rows for source in sources])
     machine.services.append(waves := Waves(paced))
     with Driver(on_event) as driver:
         joining = ["paced-node", f"--coordinator={driver.link.listen('tcp://127.0.0.1:0')}"]
         async with children() as started:
 
             async def start_nodes() -> None:
-                for source in sources:
-                    own = [f"--name={source.name}", f"--source={source.path}"]
-                    await started.start(
-                        f"the node {source.name!r}", [*joining, *own, *node_options]
-                    )
+                for name, path, _ in sources:
+                    own = [f"--name={name}", f"--source={path}"]
+                    await started.start(f"the node {name!r}", [*joining, *own, *node_options])
                 await started.raise_on_failure()
 
             await first_to_finish(driver.run(paced, done=lambda: waves.finished), start_nodes())
