@@ -116,6 +116,8 @@ class Kind:
     options: ClassVar[type[KindOptions]]
     listed: ClassVar[tuple[type[Event], ...]] = ()
     """The events that `eigenwatch alerts` shows, and the dashboard lists."""
+    routine: ClassVar[tuple[type[Event], ...]] = ()
+    """The events that `--keep` deletes once they are old."""
     panel: ClassVar[Path | None] = None
     """A script that adds to the dashboard's `KINDS`. Without one, a watch gets a plain panel."""
 

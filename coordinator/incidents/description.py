@@ -41,6 +41,7 @@ def describe(row: Row, members: int) -> Incident:
     urgent = any(c.urgent for c in every) or len(hosts) > max(members / 2, 1)
     ends = [condition.ended for condition in every]
     episodes = (Episode(c.node, c.episode) for c in every if c.node and c.span is not None)
+    ill = sorted({condition.column for condition in conditions})
     rows_left = [condition.calm_rows_left for condition in conditions]
     return state.replace(
         watch=lead.watch,
@@ -50,6 +51,7 @@ def describe(row: Row, members: int) -> Incident:
         priority="high" if urgent else state.priority or "low",
         text=_text(conditions),
         columns=_columns([condition for condition in conditions if condition.node == lead.node]),
+        ill_columns=ill if all(ill) else [],
         correlations=lead.correlations,
         nodes=_shares(hosts) if lead.node else lead.nodes,
         node_count=len(hosts) if lead.node else None,

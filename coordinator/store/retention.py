@@ -6,8 +6,10 @@ from datetime import datetime, timedelta
 
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.schema import field, timestamp
+from eigenwatch.watches.kinds import kinds
 
-ROUTINE = ("model", "alert", "distances", "evidence", "member", "warning", "notice")
+_OF_WATCHES = [event.kind() for kind in kinds() for event in kind.routine]
+ROUTINE = (*_OF_WATCHES, "evidence", "member", "warning", "notice")
 _BATCH_EVENTS = 100
 _IN_FORCE = f"""
     SELECT event FROM answers

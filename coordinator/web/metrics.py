@@ -15,12 +15,13 @@ from eigenwatch.coordinator.fleet.status import node_states
 from eigenwatch.coordinator.notify.notifier import Notifier
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.events.incidents import INCIDENT
 from eigenwatch.watches.base import EventT, Family
 from eigenwatch.watches.kinds import kinds
 
 _STATES = ("ok", "checking", "warming", "degraded")
 _NODE_STATES = ("ok", "warming", "joining", "idle", "stalled", "missing")
-_CAUSES = ("fleet", "node", "baseline", "drift")
+_CAUSES = ("fleet", "node", "baseline", "drift", "blind")
 _OF_ONE_NODE = ("missing", "stalled")
 _OUTCOMES = ("delivered", "failed", "dropped")
 
@@ -124,10 +125,11 @@ class _Fleet(Collector):
         samples = [(*labels, count) for labels, count in firing.items()]
         yield "firing_incidents", "Open and not muted.", "watch cause priority node", samples
         yield "mutes", "Mutes in force.", "", [(len(incidents.mutes),)]
-        # Rules written for the first release page on these, and apart on thresholds and losses.
-        still_open = [i for i in incidents.states() if i.cause in _CAUSES]
-        counts = Counter((incident.watch, str(incident.cause)) for incident in still_open)
-        by_cause = [(name, cause, counts[name, cause]) for name in watches for cause in _CAUSES]
+        # The others have alerts of their own names, and rules on these must not repeat them.
+        still_open = [i for i in incidents.states() if i.alertname == INCIDENT]
+        counts = Counter({(name, cause): 0 for name in watches for cause in _CAUSES})
+        counts.update((incident.watch, incident.cause) for incident in still_open)
+        by_cause = [(*labels, count) for labels, count in counts.items()]
         yield "open_incidents", "Incidents that are open.", "watch cause", by_cause
         worst = dict.fromkeys(watches, 0.0)
         for incident in sorted(still_open, key=lambda incident: incident.severity):

@@ -48,6 +48,8 @@ class Incident(Event, tag="incident", frozen=True):
     priority: Priority | None = None
     node_count: int | None = None
     """How many hosts are ill, of which `nodes` may not name all."""
+    ill_columns: list[str] = []  # noqa: RUF012
+    """What a mute must match to cover it. Empty if one of its conditions has no column."""
     began: str | None = None
     began_row: int | None = None
     ended: str | None = None

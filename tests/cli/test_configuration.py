@@ -54,7 +54,8 @@ def test_a_covariance_is_lean_unless_it_cannot_be(read, toml, strategy):
 
 
 def test_a_folder_may_be_named_by_a_number(read):
-    assert read("state = 2024", group=lambda state: state) == Path("2024")
+    assert read("state = 2024", group=lambda state: state) == "2024"
+    assert read("allow = 2024", group=lambda allow: allow) == Path("2024")
 
 
 def test_a_child_process_gets_the_same_options(read):

@@ -94,7 +94,10 @@ class Daemons:
         self._started = []
 
     async def start(self, *arguments, prefix=(), **options):
-        command = [*prefix, sys.executable, "-P", "-m", "eigenwatch", *map(str, arguments)]
+        return await self.python("-m", "eigenwatch", *arguments, prefix=prefix, **options)
+
+    async def python(self, *arguments, prefix=(), **options):
+        command = [*prefix, sys.executable, "-P", *map(str, arguments)]
         process = await asyncio.create_subprocess_exec(
             *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, limit=1 << 26, **options
         )

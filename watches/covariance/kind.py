@@ -39,6 +39,7 @@ _ROWS_PER_COLUMN = 4
 class Covariance(Kind):
     options = CovarianceOptions
     listed = Alert, Drifted, Recovered
+    routine = ModelBuilt, Alert
     panel = Path(__file__).parent / "static" / "panel.js"
 
     def words(self, event: Event) -> Iterator[str]:

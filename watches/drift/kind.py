@@ -22,6 +22,7 @@ _CHARTED_FEATURES = 20
 class Drift(Kind):
     options = DriftOptions
     listed = FeatureDrifted, FeatureRecovered
+    routine = (Distances,)
     panel = Path(__file__).parent / "static" / "panel.js"
 
     def words(self, event: Event) -> Iterator[str]:

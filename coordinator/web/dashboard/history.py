@@ -45,7 +45,8 @@ class DashboardHistory:
         elif isinstance(event, Evidence) and (incident := self._incident(event.incident)):
             incident["evidence_id"] = event.id
         elif event.kind() in self._listed:
-            self._list((plot or Plot()).listed_in, _brief(event, at))
+            line = next((line for kind in kinds() for line in kind.words(event)), None)
+            self._list((plot or Plot()).listed_in, _brief(event, at) | {"line": line})
 
     def add_outage(self, from_s: float, to_s: float) -> None:
         self._list("outages", [from_s, to_s])

@@ -7,6 +7,8 @@ import pytest
 from playwright.async_api import expect
 from support.served_fleet import ServedFleet
 
+from eigenwatch.protocol.conditions.condition import Condition
+from eigenwatch.protocol.events.answers import ColumnShare
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 WATCH = CovarianceWatch(("cpu", "<b>latency</b>"), 1_000)
@@ -70,3 +72,35 @@ async def test_a_person_acknowledges_mutes_and_dismisses_with_the_keyboard(ward,
         await expect(card).to_have_count(0)
         await expect(page.locator("#history .pill").first).to_have_text("dismissed")
     assert not incidents.states() and not incidents.mutes
+
+
+def holding(*conditions):
+    fleet = ServedFleet(CovarianceWatch(("a", "b", "c"), 10))
+    fleet.coordinator.triage.incidents.hold(("covariance", "hosts"), conditions)
+    fleet.turn()
+    return fleet
+
+
+async def test_the_mute_button_covers_every_ill_column_and_no_other(page):
+    shares = [ColumnShare(name, 1 / 3) for name in "abc"]
+    ill = Condition("moved", "moved", "covariance", "n1", cause="node", span=60, columns=shares)
+    async with holding(ill.replace(column="a"), ill.replace(column="b")).served() as url:
+        await page.goto(url)
+        await page.get_by_role("button", name="Mute 1h").press("Enter")
+        await expect(page.locator(".incident .pill")).to_have_text(["muted"])
+        mutes = await page.locator(".mutes p").all_inner_texts()
+        assert sorted(text[-7:] for text in mutes) == ["a on n1", "b on n1"]
+
+
+async def test_a_stalled_host_and_a_locked_store_say_what_to_do(page):
+    fleet = holding(Condition("store", "another program has locked the store"))
+    fleet.nodes["n0"].supply.fault = "has had no rows for 5m"
+    fleet.network.turn(fleet.addresses["n0"])
+    fleet.turn()
+    fleet.journal.store.execute("DELETE FROM events")  # a locked store has not taken them
+    async with fleet.served() as url:
+        await page.goto(url)
+        stalled = page.locator(".incident", has_text="n0 has had no rows for 5m")
+        await expect(stalled).to_contain_text(re.compile("one node.*Check the node's source"))
+        locked = page.locator(".incident", has_text="locked the store")
+        await expect(locked).to_contain_text(re.compile("the coordinator.*restart now would lose"))

@@ -165,7 +165,7 @@ def test_a_coordinator_prints_its_dashboard_every_incident_and_few_alerts(capsys
     assert err.count("eigenwatch alerts") == 1
 
 
-async def test_the_demo_serves_its_dashboard_and_ends_by_itself(daemons):
+async def test_the_demo_serves_its_dashboard_and_ends_by_itself(daemons, state_home):
     demo = await daemons.start("demo", "--json", "--seconds=2")
     url = (await demo.event("listening"))["http"]
     assert "generated" in json.loads(await fetch(f"{url}/dashboard/data"))["caption"]
@@ -176,6 +176,7 @@ async def test_the_demo_serves_its_dashboard_and_ends_by_itself(daemons):
     assert np.degrees(np.arccos(abs(np.dot(first, last)))) == pytest.approx(30, abs=8)
     assert outcome.events("alert")
     assert outcome.events("incident")
+    assert not state_home.exists()
 
 
 @pytest.mark.skipif(not shutil.which("promtool"), reason="install Prometheus's promtool")

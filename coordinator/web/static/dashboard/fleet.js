@@ -105,7 +105,7 @@ function troubles(page) {
   };
   return [
     line(named("missing"), "node", "missing", "If one is gone for good, run: eigenwatch forget NAME"),
-    line(named("stalled"), "node", "stalled", "Rows arrive, but none is complete. The log says why."),
+    line(named("stalled"), "node", "stalled", "No complete row is arriving, so nothing there can be seen. Its incident says why."),
     line(named("idle"), "node", "idle", "No complete row came for a whole window, so none is in the model."),
     line(stopped, "node", "stopped", "Each left cleanly and has not returned. To drop them: eigenwatch forget PATTERN", "busy"),
     line(page.data.failing ?? [], "receiver", "failing", "Notifications are kept and retried. The log says why."),

@@ -61,5 +61,5 @@ function logLine(event) {
   if (event.event === "member") return `${event.node} ${MEMBER_CHANGES[event.change] ?? event.change}`;
   if (event.event === "mute") return `${muteName(event)} muted until ${CLOCK_AXIS.name(seconds(event.until))}`;
   const own = Object.values(KINDS).map(({ line }) => line?.(event)).find(Boolean);
-  return own ?? event.text ?? `${event.feature ?? event.watch} ${event.event}`;
+  return own ?? event.text ?? event.line ?? `${event.feature ?? event.watch} ${event.event}`;
 }

@@ -1,7 +1,12 @@
 // An incident's card: what happened, the evidence, and what a person can do about it.
 "use strict";
 
-const CAUSES = { baseline: "off the baseline", drift: "off the reference", threshold: "past a threshold" };
+const CAUSES = { baseline: "off the baseline", drift: "off the reference", threshold: "past a threshold", store: "the coordinator" };
+const ADVICE = {
+  stalled: "Nothing that happens there can be seen until rows flow again. Check the node's source.",
+  blind: "Nothing is being watched. Check that nodes are running, and that they have these columns.",
+  store: "The fleet is still watched, but a restart now would lose what is not stored. End the other program's hold on the file.",
+};
 const UNFOLDED_CARDS = 2;
 const CARDS = 5;
 const MUTE_LENGTHS = ["1h", "24h"];
@@ -11,8 +16,8 @@ function worstFirst(incidents) {
   return incidents.toSorted((a, b) => pressing(b) - pressing(a) || b.severity - a.severity);
 }
 
-function scopeOf({ cause, nodes, node_count = nodes.length }) {
-  if (cause === "node" || cause === "missing") return node_count > 1 ? counted(node_count, "node") : "one node";
+function scopeOf({ cause, nodes, node_count }) {
+  if (node_count || cause === "node") return (node_count ?? nodes.length) > 1 ? counted(node_count ?? nodes.length, "node") : "one node";
   const mostly = nodes[0]?.share > 0.6 && `mostly ${nodes[0].name}`;
   return cause === "fleet" ? mostly || "the whole fleet" : present([CAUSES[cause], mostly]).join(", ");
 }
@@ -53,7 +58,7 @@ function incidentCard(incident, rank, page) {
   const tone = incident.calm || marks.length ? "warn" : "bad";
   const identity = { "data-key": `open-${incident.incident}`, "data-incident": incident.incident };
   return html("article.panel.marked.stack.incident", { "data-tone": tone, ...identity },
-    html("div", {}, button, html("p.muted", {}, incidentFacts(incident, page)), html("p", {}, prospect(incident))),
+    html("div", {}, button, html("p.muted", {}, incidentFacts(incident, page)), html("p", {}, prospect(incident) || ADVICE[incident.cause])),
     open && incidentDetail(incident, page));
 }
 
@@ -72,17 +77,19 @@ function evidenceCharts({ node, rows, times, series, began_row }, incident, page
 }
 
 function actions(incident, page) {
-  const { nodes, columns, node_count = nodes.length } = incident;
+  const { nodes, ill_columns = [], node_count = nodes.length } = incident;
   const path = `api/incidents/${incident.incident}`;
-  const button = (label, title, target) => html("button", { title, click: () => page.post(target) }, label);
+  const button = (label, title, ...targets) => html("button", { title, click: () => page.post(...targets) }, label);
   const literal = (name) => name.replace(/[[*?]/g, "[$&]");
   const one = node_count === 1 && incident.cause !== "fleet";
-  const patterns = { node: one ? literal(nodes[0].name) : "*", column: columns.length ? literal(columns[0].name) : "*" };
+  const node = one ? literal(nodes[0].name) : "*";
+  const columns = ill_columns.length ? ill_columns.map(literal) : ["*"];
+  const mute = (length) => button(`Mute ${length}`, `Tell nobody of ${muteName({ node, column: columns.join(", ") })}`,
+    ...columns.map((column) => `api/mutes?${new URLSearchParams({ node, column, for: length })}`));
   const isOpen = incident.change !== "closed";
   return html("div.row.wrap.actions", {},
     isOpen && !incident.acknowledged && button("Acknowledge", "Somebody is on it: send no more updates", `${path}/acknowledge`),
-    isOpen && !incident.muted && (one || columns.length) && MUTE_LENGTHS.map((length) =>
-      button(`Mute ${length}`, `Tell nobody of ${muteName(patterns)}`, `api/mutes?${new URLSearchParams({ ...patterns, for: length })}`)),
+    isOpen && !incident.muted && (one || ill_columns.length) && MUTE_LENGTHS.map(mute),
     !incident.dismissed && button("Dismiss", "This was no trouble: do not page for the like again", `${path}/dismiss`),
     incident.shares_rows && html("a.button", { href: `${path}/rows`, target: "_blank" }, "Rows"));
 }

@@ -34,9 +34,10 @@ const page = {
     return known?.evidence;
   },
 
-  async post(target) {
-    const answer = await fetch(target, { method: "POST" }).catch(() => null);
-    const refusal = answer?.ok ? "" : `That was not done: ${answer ? await answer.text() : "no answer."}`;
+  async post(...targets) {
+    const answers = await Promise.all(targets.map((target) => fetch(target, { method: "POST" }).catch(() => null)));
+    const failed = answers.find((answer) => !answer?.ok);
+    const refusal = failed === undefined ? "" : `That was not done: ${failed ? await failed.text() : "no answer."}`;
     show("refusal", refusal && document.createTextNode(refusal));
     await poll();
   },
@@ -85,7 +86,10 @@ function take(data) {
   page.outages = merged([...page.history.outages, ...page.silences]);
   // An open incident changes between its events.
   const states = new Map(data.open?.map((state) => [state.incident, state]));
-  page.incidents = page.history.incidents.map((kept) => {
+  // The history follows the store, which may be behind.
+  const stored = new Set(page.history.incidents.map(({ incident }) => incident));
+  const unstored = (data.open ?? []).filter(({ incident }) => !stored.has(incident)).map((state) => ({ ...state, opened: data.end }));
+  page.incidents = [...page.history.incidents, ...unstored].map((kept) => {
     const { at, evidence_id } = kept;
     const state = states.get(kept.incident) ?? kept;
     // A host may tell of a trouble long after it began, or even ended.

@@ -48,7 +48,7 @@ class CoordinatorOptions(OptionGroup):
     http: str | None = option(
         "HOST:PORT|off", f"The dashboard. Default: {DEFAULT_HTTP}, or a free port if that is taken."
     )
-    state: Path | None = option(
+    state: str | None = option(
         "DIR|none",
         "Keep models, incidents and members across restarts. Default: a folder for this port in "
         "~/.local/state/eigenwatch.",
@@ -142,7 +142,7 @@ def coordinator(
     if dry_run:
         show(Log(f"the configuration is sound{names and f', and watches {names}'}"))
         return
-    if options.state is None:
+    if not options.state:
         check_default_state(config.state, "coordinator")
     reread = context.params["config"] and read_again
     services = [lambda board: TileQueue(board.post)]

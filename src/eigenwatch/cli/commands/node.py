@@ -35,7 +35,7 @@ class NodeOptions(OptionGroup):
     preset: str | None = option("node", f"The source is {_NODE_EXPORTER}.", heading=_ROWS)
     coordinator: str = option("ADDRESS", "Where the coordinator is.", DEFAULT_ADDRESS)
     name: str | None = option("NAME", "Unique in the fleet. Default: the key's, or the host's.")
-    state: Path | None = option(
+    state: str | None = option(
         "DIR|none",
         "Keep its windows and what it has learnt across restarts. Default: a folder for this name "
         "and coordinator in ~/.local/state/eigenwatch.",
@@ -91,6 +91,6 @@ def node(options: NodeOptions, daemon: DaemonOptions) -> None:
     Its coordinator tells it what to watch.
     """
     config, show = options.config(), daemon_output(daemon.as_json)
-    if options.state is None:
+    if not options.state:
         check_default_state(config.state, "node")
     serve(run_node(config, show), daemon.tethered)

@@ -11,10 +11,10 @@ from eigenwatch.system.state_folder import hold_folder
 _WAY_OUT = "give --state DIR, or --state none to keep nothing"
 
 
-def state_folder(given: Path | None, role: str, name: str | None) -> Path | None:
+def state_folder(given: str | None, role: str, name: str | None) -> Path | None:
     """Without a `name` that will be the same at its next start, a daemon has no default."""
     if given or name is None:
-        return None if given == Path("none") else given
+        return Path(given) if given and given != "none" else None
     home = os.environ.get("XDG_STATE_HOME", "")
     home = home if os.path.isabs(home) else os.path.expanduser("~/.local/state")
     if not os.path.isabs(home):

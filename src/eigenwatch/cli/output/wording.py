@@ -22,7 +22,7 @@ from eigenwatch.watches.kinds import kinds
 
 _NAMED = 3
 _LISTED = 10
-_TOLD_BY_OTHER_EVENTS = ("threshold", "missing")
+_TOLD_BY_OTHER_EVENTS = ("threshold", "missing", "stalled")
 _MEMBER_CHANGES = {
     "joined": "joined",
     "returned": "is back",

@@ -89,8 +89,8 @@ def plane(
 ) -> None:
     """Measure the Fundamental Plane of galaxies in bins of local density.
 
-        eigenwatch plane survey.fits --ra ra --dec dec --cz cz --columns logR,logsigma,logI
-        eigenwatch plane survey.csv --bin-by mass --columns logR,logsigma,logI --out results
+        eigenwatch plane survey.fits --ra ra --dec dec --cz cz --columns R,S,I
+        eigenwatch plane survey.csv --bin-by mass --columns R,S,I --out results
 
     Selection effects and measurement errors are not corrected.
     """
