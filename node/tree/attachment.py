@@ -109,7 +109,7 @@ class Attachment:
             address = self._coordinator.partition("#")[0]
             self._log(
                 f"no place yet from the coordinator at {address}; still asking. "
-                "If it is running, check that it allows this node's --key and has been upgraded"
+                "If it is running, check that it allows this node's --key and runs the same release"
             )
         if self._joins_sent % _JOINS_PER_SOCKET:
             self._board.post(self._coordinator, self._join)

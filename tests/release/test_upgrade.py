@@ -143,7 +143,7 @@ async def test_a_node_that_is_upgraded_first_waits_for_its_coordinator(fleet):
     await fleet.start_coordinator(OLD)
     await fleet.start_node(NEW, "x", joins=False)
     await says(fleet.coordinator, "wire version 2")
-    await says(fleet.nodes["x"], "has been upgraded")
+    await says(fleet.nodes["x"], "runs the same release")
     await fleet.stop(fleet.coordinator)
     await fleet.start_coordinator(NEW)
     await fleet.feed([1, 1, 1])

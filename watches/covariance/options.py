@@ -30,7 +30,9 @@ class CovarianceOptions(KindOptions):
     needing_subject = "rate", "clip", "log1p"
 
     preset: str | None = option(
-        "node", "Watch processor, memory, disks and network, with a window of a day.", heading=WHAT
+        "node",
+        "Watch a day of processor, memory, disks and network, from node_exporter or --source host.",
+        heading=WHAT,
     )
     sensitivity: float = option("X", "How readily hosts page: 2 for more, 0.5 for fewer.", 1.0)
     rate: str | None = option("A,B", "Counters: watch how fast they rise.")
