@@ -1,50 +1,48 @@
 """A statistic: what a node keeps about its window, in a form that pools across nodes."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from typing import Protocol
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.windows.ring import Portions
+from eigenwatch.models.windows.ring import Portions, Ring
 
 
-class Window(Protocol):
+class Window(ABC):
     """The latest rows of one node, and their statistic."""
 
+    def __init__(self, capacity: int, columns: int) -> None:
+        self._ring = Ring(capacity, columns)
+
+    def __len__(self) -> int:
+        return len(self._ring)
+
+    @abstractmethod
     def push(self, rows: Matrix) -> None:
         """Add complete rows, oldest first."""
 
+    @abstractmethod
+    def drop(self, count: int) -> None:
+        """Let the oldest rows go."""
+
+    @abstractmethod
     def value(self) -> Vector:
         """It may be the same array until the rows change, so it must not be written to."""
 
     def rows(self) -> Portions:
         """The rows held now, whatever happens to the window while they are read."""
+        return self._admitted().frozen()
 
-
-@runtime_checkable
-class ViewableWindow(Window, Protocol):
     def pieces(self, count: int, skip: int) -> list[Matrix]:
         """Views of `count` rows after the oldest `skip`. They last until the next change."""
-
-
-@runtime_checkable
-class CountedWindow(ViewableWindow, Protocol):
-    """It numbers its rows, so that a reader can tell which came and went since it last looked."""
-
-    entered: int
-    """How many rows it has been given."""
-
-    def __len__(self) -> int: ...
+        return self._admitted().pieces(count, skip)
 
     def newest(self, count: int) -> list[Matrix]:
-        """As `pieces`, for the last `count` rows."""
+        return self.pieces(count, len(self) - count)
 
-
-@runtime_checkable
-class ShrinkingWindow(ViewableWindow, Protocol):
-    """What a window by time needs."""
-
-    def drop(self, count: int) -> None:
-        """Let the oldest rows go."""
+    def _admitted(self) -> Ring:
+        """The ring, once any rows that were kept waiting are in it."""
+        return self._ring
 
 
 class Statistic(Protocol):

@@ -1,7 +1,5 @@
 """A zone: a convex set of averages inside which the current answer holds."""
 
-from abc import ABC, abstractmethod
-
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
@@ -10,7 +8,7 @@ INSIDE = 0
 """The region that is the zone itself."""
 
 
-class Zone(ABC):
+class Zone:
     """Works on parts: vectors `(weight, sum of offsets from the zone's centre)` that add.
 
     If every part of a sum fits, so does the sum. Every strategy rests on that.
@@ -24,13 +22,16 @@ class Zone(ABC):
         """The stretches of a part that can be guarded apart from each other."""
         return [slice(None)]
 
-    @abstractmethod
     def embed(self, statistic: Vector) -> Vector:
         """The part that a statistic amounts to. Merging statistics adds their parts."""
+        return statistic
 
-    @abstractmethod
     def contains(self, offset: Vector) -> bool:
-        """Whether the average at this offset from the centre is inside."""
+        """Whether the average at this offset from the centre is inside.
+
+        A zone whose strategies draw their own sets about an estimate need vouch for none.
+        """
+        return False
 
     def distance(self, offset: Vector) -> float:
         """The length of an offset, in the zone's own norm."""
@@ -54,6 +55,3 @@ class EmptyZone(Zone):
 
     def embed(self, statistic: Vector) -> Vector:
         return statistic[:1]
-
-    def contains(self, offset: Vector) -> bool:
-        return False

@@ -11,7 +11,7 @@ own part no longer does.
 """
 
 from abc import abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 
 import numpy as np
 
@@ -125,8 +125,8 @@ class EscrowNode(Ledger, NodeGuard):
         else:
             super().receive(sender, message)
 
-    def check(self, own: Vector, now_s: float) -> None:
-        drift = own - self._epoch.start + self._below
+    def check(self, part: Callable[[], Vector], rows_moved: bool, now_s: float) -> None:
+        drift = part() - self._epoch.start + self._below
         self._spared += bool((drift != self._seen).any())
         self._seen, held = drift, drift - self._reported
         for section in self._overdrawn(held) if held.any() else ():

@@ -88,7 +88,9 @@ class Replay:
     """What `eigenwatch simulate --step 1` does, less the turns in which nobody would speak."""
 
     def __init__(self, stream, strategy, skip=True):
-        watch = GainWatch("text", "labels", "x", stream.term, stream.window, THRESHOLD, 0, strategy)
+        watch = GainWatch(
+            "text", "labels", "x", stream.term, stream.window, THRESHOLD, strategy=strategy
+        )
         self._simulation = Simulation(Fleet(Settings((watch,), _FOREVER_S, _FOREVER_S), 16, NODES))
         self._names = [f"node{node}" for node in range(NODES)]
         self._stream, self._strategy = stream, strategy

@@ -38,12 +38,6 @@ class Ring:
     def __len__(self) -> int:
         return self._count
 
-    def push(self, rows: Matrix) -> Matrix:
-        """As `extend`, and return a copy of the rows displaced."""
-        displaced = self._joined(self.pieces(self._count + len(rows) - self.capacity))
-        self.extend(rows)
-        return displaced
-
     def extend(self, rows: Matrix) -> None:
         """Store at most `capacity` rows, over the oldest if need be."""
         if not len(rows):
@@ -76,22 +70,15 @@ class Ring:
         head = self._slots[start : start + count]
         return [head] if len(head) == count else [head, self._slots[: count - len(head)]]
 
-    def unordered(self) -> Matrix:
-        """The rows held, without a copy if they fill the ring."""
-        return self._slots if self._count == len(self._slots) else self.ordered()
-
-    def ordered(self) -> Matrix:
-        """A copy of the rows held, oldest first."""
-        return self._joined(self.pieces())
+    def ordered(self, count: int | None = None) -> Matrix:
+        """A copy of the oldest rows: `count` of them, or all."""
+        return np.concatenate([self._slots[:0], *self.pieces(count)])
 
     def frozen(self) -> Portions:
         """The rows held now, to be read once. The ring may change between portions."""
         frozen = FrozenRows(self, (self._count, self._slots.shape[1]))
         self._frozen.add(frozen)
         return frozen
-
-    def _joined(self, pieces: list[Matrix]) -> Matrix:
-        return np.concatenate([self._slots[:0], *pieces])
 
     def _grow(self, needed: int) -> None:
         size = len(self._slots)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.windows.ring import Portions, Ring
+from eigenwatch.models.statistic import Window
 
 Tally = Callable[[Matrix], Vector]
 """The sum of the vectors that some rows stand for."""
@@ -33,33 +33,28 @@ class SumsStatistic:
         return SumsWindow(capacity, self)
 
 
-class SumsWindow:
+class SumsWindow(Window):
     """Counts are exact. Other sums are rebuilt before rounding, or a departed spike, can show."""
 
     def __init__(self, capacity: int, statistic: SumsStatistic) -> None:
-        self._ring = Ring(capacity, statistic.columns)
-        self._columns, self._count = statistic.columns, statistic.count
+        super().__init__(capacity, statistic.columns)
+        self._count = statistic.count
         self._sum, self._magnitude, self._rounding = np.zeros((3, statistic.dimensions))
 
     def push(self, rows: Matrix) -> None:
         added = rows[-self._ring.capacity :]
-        self._slide(added, self._ring.push(added))
+        self._slide(added, len(self) + len(added) - self._ring.capacity)
 
     def drop(self, count: int) -> None:
-        removed = np.concatenate([np.empty((0, self._columns)), *self._ring.pieces(count)])
-        self._ring.drop(count)
-        self._slide(removed[:0], removed)
-
-    def pieces(self, count: int, skip: int) -> list[Matrix]:
-        return self._ring.pieces(count, skip)
+        self._slide(self._ring.ordered(0), count)
 
     def value(self) -> Vector:
-        return np.concatenate(([len(self._ring)], self._sum))
+        return np.concatenate(([len(self)], self._sum))
 
-    def rows(self) -> Portions:
-        return self._ring.frozen()
-
-    def _slide(self, added: Matrix, removed: Matrix) -> None:
+    def _slide(self, added: Matrix, leaving: int) -> None:
+        removed = self._ring.ordered(leaving)
+        self._ring.drop(leaving)
+        self._ring.extend(added)
         if self._count:
             self._sum += self._count(added) - self._count(removed)
             return
@@ -68,6 +63,7 @@ class SumsWindow:
         self._rounding += self._magnitude
         self._magnitude -= np.abs(removed).sum(axis=0)
         if (self._rounding > _ROUNDING_BUDGET * self._magnitude).any():
-            held = self._ring.unordered()
-            self._sum, self._magnitude = held.sum(axis=0), np.abs(held).sum(axis=0)
-            self._rounding[:] = 0
+            self._sum[:] = self._magnitude[:] = self._rounding[:] = 0
+            for held in self._ring.pieces():
+                self._sum += held.sum(axis=0)
+                self._magnitude += np.abs(held).sum(axis=0)

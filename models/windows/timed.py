@@ -5,27 +5,23 @@ import math
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.statistic import ShrinkingWindow
-from eigenwatch.models.windows.ring import Portions, Ring
+from eigenwatch.models.statistic import Window
+from eigenwatch.models.windows.ring import Ring
+
+_ROOMY = 0.9
+"""A crowded window must fall to this share of its capacity, so that the news does not flap."""
 
 
-class TimedWindow:
-    """After `age(now_s)` it holds the rows whose times lie in (now_s - span_s, now_s].
+class RowTimes:
+    """After `age(now_s)` its window holds the rows whose times lie in (now_s - span_s, now_s]."""
 
-    `rows` is the window that keeps the statistic. Its capacity bounds the memory of a flood.
-    """
-
-    def __init__(self, rows: ShrinkingWindow, capacity: int, span_s: float) -> None:
+    def __init__(self, window: Window, capacity: int, span_s: float) -> None:
         self.span_s = span_s
-        self.crowded_out = 0
-        """Rows that left before their time, because the window was at its capacity."""
-        self.entered = 0
-        self._rows = rows
+        self.crowded = False
+        """Whether rows leave before their time, at the capacity that bounds a flood's memory."""
+        self._window = window
         self._times = Ring(capacity, 1)
         self._unstamped = 0
-
-    def __len__(self) -> int:
-        return min(len(self._times) + self._unstamped, self._times.capacity)
 
     @property
     def expiry_s(self) -> float:
@@ -35,8 +31,7 @@ class TimedWindow:
 
     def push(self, rows: Matrix, times_s: Vector | None = None) -> None:
         """Times never fall. Rows without them take that of the next call to `age`."""
-        self._rows.push(rows)
-        self.entered += len(rows)
+        self._window.push(rows)
         if times_s is None:
             self._unstamped += len(rows)
         else:
@@ -55,28 +50,17 @@ class TimedWindow:
             int(piece[:, 0].searchsorted(cutoff_s, "right")) for piece in self._times.pieces()
         )
         self._times.drop(old)
-        self._rows.drop(old)
+        self._window.drop(old)
+        self.crowded &= len(self._times) > _ROOMY * self._times.capacity
         return True
 
-    def value(self) -> Vector:
-        return self._rows.value()
-
-    def rows(self) -> Portions:
-        return self._rows.rows()
-
-    def pieces(self, count: int, skip: int) -> list[Matrix]:
-        return self._rows.pieces(count, skip)
-
-    def newest(self, count: int) -> list[Matrix]:
-        return self._rows.pieces(count, len(self) - count)
-
     def times_s(self, now_s: float) -> Vector:
-        """The time of each of `rows`."""
+        """The time of each row in the window."""
         stamped = self._times.ordered()[:, 0]
         waiting = np.full(min(self._unstamped, self._times.capacity), now_s)
         return np.concatenate((stamped, waiting))[-self._times.capacity :]
 
     def _stamp(self, times_s: Vector) -> None:
         capacity = self._times.capacity
-        self.crowded_out += max(len(self._times) + len(times_s) - capacity, 0)
+        self.crowded |= len(self._times) + len(times_s) > capacity
         self._times.extend(times_s[-capacity:, None])

@@ -7,9 +7,8 @@ import numpy as np
 
 from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector
 from eigenwatch.models.checkpointed import Arrays, learned_by, recall
-from eigenwatch.models.statistic import ShrinkingWindow
 from eigenwatch.models.transforms.columns import Transform, Transformer
-from eigenwatch.models.windows.timed import TimedWindow
+from eigenwatch.models.windows.timed import RowTimes
 from eigenwatch.node.intake.flow import Flow, Supply
 from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.monitor.node_monitor import Memory
@@ -169,22 +168,19 @@ class Intake:
 
     @property
     def _idle(self) -> bool:
-        if self.timed is None or len(self.timed) or not self.memory.ready:
+        if self.timed is None or len(self.memory.window) or not self.memory.ready:
             return False
         return not self.flow.left_out(ready=True)
 
     @property
     def _crowded(self) -> bool:
-        return self.timed is not None and self.timed.crowded_out > 0
+        return self.timed is not None and self.timed.crowded
 
     def _open_window(self, ready: bool) -> None:
         watch = self.watch
         window = watch.statistic.window(watch.window)
-        self.timed: TimedWindow | None = None
-        if watch.span_s:
-            assert isinstance(window, ShrinkingWindow)
-            self.timed = TimedWindow(window, watch.window, watch.span_s)
-        self.memory = Memory(window if self.timed is None else self.timed, ready)
+        self.timed = RowTimes(window, watch.window, watch.span_s) if watch.span_s else None
+        self.memory = Memory(window, ready)
 
     def _refill(self, portions: Iterable[Matrix], times_s: Vector | None) -> None:
         for rows in portions:

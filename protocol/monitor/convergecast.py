@@ -1,16 +1,19 @@
 """Collections: a request goes down the tree, snapshots pool on the way up, terms come down."""
 
 import heapq
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
+from eigenwatch.models.zone import EmptyZone, Zone
+from eigenwatch.protocol.monitor.strategy import Guard
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.codec import WatchMessage, WatchState
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect_size
 
-TOP_MOVERS = 8
+_TOP_MOVERS = 8
 
 
 class EpochModel(Record, tag="basis"):
@@ -36,7 +39,11 @@ class Mover(Record, tag="mover"):
 def top_movers(nodes: Iterable[Mover]) -> tuple[Mover, ...]:
     """The nodes that changed most. Applied at each level of a tree, it gives the overall top."""
     moved = (node for node in nodes if node.score > 0)
-    return tuple(heapq.nsmallest(TOP_MOVERS, moved, key=lambda node: (-node.score, node.name)))
+    return tuple(heapq.nsmallest(_TOP_MOVERS, moved, key=lambda node: (-node.score, node.name)))
+
+
+def shares_of(movers: Iterable[Mover], total: float) -> dict[str, float]:
+    return {mover.name: mover.score / max(total, mover.score) for mover in top_movers(movers)}
 
 
 class Pool(Record, tag="pool"):
@@ -108,12 +115,12 @@ class Convergecast:
             self._pools.pop(child, None)
             return
         pool = snapshot.pool
-        if pool.rough_blocks:
-            blocks = self._watch.strategy.restore_blocks(self._watch, pool.total, pool.rough_blocks)
-            pool = pool.replace(blocks=blocks)
         for statistic in (pool.total, pool.before, pool.after, *pool.blocks):
             if statistic is not None and expect_size(statistic, self._statistic.size)[0] < 0:
                 raise ProtocolError("a snapshot with a negative weight")
+        if pool.rough_blocks:
+            blocks = self._watch.strategy.restore_blocks(self._watch, pool.total, pool.rough_blocks)
+            pool = pool.replace(blocks=blocks)
         self._pools[child] = pool
 
     @property
@@ -146,3 +153,38 @@ class Convergecast:
     def _merge(self, statistics: Iterable[Vector | None]) -> Vector | None:
         present = [statistic for statistic in statistics if statistic is not None]
         return self._statistic.merge(present) if present else None
+
+
+class Monitor:
+    """One watch at one process, as it stands towards its children."""
+
+    guard: Guard
+
+    def __init__(
+        self, number: int, watch: Watch, tell: Callable[[str, WatchMessage], None]
+    ) -> None:
+        self.number, self.watch, self._tell = number, watch, tell
+        self.epoch = 0
+        self._zone: Zone = EmptyZone()
+        self._children: tuple[str, ...] = ()
+        self._below = Convergecast((), watch)
+        self._guarding = self._check_due = False
+
+    @property
+    def deadline_s(self) -> float:
+        return self.guard.deadline_s if self._guarding else math.inf
+
+    def _receive_while_guarding(self, sender: str, message: WatchMessage) -> None:
+        self._check_due = True  # even if the guard refuses the message
+        if isinstance(message, Offer):
+            self._below.add(sender, message.snapshot)
+        elif isinstance(message, Violation) and sender in self._children:
+            self.guard.must_collect = True
+        else:
+            self.guard.receive(sender, message)
+
+    def _broadcast(self, message: Collect | Terms) -> None:
+        """Either begins a new wait for snapshots: asked for, or offered."""
+        self._below = Convergecast(self._children, self.watch)
+        for child in self._children:
+            self._tell(child, message)

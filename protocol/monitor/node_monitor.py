@@ -1,6 +1,5 @@
 """One watch at one node: answers collections, and between them lets the strategy guard."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,8 +11,8 @@ from eigenwatch.models.zone import EmptyZone, Zone
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.monitor.convergecast import (
     Collect,
-    Convergecast,
     EpochModel,
+    Monitor,
     Mover,
     Offer,
     Pool,
@@ -22,7 +21,7 @@ from eigenwatch.protocol.monitor.convergecast import (
     Violation,
 )
 from eigenwatch.protocol.monitor.host_check import Host
-from eigenwatch.protocol.monitor.strategy import Epoch
+from eigenwatch.protocol.monitor.strategy import Epoch, NodeGuard
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.codec import WatchMessage
@@ -70,30 +69,21 @@ class TreeView:
     timeout_s: float
 
 
-class NodeMonitor:
+class NodeMonitor(Monitor):
     """It guards from a collection's terms until the next request."""
 
     def __init__(self, number: int, watch: Watch, memory: Memory, tree: TreeView) -> None:
-        self.guard = watch.strategy.node_guard(tree.host.name)
-        self._number = number
-        self._watch = watch
-        self._memory = memory
-        self._tree = tree
-        self._zone: Zone = EmptyZone()
+        super().__init__(number, watch, tree.tell)
+        self.guard: NodeGuard = watch.strategy.node_guard(tree.host.name)
+        self._memory, self._tree = memory, tree
+        self._window = self._no_rows = watch.statistic.window(watch.window)
         self._embedded: tuple[Zone, Vector, Vector] | None = None
-        self._children: tuple[str, ...] = ()
-        self._below = Convergecast((), watch)
         self._unsent: Pool | None = None
         self._early: list[tuple[str, WatchMessage]] = []
-        self._epoch = 0
         self._sent: Pool | None = None
         self._on_its_way: tuple[float, Vector] | None = None
         self._in_model = self._rows_moved = self._asked = False
-        self._counted = self._guarding = self._check_due = self._offered = self._offer_stale = False
-
-    @property
-    def deadline_s(self) -> float:
-        return self.guard.deadline_s if self._guarding else math.inf
+        self._counted = self._offered = self._offer_stale = False
 
     def window_changed(self) -> None:
         self._check_due = self._rows_moved = True
@@ -113,7 +103,7 @@ class NodeMonitor:
             self._collect(message)
         elif isinstance(message, Terms):
             self._accept(message)
-        elif message.epoch != self._epoch:
+        elif message.epoch != self.epoch:
             return  # it crossed a collection on the wire
         elif isinstance(message, Snapshot):
             if self._unsent:
@@ -122,23 +112,18 @@ class NodeMonitor:
         elif not self._guarding:
             # By a side link, a message can overtake the terms that it follows from.
             self._early = [*self._early[-limits.MAX_NODES :], (sender, message)]
-        elif isinstance(message, Offer):
-            self._below.add(sender, message.snapshot)
-            self._check_due = self._offer_stale = True
-        elif isinstance(message, Violation) and sender in self._children:
-            self._check_due = self.guard.must_collect = True
         else:
-            self._check_due = True  # even if the guard refuses the message
-            self.guard.receive(sender, message)
+            self._offer_stale |= isinstance(message, Offer)
+            self._receive_while_guarding(sender, message)
 
     def check(self, now_s: float) -> None:
         if self._guarding and (self._check_due or now_s >= self.guard.deadline_s):
             rows_moved, self._check_due, self._rows_moved = self._rows_moved, False, False
-            self.guard.look(self._part, rows_moved, now_s)
+            self.guard.check(lambda: self._embed(self._window.value()), rows_moved, now_s)
             self._review_offer()
             if self.guard.must_collect and not self._asked:
                 self._asked = True
-                self._tree.tell(PARENT, Violation(self._number, self._epoch))
+                self._tell(PARENT, Violation(self.number, self.epoch))
         self._follow_spoken(now_s)
 
     def _follow_spoken(self, now_s: float) -> None:
@@ -149,14 +134,6 @@ class NodeMonitor:
         if self.guard.spoken is not None and not self._on_its_way:
             self._on_its_way = now_s + _TIMEOUTS_TO_ARRIVE * self._tree.timeout_s, self.guard.spoken
             self.guard.spoken = None
-
-    def _part(self) -> Vector:
-        return self._embed(self._statistic())
-
-    def _statistic(self) -> Vector:
-        if self._counted:
-            return self._memory.window.value()
-        return np.zeros(self._watch.statistic.size)
 
     def _embed(self, statistic: Vector) -> Vector:
         """A collection finds the work done by the last check, and so is answered sooner."""
@@ -172,17 +149,17 @@ class NodeMonitor:
         self._on_its_way = self.guard.spoken = None
         if request.regroup:
             self._regroup(request.model)
-        self._epoch, self._guarding, self._early = request.epoch, False, []
+        self.epoch, self._guarding, self._early = request.epoch, False, []
         self._broadcast(request)
-        self._below = Convergecast(self._children, self._watch)
         self._unsent = self._take_snapshot(request.epoch, request.regroup)
         self._answer_when_complete()
 
     def _regroup(self, model: EpochModel | None) -> None:
         """Who counts changes only here, so that no ordinary collection mistakes it for data."""
         memory = self._memory
-        self._zone = self._watch.zone(model.vector) if model else EmptyZone()
+        self._zone = self.watch.zone(model.vector) if model else EmptyZone()
         self._children, self._counted = self._tree.children(), memory.ready
+        self._window = memory.window if self._counted else self._no_rows
         if model:
             self._note_model(model.session, model.epoch)
         else:
@@ -200,11 +177,11 @@ class NodeMonitor:
             self._memory.contribution = snapshot if snapshot.statistic[0] else None
 
     def _take_snapshot(self, epoch: int, regroup: bool) -> Pool:
-        now, contribution = self._statistic(), self._memory.contribution
+        now, contribution = self._window.value(), self._memory.contribution
         self._memory.snapshot = OwnSnapshot(self._tree.session, epoch, now)
         self._rows_moved = False
-        blocks = self._watch.blocks(self._memory.window) if regroup and now[0] else ()
-        digest = self._watch.digest(self._tree.host, self._memory.window) if now[0] else None
+        blocks = self.watch.blocks(self._memory.window) if regroup and now[0] else ()
+        digest = self.watch.digest(self._tree.host, self._memory.window) if now[0] else None
         own = Pool(now, newcomers=int(now[0] > 0), blocks=blocks, digest=digest)
         if contribution is None or not self._counted:
             return own
@@ -221,13 +198,13 @@ class NodeMonitor:
         claim = self.guard.claim(list(self._below.children.values()))
         pool = self._sent = self._below.pool(own).replace(claim=claim)
         if pool.blocks:
-            rough = self._watch.strategy.round_blocks(self._watch, pool.total, pool.blocks)
+            rough = self.watch.strategy.round_blocks(self.watch, pool.total, pool.blocks)
             pool = pool.replace(blocks=(), rough_blocks=rough) if rough else pool
-        return Snapshot(self._number, self._epoch, pool)
+        return Snapshot(self.number, self.epoch, pool)
 
     def _answer_when_complete(self) -> None:
         if self._unsent and self._below.complete:
-            self._tree.tell(PARENT, self._pooled_with(self._unsent))
+            self._tell(PARENT, self._pooled_with(self._unsent))
             self._unsent = None
 
     def _review_offer(self) -> None:
@@ -235,31 +212,25 @@ class NodeMonitor:
         if willing != self._offered or (willing and self._offer_stale):
             snapshot = None
             if willing:
-                snapshot = self._pooled_with(self._take_snapshot(self._epoch + 1, regroup=False))
-            self._tree.tell(PARENT, Offer(self._number, self._epoch, snapshot))
+                snapshot = self._pooled_with(self._take_snapshot(self.epoch + 1, regroup=False))
+            self._tell(PARENT, Offer(self.number, self.epoch, snapshot))
         self._offered, self._offer_stale = willing, False
 
     def _accept(self, terms: Terms) -> None:
         snapshot = self._memory.snapshot
-        answered = self._epoch and not self._unsent and terms.epoch == self._epoch + self._guarding
+        answered = self.epoch and not self._unsent and terms.epoch == self.epoch + self._guarding
         if not (answered and snapshot and self._sent):
             raise ProtocolError("terms for a collection that this node has not answered")
-        self._zone = self._watch.zone(terms.model) if len(terms.model) else EmptyZone()
-        self._epoch = terms.epoch
+        self._zone = self.watch.zone(terms.model) if len(terms.model) else EmptyZone()
+        self.epoch = terms.epoch
         self._note_model(self._tree.session, terms.model_epoch)
+        agreed = (self.number, self.epoch), terms.model, self._zone, terms.grant
+        collected = self._embed(snapshot.statistic), self._sent, self._below.children
         self._broadcast(terms)
-        below, self._below = self._below, Convergecast(self._children, self._watch)
-        agreed = (self._number, self._epoch), terms.model, self._zone, terms.grant
-        collected = self._embed(snapshot.statistic), self._sent, below.children
-        window = self._memory.window if self._counted else None
         self._offered = self._asked = self.guard.must_collect = False
-        self.guard.begin(Epoch(self._watch, *agreed, *collected, self._tree.tell, window))
+        self.guard.begin(Epoch(self.watch, *agreed, *collected, self._tell, self._window))
         # Rows kept arriving during the collection, and their drift is checked now.
         self._guarding = self._check_due = True
         early, self._early = self._early, []
         for sender, message in early:
             self.receive(sender, message)
-
-    def _broadcast(self, message: WatchMessage) -> None:
-        for child in self._children:
-            self._tree.tell(child, message)

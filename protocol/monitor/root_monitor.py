@@ -1,6 +1,5 @@
 """One watch at the coordinator: collects when the strategy asks, and rules on the result."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,13 +13,13 @@ from eigenwatch.protocol.monitor.convergecast import (
     Collect,
     Convergecast,
     EpochModel,
-    Offer,
+    Monitor,
     Pool,
     Snapshot,
     Terms,
-    Violation,
+    shares_of,
 )
-from eigenwatch.protocol.monitor.strategy import Epoch, Estimate, Introduce
+from eigenwatch.protocol.monitor.strategy import Epoch, Introduce, RootGuard
 from eigenwatch.protocol.monitor.watch import Collected, Watch
 from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.protocol.wire.records import drawing_zone
@@ -45,22 +44,17 @@ class Root:
     introduce: Introduce
 
 
-class RootMonitor:
+class RootMonitor(Monitor):
     def __init__(self, number: int, watch: Watch, root: Root, answer: Answer | None = None) -> None:
-        self.watch = watch
+        super().__init__(number, watch, root.tell)
         self.answer = answer
         self.epoch = answer.model.epoch if answer else 0
         self.successor: Watch | None = None
         self.collections = self.rebuilds = 0
-        self.number = number
         self._root = root
-        self.guard = watch.strategy.root_guard(root.introduce)
+        self.guard: RootGuard = watch.strategy.root_guard(root.introduce)
         self.guard.watch = watch
-        self._zone: Zone = EmptyZone()
-        self._children: tuple[str, ...] = ()
-        self._below = Convergecast((), watch)
-        self.collecting = False
-        self._regrouping = self._guarding = self._check_due = self._said_empty = False
+        self.collecting = self._regrouping = self._said_empty = False
 
     @property
     def announcement(self) -> Event | None:
@@ -71,10 +65,6 @@ class RootMonitor:
     def empty(self) -> bool:
         """Whether no node had a row at the last collection. The model, if any, is only kept."""
         return isinstance(self._zone, EmptyZone)
-
-    @property
-    def deadline_s(self) -> float:
-        return self.guard.deadline_s if self._guarding else math.inf
 
     def suspend(self) -> None:
         """A node is gone, so nothing holds and no collection can end until `regroup`."""
@@ -90,14 +80,8 @@ class RootMonitor:
         if isinstance(message, Snapshot):
             if self.collecting:
                 self._below.add(sender, message)
-        elif self._guarding and isinstance(message, Offer):
-            self._below.add(sender, message.snapshot)
-            self._check_due = True
-        elif self._guarding and isinstance(message, Violation):
-            self._check_due = self.guard.must_collect = True
         elif self._guarding:
-            self._check_due = True  # even if the guard refuses the message
-            self.guard.receive(sender, message)
+            self._receive_while_guarding(sender, message)
 
     def check(self, now_s: float) -> None:
         if self.collecting and self._below.complete:
@@ -105,7 +89,10 @@ class RootMonitor:
         while self._guarding and (self._check_due or now_s >= self.guard.deadline_s):
             self._check_due = False
             asks = self.guard.must_collect or self.guard.check(now_s)
-            self._rule_on_estimate()
+            if (found := self.guard.estimate) and self.answer:
+                # Unless it must become the model, the nodes' parts are still the collection's.
+                self._judge(found, self.answer.weight if found.error is None else found.total[0])
+            self.guard.estimate = None
             offered = self.guard.volunteers and self._below.complete
             if asks or (offered and self.empty):
                 self._collect(regroup=self.empty)
@@ -117,7 +104,6 @@ class RootMonitor:
     def _collect(self, regroup: bool) -> None:
         self.epoch += 1
         self.collecting, self._guarding, self._regrouping = True, False, regroup
-        self._below = Convergecast(self._children, self.watch)
         model = self.answer.model if regroup and self.answer else None
         if model:
             self._zone = self.watch.zone(model.vector)
@@ -144,25 +130,16 @@ class RootMonitor:
         self._broadcast(Terms(self.number, self.epoch, grant, model, model_epoch))
         agreed = (self.number, self.epoch), model, self._zone, grant
         collected = self._zone.embed(pool.total), pool, below.children
-        self.guard.begin(Epoch(self.watch, *agreed, *collected, self._root.tell))
+        self.guard.begin(Epoch(self.watch, *agreed, *collected, self._tell))
         self.collections += 1
         self.collecting, self._guarding, self._check_due = False, True, True
 
     def _rule(self, pool: Pool) -> None:
-        movers = {m.name: m.score / max(pool.score, m.score) for m in pool.movers}
+        movers = shares_of(pool.movers, pool.score)
         collected = Collected(pool.total, self._stayers(pool), movers, pool.blocks, pool.digest)
-        zone = self._judge(collected, float(pool.total[0]))
+        zone = self._judge(collected, pool.total[0])
         assert self.answer is not None
         self._zone = zone or self.watch.zone(self.answer.model.vector)
-
-    def _rule_on_estimate(self) -> None:
-        found, self.guard.estimate = self.guard.estimate, None
-        if isinstance(found, Estimate):
-            collected = Collected(found.total, None, found.movers, error=found.error)
-            self._judge(collected, float(found.total[0]))
-        elif found is not None and self.answer:
-            # The nodes' parts in the answer are still those of the epoch's collection.
-            self._judge(Collected(found, None, {}), self.answer.weight)
 
     def _judge(self, collected: Collected, weight: float) -> Zone | None:
         """Returns the new model's zone, if there is a new model."""
@@ -178,7 +155,7 @@ class RootMonitor:
         self.successor = ruling.successor
         if ruling.model is not None:
             built = EpochModel(self._root.session, self.epoch, ruling.model)
-            self.answer = Answer(built, weight, events[-1] if events else announcement)
+            self.answer = Answer(built, float(weight), events[-1] if events else announcement)
             self.rebuilds += old is not None and any(e.kind() == "model" for e in events)
         return zone
 
@@ -196,7 +173,3 @@ class RootMonitor:
         if not self._said_empty and (self.answer or self.watch.needs_warm_up):
             text = f"{self.watch.name} watches nothing: no node has a complete row in its window"
             self._root.emit(Warned(text, self.watch.name))
-
-    def _broadcast(self, message: WatchMessage) -> None:
-        for child in self._children:
-            self._root.tell(child, message)

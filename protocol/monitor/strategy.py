@@ -14,7 +14,7 @@ from eigenwatch.protocol.wire.records import ProtocolError, Record
 
 if TYPE_CHECKING:
     from eigenwatch.protocol.monitor.convergecast import Pool
-    from eigenwatch.protocol.monitor.watch import Watch
+    from eigenwatch.protocol.monitor.watch import Collected, Watch
 
 Introduce = Callable[[str, str], None]
 """Opens a side link between two nodes. Each then knows the other as `beside(name)`."""
@@ -39,21 +39,11 @@ class Epoch:
     children: Mapping[str, "Pool"]
     tell: Callable[[str, WatchMessage], None]
     window: Window | None = None
-    """A node's own, if it counts."""
+    """A node's own, or an empty one if it does not count yet."""
 
     def broadcast(self, message: WatchMessage) -> None:
         for child in self.children:
             self.tell(child, message)
-
-
-@dataclass(frozen=True, slots=True)
-class Estimate:
-    """A pooled statistic that is to become the model, though no collection found it."""
-
-    total: Vector
-    error: float
-    """A bound on its divergence from the truth."""
-    movers: Mapping[str, float]
 
 
 class Guard:
@@ -76,9 +66,7 @@ class Guard:
         raise ProtocolError(f"{message.tag} has no place in this strategy")
 
 
-class NodeGuard(Guard):
-    """It defines `check`, or `look` if it does not always need its window's part."""
-
+class NodeGuard(Guard, ABC):
     spoken: Vector | None = None
     """If models are built without a collection: this node's statistic as it last told of it."""
 
@@ -86,13 +74,9 @@ class NodeGuard(Guard):
         """What else the coordinator's guard needs to know of this node's subtree."""
         return None
 
-    def look(self, part: Callable[[], Vector], rows_moved: bool, now_s: float) -> None:
-        """Called after rows, a message or the deadline."""
-        self.check(part(), now_s)
-
-    def check(self, own: Vector, now_s: float) -> None:
-        """Speak if need be, given the part that this node's window now amounts to."""
-        raise NotImplementedError
+    @abstractmethod
+    def check(self, part: Callable[[], Vector], rows_moved: bool, now_s: float) -> None:
+        """Speak if need be, after rows, a message or the deadline. `part` gives the window's."""
 
     def silent_for(self, coming: Matrix) -> int:
         """How many of these complete rows surely bring no message."""
@@ -105,8 +89,8 @@ class RootGuard(Guard, ABC):
     model_stayed: bool = False
     """Whether the latest collection left the model as it was."""
 
-    estimate: Vector | Estimate | None = None
-    """A pooled statistic that `check` leaves here is ruled on without a collection."""
+    estimate: "Collected | None" = None
+    """What `check` leaves here is ruled on without a collection."""
 
     @abstractmethod
     def grant(self, zone: Zone, fleet: "Pool", children: Sequence["Pool"]) -> Record | None:

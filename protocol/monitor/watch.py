@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, ClassVar
 
 from eigenwatch.models.arrays import Matrix, Vector
@@ -39,9 +39,9 @@ class Collected:
 
     total: Vector
     """The pooled statistic of every node's snapshot."""
-    stayers: tuple[Vector, Vector] | None
+    stayers: tuple[Vector, Vector] | None = None
     """If the members changed: those who stayed, as they were in the model and as they are now."""
-    movers: Mapping[str, float]
+    movers: Mapping[str, float] = field(default_factory=dict)
     """The nodes that changed most, with their shares of all the nodes' change."""
     blocks: Sequence[Vector] = ()
     """After a change of members: what the watch's `blocks` gave, pooled."""
@@ -170,7 +170,12 @@ class Watch(Record, _Common, dict=True):
     def merge_digests(self, digests: Sequence[Record]) -> Record | None:
         return None
 
+    @property
+    def row_meaning(self) -> object:
+        """What a row's values depend on, besides the fields and their transforms."""
+        return self.tag
+
     def same_rows(self, other: "Watch") -> bool:
         """Whether a window filled for `other` serves this watch as it is."""
-        mine, theirs = ((w.tag, w.labels, w.window, w.span_s, w.transforms) for w in (self, other))
-        return mine == theirs
+        names = "row_meaning", "labels", "window", "span_s", "transforms"
+        return all(getattr(self, name) == getattr(other, name) for name in names)

@@ -68,7 +68,9 @@ def with_squares(random, count, heat):
 
 
 def users(name):
-    return lambda *rest: FunctionWatch(load_function(f"{EXAMPLES}:{name}"), ("a", "b"), *rest)
+    return lambda *rest, **more: FunctionWatch(
+        load_function(f"{EXAMPLES}:{name}"), ("a", "b"), *rest, **more
+    )
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ class Case:
     truth: Callable
 
     def watch(self, window, strategy=STRATEGIES["escrow"], band=0.0):
-        return self.make_watch(window, self.threshold, band, strategy)
+        return self.make_watch(window, self.threshold, band=band, strategy=strategy)
 
 
 CASES = {

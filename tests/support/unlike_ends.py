@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from eigenwatch.models.moments import Moments
-from eigenwatch.watches.covariance.lean.corrections.copies import corrected, corrections
+from eigenwatch.watches.covariance.lean.corrections.copies import Update, update_for, updated
 from eigenwatch.watches.covariance.lean.slack import Allowance, scaled
 
 COLUMNS, WINDOW, LEVEL = 3, 12, 1e9
@@ -50,11 +50,11 @@ def compare(count):
     with subprocess.Popen(command, env=os.environ | OLD_PROCESSOR, **pipes) as receiver:
         copy, copies = START, hashlib.sha256()
         for truth in windows(np.random.default_rng(0)):
-            steps, copy = corrections(copy, truth, SLACK_OF) or ((), truth)
+            update, copy = update_for(copy, truth, SLACK_OF)
             copies.update(copy.pack().tobytes())
-            sent = msgspec.msgpack.encode(steps or truth.pack().tobytes())
+            sent = msgspec.msgpack.encode(update.steps or truth.pack().tobytes())
             receiver.stdin.write(len(sent).to_bytes(4) + sent)
-            if (count := count - len(steps)) <= 0:
+            if (count := count - len(update.steps)) <= 0:
                 break
         theirs = receiver.communicate()[0].decode().split()
     return theirs[0] != arithmetic(), theirs[1] != copies.hexdigest()
@@ -65,11 +65,8 @@ def receive():
     while length := int.from_bytes(sys.stdin.buffer.read(4)):
         sent = msgspec.msgpack.decode(sys.stdin.buffer.read(length))
         whole = isinstance(sent, bytes)
-        copy = (
-            Moments.unpack(np.frombuffer(sent), COLUMNS)
-            if whole
-            else corrected(copy, sent, SLACK_OF)
-        )
+        update = Update(whole=np.frombuffer(sent)) if whole else Update(sent)
+        copy = updated(copy, update, SLACK_OF)
         copies.update(copy.pack().tobytes())
     print(arithmetic(), copies.hexdigest())
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from eigenwatch.models.arrays import LARGEST_VALUE, Vector
 from eigenwatch.models.moments import Moments
-from eigenwatch.models.statistic import ViewableWindow, Window
+from eigenwatch.models.statistic import Window
 from eigenwatch.models.transforms.columns import Transform
 from eigenwatch.models.transforms.suggestions import WarmUpRows
 from eigenwatch.models.zone import Zone
@@ -16,7 +16,6 @@ from eigenwatch.protocol.conditions.reporter import Context, Reporter
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.answers import NodeShare
 from eigenwatch.protocol.events.processes import Notice, Warned
-from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Collected, Ruling, Watch
 from eigenwatch.protocol.wire.records import drawing_zone, expect_size
@@ -24,9 +23,9 @@ from eigenwatch.system.errors import InputError
 from eigenwatch.watches.covariance.comparison import Comparison
 from eigenwatch.watches.covariance.conditions.baseline import BaselineReporter
 from eigenwatch.watches.covariance.conditions.moves import MovesReporter
+from eigenwatch.watches.covariance.eigen_paper.leading import LeadingZone
 from eigenwatch.watches.covariance.events import Alert, Cause, ModelBuilt, StayersChange
 from eigenwatch.watches.covariance.lean import Lean
-from eigenwatch.watches.covariance.maths.checks import CHECKS
 from eigenwatch.watches.covariance.maths.eigenstate import Eigenstate
 from eigenwatch.watches.covariance.maths.floor import (
     DEFAULT_FRACTION,
@@ -39,8 +38,9 @@ from eigenwatch.watches.covariance.maths.regrouping import before_change, leadin
 from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
 from eigenwatch.watches.covariance.window import MomentsStatistic
 from eigenwatch.watches.host.conditions import HostReporter
-from eigenwatch.watches.host.self_check import SelfCheck
 
+CHECKS = {"covariance": 1.0, "leading": np.inf}
+"""The ways to check a model, each with the limit of its tolerance."""
 DEFAULT_TOLERANCE = 0.25
 _LEAST_TOLERANCE = 1e-5
 _SENSITIVITIES = 0.01, 100.0
@@ -87,22 +87,18 @@ class CovarianceWatch(Watch, tag="covariance"):
         super().__post_init__()
         if self.check not in CHECKS:
             raise InputError(f"the check must be {' or '.join(CHECKS)}, not {self.check!r}")
-        limit = CHECKS[self.check].tolerance_limit
+        limit = CHECKS[self.check]
         if self.tolerance is None and self.check != "covariance":
             raise InputError(f"--tolerance auto needs --check covariance, not {self.check}")
         if self.tolerance is not None and not 0 < self.tolerance < limit:
             raise InputError(f"the tolerance must lie in (0, {limit:g}), not {self.tolerance:g}")
         if self.check == "covariance" and (self.tolerance or 1) < _LEAST_TOLERANCE:
             raise InputError(f"a tolerance under {_LEAST_TOLERANCE:g} cannot be told from rounding")
-        if not SMALLEST_SPREAD <= self.resolution <= LARGEST_VALUE:
-            raise InputError(
-                f"the resolution must lie between {SMALLEST_SPREAD:g} and {LARGEST_VALUE:g}, "
-                f"not {self.resolution:g}"
-            )
         spreads = self.least_spreads
         if len(spreads) not in (0, count) or not all(0 <= s <= LARGEST_VALUE for s in spreads):
             raise InputError(f"each --least-spread must lie between 0 and {LARGEST_VALUE:g}")
         for name, value, (least, most) in (
+            ("resolution", self.resolution, (SMALLEST_SPREAD, LARGEST_VALUE)),
             ("floor", self.floor, FRACTIONS),
             ("sensitivity", self.sensitivity, _SENSITIVITIES),
         ):
@@ -121,19 +117,12 @@ class CovarianceWatch(Watch, tag="covariance"):
     def comparison(self) -> Comparison:
         fixed_tolerance = None if self.check == "covariance" else DEFAULT_TOLERANCE
         logged = tuple(transform.column for transform in self.transforms if transform.log1p)
-        return Comparison(self.columns, self._floor, fixed_tolerance, self.sensitivity, logged)
+        return Comparison(self.columns, self.floors, fixed_tolerance, self.sensitivity, logged)
 
     def reporters(self, context: Context) -> list[Reporter]:
         """Hosts come first, since what they have found the pooled model need not tell."""
         hosts = HostReporter(self.name, context)
         return [hosts, MovesReporter(self, context, hosts), BaselineReporter(self, context)]
-
-    def floor_of(self, moments: Moments) -> Vector:
-        """For each column, the variance below which a direction is not resolved."""
-        return self._floor.of(moments)
-
-    def host_check(self, host: Host) -> SelfCheck:
-        return SelfCheck(self, host)
 
     def advice(self) -> WarmUpRows:
         return WarmUpRows(self.window)
@@ -142,13 +131,12 @@ class CovarianceWatch(Watch, tag="covariance"):
         size = self.statistic.size
         expect_size(model, size + len(self.columns) + 1)
         with drawing_zone():
-            return self._zone(self._moments(model), model[size:-1], model[-1])
+            return self._zone(self.moments(model), model[size:-1], model[-1])
 
     def blocks(self, window: Window) -> tuple[Vector, ...]:
         # They share a frame with three other statistics.
         count = min(_BLOCKS, limits.MAX_FRAME_BYTES // (8 * self.statistic.size) - 4)
-        assert isinstance(window, ViewableWindow)
-        rows, empty = int(window.value()[0]), Moments.empty(len(self.columns))
+        rows, empty = len(window), Moments.empty(len(self.columns))
         cuts = pairwise(rows * block // count for block in range(count + 1))
         stretches = (window.pieces(end - start, start) for start, end in cuts)
         return tuple(sum(map(Moments.of, pieces), empty).pack() for pieces in stretches)
@@ -165,7 +153,7 @@ class CovarianceWatch(Watch, tag="covariance"):
         divergence = zone.distance(zone.embed(total)[1:] / total[0])
         if divergence < ALERT_FRACTION * tolerance and collected.error is None:
             return Ruling()
-        alert = self._alert(collected, divergence, tolerance, *map(self._moments, (model, total)))
+        alert = self._alert(collected, divergence, tolerance, *map(self.moments, (model, total)))
         return self._rebuild(collected, previous, "alert", alert, stayers=untold)
 
     def _judge_stayers(
@@ -177,7 +165,7 @@ class CovarianceWatch(Watch, tag="covariance"):
         untold: StayersChange | None,
     ) -> Ruling:
         """Each change of members rebuilds the model, so small moves must be added up to be seen."""
-        before, after = map(self._moments, stayers)
+        before, after = map(self.moments, stayers)
         if not (before.count and after.count):
             return self._rebuild(collected, previous, "membership", stayers=untold)
         zone = self._zone(before, Eigenstate.of(before.covariance).vectors[0], tolerance)
@@ -193,7 +181,7 @@ class CovarianceWatch(Watch, tag="covariance"):
                 divergence = abs(values[0])
                 moved = StayersChange(values.tolist(), vectors.tolist(), bool(divergence >= least))
             if untold and divergence >= least:
-                before = before_change(after, change, self._floor)
+                before = before_change(after, change, self.floors)
         if divergence < least:
             return self._rebuild(collected, previous, "membership", stayers=moved)
         alert = self._alert(collected, divergence, tolerance, before, after)
@@ -213,18 +201,20 @@ class CovarianceWatch(Watch, tag="covariance"):
         )
 
     def _unresolved(self, total: Vector) -> list[Notice]:
-        text = self.check == "covariance" and self.comparison.below_floor(self._moments(total))
+        text = self.check == "covariance" and self.comparison.below_floor(self.moments(total))
         return [Notice(text)] if text else []
 
     @property
-    def _floor(self) -> Floor:
+    def floors(self) -> Floor:
         return Floor(self.floor, self.resolution, self.least_spreads)
 
-    def _moments(self, packed: Vector) -> Moments:
+    def moments(self, packed: Vector) -> Moments:
         return Moments.unpack(packed, len(self.columns))
 
     def _zone(self, moments: Moments, axis: Vector, tolerance: float) -> Zone:
-        return CHECKS[self.check].zone(moments, axis, float(tolerance), self._floor)
+        if self.check == "leading":
+            return LeadingZone(moments, axis, float(tolerance))
+        return WhitenedZone(moments, float(tolerance), self.floors)
 
     def _rebuild(
         self,
@@ -234,7 +224,7 @@ class CovarianceWatch(Watch, tag="covariance"):
         *first: Event,
         stayers: StayersChange | None = None,
     ) -> Ruling:
-        total = self._moments(collected.total)
+        total = self.moments(collected.total)
         state = Eigenstate.of(total.covariance, previous.eigenvectors if previous else None)
         noise, tolerance, warnings = self._calibrate(collected, previous, cause)
         model = ModelBuilt(
@@ -243,7 +233,7 @@ class CovarianceWatch(Watch, tag="covariance"):
             list(self.columns),
             total.mean,
             total.covariance,
-            self.floor_of(total),
+            self.floors.of(total),
             state.values,
             state.vectors,
             float(tolerance),
@@ -261,7 +251,7 @@ class CovarianceWatch(Watch, tag="covariance"):
         """The noise, the tolerance and any warning. Windows that hold a change measure nothing."""
         noise = None
         if cause != "alert":
-            noise = sampling_noise(list(map(self._moments, collected.blocks)), self._floor)
+            noise = sampling_noise(list(map(self.moments, collected.blocks)), self.floors)
         if noise is None:
             noise = _noise_at(previous, collected.total[0])
         tolerance = self.tolerance or automatic_tolerance(noise)

@@ -8,7 +8,8 @@ import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector, to_triangle, triangle_size
 from eigenwatch.models.moments import Moments
-from eigenwatch.models.windows.ring import Portions, Ring
+from eigenwatch.models.statistic import Window
+from eigenwatch.models.windows.ring import Ring
 
 # Sums are rebuilt once their worst-case rounding reaches a billionth of a column's scatter.
 _ROUNDING_BUDGET = 1e-9 / np.finfo(np.float64).eps
@@ -36,7 +37,7 @@ class _Batch:
     products: Matrix
 
 
-class MomentsWindow:
+class MomentsWindow(Window):
     """Adds and subtracts rows about a nearby origin, and rebuilds before rounding can show.
 
     Subtracting a spike, or the last varying row of a column that went flat, leaves more
@@ -48,8 +49,9 @@ class MomentsWindow:
     """
 
     def __init__(self, capacity: int, columns: int) -> None:
+        super().__init__(capacity, columns)
         self.entered = 0
-        self._ring = Ring(capacity, columns)
+        """How many rows it has been given, so that a reader can tell which came and went."""
         self._chunk_rows = max(_CHUNK_VALUES // columns, _FEWEST_CHUNK_ROWS)
         self._origin = np.zeros(columns)
         self._sum = np.zeros(columns)
@@ -73,24 +75,22 @@ class MomentsWindow:
             self._waiting.append(rows.copy())
             self._waiting_rows += len(rows)
         else:
-            self._admit_waiting()
+            self._admitted()
             self._admit(rows)
 
     def drop(self, count: int) -> None:
-        self._admit_waiting()
         self._value = None
-        if 2 * count >= len(self._ring):
+        if 2 * count >= len(self._admitted()):
             self._ring.drop(count)
             self._rebuild()
         else:
             self._let_go(count)
 
     def moments(self) -> Moments:
-        self._admit_waiting()
+        count = max(len(self._admitted()), 1)
         if self._summed_from > self._oldest:
             self._add(*self._change(self._ring.pieces(self._summed_from - self._oldest)))
             self._summed_from = self._oldest
-        count = max(len(self._ring), 1)
         scatter = self._products.diagonal() - self._sum * self._sum / count
         if not (self._rounding <= _ROUNDING_BUDGET * scatter).all():
             self._rebuild()
@@ -103,23 +103,16 @@ class MomentsWindow:
             self._value = self.moments().pack()
         return self._value
 
-    def rows(self) -> Portions:
-        self._admit_waiting()
-        return self._ring.frozen()
-
-    def pieces(self, count: int, skip: int) -> list[Matrix]:
-        self._admit_waiting()
-        return self._ring.pieces(count, skip)
-
     def newest(self, count: int) -> list[Matrix]:
         if self._waiting and count == len(self._waiting[-1]):
             return self._waiting[-1:]
-        return self.pieces(count, len(self) - count)
+        return super().newest(count)
 
-    def _admit_waiting(self) -> None:
+    def _admitted(self) -> Ring:
         if waiting := self._waiting:
             self._waiting, self._waiting_rows = [], 0
             self._admit(waiting[0] if len(waiting) == 1 else np.concatenate(waiting))
+        return self._ring
 
     def _admit(self, rows: Matrix) -> None:
         rows, held = rows[-self._ring.capacity :], len(self._ring)

@@ -16,6 +16,7 @@ from eigenwatch.models.arrays import Vector
 from eigenwatch.models.zone import Zone
 from eigenwatch.protocol.escrow import EscrowNode, EscrowRoot, Ledger
 from eigenwatch.protocol.monitor.strategy import Epoch, Introduce, NodeGuard, RootGuard, Strategy
+from eigenwatch.protocol.monitor.watch import Collected
 from eigenwatch.protocol.wire.records import Record, expect, expect_size
 from eigenwatch.watches.drift.bins.histograms import Mask
 from eigenwatch.watches.drift.maths.levels import FEWEST_ROWS
@@ -133,7 +134,7 @@ class DriftRoot(_DriftLedger, EscrowRoot):
             now_s + _PUBLISH_EVERY_S + _PUBLISH_EVERY_S_PER_FEATURE * len(rows)
         )
         self._published_distances = distances
-        self.estimate = np.concatenate(([np.median(rows)], estimate))
+        self.estimate = Collected(np.concatenate(([np.median(rows)], estimate)))
 
 
 def _loan(counts: Vector, lent: bool) -> DriftLoan | None:

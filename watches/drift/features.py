@@ -1,6 +1,5 @@
 """What the drift watch and its survey share: features, and their rows."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from typing import ClassVar
@@ -8,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix
-from eigenwatch.models.statistic import ViewableWindow, Window
+from eigenwatch.models.statistic import Window
 from eigenwatch.models.table import Table
 from eigenwatch.models.windows.sums import SumsStatistic
 from eigenwatch.protocol import limits
@@ -50,11 +49,6 @@ class FeatureWatch(Watch, _Binned):
         super().__post_init__()
 
     @property
-    @abstractmethod
-    def lineage(self) -> object:
-        """Equal for watches whose windows may be handed from one to the other."""
-
-    @property
     def fields(self) -> tuple[str, ...]:
         return ()
 
@@ -83,14 +77,5 @@ class FeatureWatch(Watch, _Binned):
                 rows[:, scalars] = found.reshape(len(scalars), -1).T
         return rows
 
-    def same_rows(self, other: Watch) -> bool:
-        if not isinstance(other, FeatureWatch):
-            return False
-        mine, theirs = ((w.lineage, w.labels, w.window, w.span_s) for w in (self, other))
-        return mine == theirs
-
     def latest_rows(self, window: Window) -> Matrix:
-        assert isinstance(window, ViewableWindow)
-        held = int(window.value()[0])
-        count = min(held, _DIGESTED_VALUES // len(self.raw_fields))
-        return np.concatenate(window.pieces(count, held - count))
+        return np.concatenate(window.newest(min(len(window), _DIGESTED_VALUES // len(self.labels))))

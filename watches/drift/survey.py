@@ -112,7 +112,7 @@ class Survey(FeatureWatch, tag="survey"):
         return self.names
 
     @property
-    def lineage(self) -> object:
+    def row_meaning(self) -> object:
         return CURRENT
 
     @property
@@ -128,7 +128,7 @@ class Survey(FeatureWatch, tag="survey"):
         rows = self.latest_rows(window)
         if self.features:
             return Digest(1, pack_counts(self.histograms.stretches(rows)))
-        names, weight = codes.recent_names(), window.value()[0] / len(rows)
+        names, weight = codes.recent_names(), len(window) / len(rows)
         columns = (_disguised(c, kind, names) for c, kind in zip(rows.T, self.types, strict=True))
         each = (Values.of(column, np.full(len(column), weight), names) for column in columns)
         return Sketches(tuple(map(Sketch.of, each)))

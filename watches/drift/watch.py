@@ -64,7 +64,7 @@ class DriftWatch(FeatureWatch, tag="features"):
         return tuple(feature.name for feature in self.features)
 
     @property
-    def lineage(self) -> object:
+    def row_meaning(self) -> object:
         """A new reference means a new model, and the old model's rows say nothing of that."""
         return CURRENT if self.surveyed else [(f.counts, f.edges, f.cells) for f in self.features]
 

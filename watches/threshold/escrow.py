@@ -15,6 +15,7 @@ from eigenwatch.models.arrays import Vector
 from eigenwatch.models.zone import Zone
 from eigenwatch.protocol.escrow import EscrowNode, EscrowRoot, Ledger
 from eigenwatch.protocol.monitor.strategy import Introduce, NodeGuard, RootGuard, Strategy
+from eigenwatch.protocol.monitor.watch import Collected
 from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.protocol.wire.records import Record, expect, expect_size
 from eigenwatch.watches.threshold.maths.function import Function
@@ -99,7 +100,8 @@ class ThresholdRoot(_ThresholdLedger, EscrowRoot):
         if self._question.answer(average_of(estimate), self._verdict) == self._verdict:
             self.deadline_s = math.inf
         elif now_s >= self.deadline_s:
-            self._verdict, self.estimate, self.deadline_s = not self._verdict, estimate, math.inf
+            self._verdict, self.deadline_s = not self._verdict, math.inf
+            self.estimate = Collected(estimate)
         elif self.deadline_s == math.inf:
             self.deadline_s = now_s + CONFIRMATION_S
 

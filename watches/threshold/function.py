@@ -2,10 +2,7 @@
 
 from eigenwatch.models.windows.sums import SumsStatistic
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.monitor.strategy import Strategy
-from eigenwatch.protocol.wire.records import Local
 from eigenwatch.system.errors import InputError
-from eigenwatch.watches.threshold.escrow import ThresholdEscrow
 from eigenwatch.watches.threshold.maths.function import Function
 from eigenwatch.watches.threshold.maths.registry import registered
 from eigenwatch.watches.threshold.watch import ThresholdWatch
@@ -18,18 +15,12 @@ class FunctionWatch(ThresholdWatch, tag="function"):
     columns: tuple[str, ...]
     window: int
     threshold: float
-    band: float = 0.0
-    strategy: Strategy = ThresholdEscrow()
     name: str = "function"
-    span_s: float | None = None
-    below: Local[bool] = False
 
     def __post_init__(self) -> None:
         limits.check_name(self.function_name, "function")
         if not 1 <= (count := len(self.columns)) <= limits.MAX_COLUMNS:
             raise InputError(f"a watch takes 1 to {limits.MAX_COLUMNS} columns, not {count}")
-        for column in self.columns:
-            limits.check_name(column, "column")
         super().__post_init__()
 
     @property

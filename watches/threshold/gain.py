@@ -9,11 +9,7 @@ from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.table import Table
 from eigenwatch.models.windows.sums import SumsStatistic
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.monitor.strategy import Strategy
-from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.wire.records import Local
 from eigenwatch.system.errors import InputError
-from eigenwatch.watches.threshold.escrow import ThresholdEscrow
 from eigenwatch.watches.threshold.events import Verdict
 from eigenwatch.watches.threshold.maths.gain import InformationGain, count_cells
 from eigenwatch.watches.threshold.watch import ThresholdWatch
@@ -28,11 +24,7 @@ class GainWatch(ThresholdWatch, tag="gain"):
     term: str
     window: int
     threshold: float
-    band: float = 0.0
-    strategy: Strategy = ThresholdEscrow()
     name: str = "gain"
-    span_s: float | None = None
-    below: Local[bool] = False
 
     def __post_init__(self) -> None:
         if text.tokens(self.term) != [self.term]:
@@ -42,8 +34,6 @@ class GainWatch(ThresholdWatch, tag="gain"):
             )
         if len(self.term) > limits.MAX_NAME_CHARACTERS:
             raise InputError(f"a term has at most {limits.MAX_NAME_CHARACTERS} letters")
-        limits.check_name(self.text_field, "field")
-        limits.check_name(self.label_field, "field")
         limits.check_name(self.label, "label")
         super().__post_init__()
 
@@ -78,12 +68,9 @@ class GainWatch(ThresholdWatch, tag="gain"):
         found = [[np.nan if s is None else item in s for s in sets] for item, sets in sought]
         return np.array(found, np.float64).T
 
-    def same_rows(self, other: Watch) -> bool:
-        alike = isinstance(other, GainWatch) and (other.term, other.label) == (
-            self.term,
-            self.label,
-        )
-        return alike and super().same_rows(other)
+    @property
+    def row_meaning(self) -> object:
+        return self.tag, self.term, self.label
 
     def _verdict(self, total: Vector, above: bool) -> Verdict:
         return super()._verdict(total, above).replace(term=self.term)

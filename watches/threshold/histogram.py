@@ -1,22 +1,71 @@
 """The watch on how far a field's histogram is from a reference, by KL divergence."""
 
+import math
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from eigenwatch.models import text
-from eigenwatch.models.arrays import LARGEST_VALUE, Matrix
+from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector
 from eigenwatch.models.table import Table
 from eigenwatch.models.windows.sums import SumsStatistic
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.monitor.strategy import Strategy
-from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.wire.records import Local
 from eigenwatch.system.errors import InputError
-from eigenwatch.watches.threshold.escrow import ThresholdEscrow
-from eigenwatch.watches.threshold.maths.kl import KLDivergence
+from eigenwatch.watches.threshold.maths.function import Contains, Function, largest_radius
 from eigenwatch.watches.threshold.watch import ThresholdWatch
+
+_SMOOTHING = 1e-9
+"""Keeps the tangent finite at an empty bin. A tangent anywhere is still a bound."""
+_EQUAL = 8 * np.finfo(np.float64).eps
+
+
+class KLDivergence(Function):
+    """In bits. Convex: its own sublevel set is the zone below, and a tangent gives the zone above.
+
+    >>> KLDivergence([1, 1]).value(np.array([1.0, 0.0]))
+    1.0
+    """
+
+    def __init__(self, reference: Sequence[float]) -> None:
+        self._reference = np.array(reference) / math.fsum(reference)
+        self.highest = -math.log2(self._reference.min())
+
+    def count_bins(self, rows: Matrix) -> Vector:
+        """The histogram of rows that each hold the number of a bin."""
+        size = len(self._reference)
+        bins = rows[:, 0].clip(0, size - 1).astype(np.intp)
+        return np.bincount(bins, minlength=size).astype(np.float64)
+
+    def value(self, average: Vector) -> float:
+        if (np.abs(average - self._reference) <= _EQUAL * self._reference).all():
+            return 0.0
+        return max(float(self._by_bin(average).sum()), 0.0)
+
+    def zone(self, centre: Vector, level: float, above: bool) -> Contains:
+        if not above:
+            return lambda shares: bool(shares.min() >= 0) and self.value(shares) <= level
+        touching = (centre + _SMOOTHING) / (centre + _SMOOTHING).sum()
+        slopes = np.log2(touching / self._reference)
+        return lambda shares: bool(slopes @ shares > level)
+
+    def radius(self, centre: Vector, level: float, above: bool, norm: float) -> float:
+        def is_safe(radius: float) -> bool:
+            # Shares sum to 1, so in l1 a bin moves by half the radius at most.
+            reach = radius / 2 if norm == 1 else radius
+            low, high = (centre - reach).clip(0, 1), (centre + reach).clip(0, 1)
+            if above:
+                return bool(self._by_bin(self._reference.clip(low, high)).sum() > level)
+            return bool(np.maximum(self._by_bin(low), self._by_bin(high)).sum() <= level)
+
+        return largest_radius(is_safe)
+
+    def _by_bin(self, shares: Vector) -> Vector:
+        """Terms that sum to the divergence, each convex and least at its reference share."""
+        logs = np.log(np.maximum(shares, 1e-300) / self._reference)
+        terms: Vector = (shares * logs - shares + self._reference) / math.log(2)
+        return terms
 
 
 class HistogramWatch(ThresholdWatch, tag="histogram"):
@@ -28,14 +77,9 @@ class HistogramWatch(ThresholdWatch, tag="histogram"):
     values: tuple[str, ...]
     window: int
     threshold: float
-    band: float = 0.0
-    strategy: Strategy = ThresholdEscrow()
     name: str = "histogram"
-    span_s: float | None = None
-    below: Local[bool] = False
 
     def __post_init__(self) -> None:
-        limits.check_name(self.field, "field")
         bins = len(self.edges or self.values) + 1
         if (self.edges and self.values) or not 2 <= bins <= limits.MAX_COLUMNS:
             raise InputError(f"a histogram has 2 to {limits.MAX_COLUMNS} bins, by edge or by value")
@@ -86,9 +130,6 @@ class HistogramWatch(ThresholdWatch, tag="histogram"):
         found = {cell: bins.get(text.plain_value(cell), len(bins)) for cell in set(cells) if cell}
         return np.array([found[cell] if cell else np.nan for cell in cells], np.float64)[:, None]
 
-    def same_rows(self, other: Watch) -> bool:
-        return (
-            isinstance(other, HistogramWatch)
-            and (other.edges, other.values) == (self.edges, self.values)
-            and super().same_rows(other)
-        )
+    @property
+    def row_meaning(self) -> object:
+        return self.tag, self.edges, self.values

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from eigenwatch.models.text import tokens
-from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import option, split_names, switch
@@ -71,7 +70,7 @@ class ThresholdOptions(KindOptions):
         strategy = self.strategy_among(strategies, "escrow", "a threshold")
         if self.threshold is None:
             raise InputError("say what to compare the function with: --threshold R")
-        shared = window, self.threshold, self.band, strategy
+        shared = window, self.threshold
         watches = self._gain_watches(shared) if self.term is not None else []
         if self.ratio is not None:
             if len(pair := split_names(self.ratio)) != 2:
@@ -85,9 +84,10 @@ class ThresholdOptions(KindOptions):
                 raise InputError("say what the function takes the average of: --columns A,B,C")
             name = load_function(self.function)
             watches.append(FunctionWatch(name, columns, *shared, name))
-        return [watch.replace(span_s=span_s, below=self.below) for watch in watches]
+        common = {"band": self.band, "strategy": strategy, "span_s": span_s, "below": self.below}
+        return [watch.replace(**common) for watch in watches]
 
-    def _gain_watches(self, shared: tuple[int, float, float, Strategy]) -> list[ThresholdWatch]:
+    def _gain_watches(self, shared: tuple[int, float]) -> list[ThresholdWatch]:
         if self.text is None or self.label is None or not self.term:
             raise InputError("information gain needs --text FIELD, --label FIELD=VALUE and --term")
         field, _, value = map(str.strip, self.label.partition("="))

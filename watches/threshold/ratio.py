@@ -4,16 +4,33 @@ import math
 
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix
+from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.table import Table
 from eigenwatch.models.windows.sums import SumsStatistic
-from eigenwatch.protocol import limits
-from eigenwatch.protocol.monitor.strategy import Strategy
-from eigenwatch.protocol.wire.records import Local
-from eigenwatch.watches.threshold.escrow import ThresholdEscrow
+from eigenwatch.watches.threshold.maths.function import Contains, Function
 from eigenwatch.watches.threshold.maths.question import Question
-from eigenwatch.watches.threshold.maths.ratio import Ratio
 from eigenwatch.watches.threshold.watch import ThresholdWatch
+
+
+class Ratio(Function):
+    """0/0 is 0, so each side of a level is exactly a half-plane.
+
+    >>> Ratio().value(np.array([1.0, 8.0]))
+    0.125
+    """
+
+    def value(self, average: Vector) -> float:
+        numerator, denominator = map(float, average)
+        if denominator > 0:
+            return numerator / denominator
+        return math.inf if numerator > 0 else 0.0
+
+    def zone(self, centre: Vector, level: float, above: bool) -> Contains:
+        return lambda point: bool(point[0] > level * point[1]) == above
+
+    def radius(self, centre: Vector, level: float, above: bool, norm: float) -> float:
+        dual = math.inf if norm == 1 else 1 / (1 - 1 / norm)
+        return float(abs(centre[0] - level * centre[1]) / np.linalg.norm((1, level), dual))
 
 
 class RatioWatch(ThresholdWatch, tag="ratio"):
@@ -23,16 +40,7 @@ class RatioWatch(ThresholdWatch, tag="ratio"):
     denominator: str
     window: int
     threshold: float
-    band: float = 0.0
-    strategy: Strategy = ThresholdEscrow()
     name: str = "ratio"
-    span_s: float | None = None
-    below: Local[bool] = False
-
-    def __post_init__(self) -> None:
-        for field in self.fields:
-            limits.check_name(field, "field")
-        super().__post_init__()
 
     @property
     def fields(self) -> tuple[str, ...]:

@@ -8,12 +8,15 @@ from typing import ClassVar
 import numpy as np
 
 from eigenwatch.models.arrays import LARGEST_VALUE, Vector
+from eigenwatch.protocol import limits
 from eigenwatch.protocol.conditions.condition import Condition
 from eigenwatch.protocol.events import Event, to_json
 from eigenwatch.protocol.events.processes import Warned
+from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Collected, Ruling, Watch
-from eigenwatch.protocol.wire.records import ProtocolError, expect_size
+from eigenwatch.protocol.wire.records import Local, ProtocolError, expect_size
 from eigenwatch.system.errors import InputError
+from eigenwatch.watches.threshold.escrow import ThresholdEscrow
 from eigenwatch.watches.threshold.events import Verdict
 from eigenwatch.watches.threshold.maths.function import Function
 from eigenwatch.watches.threshold.maths.question import Question, ThresholdZone, average_of
@@ -21,16 +24,21 @@ from eigenwatch.watches.threshold.maths.question import Question, ThresholdZone,
 
 class _Level:
     threshold: float
-    band: float
 
 
-class ThresholdWatch(Watch, _Level):
+class ThresholdWatch(Watch, _Level, kw_only=True):
     """Its model is the verdict, as 0 or 1, followed by the pooled statistic."""
 
     kind: ClassVar[str] = "threshold"
+    band: float = 0.0
+    strategy: Strategy = ThresholdEscrow()
+    span_s: float | None = None
+    below: Local[bool] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        for field in self.labels:
+            limits.check_name(field, "field")
         if not abs(self.threshold) <= LARGEST_VALUE:
             raise InputError(f"the threshold must be a finite number, not {self.threshold:g}")
         if not 0 <= self.band <= LARGEST_VALUE:

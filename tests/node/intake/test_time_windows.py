@@ -12,7 +12,7 @@ from support.truth import gap, rows_of
 import eigenwatch
 from eigenwatch.models.moments import Moments
 from eigenwatch.models.transforms.columns import Transform
-from eigenwatch.models.windows.timed import TimedWindow
+from eigenwatch.models.windows.timed import RowTimes
 from eigenwatch.node.checkpoint.checkpointer import last_checkpoint
 from eigenwatch.node.checkpoint.database import CheckpointWriter
 from eigenwatch.node.checkpoint.format import Checkpoint, Now
@@ -33,14 +33,14 @@ _BURSTS = st.tuples(
 @given(st.lists(_BURSTS, min_size=15, max_size=30), st.sampled_from([5, 1_000, 2_500]))
 def test_a_window_holds_exactly_its_recent_rows(bursts, capacity):
     random, now_s = np.random.default_rng(0), 0.0
-    window = TimedWindow(MomentsWindow(capacity, 2), capacity, span_s=10)
+    times = RowTimes(window := MomentsWindow(capacity, 2), capacity, span_s=10)
     rows, times_s = np.empty((0, 2)), np.empty(0)
     for count, pause_s, spike, asked in bursts:
         now_s += pause_s
         new = 1e9 + random.normal(size=(count, 2))
         new[:spike, 0] = 1e12
-        window.push(new)
-        window.age(now_s)
+        times.push(new)
+        times.age(now_s)
         rows, times_s = np.vstack((rows, new)), np.append(times_s, np.full(count, now_s))
         if not asked:
             continue  # some work is put off until the statistic is wanted
@@ -50,6 +50,14 @@ def test_a_window_holds_exactly_its_recent_rows(bursts, capacity):
         assert held.count == truth.count == len(window)
         np.testing.assert_allclose(held.scatter.diagonal(), truth.scatter.diagonal(), 1e-6)
         assert (abs(held.mean - truth.mean) <= 1e-5 * np.sqrt(truth.covariance.diagonal())).all()
+
+
+def test_a_window_is_crowded_only_until_its_flood_has_aged_out():
+    times = RowTimes(MomentsWindow(100, 1), 100, span_s=10)
+    for now_s, count, crowded in ((0, 100, False), (5, 1, True), (9, 0, True), (10, 0, False)):
+        times.push(np.ones((count, 1)))
+        times.age(now_s)
+        assert times.crowded == crowded
 
 
 def test_rows_keep_ageing_in_a_checkpoint(tmp_path):

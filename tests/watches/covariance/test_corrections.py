@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from support import unlike_ends
 
 from eigenwatch.models.moments import Moments
+from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.watches.covariance.lean.corrections import portable
 from eigenwatch.watches.covariance.lean.corrections.bits import BitReader, BitWriter
-from eigenwatch.watches.covariance.lean.corrections.copies import corrected, corrections
+from eigenwatch.watches.covariance.lean.corrections.copies import Update, update_for, updated
 from eigenwatch.watches.covariance.lean.headroom import Headroom
 from eigenwatch.watches.covariance.lean.slack import Allowance, Whitening, extremes, scaled
 from eigenwatch.watches.covariance.window import MomentsWindow
@@ -21,12 +22,13 @@ def slack_like(rows):
     return Allowance(0.1, scaled(Moments.of(rows), 0.08), 1e-3).around
 
 
-def mend(before, after):
+def correct(before, after):
     """The bytes of a correction, and the copy that both ends then hold."""
     copy, slack_of = Moments.of(before), slack_like(before)
-    steps, mended = corrections(copy, Moments.of(after), slack_of)
-    assert corrected(copy, steps, slack_of).pack().tobytes() == mended.pack().tobytes()
-    return sum(map(len, steps)), mended
+    update, corrected = update_for(copy, Moments.of(after), slack_of)
+    assert updated(copy, update, slack_of).pack().tobytes() == corrected.pack().tobytes()
+    assert update.whole is None
+    return sum(map(len, update.steps)), corrected
 
 
 @settings(max_examples=50)
@@ -48,20 +50,20 @@ def test_the_portable_algebra_is_the_usual_one(size):
 def test_one_odd_row_costs_less_than_a_byte_a_column():
     rows = np.random.default_rng(0).normal(size=(2_000, 100))
     odd = np.vstack((rows[1:], 3 * rows[0]))
-    size, mended = mend(rows, odd)
+    size, corrected = correct(rows, odd)
     assert size < 100
-    np.testing.assert_allclose(mended.covariance, np.cov(odd.T, bias=True), atol=0.01)
+    np.testing.assert_allclose(corrected.covariance, np.cov(odd.T, bias=True), atol=0.01)
 
 
 def test_a_flat_column_is_copied_exactly_and_may_come_alive():
     rows = np.random.default_rng(0).normal(size=(100, 4))
     flat = rows.copy()
     flat[:, 2] = 0.1
-    mended = mend(rows, flat)[1]
-    assert mended.mean[2] == 0.1 and not mended.scatter[2].any()
-    steps, woken = corrections(mended, Moments.of(rows), slack_like(rows))
+    corrected = correct(rows, flat)[1]
+    assert corrected.mean[2] == 0.1 and not corrected.scatter[2].any()
+    update, woken = update_for(corrected, Moments.of(rows), slack_like(rows))
     assert woken.covariance[2, 2] == pytest.approx(rows[:, 2].var(), rel=0.1)
-    assert sum(map(len, steps)) < 20
+    assert 0 < sum(map(len, update.steps)) < 20
 
 
 def test_both_ends_hold_the_same_bits_on_unlike_processors():
@@ -76,9 +78,9 @@ def test_both_ends_hold_the_same_bits_on_unlike_processors():
 def test_damaged_bytes_are_refused_or_give_finite_moments(tail, kept):
     rows = np.random.default_rng(0).normal(size=(50, 3))
     copy, slack_of = Moments.of(rows), slack_like(rows)
-    (step,), _ = corrections(copy, Moments.of(2 * rows + 1), slack_of)
-    with contextlib.suppress(ValueError, ArithmeticError):
-        assert np.isfinite(corrected(copy, [step[:kept] + tail], slack_of).pack()).all()
+    (step,) = update_for(copy, Moments.of(2 * rows + 1), slack_of)[0].steps
+    with contextlib.suppress(ProtocolError):
+        assert np.isfinite(updated(copy, Update((step[:kept] + tail,)), slack_of).pack()).all()
 
 
 @pytest.mark.parametrize("seed", range(4))

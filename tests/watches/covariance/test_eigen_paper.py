@@ -122,7 +122,7 @@ class Lone:
         self.guard.begin(Epoch(None, *agreed, start, Pool(start), {}, tell))
 
     def check(self, own, now_s=0.0):
-        self.guard.check(np.array(own, float), now_s)
+        self.guard.check(lambda: np.array(own, float), True, now_s)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from support.truth import check_replay, gap
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.lean import Lean, links
+from eigenwatch.watches.covariance.lean.corrections.copies import Update
 from eigenwatch.watches.covariance.lean.messages import CopyCorrection
 from eigenwatch.watches.covariance.lean.slack import Whitening, extremes
 from eigenwatch.watches.covariance.watch import CovarianceWatch
@@ -94,7 +95,7 @@ def test_the_root_allows_for_the_slack_of_every_link(monkeypatch, nodes, fanout)
     rig.feed_all(lambda i: tables[i] * (0.01 if rig.names[i] in relays else 1))
     root, *below = sorted(guards, key=lambda guard: hasattr(guard, "_name"))
     assert len(below) == nodes
-    allowed = Whitening(root._unknown(root._watched.unpack(root._pooled()))[0])
+    allowed = Whitening(root._unknown(root._pooled())[0])
     taken = sum(allowed.of(guard._slack_of(guard._copy)) for guard in below)
     assert 0.85 < extremes(taken)[1] <= 1 + 1e-9
 
@@ -190,7 +191,7 @@ def test_a_change_is_told_once_whether_or_not_its_correction_was_lost(cut_off):
 def test_a_correction_that_cannot_be_applied_brings_a_collection(fanout, version, steps):
     rig = fleet(3, fanout)
     rig.feed_all(lambda i: normal(WINDOW)[i])
-    rig.nodes["n2"].board.tell(PARENT, CopyCorrection(0, rig.monitor.epoch, version, steps))
+    rig.nodes["n2"].board.tell(PARENT, CopyCorrection(0, rig.monitor.epoch, version, Update(steps)))
     rig.network.turn(rig.addresses["n2"])
     rig.settle()
     assert rig.monitor.collections == 2

@@ -11,7 +11,7 @@ convex region as its knowledge. The coordinator is a peer whose own part is empt
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -142,8 +142,8 @@ class _Peer(Guard):
 class PeerNode(_Peer, NodeGuard):
     above = (PARENT,)
 
-    def check(self, own: Vector, now_s: float) -> None:
-        if not np.array_equal(own, self.own):
+    def check(self, part: Callable[[], Vector], rows_moved: bool, now_s: float) -> None:
+        if not np.array_equal(own := part(), self.own):
             self.own, self._tries = own, 0
         self._react(now_s)
 

@@ -11,11 +11,10 @@ from eigenwatch.protocol.monitor.strategy import Introduce, NodeGuard, RootGuard
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.records import Local, Record, expect
 from eigenwatch.system.errors import InputError
-from eigenwatch.watches.covariance.lean.blocks import restored, rounded
-from eigenwatch.watches.covariance.lean.messages import RoughBlocks
+from eigenwatch.watches.covariance.lean.blocks import RoughBlocks, restored, rounded
+from eigenwatch.watches.covariance.lean.links import as_covariance_watch
 from eigenwatch.watches.covariance.lean.node import LeanNode
 from eigenwatch.watches.covariance.lean.root import LeanRoot
-from eigenwatch.watches.covariance.lean.watched import WatchedMoments, settings_of
 
 _STEP_HOP_S = 0.005
 """Longer than a simulated frame takes to go down one link and back."""
@@ -26,17 +25,14 @@ class Lean(Strategy, tag="lean"):
     """How long the root waits for more corrections after one, for each level of the tree."""
 
     def accept(self, watch: Watch) -> None:
-        if (check := settings_of(watch).check) != "covariance":
+        if (check := as_covariance_watch(watch).check) != "covariance":
             raise InputError(f"--strategy lean needs --check covariance, not {check}")
 
     def round_blocks(self, watch: Watch, total: Vector, blocks: Sequence[Vector]) -> Record | None:
-        """A tolerance that is set from them gets them exactly."""
-        return (
-            rounded(WatchedMoments(watch), total, blocks) if settings_of(watch).tolerance else None
-        )
+        return rounded(as_covariance_watch(watch), total, blocks)
 
     def restore_blocks(self, watch: Watch, total: Vector, rough: Record) -> tuple[Vector, ...]:
-        return restored(WatchedMoments(watch), total, expect(RoughBlocks, rough))
+        return restored(as_covariance_watch(watch), total, expect(RoughBlocks, rough))
 
     def in_steps(self) -> Strategy:
         return self.replace(gather_s=_STEP_HOP_S)

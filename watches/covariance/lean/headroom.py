@@ -1,8 +1,8 @@
 """How many more rows may come and go before a window must be tested against its slack again."""
 
 from eigenwatch.models.arrays import Matrix
-from eigenwatch.models.statistic import CountedWindow
 from eigenwatch.watches.covariance.lean.slack import Whitening, extremes
+from eigenwatch.watches.covariance.window import MomentsWindow
 
 _FEWEST_ROWS = 128
 _ROWS_PER_COLUMN = 2
@@ -18,7 +18,7 @@ class Headroom:
     """
 
     def __init__(
-        self, window: CountedWindow, slack: Whitening, strain: Matrix, low: float, high: float
+        self, window: MomentsWindow, slack: Whitening, strain: Matrix, low: float, high: float
     ) -> None:
         """`strain` is the whitened drift now, whose extreme eigenvalues must stay within ±1."""
         self._window, self._slack, self._strain = window, slack, strain

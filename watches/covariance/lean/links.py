@@ -3,30 +3,41 @@
 import contextlib
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.models.moments import Moments
-from eigenwatch.protocol.monitor.convergecast import TOP_MOVERS
+from eigenwatch.protocol.monitor.convergecast import Mover, shares_of
 from eigenwatch.protocol.monitor.strategy import Epoch, Guard
+from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.protocol.wire.records import ProtocolError, expect
-from eigenwatch.watches.covariance.lean.corrections.copies import SlackOf, corrected
-from eigenwatch.watches.covariance.lean.messages import (
-    CopyCorrection,
-    ReferenceCorrection,
-    Shares,
+from eigenwatch.watches.covariance.lean.corrections.copies import SlackOf, Update, updated
+from eigenwatch.watches.covariance.lean.messages import CopyCorrection, Shares
+from eigenwatch.watches.covariance.lean.slack import (
+    Allowance,
+    Whitening,
+    fraction_of,
+    resolved,
+    scaled,
 )
-from eigenwatch.watches.covariance.lean.slack import Allowance, Whitening, scaled
-from eigenwatch.watches.covariance.lean.watched import WatchedMoments
+
+if TYPE_CHECKING:
+    from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 _KEPT_REFERENCES = 8
 """A child's correction may cross this many new references on the wire."""
 _REFERENCE_SLACK = 0.3
 """A new reference is rounded to a fraction of this fraction of itself."""
+
+
+def as_covariance_watch(watch: Watch) -> "CovarianceWatch":
+    """That class imports its default strategy, so it cannot be imported here."""
+    return cast("CovarianceWatch", watch)
 
 
 @dataclass(slots=True)
@@ -44,17 +55,18 @@ class Branch:
 
 class Links(Guard):
     def begin(self, epoch: Epoch) -> None:
-        self._epoch, self._watched = epoch, WatchedMoments(epoch.watch)
+        self._epoch, self._watch = epoch, as_covariance_watch(epoch.watch)
+        self._floor, self._statistic = self._watch.floors, self._watch.statistic
         self._shares = expect(Shares, epoch.grant)
         self._branches: dict[str, Branch] = {}
         for child, pool in epoch.children.items():
-            copy = self._watched.unpack(pool.total)
+            copy = self._watch.moments(pool.total)
             self._branches[child] = Branch(copy, pool.levels > 1, copy)
         self._commons: dict[int, Moments] = {}
         self._version = -1
         self._empty = not len(epoch.model)
         if not self._empty:
-            self._take_reference(self._watched.unpack(epoch.model[: self._watched.statistic.size]))
+            self._take_reference(self._watch.moments(epoch.model))
 
     def receive(self, sender: str, message: WatchMessage) -> None:
         if sender not in self._branches or not isinstance(message, CopyCorrection):
@@ -64,7 +76,7 @@ class Links(Guard):
             return
         branch = self._branches[sender]
         slack_of = self._allowance(branch.relays, message.version).around
-        before, branch.copy = branch.copy, self._corrected(branch.copy, message, slack_of)
+        before, branch.copy = branch.copy, self._updated(branch.copy, message.update, slack_of)
         if branch.relays:
             size = self._change_size(before, branch.copy)
             for name, share in zip(message.movers, message.shares, strict=True):
@@ -73,32 +85,26 @@ class Links(Guard):
 
     def _allowance(self, relays: bool, version: int) -> Allowance:
         share = self._shares.relay if relays else self._shares.leaf
-        return Allowance(share, self._commons[version], self._watched.floor)
+        return Allowance(share, self._commons[version], self._watch.floor)
 
-    def _corrected(
-        self, copy: Moments, message: CopyCorrection | ReferenceCorrection, slack_of: SlackOf
-    ) -> Moments:
+    def _updated(self, copy: Moments, update: Update, slack_of: SlackOf) -> Moments:
         try:
-            if message.whole is None:
-                return corrected(copy, message.steps, slack_of)
-            return self._watched.unpack(message.whole)
-        except (ValueError, ArithmeticError, ProtocolError) as error:
+            return updated(copy, update, slack_of)
+        except ProtocolError:
             self.must_collect = True  # every later delta would rest on this one
-            raise ProtocolError(f"a correction that cannot be applied: {error}") from error
+            raise
 
     def _take_reference(self, reference: Moments) -> None:
         self._reference, self._version = reference, self._version + 1
-        self._commons[self._version] = scaled(
-            self._watched.resolved(reference), self._shares.common
-        )
+        self._commons[self._version] = scaled(resolved(reference, self._floor), self._shares.common)
         self._commons.pop(self._version - _KEPT_REFERENCES, None)
 
     def _reference_slack(self, reference: Moments) -> Moments:
-        return self._watched.fraction_of(reference, _REFERENCE_SLACK)
+        return fraction_of(reference, _REFERENCE_SLACK, self._floor)
 
-    def _pooled(self, *own: Vector) -> Vector:
+    def _pooled(self, *own: Vector) -> Moments:
         copies = [branch.copy.pack() for branch in self._branches.values()]
-        return self._watched.statistic.merge([*own, *copies])
+        return self._watch.moments(self._statistic.merge([*own, *copies]))
 
     def _movers(self, own: Mapping[str, float]) -> dict[str, float]:
         """Each node's share of the change since the last call."""
@@ -110,7 +116,7 @@ class Links(Guard):
                 for name, share in (named if branch.relays else {child: 1.0}).items():
                     scores[name] = score * share
                 self._branches[child] = Branch(branch.copy, branch.relays, branch.copy)
-        return _largest(scores.items())
+        return shares_of(map(Mover, scores, scores.values()), sum(scores.values()))
 
     @abstractmethod
     def _metric(self) -> Whitening:
@@ -124,9 +130,3 @@ class Links(Guard):
             if largest := float(np.abs(change).max()):
                 return largest * float(np.linalg.norm(change / largest))
         return 0.0
-
-
-def _largest(scores: Iterable[tuple[str, float]]) -> dict[str, float]:
-    ranked = sorted((pair for pair in scores if pair[1] > 0), key=lambda pair: (-pair[1], pair[0]))
-    total = sum(score for _, score in ranked)
-    return {name: score / total for name, score in ranked[:TOP_MOVERS]}

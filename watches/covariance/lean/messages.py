@@ -1,8 +1,8 @@
 """What lean's guards say to each other. Corrections are deltas, and rest on the ordered channel."""
 
-from eigenwatch.models.arrays import Vector
 from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.protocol.wire.records import Record
+from eigenwatch.watches.covariance.lean.corrections.copies import Update
 
 
 class Shares(Record, tag="shares"):
@@ -24,28 +24,16 @@ class Shares(Record, tag="shares"):
             raise ValueError("a share lies between 0 and 1")
 
 
-class RoughBlock(Record, tag="rough block"):
-    """Corrections to an average block, or the block itself."""
-
-    steps: tuple[bytes, ...]
-    whole: Vector | None = None
-
-
-class RoughBlocks(Record, tag="rough blocks"):
-    each: tuple[RoughBlock, ...]
-
-
 class CopyCorrection(WatchMessage, tag="copy correction"):
-    """Up: corrections to the copy of a subtree, or in their place its whole statistic."""
+    """Up: to the copy of a subtree."""
 
     version: int
     """Of the reference that the corrections were rounded under."""
-    steps: tuple[bytes, ...]
+    update: Update
     movers: tuple[str, ...] = ()
     """From a relay: the nodes whose change this is."""
     shares: bytes = b""
     """And their shares of it, in 255ths."""
-    whole: Vector | None = None
 
     def __post_init__(self) -> None:
         if len(self.movers) != len(self.shares):
@@ -53,7 +41,6 @@ class CopyCorrection(WatchMessage, tag="copy correction"):
 
 
 class ReferenceCorrection(WatchMessage, tag="reference correction"):
-    """Down: corrections to the reference, or a whole new one."""
+    """Down: to the reference."""
 
-    steps: tuple[bytes, ...]
-    whole: Vector | None = None
+    update: Update

@@ -8,14 +8,14 @@ import numpy as np
 from eigenwatch.models.moments import Moments
 from eigenwatch.models.zone import Zone
 from eigenwatch.protocol.monitor.convergecast import Pool
-from eigenwatch.protocol.monitor.strategy import Epoch, Estimate, RootGuard
+from eigenwatch.protocol.monitor.strategy import Epoch, RootGuard
+from eigenwatch.protocol.monitor.watch import Collected
 from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.watches.covariance.lean.bound import Yardstick, as_covariance, fleet_slack, narrowed
-from eigenwatch.watches.covariance.lean.corrections.copies import corrections
-from eigenwatch.watches.covariance.lean.links import Links
+from eigenwatch.watches.covariance.lean.corrections.copies import Update, update_for
+from eigenwatch.watches.covariance.lean.links import Links, as_covariance_watch
 from eigenwatch.watches.covariance.lean.messages import CopyCorrection, ReferenceCorrection, Shares
 from eigenwatch.watches.covariance.lean.slack import Whitening, extremes, scaled
-from eigenwatch.watches.covariance.lean.watched import settings_of
 from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
 
 # As fractions of the tolerance:
@@ -54,7 +54,7 @@ class LeanRoot(Links, RootGuard):
         if relays > 0:
             # Along a direction that only the floor resolves, they widen it twice over.
             widest = lent * _WIDEST / LENT
-            twice = 2 + settings_of(self.watch).floor
+            twice = 2 + as_covariance_watch(self.watch).floor
             lent = min(lent / (1 + _OWN * lent), widest / (1 + twice * _OWN * widest))
         own = _OWN * lent
         for_relays = _RELAYS * own * (relays > 0)
@@ -80,7 +80,7 @@ class LeanRoot(Links, RootGuard):
         if now_s < self.deadline_s:
             return False
         self._news, self.deadline_s = False, math.inf
-        estimate = self._watched.unpack(self._pooled())
+        estimate = self._pooled()
         if self._model is None or not estimate.count:
             return True
         try:
@@ -104,7 +104,7 @@ class LeanRoot(Links, RootGuard):
             return self._renew(candidate if self._renewals else narrow, now_s)
         if self._outgrown(yardstick):
             return self._renew(candidate, now_s)
-        self.estimate = Estimate(candidate.pack(), error, self._movers({}))
+        self.estimate = Collected(candidate.pack(), movers=self._movers({}), error=error)
         self._model, self._renewals = yardstick, 0
         return True
 
@@ -117,11 +117,11 @@ class LeanRoot(Links, RootGuard):
         )
         common = scaled(self._commons[self._version], nodes)
         share = shares.leaf + relays * shares.relay
-        slack = fleet_slack(estimate, share, common, self._watched.floor, relays > 0)
+        slack = fleet_slack(estimate, share, common, self._watch.floor, relays > 0)
         rows, doubt = estimate.count, shares.count * slack.count
         # A window of rows never shrinks.
         fewest = rows - doubt if self.watch.span_s else rows
-        return slack, fewest, min(rows + doubt, nodes * self._watched.window)
+        return slack, fewest, min(rows + doubt, nodes * self._watch.window)
 
     def _outgrown(self, candidate: Yardstick) -> bool:
         """Whether a reference more like the fleet would spare the nodes enough corrections."""
@@ -136,12 +136,11 @@ class LeanRoot(Links, RootGuard):
         self._renewals += 1
         if self._renewals > _MOST_RENEWALS:
             return False
-        rounded = None
-        if self._renewals < _MOST_RENEWALS:  # the last goes whole, in case rounding is to blame
-            rounded = corrections(self._reference, reference, self._reference_slack)
-        steps, reference = rounded or ((), self._watched.unpack(reference.pack()))
-        whole = None if steps else reference.pack()
-        self._epoch.broadcast(ReferenceCorrection(*self._epoch.stamp, steps, whole))
+        if self._renewals < _MOST_RENEWALS:
+            update, reference = update_for(self._reference, reference, self._reference_slack)
+        else:  # in case rounding is to blame
+            update, reference = Update.exact(reference)
+        self._epoch.broadcast(ReferenceCorrection(*self._epoch.stamp, update))
         self._take_reference(reference)
         self._news, self._corrections = True, 0
         self.deadline_s = now_s + (self._gather_s or _ANSWER_S) * self._epoch.subtree.levels
@@ -152,4 +151,4 @@ class LeanRoot(Links, RootGuard):
         return self._model.whitening
 
     def _yardstick(self, model: Moments) -> Yardstick:
-        return Yardstick(model, self._watched.settings.floor_of(model))
+        return Yardstick(model, self._floor.of(model))

@@ -4,14 +4,13 @@ Moments stand for the matrix M = Σ (1, x)(1, x)ᵀ, and adding moments adds tho
 B is such a matrix too, and a copy R is good enough while -B ≼ M - R ≼ B.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.moments import Moments
+from eigenwatch.watches.covariance.maths.floor import Floor
 
 
 def scaled(moments: Moments, factor: float) -> Moments:
@@ -20,6 +19,18 @@ def scaled(moments: Moments, factor: float) -> Moments:
 
 def widened(moments: Moments, variances: Vector) -> Moments:
     return Moments(moments.count, moments.mean, moments.scatter + np.diag(variances))
+
+
+def resolved(moments: Moments, floor: Floor) -> Moments:
+    """With the part of its floor that is no fraction of the variance, as a flat column's is."""
+    rest = floor.of(moments) - floor.fraction * moments.covariance.diagonal()
+    return widened(moments, moments.count * rest.clip(min=0))
+
+
+def fraction_of(moments: Moments, fraction: float, floor: Floor) -> Moments:
+    """As a slack, with the whole floor."""
+    slack = scaled(resolved(moments, floor), fraction)
+    return widened(slack, floor.fraction * slack.scatter.diagonal())
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,7 +22,10 @@ _WORSE = 1.6
 
 @dataclass(frozen=True, eq=False)
 class DriftZone(Zone):
-    """Parts are plain counts, with no weight. Arrays have a value for each feature, or each bin."""
+    """Parts are plain counts, with no weight. Arrays have a value for each feature, or each bin.
+
+    Levels move with the count, which an average does not tell: see `Neighbourhood`.
+    """
 
     histograms: Histograms
     reference: Vector
@@ -48,10 +51,6 @@ class DriftZone(Zone):
 
     def embed(self, statistic: Vector) -> Vector:
         return statistic[1:]
-
-    def contains(self, offset: Vector) -> bool:
-        """Levels move with the count, which an average does not tell: see `Neighbourhood`."""
-        return False
 
     def distance(self, offset: Vector) -> float:
         """Nodes are blamed by their digests."""

@@ -99,15 +99,8 @@ class ClusterNode(NodeGuard):
     def receive(self, sender: str, message: WatchMessage) -> None:
         self.balancer.receive(sender, message)
 
-    def look(self, part: Callable[[], Vector], rows_moved: bool, now_s: float) -> None:
-        """The paper's step is, at a node, each time that its window moves."""
-        self.check(part(), now_s)
-        if rows_moved and len(self._drift):
-            length = float(np.linalg.norm(self._drift, NORMS[self._settings.norm]))
-            self.past_lengths = self.past_lengths / 2 + length
-
-    def check(self, own: Vector, now_s: float) -> None:
-        zone, change = self._epoch.zone, own - self._epoch.start
+    def check(self, part: Callable[[], Vector], rows_moved: bool, now_s: float) -> None:
+        zone, change = self._epoch.zone, part() - self._epoch.start
         if isinstance(zone, ThresholdZone):
             # Rows that come or go at the mean do not move it, but fewer rows move more easily.
             per_node = zone.weight / max(self._constraints.nodes, 1)
@@ -115,6 +108,9 @@ class ClusterNode(NodeGuard):
             self._drift = (change[1:] - change[0] * zone.centre) / (per_node * (1 - shrinkage))
             self.balancings += self.balancer.check(self._drift)
             self.must_collect |= self.balancer.failed or change[0] < -shrinkage * per_node
+            if rows_moved:  # the paper's step is, at a node, each time that its window moves
+                length = float(np.linalg.norm(self._drift, NORMS[self._settings.norm]))
+                self.past_lengths = self.past_lengths / 2 + length
         else:
             self.must_collect |= bool(change.any())
 

@@ -1,11 +1,10 @@
 """The question "is this function of the average above a threshold?", and its zone."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.models.zone import Zone
-from eigenwatch.watches.threshold.maths.function import Contains, Function
+from eigenwatch.watches.threshold.maths.function import Function
 
 _TIE = 1e-13
 """5 errors in 100 requests are not above 0.05, whichever way the division rounds."""
@@ -49,17 +48,6 @@ class ThresholdZone(Zone):
         self.above = above
         self.size = len(total)
 
-    def embed(self, statistic: Vector) -> Vector:
-        return statistic
-
-    def contains(self, offset: Vector) -> bool:
-        return self._contains(offset)
-
     def radius(self, norm: float) -> float:
         level = self.question.level(self.above)
         return self.question.function.radius(self.centre, level, self.above, norm)
-
-    @cached_property
-    def _contains(self) -> Contains:
-        level = self.question.level(self.above)
-        return self.question.function.zone(self.centre, level, self.above)
