@@ -22,10 +22,9 @@ _UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, pa.A
 
 class FileSource(Source):
     def __init__(self, path: str, table_format: TableFormat) -> None:
+        self._path, self._format = path, table_format
         self.warnings: list[str] = []
         """About lines that are not rows, once it has been read."""
-        self._path = path
-        self._format = table_format
 
     def tables(self, request: Request) -> Iterator[Table]:
         name = "standard input" if self._path == "-" else self._path

@@ -20,7 +20,7 @@ import numpy as np
 from scipy.spatial import Delaunay
 
 from eigenwatch.plane.galaxy_stream import COLUMNS, galaxies
-from eigenwatch.plane.sky import directions, distance
+from eigenwatch.plane.geometry import directions, distance
 
 MOST_RATIO = 1.5
 MOST_GB = 1.5

@@ -1,5 +1,6 @@
 """A time column as seconds since 1970."""
 
+import contextlib
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -128,14 +129,12 @@ def _text(cells: pa.Array, row: int) -> str:
 
 def _read(cells: pa.Array, form: str) -> Vector:
     """NaN for a cell that is not in this form."""
-    try:
+    with contextlib.suppress(ValueError):  # the slow way takes more spellings, and finds the fault
         if form in TIME_UNITS_S:
             return floats(cells) * TIME_UNITS_S[form] + _ORIGINS_S.get(form, 0)
         if form == "iso":
             zoned = datetime.fromisoformat(cells.drop_null()[0].as_py()).tzinfo
             return _seconds(cells.cast(pa.timestamp("ns", "UTC" if zoned else None)))
-    except ValueError:
-        pass  # the slow way takes more spellings, and finds the cell at fault
     distinct = cells.dictionary_encode()
     parsed = [_parse(cell, form) for cell in distinct.dictionary.to_pylist()]
     return floats(pa.array(parsed, pa.float64()).take(distinct.indices))

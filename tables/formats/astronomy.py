@@ -20,31 +20,28 @@ from eigenwatch.tables.formats.header import Header, header_names
 from eigenwatch.tables.formats.lines import lines_of
 from eigenwatch.tables.formats.selection import Selection
 
-FITS = re.compile(rb"SIMPLE  =")
-VOTABLE = re.compile(rb"(\xef\xbb\xbf)?\s*(<.*?)??<(\w+:)?VOTABLE", re.DOTALL)
-TEXT_FORMATS = {
-    "ecsv": re.compile(r"\A\s*# %ECSV"),
-    "ipac": re.compile(r"\A(?:\\.*\n| *\n)*\|.*\| *\n(?:\|.*\n)* "),
-    "cds": re.compile(r"^Byte-by-byte Description", re.I | re.M),
+SIGNS = {
+    "FITS": re.compile(rb"SIMPLE  ="),
+    "VOTable": re.compile(rb"(\xef\xbb\xbf)?\s*(<.*?)??<(\w+:)?VOTABLE", re.DOTALL),
+}
+TEXT_SIGNS = {
+    "ECSV": re.compile(r"\A\s*# %ECSV"),
+    "IPAC": re.compile(r"\A(?:\\.*\n| *\n)*\|.*\| *\n(?:\|.*\n)* "),
+    "CDS": re.compile(r"^Byte-by-byte Description", re.I | re.M),
 }
 VIZIER = re.compile(r"^#(RESOURCE|Column)", re.MULTILINE)
 _RULE = re.compile(r"-+(?:([\t|;,])-+)+\s*$")
 _MOST_VECTOR_ELEMENTS = 16
 
-_Tables = Iterator[tuple[str, Any]]
-"""The name of each, and its astropy table."""
 
-
-def chosen_table(
-    kind: str, tables: _Tables, selection: Selection, faults: Faults
-) -> pa.RecordBatch:
+def chosen_table(kind: str, data: Any, selection: Selection, faults: Faults) -> pa.RecordBatch:
     if find_spec("astropy") is None:
         raise InputError(f'reading {kind} needs astropy: run pip install ".[plane]" in your clone')
     try:
         with warnings.catch_warnings():
             # Archives bend their own standards, and astropy remarks on each instance.
             warnings.simplefilter("ignore")
-            batches = [(name, *_as_batch(table)) for name, table in tables]
+            batches = [(name, *_as_batch(table)) for name, table in _tables(kind, data)]
     except InputError:
         raise
     except Exception as error:  # astropy's parsers raise a dozen unrelated types on a damaged file
@@ -59,12 +56,20 @@ def chosen_table(
     return batch.select(positions).rename_columns(titles)
 
 
-def fits_tables(data: bytes) -> _Tables:
-    from astropy.io import fits
+def _tables(kind: str, data: Any) -> Iterator[tuple[str, Any]]:
+    """The name of each, and its astropy table."""
+    from astropy.io import ascii, fits, votable
     from astropy.table import MaskedColumn, Table
 
-    with fits.open(io.BytesIO(data)) as units:
-        for unit in units:
+    if kind in TEXT_SIGNS:
+        yield "", ascii.read(data.rstrip("\n").split("\n"), format=kind.lower(), guess=False)
+    elif kind == "VOTable":
+        if re.search(rb"<(\w+:)?STREAM\b[^>]*\bhref", data):
+            raise InputError("its rows are at another address: save it with its data inline")
+        for table in votable.parse(io.BytesIO(data), verify="ignore").iter_tables():
+            yield table.name or table.ID or "", table.to_table(use_names_over_ids=True)
+    else:
+        for unit in fits.open(io.BytesIO(data)):
             if isinstance(unit, fits.BinTableHDU | fits.TableHDU):
                 nulls = _take_nulls(unit, is_ascii=isinstance(unit, fits.TableHDU))
                 table = Table.read(unit)
@@ -101,21 +106,6 @@ def _number(text: str | bytes) -> float | None:
         with contextlib.suppress(ValueError):
             return kind(text)
     return None
-
-
-def votable_tables(data: bytes) -> _Tables:
-    from astropy.io import votable
-
-    if re.search(rb"<(\w+:)?STREAM\b[^>]*\bhref", data):
-        raise InputError("its rows are at another address: save the VOTable with its data inline")
-    for table in votable.parse(io.BytesIO(data), verify="ignore").iter_tables():
-        yield table.name or table.ID or "", table.to_table(use_names_over_ids=True)
-
-
-def text_tables(text: str, format_name: str) -> _Tables:
-    from astropy.io import ascii
-
-    yield "", ascii.read(text.rstrip("\n").split("\n"), format=format_name, guess=False)
 
 
 def _as_batch(table: Any) -> tuple[pa.RecordBatch, list[str]]:

@@ -69,12 +69,8 @@ class Parser:
                 yield from columnar.arrow_batches(batches, selection)
             elif start.startswith(b"\xff\xff\xff\xff"):
                 yield from columnar.arrow_batches(pa.ipc.open_stream(file), selection)
-            elif astronomy.FITS.match(start):
-                tables = astronomy.fits_tables(_contents(file))
-                yield astronomy.chosen_table("FITS", tables, selection, faults)
-            elif astronomy.VOTABLE.match(start):
-                tables = astronomy.votable_tables(_contents(file))
-                yield astronomy.chosen_table("VOTable", tables, selection, faults)
+            elif kind := next((k for k, s in astronomy.SIGNS.items() if s.match(start)), None):
+                yield astronomy.chosen_table(kind, _contents(file), selection, faults)
             elif kind := next((kind for s, kind in _NOT_READ.items() if start.startswith(s)), None):
                 raise InputError(f"it is {kind}: save the table as CSV")
             else:
@@ -110,10 +106,10 @@ class Parser:
     def _archive_text(self, start: str, blocks: Iterator[str]) -> Batches:
         """The formats of astronomy's archives, whose units only a catalogue needs."""
         selection, faults = self._selection, self._faults
-        for name, sign in astronomy.TEXT_FORMATS.items():
+        for name, sign in astronomy.TEXT_SIGNS.items():
             if sign.search(start):
-                tables = astronomy.text_tables("".join(held(blocks, len)), name)
-                return iter([astronomy.chosen_table(name.upper(), tables, selection, faults)])
+                text = "".join(held(blocks, len))
+                return iter([astronomy.chosen_table(name, text, selection, faults)])
         if astronomy.VIZIER.search(start):
             blocks = iter([text := "".join(held(blocks, len))])
             if (batches := astronomy.vizier_batches(text, selection, faults)) is not None:

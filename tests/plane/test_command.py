@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 
-from eigenwatch.plane.density import delaunay_density
+from eigenwatch.plane.geometry import delaunay_density
 
 OBSERVED = {"columns": None, "radius": "r", "sigma": "s", "brightness": "log_i"}
 

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial import ConvexHull, Delaunay
 
-from eigenwatch.plane.density import delaunay_density
-from eigenwatch.plane.sky import cross_match, directions, repeats
+from eigenwatch.plane.geometry import cross_match, delaunay_density, directions, repeats
 from eigenwatch.system.errors import InputError
 
 

@@ -15,7 +15,7 @@ from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat
 from eigenwatch.tables.cells.numbers import Numbers
 from eigenwatch.tables.cells.spelling import shown_mark
-from eigenwatch.tables.files import read_whole
+from eigenwatch.tables.files import explained, read_whole
 from eigenwatch.tables.names import folded, require_fields
 
 NINES = np.array(
@@ -97,10 +97,8 @@ class Catalogue:
         return self.table.field(self._position(name))
 
     def _position(self, name: str) -> int:
-        try:
+        with explained(self.source):
             return require_fields([name], self.table.column_names)[name]
-        except InputError as error:
-            raise InputError(f"{self.source}: {error}") from None
 
 
 def _unused(name: str, table: pa.Table) -> str:

@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.plane import sky
+from eigenwatch.plane import geometry
 from eigenwatch.plane.angles import positions
 from eigenwatch.plane.catalogue import NINES, Catalogue, among, read_catalogue
 from eigenwatch.plane.condition import Condition
-from eigenwatch.plane.density import delaunay_density
 from eigenwatch.plane.options import MatchOptions, SampleOptions
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat
@@ -91,7 +90,8 @@ def read_sample(
         catalogue = read_catalogue(path, wanted, table_format, table, f"{flag}table")
         if not (ra and dec):
             return catalogue, None
-        return catalogue, sky.directions(*positions(catalogue, ra, dec, unit, f"{flag}ra-unit"))
+        angles = positions(catalogue, ra, dec, unit, f"{flag}ra-unit")
+        return catalogue, geometry.directions(*angles)
 
     faults: dict[str, Mask] = {}
     catalogue, ours = read(path, options.ra, options.dec, options.ra_unit, options.table, "--")
@@ -100,7 +100,7 @@ def read_sample(
         unit, table = matching.match_ra_unit, matching.match_table
         other, theirs = read(matching.match, ra, dec, unit, table, "--match-")
         assert ours is not None and theirs is not None
-        rows, arcsec = sky.cross_match(ours, theirs, matching.match_radius)
+        rows, arcsec = geometry.cross_match(ours, theirs, matching.match_radius)
         if (rows < 0).all():
             raise InputError(
                 f"nothing in {other.source} lies within {matching.match_radius:g} arcsec of a row "
@@ -133,13 +133,13 @@ def _place(sample: Sample, directions: Matrix | None) -> None:
         reasons = sample.first_reasons()
         placed, faults["duplicate"] = reasons > repeat, np.zeros(len(reasons), bool)
         usable = reasons[placed] == len(REASONS)
-        faults["duplicate"][placed] = sky.repeats(directions[placed], usable)
+        faults["duplicate"][placed] = geometry.repeats(directions[placed], usable)
     if not sample.fitted().any():
         raise InputError(f"no galaxy is left: {sample.account()}")
     if directions is not None and not sample.bin_by:
         tracers = (sample.first_reasons() > repeat) & ~faults.get("not_tracer", np.False_)
-        places = directions[tracers] * sky.distance(sample.redshift[tracers])[:, None]
-        sample.key[tracers] = delaunay_density(places)
+        places = directions[tracers] * geometry.distance(sample.redshift[tracers])[:, None]
+        sample.key[tracers] = geometry.delaunay_density(places)
         faults["boundary"] = np.isnan(sample.key)
 
 
@@ -162,7 +162,7 @@ def _redshift_column(catalogue: Catalogue, name: str, is_velocity: bool) -> Vect
     if is_velocity:
         if (values > 0).any() and (typical := np.median(values[values > 0])) < _LARGEST_REDSHIFT:
             raise InputError(f"{name!r} is about {typical:g}, too small for km/s: use --redshift")
-        return np.where(values == -1, np.nan, values) / sky.LIGHT_KM_S
+        return np.where(values == -1, np.nan, values) / geometry.LIGHT_KM_S
     values = np.where(among(values, np.append(NINES, [9.99, 9.999, 9.9999])), np.nan, values)
     if (values > _LARGEST_REDSHIFT).any():
         raise InputError(
