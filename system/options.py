@@ -5,7 +5,8 @@ Only `cli` knows the library that parses them.
 
 import csv
 import dataclasses
-from collections.abc import Callable
+import io
+from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeVar
 
 from eigenwatch.system.errors import InputError
@@ -57,6 +58,12 @@ def flag_of(name: str) -> str:
 def split_names(listed: str | None) -> tuple[str, ...]:
     """Comma-separated names; one that holds a comma goes in double quotes."""
     return tuple(name.strip() for row in csv.reader((listed or "").splitlines()) for name in row)
+
+
+def join_names(names: Iterable[object]) -> str:
+    """What `split_names` splits."""
+    csv.writer(line := io.StringIO(), lineterminator="").writerow(names)
+    return line.getvalue()
 
 
 def split_pair(flag: str, form: str, text: str, read: Callable[[str], T]) -> tuple[str, T]:

@@ -45,6 +45,6 @@ def read_tables(
 
 def column_names(path: str, table_format: TableFormat) -> list[str]:
     """Those that a file's first rows have, with nested ones as `outer.inner`."""
-    from eigenwatch.tables.files import first_names
+    from eigenwatch.tables.files import first_rows
 
-    return first_names(path, table_format)
+    return list(first_rows(path, table_format).schema.names)

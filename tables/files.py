@@ -78,10 +78,12 @@ def read_whole(
     return table, [f"{path}: {text}" for text in faults.warnings()]
 
 
-def first_names(path: str, table_format: TableFormat) -> list[str]:
+def first_rows(path: str, table_format: TableFormat, known: Sequence[str] = ()) -> pa.RecordBatch:
+    """With every column. The `known` ones help to find the header."""
     with explained(path):
-        for batch in Parser(Selection((), every_column=True), table_format, Faults()).file(path):
-            return list(batch.schema.names)
+        for batch in Parser(Selection(known, every_column=True), table_format, Faults()).file(path):
+            if len(batch):
+                return batch
         raise InputError("it has no rows")
 
 

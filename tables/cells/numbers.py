@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -123,3 +124,16 @@ class Numbers:
             return f"{quoted} is in another unit than other values, which are {others}"
         flag = f"--unit {shlex.quote(f'{field}={usual or unit}')}"
         return f"{quoted} stands among values that are {others}: to read all alike, pass {flag}"
+
+
+def holds_numbers(name: str, column: pa.Array, table_format: TableFormat) -> bool:
+    """More of them than other text, so that a slip in a column is refused and does not hide it."""
+    from eigenwatch.tables.cells.spelling import shown_mark
+
+    decimal, bad = table_format.decimal or shown_mark([column]) or ".", []
+    numbers = Numbers(replace(table_format, decimal=decimal, units_found={}))
+    try:
+        values = numbers.convert({name: column}, lambda row, *_: bad.append(row))[name]
+    except InputError:
+        return False
+    return not pa.types.is_boolean(column.type) and bool(np.isfinite(values).sum() > len(bad))

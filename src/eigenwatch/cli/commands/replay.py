@@ -23,7 +23,7 @@ from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.node.intake.feed import request_of
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events import OnEvent
-from eigenwatch.protocol.events.processes import Warned
+from eigenwatch.protocol.events.processes import Notice, Warned
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.backtest import Scoring, read_outages
 from eigenwatch.replay.inputs import Inputs, NodeSource
@@ -31,8 +31,11 @@ from eigenwatch.replay.pacing.coordinator import STEPS_PER_WINDOW
 from eigenwatch.replay.processes import MOST_PROCESSES, replay_cluster
 from eigenwatch.replay.simulated import replay_simulated
 from eigenwatch.system.errors import InputError
-from eigenwatch.system.options import option
+from eigenwatch.system.options import join_names, option
+from eigenwatch.tables import TableFormat
+from eigenwatch.tables.names import find_fields
 
+_DAY = "1d"
 Files = Annotated[list[str], Argument(metavar="FILE", help="One node for each file.")]
 
 
@@ -64,6 +67,24 @@ class _Replay:
     show: OnEvent
 
 
+def _numeric_columns(file: str, table_format: TableFormat, by: str | None) -> tuple[str, str]:
+    """As `--columns` takes them, and a sentence that says so."""
+    from eigenwatch.tables.cells.numbers import holds_numbers
+    from eigenwatch.tables.files import first_rows
+
+    known = [*table_format.time, *filter(None, [by])]
+    rows = first_rows(file, table_format, known)
+    taken = find_fields(known, rows.schema.names).values()
+    # A column without a name is the index that a data frame was saved with.
+    others = {n: rows[at] for at, n in enumerate(rows.schema.names) if n and at not in taken}
+    names = [name for name, cells in others.items() if holds_numbers(name, cells, table_format)]
+    if not names:
+        raise InputError(f"{file}: no column holds numbers, so say what to watch")
+    less = ", ".join(name for name in others if name not in names)
+    said = f"watching {', '.join(names)}{less and f', and not {less}'}; choose with --columns"
+    return join_names(names), said
+
+
 @contextlib.contextmanager
 def _scratch_folder() -> Iterator[Path]:
     """It holds a copy of the user's rows, so it goes even if the replay is terminated."""
@@ -86,6 +107,14 @@ def _prepared(
     shown_as: str | None = None,
 ) -> Iterator[_Replay]:
     table_format = table.table_format()
+    chosen = ""
+    # A pipe cannot be read twice, and a long table's metrics may come anywhere in it.
+    is_stored = Path(files[0]).is_file() or Path(files[0]).is_dir()
+    if watch.is_empty() and is_stored and not table.pivot:
+        columns, chosen = _numeric_columns(files[0], table_format, replay.by)
+        watch = watch.or_else(columns=columns)
+    if table.time:
+        watch = watch.or_else(window=_DAY)
     watches = watch.watches(table_format=table_format)
     settings = Settings(watches, limits.MAX_WAIT_S, limits.MAX_WAIT_S)
     step_rows = replay.step_rows(settings)
@@ -108,6 +137,8 @@ def _prepared(
                 show = outputs.enter_context(reporting(replay.out, subject, show))
             if outages is not None:
                 show = Scoring(outages, step_rows, bool(table.time), show)
+            if chosen:
+                show(Notice(chosen))
             for text in inputs.warnings:
                 show(Warned(text))
             yield _Replay(fleet, sources, step_rows, show)
@@ -146,7 +177,7 @@ def simulate(
     """Replay your files, to see what would have been reported.
 
         eigenwatch simulate *.csv --columns cpu,memory --window 5000 --out report
-        eigenwatch simulate all.csv --by host --time at --columns a,b --window 1d
+        eigenwatch simulate all.csv --by host --time at
         eigenwatch simulate --prometheus http://localhost:9090 --preset node
 
     The whole fleet runs in this one process, on a virtual clock.
@@ -158,7 +189,7 @@ def simulate(
         if not files:
             from eigenwatch.node.sources.prometheus.history import TIME_COLUMN
 
-            if (asked := request_of(watch.watches())).text_fields:
+            if (asked := request_of(watch.or_else(window=_DAY).watches())).text_fields:
                 raise InputError("metrics are numbers, so they cannot feed a watch on text")
             folder = stack.enter_context(_scratch_folder())
             path, by = Path(folder, "history.parquet"), replay.by or "instance"

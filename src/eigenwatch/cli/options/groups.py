@@ -1,11 +1,9 @@
 """Handing options to typer, which checks every value, whether a flag's or a TOML key's."""
 
-import csv
 import dataclasses
 import difflib
 import functools
 import inspect
-import io
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -13,7 +11,7 @@ import typer
 
 from eigenwatch.cli.help import Command, with_examples
 from eigenwatch.system.errors import InputError
-from eigenwatch.system.options import OptionGroup, flag_of, option
+from eigenwatch.system.options import OptionGroup, flag_of, join_names, option
 
 T = TypeVar("T")
 Group = TypeVar("Group", bound=OptionGroup)
@@ -132,9 +130,7 @@ def _shaped(value: Any, taker: Any) -> Any:
     if isinstance(value, dict):
         value = [f"{key}={item}" for key, item in value.items()]
     if isinstance(value, list):  # for an option that takes A,B,C
-        line = io.StringIO()
-        csv.writer(line, lineterminator="").writerow(value)
-        return line.getvalue()
+        return join_names(value)
     return str(value) if taker.type_descriptor.is_path else value
 
 
