@@ -9,6 +9,7 @@ import numpy as np
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.system.errors import InputError
 
+_LARGEST_LOG = 700.0
 _REGAINED = 0.25
 _TOO_FAST = 1.5
 _ZEROS_IN_A_DIP = 5
@@ -72,6 +73,12 @@ def signed_log1p(values: Matrix) -> Matrix:
     """Mirrored below zero, so that a negative value is not lost."""
     logged: Matrix = np.copysign(np.log1p(np.abs(values)), values)
     return logged
+
+
+def unlogged(values: Vector) -> Vector:
+    """The inverse of `signed_log1p`, which stays finite."""
+    plain: Vector = np.copysign(np.expm1(np.minimum(np.abs(values), _LARGEST_LOG)), values)
+    return plain
 
 
 class _Counter:

@@ -4,13 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.moments import Moments
 from eigenwatch.protocol.events.answers import ColumnShare, MovedCorrelation
 from eigenwatch.watches.covariance.events import ModelBuilt
-from eigenwatch.watches.covariance.maths.attribution import column_shares, moved_correlations
 from eigenwatch.watches.covariance.maths.floor import FRACTIONS, Floor
 from eigenwatch.watches.covariance.maths.severity import log_ratio
 from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
+
+_TOP_PAIRS = 3
+
+
+def correlation(covariance: Matrix) -> Matrix:
+    """A constant column correlates with nothing."""
+    spread = np.sqrt(covariance.diagonal().clip(min=0))
+    spread[spread == 0] = np.inf
+    scaled: Matrix = covariance / spread / spread[:, None]
+    return scaled.clip(-1, 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,9 +44,15 @@ class Comparison:
     def column_shares(
         self, before: Moments, after: Moments, floor: Floor | None = None
     ) -> list[ColumnShare]:
-        """The one most to blame comes first."""
+        """Their parts in the squared size of the whitened change, the largest first.
+
+        A column takes the change in its mean and variance, and half that in each covariance.
+        """
         zone = WhitenedZone(before, 1.0, floor or self.floor)
-        shares = column_shares(zone.change(zone.embed(after.pack())[1:] / after.count))
+        change = zone.change(zone.embed(after.pack())[1:])
+        squares = (change / (np.abs(change).max() or 1.0)) ** 2
+        shares = squares[1:].sum(axis=1) + squares[0, 1:]
+        shares /= shares.sum() or 1.0
         means = np.array([before.mean, after.mean])
         spreads = np.sqrt([before.variances, after.variances])
         return [
@@ -47,9 +63,12 @@ class Comparison:
         ]
 
     def correlations(self, before: Moments, after: Moments) -> list[MovedCorrelation]:
+        """The pairs of columns whose correlation changed most."""
+        pairs = np.triu_indices(len(self.columns), 1)
+        both = np.array([correlation(each.covariance)[pairs] for each in (before, after)])
         return [
-            MovedCorrelation([self.columns[first], self.columns[second]], [was, now])
-            for first, second, was, now in moved_correlations(before.covariance, after.covariance)
+            MovedCorrelation([self.columns[side[at]] for side in pairs], both[:, at].tolist())
+            for at in np.argsort(-np.abs(both[1] - both[0]), kind="stable")[:_TOP_PAIRS]
         ]
 
     def below_floor(self, model: Moments) -> str | None:

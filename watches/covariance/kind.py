@@ -16,6 +16,7 @@ from eigenwatch.system.errors import InputError
 from eigenwatch.system.phrases import counted
 from eigenwatch.tables import TIME, TableFormat, read_tables
 from eigenwatch.watches.base import Family, Kind, Plot, Told, largest
+from eigenwatch.watches.covariance.comparison import correlation
 from eigenwatch.watches.covariance.events import (
     Alert,
     BaselinePinned,
@@ -23,7 +24,6 @@ from eigenwatch.watches.covariance.events import (
     ModelBuilt,
     Recovered,
 )
-from eigenwatch.watches.covariance.maths.attribution import correlation
 from eigenwatch.watches.covariance.maths.reference import blocks_of, pooled
 from eigenwatch.watches.covariance.options import CovarianceOptions
 from eigenwatch.watches.covariance.watch import CovarianceWatch

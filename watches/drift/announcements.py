@@ -85,22 +85,11 @@ def least_drift(features: Sequence[Feature], levels: Levels, rows: float, from_f
 def distances(features: Sequence[Feature], zone: DriftZone, total: Vector) -> Distances:
     counts = total[1:]
     rows = zone.histograms.sums(counts)
-    values = zip(zone.distances(counts), zone.levels.level(rows), zone.clearing(rows), strict=True)
-    each = zip(features, values, zone.drifted, zone.histograms.parts, strict=True)
-    return Distances(
-        round(total[0]),
-        [
-            FeatureDistance(
-                f.name,
-                float(d),
-                float(level),
-                float(clearing),
-                bool(drifted),
-                counts[part].astype(int).tolist(),
-            )
-            for f, (d, level, clearing), drifted, part in each
-        ],
-    )
+    found, levels, clearing = zone.distances(counts), zone.levels.level(rows), zone.clearing(rows)
+    figures = (each.tolist() for each in (found, levels, clearing, zone.drifted))
+    binned = (counts[part].astype(int).tolist() for part in zone.sections)
+    names = (feature.name for feature in features)
+    return Distances(round(total[0]), list(map(FeatureDistance, names, *figures, binned)))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import msgspec
 
 from eigenwatch.protocol.events.answers import NodeShare, WatchEvent
 
-Example = int | str
+Id = int | str
 """The `--id` of a row of the reference."""
 DriftCause = Literal["seed", "data", "membership"]
 
@@ -14,7 +14,7 @@ DriftCause = Literal["seed", "data", "membership"]
 class ReferenceBin(msgspec.Struct, frozen=True):
     name: str
     share: float
-    examples: list[Example]
+    examples: list[Id]
 
 
 class ReferenceFeature(msgspec.Struct, frozen=True):
@@ -50,7 +50,7 @@ class MovedBin(msgspec.Struct, frozen=True):
     name: str
     before: float
     after: float
-    examples: list[Example]
+    examples: list[Id]
 
 
 class UnseenValue(msgspec.Struct, frozen=True):

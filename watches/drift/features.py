@@ -12,12 +12,16 @@ from eigenwatch.models.table import Table
 from eigenwatch.models.windows.sums import SumsStatistic
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.conditions.reporter import Context, Reporter
+from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins.codes import encode
 from eigenwatch.watches.drift.bins.feature import Feature
 from eigenwatch.watches.drift.bins.histograms import Histograms
+from eigenwatch.watches.drift.blind_spots import BlindSpots
 from eigenwatch.watches.drift.conditions import DriftReporter
+from eigenwatch.watches.drift.escrow import DriftEscrow
+from eigenwatch.watches.drift.maths.levels import LEAST_EFFECT
 
 MAX_FEATURES = 500
 _DIGESTED_VALUES = 1 << 19
@@ -32,15 +36,18 @@ def check_names(names: Sequence[str]) -> None:
 
 class _Binned:
     features: tuple[Feature, ...]
-    least: float
-    """The least distance worth telling."""
 
 
-class FeatureWatch(Watch, _Binned):
+class FeatureWatch(Watch, _Binned, kw_only=True):
     """A row holds each feature's code, so that the same window can be binned afresh."""
 
     kind: ClassVar[str] = "drift"
     takes_baseline: ClassVar[bool] = True
+    least: float = LEAST_EFFECT
+    """The least distance worth telling."""
+    strategy: Strategy = DriftEscrow()
+    name: str = "drift"
+    span_s: float | None = None
 
     def __post_init__(self) -> None:
         check_names(self.raw_fields)
@@ -61,7 +68,7 @@ class FeatureWatch(Watch, _Binned):
         return SumsStatistic(len(self.features), self.histograms.size, self.histograms.count)
 
     def reporters(self, context: Context) -> list[Reporter]:
-        return [DriftReporter(self.name, context)]
+        return [DriftReporter(self.name, context), BlindSpots(self, context)]
 
     def rows(self, table: Table) -> Matrix:
         columns = [table[name] for name in self.raw_fields]

@@ -44,7 +44,14 @@ class DriftOptions(KindOptions):
         window, span_s = self.window_size(len(types))
         if self.baseline == CURRENT:
             kinds = tuple(kind or "" for kind in types.values())
-            return Survey(tuple(types), kinds, window, self.drift_level, strategy, span_s=span_s)
+            return Survey(
+                tuple(types),
+                kinds,
+                window,
+                least=self.drift_level,
+                strategy=strategy,
+                span_s=span_s,
+            )
 
         reference, ids = Reference(types), [self.id] if self.id else []
         raw_fields = [name for name in types if name not in ids]
@@ -56,7 +63,12 @@ class DriftOptions(KindOptions):
             raise InputError(f"{self.baseline}: {error}") from None
         features = tuple(fitted)
         return DriftWatch(
-            features, window, self.drift_level, strategy, span_s=span_s, background=background
+            features,
+            window,
+            least=self.drift_level,
+            strategy=strategy,
+            span_s=span_s,
+            background=background,
         )
 
     def _names(self, baseline: str, table_format: TableFormat) -> list[str]:

@@ -16,10 +16,10 @@ from eigenwatch.models.zone import EmptyZone
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.protocol.monitor.host_check import Host
-from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Collected, Ruling
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect
 from eigenwatch.system.errors import InputError
+from eigenwatch.watches.base import CURRENT
 from eigenwatch.watches.drift import digest
 from eigenwatch.watches.drift.bins import codes
 from eigenwatch.watches.drift.bins.binning import (
@@ -30,15 +30,13 @@ from eigenwatch.watches.drift.bins.binning import (
 )
 from eigenwatch.watches.drift.bins.feature import TYPES, Feature
 from eigenwatch.watches.drift.digest import Digest, pack_counts
-from eigenwatch.watches.drift.escrow import DriftEscrow
 from eigenwatch.watches.drift.features import FeatureWatch
 from eigenwatch.watches.drift.maths.levels import (
     FEWEST_REFERENCE_ROWS,
-    LEAST_EFFECT,
     calibrated,
     measure_inflation,
 )
-from eigenwatch.watches.drift.watch import CURRENT, DriftWatch
+from eigenwatch.watches.drift.watch import DriftWatch
 
 _MOST_NUMBERS, _MOST_TEXTS = 128, 40
 _LEAST_SHARE = 1 / 200
@@ -47,43 +45,9 @@ _UNNAMED = codes.FIRST_TEXT
 """Stands for all the values that are too rare to leave their nodes."""
 
 
-class Sketch(Record, tag="sketch"):
-    """One feature's frequent values, and quantiles for its other numbers."""
-
-    codes: Vector
-    weights: Vector
-    names: tuple[str, ...]
-    """For the codes that are text."""
-
-    def __post_init__(self) -> None:
-        texts = codes.is_text(self.codes).sum()
-        sized = len(self.weights) == len(self.codes) and len(self.names) == texts
-        if not sized or (self.weights <= 0).any():
-            raise ValueError("its parts do not fit together")
-
-    @classmethod
-    def of(cls, values: Values) -> "Sketch":
-        """Of a bounded size."""
-        found, weights = values.codes.copy(), values.weights
-        texts = np.flatnonzero(codes.is_text(found))
-        named = texts[np.isin(found[texts], list(values.names))]
-        kept = named[np.argsort(-weights[named], kind="stable")[:_MOST_TEXTS]]
-        found[np.setdiff1d(texts, kept)] = _UNNAMED
-        numeric = found < codes.FIRST_TEXT
-        if numeric.sum() > _MOST_NUMBERS:
-            found[numeric] = _quantised(found[numeric], weights[numeric])
-        values = Values.of(found, weights, values.names)
-        spelt = (values.names.get(code, "") for code in values.codes[codes.is_text(values.codes)])
-        return cls(values.codes, values.weights, tuple(spelt))
-
-    @property
-    def values(self) -> Values:
-        spelt = zip(self.codes[codes.is_text(self.codes)].tolist(), self.names, strict=True)
-        return Values(self.codes, self.weights, {code: name for code, name in spelt if name})
-
-
 class Sketches(Record, tag="sketches"):
-    features: tuple[Sketch, ...]
+    features: tuple[Values, ...]
+    """Each one's frequent values, and quantiles for its other numbers."""
 
 
 class Survey(FeatureWatch, tag="survey"):
@@ -93,10 +57,6 @@ class Survey(FeatureWatch, tag="survey"):
     types: tuple[str, ...]
     """For each name, its type, or "" to infer that."""
     window: int
-    least: float = LEAST_EFFECT
-    strategy: Strategy = DriftEscrow()
-    name: str = "drift"
-    span_s: float | None = None
     features: tuple[Feature, ...] = ()
 
     def __post_init__(self) -> None:
@@ -131,7 +91,7 @@ class Survey(FeatureWatch, tag="survey"):
         names, weight = codes.recent_names(), len(window) / len(rows)
         columns = (_disguised(c, kind, names) for c, kind in zip(rows.T, self.types, strict=True))
         each = (Values.of(column, np.full(len(column), weight), names) for column in columns)
-        return Sketches(tuple(map(Sketch.of, each)))
+        return Sketches(tuple(map(_sketch, each)))
 
     def merge_digests(self, digests: Sequence[Record]) -> Record:
         if self.features:
@@ -155,13 +115,12 @@ class Survey(FeatureWatch, tag="survey"):
         stretches = expect(Digest, collected.digest).stretch_counts(self.histograms)
         inflation = measure_inflation(self.histograms, stretches)
         features = tuple(calibrated(self.features, collected.total[1:], inflation))
-        settings = self.window, self.least, self.strategy, self.name, self.span_s
-        return Ruling(np.zeros(1), (), DriftWatch(features, *settings, surveyed=True))
+        settings = {name: getattr(self, name) for name in FeatureWatch.__struct_fields__}
+        return Ruling(np.zeros(1), (), DriftWatch(features, self.window, surveyed=True, **settings))
 
     def _bins(self, sketches: Sketches) -> tuple[tuple[Feature, ...], list[Event]]:
         features, warnings = list[Feature](), list[Event]()
-        for name, kind, sketch in zip(self.names, self.types, sketches.features, strict=True):
-            values = sketch.values
+        for name, kind, values in zip(self.names, self.types, sketches.features, strict=True):
             try:
                 if (inferred := values.type) == "vector":
                     raise InputError("is a vector, which needs a --baseline file")
@@ -213,7 +172,19 @@ def _quantised(numbers: Vector, weights: Vector) -> Vector:
     return moved
 
 
-def _merged(sketches: Sequence[Sketch]) -> Sketch:
-    names = {code: name for sketch in sketches for code, name in sketch.values.names.items()}
+def _sketch(values: Values) -> Values:
+    """Of a bounded size."""
+    found, weights, names = values.codes.copy(), values.weights, values.spellings
+    named = np.flatnonzero(np.isin(found, list(names)))
+    kept = named[np.argsort(-weights[named], kind="stable")[:_MOST_TEXTS]]
+    found[np.setdiff1d(np.flatnonzero(codes.is_text(found)), kept)] = _UNNAMED
+    numeric = found < codes.FIRST_TEXT
+    if numeric.sum() > _MOST_NUMBERS:
+        found[numeric] = _quantised(found[numeric], weights[numeric])
+    return Values.of(found, weights, names)
+
+
+def _merged(sketches: Sequence[Values]) -> Values:
+    names = {code: name for sketch in sketches for code, name in sketch.spellings.items()}
     found, weights = np.hstack([(sketch.codes, sketch.weights) for sketch in sketches])
-    return Sketch.of(Values.of(found, weights, names))
+    return _sketch(Values.of(found, weights, names))

@@ -12,24 +12,21 @@ from eigenwatch.models.statistic import Window
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.monitor.host_check import Host
-from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Collected, Ruling
 from eigenwatch.protocol.wire.forms import encode_record
 from eigenwatch.protocol.wire.records import Local, ProtocolError, Record, expect, expect_size
 from eigenwatch.system.errors import InputError
+from eigenwatch.watches.base import CURRENT
 from eigenwatch.watches.drift import announcements, digest
 from eigenwatch.watches.drift.bins.feature import Feature
-from eigenwatch.watches.drift.bins.histograms import Mask
 from eigenwatch.watches.drift.bins.reference import Background
 from eigenwatch.watches.drift.digest import Digest, Suspect, pack_counts
-from eigenwatch.watches.drift.escrow import DriftEscrow
 from eigenwatch.watches.drift.events import DriftCause
 from eigenwatch.watches.drift.features import FeatureWatch
-from eigenwatch.watches.drift.maths.levels import LEAST_EFFECT, Levels, measure_inflation
+from eigenwatch.watches.drift.maths.levels import Levels, measure_inflation
 from eigenwatch.watches.drift.maths.state import State
 from eigenwatch.watches.drift.maths.zone import DriftZone
 
-CURRENT = "current"
 _MOST_BYTES = limits.MAX_FRAME_BYTES // 2
 _ROWS_TO_STATE = 200
 """A window by time says what it can see once it has so many rows."""
@@ -41,10 +38,6 @@ class DriftWatch(FeatureWatch, tag="features"):
     needs_warm_up: ClassVar[bool] = False
     features: tuple[Feature, ...]
     window: int
-    least: float = LEAST_EFFECT
-    strategy: Strategy = DriftEscrow()
-    name: str = "drift"
-    span_s: float | None = None
     surveyed: bool = False
     """Whether the reference is the fleet's own first windows."""
     background: Local[Background] = Background(CURRENT, {}, {})
@@ -72,20 +65,11 @@ class DriftWatch(FeatureWatch, tag="features"):
         state = State(expect_size(model, State.size(len(self.features))))
         if state.inflation.min() < 1:
             raise ProtocolError("an inflation under 1")
-        levels = replace(self._levels, inflation=np.maximum(state.inflation, state.assumed))
-        unreported = self._faults & (self.histograms.by_bin(state.fault_told) == 0)
-        return DriftZone(
-            self.histograms,
-            self._reference,
-            levels,
-            state.told,
-            state.trusted_rows,
-            unreported,
-        )
+        return DriftZone(self.histograms, self._levels, state)
 
     def digest(self, host: Host, window: Window) -> Digest:
         rows, held = self.latest_rows(window), window.value()
-        distances = self.histograms.distances(held[1:] / held[0], self._reference)
+        distances = self.histograms.distances(held[1:] / held[0], self.histograms.reference)
         oddness = float((distances / self._levels.level(held[0])).max())
         return Digest(
             1,
@@ -129,17 +113,7 @@ class DriftWatch(FeatureWatch, tag="features"):
         return Ruling(state.vector, tuple(events))
 
     @cached_property
-    def _reference(self) -> Vector:
-        return self.histograms.shares(
-            np.concatenate([f.counts for f in self.features], dtype=float)
-        )
-
-    @cached_property
     def _levels(self) -> Levels:
         quantiles = np.array([feature.quantiles for feature in self.features])
         inflation = np.array([feature.inflation for feature in self.features])
         return Levels(quantiles, sum(self.features[0].counts), inflation, self.least)
-
-    @cached_property
-    def _faults(self) -> Mask:
-        return np.concatenate([np.isin(range(len(f.bins)), f.faults) for f in self.features])

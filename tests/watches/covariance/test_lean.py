@@ -11,7 +11,7 @@ from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.lean import Lean, links
 from eigenwatch.watches.covariance.lean.corrections.copies import Update
-from eigenwatch.watches.covariance.lean.messages import CopyCorrection
+from eigenwatch.watches.covariance.lean.links import CopyCorrection
 from eigenwatch.watches.covariance.lean.slack import Whitening, extremes
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 

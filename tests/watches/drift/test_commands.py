@@ -187,7 +187,7 @@ def sketched(cells, kind=""):
     survey = Survey(("x",), (kind,), len(cells))
     window = survey.statistic.window(len(cells))
     window.push(survey.rows({"x": drift_cases.objects(cells)}))
-    return survey.digest(Host("web"), window).features[0].values
+    return survey.digest(Host("web"), window).features[0]
 
 
 @pytest.mark.parametrize("kind", ["category", ""])
@@ -195,20 +195,20 @@ def test_a_survey_carries_no_rare_value_of_a_category_nor_its_hash(monkeypatch, 
     # Each row that is looked at then stands for ten.
     monkeypatch.setattr("eigenwatch.watches.drift.features._DIGESTED_VALUES", 100)
     values = sketched(["desk"] * 987 + ["ada", "5550123"] * 4 + [112] * 5, kind)
-    assert list(values.names.values()) == ["desk"] and values.weights.sum() == 1_000
-    assert set(values.codes) == {112, FIRST_TEXT, *values.names}
+    assert list(values.spellings.values()) == ["desk"] and values.weights.sum() == 1_000
+    assert set(values.codes) == {112, FIRST_TEXT, *values.spellings}
 
 
 def test_a_survey_names_no_regular_among_identifiers():
     values = sketched(["ada"] * 20 + [f"user {n}" for n in range(980)])
-    assert values.codes.tolist() == [FIRST_TEXT] and not values.names
+    assert values.codes.tolist() == [FIRST_TEXT] and not values.spellings
 
 
 @pytest.mark.parametrize("rows", [4, 100, 5_000])
 def test_a_survey_carries_only_round_quantiles_of_rare_numbers(rows):
     accounts = np.random.default_rng(0).integers(10**9, 10**10, rows)
     values = sketched([*map(str, accounts), *["ada"] * (rows // 20)])
-    assert not set(values.codes) & set(accounts) and not values.names
+    assert not set(values.codes) & set(accounts) and not values.spellings
     if rows > 4:
         median = values.codes[values.weights.cumsum().searchsorted(rows / 2)]
         assert (accounts < median).mean() == pytest.approx(0.5, abs=0.05)

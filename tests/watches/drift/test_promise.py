@@ -1,15 +1,15 @@
 """The drift watch's promise, in the simulator. All rows are generated."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 from support import chaos, drift_cases
 from support.drift_cases import NAMES, distances
 from support.fleets import Rig, with_watches
+from support.on_call import OnCall
 
 from eigenwatch.replay.simulator import Impairments
 from eigenwatch.watches.drift import escrow
+from eigenwatch.watches.drift.bins.codes import MISSING
 from eigenwatch.watches.drift.maths.state import State
 from eigenwatch.watches.drift.maths.zone import Neighbourhood
 from eigenwatch.watches.drift.survey import Survey
@@ -84,9 +84,11 @@ def test_a_neighbourhood_is_convex_and_keeps_the_verdict():
     random, watch = np.random.default_rng(0), drift_cases.watch(100)
     heats = random.random((120, 3)) / 2
     points = [watch.histograms.count(drift_cases.rows(random, 400, heat)) for heat in heats]
-    calm = watch.zone(State.first(np.ones(3), assumed=1).vector)
+    state = State.first(np.ones(3), assumed=1)
+    calm = watch.zone(state.vector.copy())
     for centre in points[:12]:
-        zone = dataclasses.replace(calm, told=calm.retold(centre))
+        state.told[:] = calm.retold(centre)
+        zone = watch.zone(state.vector)
         around = Neighbourhood(zone, centre)
         assert around.holds(centre)[around.margins > 0].all()
         for a, b in zip(points, points[::-1], strict=True):
@@ -165,3 +167,24 @@ def test_after_a_storm_no_drift_is_repeated_or_missed(seed):
     assert drifted(storm.rig).tolist() == [
         f.drifted for f in storm.rig.monitor.announcement.features
     ]
+
+
+def test_windows_too_short_to_show_any_drift_are_an_incident_until_the_fleet_grows():
+    random, fleet = np.random.default_rng(0), OnCall(drift_cases.watch(50), nodes=1)
+    fleet.feed_all(lambda _: drift_cases.rows(random, 50))
+    (incident,) = fleet.opened()
+    assert incident["cause"] == "blind" and "longer --window" in incident["text"]
+    for name in "ab":
+        fleet.start_node(name)
+        fleet.wait(1)
+        fleet.feed(name, drift_cases.rows(random, 50))
+    fleet.wait(1)
+    assert fleet.of_kind("incident")[-1]["change"] == "closed"
+
+
+def test_a_feature_that_the_first_windows_give_no_bins_is_an_incident():
+    random, fleet = np.random.default_rng(0), OnCall(Survey(NAMES, ("",) * 3, 400), nodes=1)
+    fleet.feed_all(lambda _: np.where([0, 1, 0], MISSING, drift_cases.rows(random, 400)))
+    fleet.wait(1)
+    (incident,) = fleet.opened()
+    assert incident["cause"] == "blind" and "b could be given no bins" in incident["text"]

@@ -12,7 +12,6 @@ from eigenwatch.protocol.conditions.ranking import leading
 from eigenwatch.protocol.conditions.reporter import Context, News, Reporter
 from eigenwatch.watches.covariance.conditions.columns import ill_columns, with_means
 from eigenwatch.watches.covariance.events import BaselinePinned, Drifted, ModelBuilt, Recovered
-from eigenwatch.watches.covariance.maths.floor import gauge_floor
 from eigenwatch.watches.covariance.maths.reference import pooled, widest_stray
 from eigenwatch.watches.covariance.maths.severity import exceeds
 
@@ -55,7 +54,7 @@ class BaselineReporter(Reporter):
             ]
         level, fresh = pin.clearing_level if standing else pin.level, self._beyond is None
         if fresh:
-            floor = self._comparison.floor.at_least(gauge_floor(pin.moments)).of(pin.moments)
+            floor = self._comparison.floor.gauged(pin.moments).of(pin.moments)
             self._beyond = exceeds(pin.moments, model.moments, floor, level)
         # The host that caused the drift may only have gone.
         crossed = not self._beyond and context.all_heard() if standing else self._beyond
@@ -120,7 +119,7 @@ class BaselineReporter(Reporter):
 
     def _drift(self, pin: BaselinePinned, model: ModelBuilt) -> Drifted:
         before, after, comparison = pin.moments, model.moments, self._comparison
-        floor = comparison.floor.at_least(gauge_floor(before))
+        floor = comparison.floor.gauged(before)
         columns = with_means(comparison.column_shares(before, after, floor), comparison.logged)
         severity, correlations = (
             comparison.severity(before, after),

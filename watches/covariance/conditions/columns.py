@@ -3,14 +3,14 @@
 import math
 from collections.abc import Container, Iterator, Sequence
 
+import numpy as np
 from msgspec.structs import replace
 
+from eigenwatch.models.transforms.columns import unlogged
 from eigenwatch.protocol.conditions.condition import Condition
 from eigenwatch.protocol.conditions.ranking import NAMED, foremost
 from eigenwatch.protocol.events.answers import ColumnShare
 from eigenwatch.watches.covariance.events import ModelBuilt
-
-_LARGEST_LOG = 700.0
 
 
 def ill_columns(
@@ -42,7 +42,9 @@ def with_means(columns: Sequence[ColumnShare], logged: Container[str]) -> list[C
     def explain(column: ColumnShare) -> ColumnShare:
         if not column.mean:
             return column
-        expected, seen = map(_unlogged, column.mean) if column.name in logged else column.mean
+        expected, seen = column.mean
+        if column.name in logged:
+            expected, seen = unlogged(np.array(column.mean)).tolist()
         return replace(column, expected=expected, seen=seen)
 
     return list(map(explain, columns))
@@ -63,7 +65,3 @@ def refreshed(
         return replace(column, mean=[first.mean[0], mean], spread=[first.spread[0], spread])
 
     return with_means(list(map(refresh, columns)), [t.column for t in model.transforms if t.log1p])
-
-
-def _unlogged(value: float) -> float:
-    return math.copysign(math.expm1(min(abs(value), _LARGEST_LOG)), value)

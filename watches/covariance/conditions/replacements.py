@@ -9,7 +9,7 @@ from eigenwatch.protocol.conditions.reporter import Context
 from eigenwatch.protocol.conditions.rules import CALM_SPANS
 from eigenwatch.watches.covariance.comparison import Comparison
 from eigenwatch.watches.covariance.conditions.pooled import Move
-from eigenwatch.watches.covariance.maths.floor import Floor, gauge_floor
+from eigenwatch.watches.covariance.maths.floor import Floor
 from eigenwatch.watches.covariance.maths.regrouping import restatement
 from eigenwatch.watches.covariance.maths.severity import ratios
 
@@ -77,4 +77,4 @@ class Replacements:
         self._deploys = [deploy] if is_usual else [*self._deploys[:1], deploy]
 
     def _floor_of(self, deploy: _Deploy) -> Floor:
-        return self._comparison.floor.at_least(gauge_floor(deploy.before))
+        return self._comparison.floor.gauged(deploy.before)

@@ -1,4 +1,7 @@
-"""What a node and the root both keep: the reference, and a copy of each child's subtree."""
+"""What a node and the root both keep and say: the reference, and a copy of each child's subtree.
+
+Corrections are deltas, and rest on the ordered channel.
+"""
 
 import contextlib
 from abc import abstractmethod
@@ -15,9 +18,8 @@ from eigenwatch.protocol.monitor.convergecast import Mover, shares_of
 from eigenwatch.protocol.monitor.strategy import Epoch, Guard
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.codec import WatchMessage
-from eigenwatch.protocol.wire.records import ProtocolError, expect
+from eigenwatch.protocol.wire.records import ProtocolError, Record, expect
 from eigenwatch.watches.covariance.lean.corrections.copies import SlackOf, Update, updated
-from eigenwatch.watches.covariance.lean.messages import CopyCorrection, Shares
 from eigenwatch.watches.covariance.lean.slack import (
     Allowance,
     Whitening,
@@ -33,6 +35,47 @@ _KEPT_REFERENCES = 8
 """A child's correction may cross this many new references on the wire."""
 _REFERENCE_SLACK = 0.3
 """A new reference is rounded to a fraction of this fraction of itself."""
+
+
+class Shares(Record, tag="shares"):
+    """The grant: what each link's slack is made of."""
+
+    leaf: float
+    """The fraction of a leaf's own copy."""
+    relay: float
+    """The fraction of the copy of a node with children."""
+    common: float
+    """The fraction of the reference."""
+    count: float
+    """The fraction of the slack's weight by which a copy's count may be off."""
+
+    def __post_init__(self) -> None:
+        if not (
+            0 < self.common < 1 and all(0 <= x < 1 for x in (self.leaf, self.relay, self.count))
+        ):
+            raise ValueError("a share lies between 0 and 1")
+
+
+class CopyCorrection(WatchMessage, tag="copy correction"):
+    """Up: to the copy of a subtree."""
+
+    version: int
+    """Of the reference that the corrections were rounded under."""
+    update: Update
+    movers: tuple[str, ...] = ()
+    """From a relay: the nodes whose change this is."""
+    shares: bytes = b""
+    """And their shares of it, in 255ths."""
+
+    def __post_init__(self) -> None:
+        if len(self.movers) != len(self.shares):
+            raise ValueError("its lists do not match")
+
+
+class ReferenceCorrection(WatchMessage, tag="reference correction"):
+    """Down: to the reference."""
+
+    update: Update
 
 
 def as_covariance_watch(watch: Watch) -> "CovarianceWatch":

@@ -11,8 +11,7 @@ from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.watches.covariance.lean.corrections.copies import update_for
 from eigenwatch.watches.covariance.lean.headroom import Headroom
-from eigenwatch.watches.covariance.lean.links import Links
-from eigenwatch.watches.covariance.lean.messages import CopyCorrection, ReferenceCorrection
+from eigenwatch.watches.covariance.lean.links import CopyCorrection, Links, ReferenceCorrection
 from eigenwatch.watches.covariance.lean.slack import Whitening, extremes
 from eigenwatch.watches.covariance.window import MomentsWindow
 

@@ -13,8 +13,13 @@ from eigenwatch.protocol.monitor.watch import Collected
 from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.watches.covariance.lean.bound import Yardstick, as_covariance, fleet_slack, narrowed
 from eigenwatch.watches.covariance.lean.corrections.copies import Update, update_for
-from eigenwatch.watches.covariance.lean.links import Links, as_covariance_watch
-from eigenwatch.watches.covariance.lean.messages import CopyCorrection, ReferenceCorrection, Shares
+from eigenwatch.watches.covariance.lean.links import (
+    CopyCorrection,
+    Links,
+    ReferenceCorrection,
+    Shares,
+    as_covariance_watch,
+)
 from eigenwatch.watches.covariance.lean.slack import Whitening, extremes, scaled
 from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
 

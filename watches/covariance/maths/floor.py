@@ -32,6 +32,9 @@ class Floor:
     def at_least(self, variances: Vector) -> "Floor":
         return replace(self, least=variances)
 
+    def gauged(self, model: Moments) -> "Floor":
+        return self.at_least(gauge_floor(model))
+
     def of(self, model: Moments) -> Vector:
         variance = model.variances
         floor = np.where(is_flat(model), self.resolution**2, self.fraction * variance)

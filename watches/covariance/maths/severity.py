@@ -6,7 +6,7 @@ import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.moments import Moments
-from eigenwatch.watches.covariance.maths.floor import Floor, gauge_floor
+from eigenwatch.watches.covariance.maths.floor import Floor
 
 _LARGEST_LEVEL = 100.0
 
@@ -48,7 +48,7 @@ def log_ratio(before: Moments, after: Moments, floor: Floor) -> float:
     >>> [round(log_ratio(Moments.of(rows), Moments.of(rows * k), Floor()), 1) for k in (2, 0.5)]
     [1.4, 1.4]
     """
-    both = ratios(before, after, floor.at_least(gauge_floor(before)).of(before))
+    both = ratios(before, after, floor.gauged(before).of(before))
     return max(both.rise, both.fall)
 
 

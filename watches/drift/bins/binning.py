@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
+from eigenwatch.protocol.wire.records import Record
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins import codes
 from eigenwatch.watches.drift.bins.feature import GAPS, NOT_A_NUMBER, OTHER, Feature
@@ -24,23 +24,33 @@ _MOSTLY = 0.9
 _SINGLE_ROUNDING, _TINY = 1e-7, 1e-290
 
 
-@dataclass(frozen=True, slots=True)
-class Values:
+class Values(Record, tag="values"):
     """A column's distinct codes in order, and how many rows have each."""
 
     codes: Vector
     weights: Vector
-    names: Mapping[float, str]
-    """For the common codes that are text."""
+    names: tuple[str, ...]
+    """For each code that is text. Only the common ones need be known."""
+
+    def __post_init__(self) -> None:
+        sizes = len(self.codes), codes.is_text(self.codes).sum()
+        if sizes != (len(self.weights), len(self.names)) or (self.weights <= 0).any():
+            raise ValueError("its parts do not fit together")
 
     @classmethod
     def of(cls, found: Vector, weights: Vector | None, names: Mapping[float, str]) -> "Values":
         distinct, positions = np.unique(found, return_inverse=True)
-        return cls(distinct, np.bincount(positions, weights).astype(np.float64), names)
+        spelt = tuple(names.get(code, "") for code in distinct[codes.is_text(distinct)].tolist())
+        return cls(distinct, np.bincount(positions, weights).astype(np.float64), spelt)
+
+    @property
+    def spellings(self) -> dict[float, str]:
+        spelt = zip(self.codes[codes.is_text(self.codes)].tolist(), self.names, strict=True)
+        return {code: name for code, name in spelt if name}
 
     def commonest(self, least: float) -> Vector:
         """The codes that earn a category's bins: none, if they cover too few rows to matter."""
-        nameable = ~codes.is_text(self.codes) | np.isin(self.codes, list(self.names))
+        nameable = ~codes.is_text(self.codes) | np.isin(self.codes, list(self.spellings))
         fit = nameable & (self.codes != codes.MISSING) & (self.weights >= least)
         ranked = np.argsort(-self.weights, kind="stable")
         common = ranked[fit[ranked]][:_MOST_CATEGORIES]
@@ -93,7 +103,8 @@ def _category(name: str, values: Values) -> Feature:
             "has too many distinct values, and none is common: is it an identifier? "
             "If it is a number with a unit, name that with --unit"
         )
-    names = [values.names.get(code) or codes.spell(code) for code in chosen]
+    spellings = values.spellings
+    names = [spellings.get(code) or codes.spell(code) for code in chosen]
     labels = tuple(f'"{label}"' if label == OTHER else label for label in names)
     return _by_value(name, "category", labels, {code: at for at, code in enumerate(chosen)})
 

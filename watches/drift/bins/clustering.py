@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from eigenwatch.models.arrays import Vector
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins.codes import Column
-from eigenwatch.watches.drift.bins.examples import Examples, Id
+from eigenwatch.watches.drift.bins.examples import Examples
 from eigenwatch.watches.drift.bins.vectors import (
     MAX_LENGTH,
     Cells,
@@ -21,6 +21,7 @@ from eigenwatch.watches.drift.bins.vectors import (
     placed,
     stacked,
 )
+from eigenwatch.watches.drift.events import Id
 
 _CELLS = 24
 _ROWS_PER_CELL = 25

@@ -7,8 +7,7 @@ import numpy as np
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.watches.drift.bins.vectors import Points
-
-Id = int | str
+from eigenwatch.watches.drift.events import Id
 
 _SHOWN = 5
 

@@ -1,6 +1,7 @@
 """The histograms of all the features, end to end in one vector, and their distances."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,7 @@ class Histograms:
     """Methods take counts for every bin, and return a value for each feature or each bin."""
 
     def __init__(self, features: Sequence[Feature]) -> None:
+        self._features = features
         self.sizes = np.array([len(feature.bins) for feature in features])
         self.size = int(self.sizes.sum())
         self._starts = np.cumsum(self.sizes) - self.sizes
@@ -33,6 +35,14 @@ class Histograms:
         self._bins = np.concatenate(
             [np.add(f.slots, start) for f, start in zip(features, self._starts, strict=True)]
         )
+
+    @cached_property
+    def reference(self) -> Vector:
+        return self.shares(np.concatenate([f.counts for f in self._features], dtype=float))
+
+    @cached_property
+    def faults(self) -> Mask:
+        return np.concatenate([np.isin(range(len(f.bins)), f.faults) for f in self._features])
 
     def bins_of(self, rows: Matrix) -> NDArray[np.intp]:
         keys = np.arange(len(self.sizes)) + 1j * rows

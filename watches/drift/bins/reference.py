@@ -12,10 +12,11 @@ from eigenwatch.watches.drift.bins import codes
 from eigenwatch.watches.drift.bins.binning import Values, scalar_feature, vector_feature
 from eigenwatch.watches.drift.bins.clustering import fit_cells
 from eigenwatch.watches.drift.bins.codes import Column
-from eigenwatch.watches.drift.bins.examples import Examples, Id
+from eigenwatch.watches.drift.bins.examples import Examples
 from eigenwatch.watches.drift.bins.feature import Feature
 from eigenwatch.watches.drift.bins.histograms import Histograms
 from eigenwatch.watches.drift.bins.vectors import as_vector, stacked
+from eigenwatch.watches.drift.events import Id
 from eigenwatch.watches.drift.maths.levels import (
     FEWEST_REFERENCE_ROWS,
     calibrated,

@@ -4,7 +4,7 @@ The distance is convex in the counts. So "at most the level" is a convex set, an
 a convex set within "above the clearing level".
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from eigenwatch.models.arrays import Vector
 from eigenwatch.models.zone import Zone
 from eigenwatch.watches.drift.bins.histograms import Histograms, Mask
 from eigenwatch.watches.drift.maths.levels import Levels
+from eigenwatch.watches.drift.maths.state import State
 
 ROWS_SLACK = 0.1
 """A neighbourhood serves while the pooled rows stay within this fraction of its centre's."""
@@ -20,34 +21,26 @@ _FRESHNESS = 1 / 16
 _WORSE = 1.6
 
 
-@dataclass(frozen=True, eq=False)
 class DriftZone(Zone):
     """Parts are plain counts, with no weight. Arrays have a value for each feature, or each bin.
 
     Levels move with the count, which an average does not tell: see `Neighbourhood`.
     """
 
-    histograms: Histograms
-    reference: Vector
-    levels: Levels
-    told: Vector
-    """The distance at which each drifted feature was last described, and 0 for the others."""
-    trusted_rows: Vector
-    """A drifted feature's clearing level stays that of so many rows, while there are fewer."""
-    unreported: Mask
-    """The bins of faulty cells, until a person has been told of the first."""
-
-    @property
-    def size(self) -> int:  # type: ignore[override]
-        return self.histograms.size
+    def __init__(self, histograms: Histograms, levels: Levels, state: State) -> None:
+        self.histograms, self.reference, self.size = (
+            histograms,
+            histograms.reference,
+            histograms.size,
+        )
+        self.levels = replace(levels, inflation=np.maximum(state.inflation, state.assumed))
+        self.told, self.drifted, self._trusted_rows = state.told, state.drifted, state.trusted_rows
+        self.unreported = histograms.faults & (histograms.by_bin(state.fault_told) == 0)
+        """The bins of faulty cells, until a person has been told of the first."""
 
     @property
     def sections(self) -> list[slice]:
         return self.histograms.parts
-
-    @property
-    def drifted(self) -> Mask:
-        return self.told > 0
 
     def embed(self, statistic: Vector) -> Vector:
         return statistic[1:]
@@ -60,7 +53,8 @@ class DriftZone(Zone):
         return self.histograms.distances(self.histograms.shares(counts), self.reference)
 
     def clearing(self, rows: Vector | float) -> Vector:
-        return self.levels.clearing(np.maximum(rows, self.trusted_rows))
+        """A drifted feature's stays that of its trusted rows, while there are fewer."""
+        return self.levels.clearing(np.maximum(rows, self._trusted_rows))
 
     def verdicts(self, counts: Vector) -> Mask:
         """Which features these counts make drifted, or leave so."""
