@@ -16,7 +16,7 @@ from eigenwatch.protocol.events.processes import MemberChanged
 from eigenwatch.protocol.monitor.convergecast import EpochModel
 from eigenwatch.protocol.monitor.root_monitor import Answer
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.wire.forms import from_stored, to_stored
+from eigenwatch.protocol.wire.forms import from_stored, pack, to_stored
 from eigenwatch.protocol.wire.records import ProtocolError
 
 if TYPE_CHECKING:
@@ -75,9 +75,11 @@ def _successor(store: "Store", watch: Watch) -> Watch | None:
 
 def _asks_the_same(stored: bytes, watch: Watch) -> bool:
     """Its strategy may differ, since that decides only who speaks, and not what a model means."""
+    now = msgspec.msgpack.decode(to_stored(watch))
     try:
-        forms = to_stored(from_stored(type(watch), stored)), to_stored(watch)
-    except ProtocolError:
+        fields = msgspec.msgpack.decode(stored, type=dict) | {"strategy": now.get("strategy")}
+        # Through the class, so that a field which has since been added takes its default.
+        before = msgspec.msgpack.decode(to_stored(from_stored(type(watch), pack(fields))))
+    except (ProtocolError, ValueError):
         return False  # it is of another kind, or names something that is no longer configured
-    before, now = (msgspec.msgpack.decode(form) | {"strategy": None} for form in forms)
     return bool(before == now)

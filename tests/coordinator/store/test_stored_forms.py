@@ -59,8 +59,8 @@ def test_a_changed_question_starts_afresh(store):
     assert (resumption.answers, resumption.successors) == ({}, {})
 
 
-def test_a_field_that_is_added_or_dropped_later_loses_no_model(store):
-    stored = msgspec.msgpack.decode(to_stored(LOAD)) | {"dropped": 1}
+def test_a_field_or_strategy_that_is_added_or_dropped_loses_no_model(store):
+    stored = msgspec.msgpack.decode(to_stored(LOAD)) | {"dropped": 1, "strategy": {"tag": "gone"}}
     del stored["sensitivity"]
     store.execute("UPDATE answers SET watch = ?", msgspec.msgpack.encode(stored))
     assert store.resumption([LOAD]).answers.keys() == {"load"}

@@ -21,7 +21,9 @@ _ALLOW = option("DIR", "The allow-list, unless --config names it.")
 
 def init(
     folder: Annotated[Path, Argument(metavar="DIR", help="Made if it is missing.")],
-    preset: str | None = option("node", "Watch processor, memory, disks and network."),
+    preset: str | None = option(
+        "node", "Watch processor, memory, disks and network, from node_exporter or --source host."
+    ),
     columns: str | None = option("A,B,C", "Watch how these columns vary, alone and together."),
     window: str | None = option("ROWS|TIME", "What each node keeps, such as 500 or 10m."),
     bind: str = option("ADDRESS", "Where nodes join.", "tcp://0.0.0.0:7400"),
