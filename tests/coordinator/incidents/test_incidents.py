@@ -38,7 +38,8 @@ def test_one_host_among_forty_is_named_without_any_alert(cli, tmp_path, fault):
         tables[17, 1_000:1_100, 1] += 3.5
     else:
         tables[17, 1_000:1_100] = tables[17, 999]
-    outcome = cli("simulate", *write_tables(tmp_path, tables), *WATCH, "--step", 25)
+    paths = write_tables(tmp_path, tables)
+    outcome = cli("simulate", *paths, *WATCH, "--step", 25, "--strategy", "escrow")
     assert outcome.events("alert") == []
     assert story(outcome) == [("opened", "node"), ("closed", "node")]
     opened = outcome.events("incident")[0]

@@ -139,7 +139,10 @@ async def test_alerts_shows_the_latest(daemons, cli, post, tmp_path):
 
 async def test_an_open_incident_is_not_lost_among_later_events(daemons, cli, post, tmp_path):
     warnings = [{"event": "warning", "text": f"number {n}"} for n in range(30)]
-    post.announce(incident(1, "opened"), incident(1, "closed"), incident(2, "opened"), *warnings)
+    post.say("passing")
+    post.end("passing")
+    post.say("lasting")
+    post.announce(*warnings)
     coordinator = await daemons.start("coordinator", *WATCH, *ANY_PORTS, f"--state={tmp_path}")
     server = f"--http={(await coordinator.event('listening'))['http']}"
 
