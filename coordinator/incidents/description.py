@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from eigenwatch.coordinator.incidents.culprits import Callers, Suspicion, suspicions
 from eigenwatch.coordinator.incidents.rows import Entry, Row
 from eigenwatch.protocol.conditions.condition import Condition
 from eigenwatch.protocol.conditions.ranking import NAMED
@@ -12,27 +13,29 @@ from eigenwatch.system.phrases import listed
 _SENTENCES = 2
 
 
-def ranked(row: Row) -> list[Condition]:
-    """What a reader should see first: that which nobody has dealt with, and then the worst."""
+def ranked(row: Row, callers: Callers) -> list[tuple[Condition, Suspicion]]:
+    """What a reader should see first: that which nobody has dealt with, and the likeliest cause."""
     lasting = row.lasting() or list(row.entries.values())
-    shown = [entry for entry in lasting if not entry.muted] or lasting
-    hosts = {entry.condition.node for entry in shown} - {""}
+    suspected = zip(lasting, suspicions([e.condition for e in lasting], callers), strict=True)
+    all_muted = all(entry.muted for entry in lasting)
+    shown = [(entry, why) for entry, why in suspected if all_muted or not entry.muted]
+    several = len({entry.condition.node for entry, _ in shown} - {""}) > 1
 
-    def place(entry: Entry) -> tuple[bool, bool, float]:
+    def place(one: tuple[Entry, Suspicion]) -> tuple[bool, bool, Suspicion]:
         # The hosts' account is the sharper, unless one host alone speaks of a fleet's move.
-        second = bool(entry.condition.node) == (len(hosts) < 2)
-        return entry.acknowledged, second, -entry.condition.severity
+        return not one[0].acknowledged, bool(one[0].condition.node) == several, one[1]
 
-    return [entry.condition for entry in sorted(shown, key=place)]
+    return [(entry.condition, why) for entry, why in sorted(shown, key=place, reverse=True)]
 
 
-def describe(row: Row, members: int) -> Incident:
-    """Its severity is the worst so far, and its priority never falls."""
-    state, conditions, lasting = row.state, ranked(row), row.lasting()
+def describe(row: Row, members: int, callers: Callers) -> tuple[Incident, Condition]:
+    """Its severity is the worst so far, and its priority never falls. Gives its lead too."""
+    state, order, lasting = row.state, ranked(row, callers), row.lasting()
+    conditions = [condition for condition, _ in order]
     lead, every = conditions[0], [entry.condition for entry in row.entries.values()]
     hosts: dict[str, float] = {}
     for condition in (condition for condition in conditions if condition.node):
-        hosts[condition.node] = max(hosts.get(condition.node, 0.0), condition.severity)
+        hosts.setdefault(condition.node, condition.strength or condition.severity)
     cause = lead.cause or lead.kind
     if alertname_of(cause) != state.alertname:  # receivers pair an ending with its beginning
         cause = state.cause
@@ -43,13 +46,13 @@ def describe(row: Row, members: int) -> Incident:
     episodes = (Episode(c.node, c.episode) for c in every if c.node and c.span is not None)
     ill = sorted({condition.column for condition in conditions})
     rows_left = [condition.calm_rows_left for condition in conditions]
-    return state.replace(
+    described = state.replace(
         watch=lead.watch,
         cause=cause,
         condition=None if lead.kind in (cause, "moved") else lead.kind,
         severity=max(state.severity, *(condition.severity for condition in every)),
         priority="high" if urgent else state.priority or "low",
-        text=_text(conditions),
+        text=_text(conditions) + _why_first(lead, order[0][1].callers),
         columns=_columns([condition for condition in conditions if condition.node == lead.node]),
         ill_columns=ill if all(ill) else [],
         correlations=lead.correlations,
@@ -66,6 +69,12 @@ def describe(row: Row, members: int) -> Incident:
         muted=all(entry.muted for entry in lasting) if lasting else state.muted,
         acknowledged=_is_acknowledged(lasting) if lasting else state.acknowledged,
     )
+    return described, lead
+
+
+def _why_first(lead: Condition, callers: list[str]) -> str:
+    verb = "call" if callers[1:] else "calls"
+    return f"; {lead.node} first; {listed(callers)} {verb} it" * bool(callers)
 
 
 def _is_acknowledged(lasting: Sequence[Entry]) -> bool:

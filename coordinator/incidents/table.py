@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from eigenwatch.coordinator.incidents import paging
 from eigenwatch.coordinator.incidents.attendance import Attendance, Clock
-from eigenwatch.coordinator.incidents.description import describe, ranked
+from eigenwatch.coordinator.incidents.culprits import Callers
+from eigenwatch.coordinator.incidents.description import describe
 from eigenwatch.coordinator.incidents.grouping import incident_for, topic_of
 from eigenwatch.coordinator.incidents.mutes import MOST_MUTES, is_muted
 from eigenwatch.coordinator.incidents.records import Records
@@ -22,6 +23,7 @@ from eigenwatch.system.phrases import listed
 
 Source = tuple[str, str]
 DISMISSALS_KEPT = 200
+_LEADERS = 3
 _CLEARED_KEPT = 1_000
 _RECORDED_SINGLY = 16
 """A larger incident has an event each time that it grows by this part of itself."""
@@ -53,6 +55,7 @@ class IncidentTable:
         self._due = dict.fromkeys(self.rows, -math.inf)
         """When each row must next be reviewed, if the members and the mutes stay as they are."""
         self._reviewed: object = None
+        self.callers: Callers = {}
         self._charts: dict[int, Evidence] = {}
 
     def states(self) -> list[Incident]:
@@ -241,9 +244,10 @@ class IncidentTable:
                 entry.muted = muted
                 self._touch(entry)
         if not before.dismissed and row.entries:
-            described = describe(row, len(self._attendance.members))
+            described, lead = describe(row, len(self._attendance.members), self.callers)
             row.state = described.replace(waiting_for=waiting[:NAMED])
             due = min(due, self._announce(row, before) if lasting or not row.recorded else due)
+            self._show_chart(number, row.entries[lead.key].chart)
         cleared = [entry for entry in row.entries.values() if entry.state == "cleared"]
         if not lasting and not before.dismissed:
             self._close(row, cleared)
@@ -317,15 +321,20 @@ class IncidentTable:
         count, severity = row.recorded or (0, 0.0)
         note = _turn_of_events(state, before) if row.recorded else None
         grown = len(row.entries) - count > count // _RECORDED_SINGLY
-        if news or note or grown or state.severity > paging.WORSE * severity:
+        leaders = [[node.name for node in one.nodes[:_LEADERS]] for one in (before, state)]
+        if (
+            news
+            or note
+            or grown
+            or leaders[0] != leaders[1]
+            or state.severity > paging.WORSE * severity
+        ):
             row.state = state.replace(change="updated" if row.recorded else "opened")
             row.recorded = len(row.entries), state.severity
             self._emit(self._present(row).replace(note=note, quiet=not news))
-        self._show_chart(row)
         return paging.news_due(row)
 
-    def _show_chart(self, row: Row) -> None:
-        number, chart = row.state.incident, row.entries[ranked(row)[0].key].chart
+    def _show_chart(self, number: int, chart: Evidence | None) -> None:
         if chart and chart != self._charts.get(number):
             self._charts[number] = chart
             self._emit(chart.replace(incident=number))
@@ -334,7 +343,6 @@ class IncidentTable:
         notes = list(dict.fromkeys(filter(None, (entry.condition.note for entry in cleared))))
         notes += [f"{listed(row.left)} left the fleet"] if row.left and not notes else []
         state = _closing(row.state, "; ".join(notes[:NAMED]) or None, quiet=not row.sent)
-        self._show_chart(row)
         self._emit(state.replace(ended=state.ended or self._clock.date()))
 
     def _present(self, row: Row) -> Incident:

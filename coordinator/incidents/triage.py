@@ -36,7 +36,7 @@ class Triage:
 
     def configure(self, monitors: Mapping[str, RootMonitor], rules: IncidentRules) -> None:
         """A watch's conditions stand while its name has a reporter that speaks for them."""
-        self.fleet.monitors = monitors
+        self.fleet.monitors, self.incidents.callers = monitors, rules.callers
         self._reporters = {
             name: list(monitor.watch.reporters(_Context(self, monitor, rules)))
             for name, monitor in monitors.items()

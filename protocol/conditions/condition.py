@@ -28,6 +28,9 @@ class Condition(msgspec.Struct, frozen=True, omit_defaults=True):
     episode: int = 0
     """The host's own number for it, which tells one occurrence from the next."""
     severity: float = 0.0
+    """The worst so far, or of the pooled rows, at present."""
+    strength: float = 0.0
+    """Its mean severity since it began, if known, by which hosts are ranked."""
     urgent: bool = False
     cause: str = ""
     """Its incident's `cause`, if that is not its kind."""

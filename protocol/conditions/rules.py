@@ -1,7 +1,7 @@
 """What the user has said counts as an incident."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from eigenwatch.models.moments import Moments
@@ -27,6 +27,8 @@ class IncidentRules:
     pin_first_model: bool = False
     default_spans: Mapping[str, float] = field(default_factory=dict)
     """A replay's, by the name of the watch."""
+    callers: Mapping[str, Collection[str]] = field(default_factory=dict)
+    """Those that call each host."""
 
     def __post_init__(self) -> None:
         for name, value in (("--incident-level", self.level), ("--incident-span", self.span)):
