@@ -16,6 +16,7 @@ from eigenwatch.protocol.conditions.reporter import Context, Reporter
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.answers import NodeShare
 from eigenwatch.protocol.events.processes import Notice, Warned
+from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Collected, Ruling, Watch
 from eigenwatch.protocol.wire.records import drawing_zone, expect_size
@@ -38,6 +39,7 @@ from eigenwatch.watches.covariance.maths.regrouping import before_change, leadin
 from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
 from eigenwatch.watches.covariance.window import MomentsStatistic
 from eigenwatch.watches.host.conditions import HostReporter
+from eigenwatch.watches.host.self_check import SelfCheck
 
 CHECKS = {"covariance": 1.0, "leading": np.inf}
 """The ways to check a model, each with the limit of its tolerance."""
@@ -123,6 +125,9 @@ class CovarianceWatch(Watch, tag="covariance"):
         """Hosts come first, since what they have found the pooled model need not tell."""
         hosts = HostReporter(self.name, context)
         return [hosts, MovesReporter(self, context, hosts), BaselineReporter(self, context)]
+
+    def host_check(self, host: Host) -> SelfCheck:
+        return SelfCheck(self, host)
 
     def advice(self) -> WarmUpRows:
         return WarmUpRows(self.window)

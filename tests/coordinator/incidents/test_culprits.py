@@ -10,9 +10,9 @@ WATCH = "--columns", "a,b,c", "--window", 300, "--step", 5, "--json"
 def hosts(tmp_path):
     """host0 calls host1, which calls host2, and each suffers more than the one that it calls."""
     tables = calm(nodes=4, rows=900)
-    for host, shift in enumerate((900, 300, 20)):
+    for host, shift in enumerate((90, 60, 10)):
         tables[host, 800:, 1] += shift
-    tables[3, 800:, 2] += 100
+    tables[3, 800:, 2] += 30
     return write_tables(tmp_path, tables)
 
 
