@@ -5,7 +5,9 @@ from typing import Any
 
 from eigenwatch.coordinator.machine import CoordinatorMachine
 from eigenwatch.protocol.events.processes import NodeTally, Summary
+from eigenwatch.protocol.monitor.host_check import Readiness
 from eigenwatch.protocol.tree import Status
+from eigenwatch.system.dates import iso_date
 
 _COUNTS = (
     "messages",
@@ -29,6 +31,24 @@ def node_tally(status: Status | None) -> dict[str, Any]:
         "clipped_rows": max((intake.clipped for intake in intakes), default=0),
         "bad_lines": sum(count.value for count in counts if count.name == "bad_lines"),
         "missing": missing,
+        **_scoring([intake.readiness for intake in intakes if intake.readiness]),
+    }
+
+
+def _scoring(checks: list[Readiness]) -> dict[str, Any]:
+    """A host scores once all of its checks do."""
+    stretches = sorted(
+        {stretch for c in checks for stretch in c.unscored}, key=lambda s: s.first_row
+    )
+    return {
+        "scoring": all(check.scoring for check in checks) if checks else None,
+        "rows_left": max((check.rows_left for check in checks), default=0),
+        "seconds_left": max(filter(None, (check.seconds_left for check in checks)), default=None),
+        "unscored": [
+            {"first_row": s.first_row, "last_row": s.last_row}
+            | {"start": iso_date(s.first_s), "end": iso_date(s.last_s)}
+            for s in stretches
+        ],
     }
 
 

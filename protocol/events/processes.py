@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from eigenwatch.protocol.events.base import Event
+from eigenwatch.protocol.events.base import Event, Json
 
 
 class Log(Event, tag="log", frozen=True):
@@ -62,6 +62,12 @@ class NodeTally(msgspec.Struct, frozen=True):
     clipped_rows: int
     bad_lines: int
     missing: dict[str, int]
+    scoring: bool | None = None
+    """Whether its own detectors score its rows yet, if it has any."""
+    rows_left: int = 0
+    seconds_left: float | None = None
+    unscored: list[Json] = []
+    """Stretches, each with its `first_row` and `last_row`, and their `start` and `end` times."""
 
 
 class Summary(Event, tag="summary", frozen=True):

@@ -40,6 +40,7 @@ function replayHeadline(page) {
   const left = open ? ` ${whole(open)} still open at the end.` : "";
   if (!page.keptWatches.some(Boolean)) return ["warn", "Nothing was watched", `${read} The log says why.`];
   if (count) return ["warn", counted(count, "incident"), read + left];
+  if (nodes.some(({ scoring }) => scoring === false)) return ["warn", "No incidents, but not every host was scored", read];
   return [...(watchesHeadline(page) ?? ["good", "No incidents"]), read];
 }
 
@@ -96,20 +97,45 @@ function costs(page) {
 function troubles(page) {
   const named = (state) => page.data.nodes.filter((n) => n.state === state).map((n) => n.name);
   const stopped = (page.data.stopped ?? []).map(({ name, since }) => `${name} (${page.axis.name(seconds(since))})`);
-  const line = (names, noun, what, advice, tone = "warn") => {
-    const rest = names.length - NAMED_IN_A_LINE;
-    const listed = names.slice(0, NAMED_IN_A_LINE).join(", ") + (rest > 0 ? ` and ${whole(rest)} more` : "");
-    return names.length && html("article.panel.marked.trouble", { "data-tone": tone, "data-key": what },
-      html("h3.title", {}, html("span.toned", {}, `${counted(names.length, noun)} ${what}\u2002`), listed),
+  const line = (names, noun, what, advice, tone = "warn") =>
+    names.length && html("article.panel.marked.trouble", { "data-tone": tone, "data-key": what },
+      html("h3.title", {}, html("span.toned", {}, `${counted(names.length, noun)} ${what}\u2002`), namesInALine(names)),
       html("p.muted", {}, advice));
-  };
   return [
     line(named("missing"), "node", "missing", "If one is gone for good, run: eigenwatch forget NAME"),
     line(named("stalled"), "node", "stalled", "No complete row is arriving, so nothing there can be seen. Its incident says why."),
     line(named("idle"), "node", "idle", "No complete row came for a whole window, so none is in the model."),
+    scoringCard(page),
     line(stopped, "node", "stopped", "Each left cleanly and has not returned. To drop them: eigenwatch forget PATTERN", "busy"),
     line(page.data.failing ?? [], "receiver", "failing", "Notifications are kept and retried. The log says why."),
   ];
+}
+
+/** Live, the hosts that are still learning. A report also says which rows went unscored. */
+function scoringCard(page) {
+  const alike = new Map();
+  for (const { name, scoring, rows_left, seconds_left, unscored } of page.data.nodes) {
+    if (page.live && scoring !== false) continue;
+    const said = present([
+      unscored.map(({ first_row, last_row, start, end }) => start && page.axis !== ROW_AXIS
+        ? `unscored from ${page.axis.name(seconds(start))} to ${page.axis.name(seconds(end))}`
+        : `rows ${whole(first_row)} to ${whole(last_row)} unscored`),
+      scoring === false && `${counted(rows_left, "row")} to go${seconds_left ? `, about ${duration(seconds_left)}` : ""}`,
+    ]).join("; ");
+    if (said) alike.set(said, [...alike.get(said) ?? [], name]);
+  }
+  const learning = page.data.nodes.filter(({ scoring }) => scoring === false).length;
+  const lines = [...alike].map(([said, names]) => `${namesInALine(names)}: ${said}`);
+  return lines.length && html("article.panel.marked.scoring", { "data-tone": learning && !page.live ? "warn" : "busy" },
+    html("h3.title.toned", {}, learning ? `${counted(learning, "node")} not scoring yet` : "Rows that went unscored"),
+    html("p.muted", {}, "While a host's own detector learns what is usual, only the pooled model can notice a fault there."),
+    lines.slice(0, NAMED_IN_A_LINE).map((line) => html("p", {}, line)),
+    lines.length > NAMED_IN_A_LINE && html("p.fine", {}, `and ${whole(lines.length - NAMED_IN_A_LINE)} more`));
+}
+
+function namesInALine(names) {
+  const rest = names.length - NAMED_IN_A_LINE;
+  return names.slice(0, NAMED_IN_A_LINE).join(", ") + (rest > 0 ? ` and ${whole(rest)} more` : "");
 }
 
 function nodesPanel(page) {

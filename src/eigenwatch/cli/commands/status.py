@@ -12,7 +12,7 @@ from typing import Any
 from eigenwatch.api.client import Client
 from eigenwatch.cli.options.common import DEFAULT_HTTP, Json, Token
 from eigenwatch.cli.output.printer import daemon_output
-from eigenwatch.cli.output.wording import open_incident
+from eigenwatch.cli.output.wording import open_incident, scoring
 from eigenwatch.http_client import HttpClient
 from eigenwatch.protocol.events import from_json
 from eigenwatch.system.errors import InputError
@@ -127,9 +127,11 @@ def _describe(answer: dict[str, Any]) -> Iterator[str]:
     while unvisited:
         depth, node = unvisited.pop()
         unvisited += [(depth + 1, child) for child in below.get(node["name"], [])]
-        read = f"{counted(node.get('rows', 0), 'row'):>17}, {node.get('skipped_rows', 0):,} skipped"
+        read = f"{counted(node['rows'], 'row'):>17}, {node['skipped_rows']:,} skipped"
         yield f"{'  ' * depth + node['name']:30} {node['state']:8} {read}"
-        yield from ("  " * (depth + 1) + text for text in node.get("troubles", ()))
+        yield from ("  " * (depth + 1) + text for text in node["troubles"])
+        if node["scoring"] is False:
+            yield f"{'  ' * (depth + 1)}not scoring yet: {scoring(node)}"
 
 
 def _in_words(answer: dict[str, Any] | None) -> str:

@@ -1,11 +1,12 @@
 """Events in plain words. Each kind of watch words its own."""
 
 import functools
+import math
 from collections.abc import Iterator
 from datetime import datetime
 
-from eigenwatch.protocol.events import Event, Json, from_json
-from eigenwatch.protocol.events.incidents import ANY, Backtest, Incident, KnownOutage, Mute
+from eigenwatch.protocol.events import Event, Json, from_json, to_json
+from eigenwatch.protocol.events.incidents import ANY, Backtest, Incident, Mute
 from eigenwatch.protocol.events.processes import (
     Listening,
     Log,
@@ -42,6 +43,18 @@ def words(event: Event) -> Iterator[str]:
 def open_incident(state: Json) -> str:
     """One line for an entry of `incidents` in the coordinator's status."""
     return next(words(from_json(state).replace(change="is open")))
+
+
+def scoring(node: Json) -> str:
+    """Which of a host's rows its own detectors have not scored, and how long they have to go."""
+    parts = []
+    for stretch in node["unscored"][-_NAMED:]:
+        times = f" ({_period(stretch['start'], stretch['end'])})" if stretch["start"] else ""
+        parts.append(f"rows {stretch['first_row']:,} to {stretch['last_row']:,}{times}")
+    if node["scoring"] is False:
+        wait = node["seconds_left"] and f" (about {show_duration(math.ceil(node['seconds_left']))})"
+        parts.append(f"still learning, with {counted(node['rows_left'], 'row')} to go{wait or ''}")
+    return "; ".join(parts)
 
 
 @words.register
@@ -123,6 +136,11 @@ def _summary(event: Summary) -> Iterator[str]:
         f"({event.messages / rows:.2%} of the rows read), {_size(event.bytes)}"
     )
     yield f"{'':8} and {event.overhead_messages:,} more for joining, liveness and replay pacing"
+    alike: dict[str, list[str]] = {}
+    for node in nodes:
+        if said := scoring(to_json(node)):
+            alike.setdefault(said, []).append(node.name)
+    yield from _labelled("unscored", [f"{listed(names)}: {said}" for said, names in alike.items()])
     if clipped := sum(node.clipped_rows for node in nodes):
         yield f"{'clipped':8} {counted(clipped, 'row')}"
     if event.skipped_rows:
@@ -159,10 +177,9 @@ def _backtest(event: Backtest) -> Iterator[str]:
         typical = show_duration(delay) if dated else counted(round(delay), "row")
         yield f"{'delay':8} {typical} (median)"
     missed = [outage for outage in event.outages if outage.incident is None]
-    for index, outage in enumerate(missed[:_LISTED]):
-        yield f"{'' if index else 'missed':8} {_outage(outage)}"
-    if missed[_LISTED:]:
-        yield f"{'':8} and {len(missed) - _LISTED:,} more"
+    yield from _labelled(
+        "missed", [_period(o.start, o.end) + f" on {o.node}" * bool(o.node) for o in missed]
+    )
     for label, numbers in (("false", event.false), ("repeats", event.repeats)):
         if numbers:
             more = f" and {len(numbers) - _LISTED:,} more" if numbers[_LISTED:] else ""
@@ -174,9 +191,14 @@ def _backtest(event: Backtest) -> Iterator[str]:
         yield "A lower --sensitivity may page less."
 
 
-def _outage(outage: KnownOutage) -> str:
-    start, end = (
-        at[:19].replace("T", " ") if isinstance(at, str) else f"row {at:,.0f}"
-        for at in (outage.start, outage.end)
+def _labelled(label: str, lines: list[str]) -> Iterator[str]:
+    for index, line in enumerate(lines[:_LISTED]):
+        yield f"{'' if index else label:8} {line}"
+    if lines[_LISTED:]:
+        yield f"{'':8} and {len(lines) - _LISTED:,} more"
+
+
+def _period(*ends: str | float) -> str:
+    return " to ".join(
+        at[:19].replace("T", " ") if isinstance(at, str) else f"row {at:,.0f}" for at in ends
     )
-    return f"{start} to {end}" + (f" on {outage.node}" if outage.node else "")
