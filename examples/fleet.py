@@ -45,4 +45,4 @@ with contextlib.ExitStack() as stack:
 
     nodes[2].push(requests(500, slowdown=2))
     alert = next(client.alerts(after=settled, follow=True))
-    print(f"Alert: {alert['columns'][0]['name']} moved most, on {alert['nodes'][0]['name']}")
+    print(f"Rebuilt: {alert['columns'][0]['name']} moved most, on {alert['nodes'][0]['name']}")

@@ -64,9 +64,9 @@ def describe(suggestions: Iterable[Transform]) -> Iterator[str]:
     """One sentence for each kind of step, ending in the flag that takes it."""
     listed = list(suggestions)
     if counters := [s.column for s in listed if s.rate]:
-        yield f"Counters only rise, and would alert for ever. Try --rate {_names(counters)}"
+        yield f"Counters only rise, so no model would last. Try --rate {_names(counters)}"
     if skewed := [s.column for s in listed if s.log1p]:
-        yield f"A long tail makes every large value an alert. Try --log1p {_names(skewed)}"
+        yield f"A long tail makes every large value move the model. Try --log1p {_names(skewed)}"
     bounds = (shlex.quote(f"{s.column}={s.low:.15g}:{s.high:.15g}") for s in listed if s.clips)
     if flags := " ".join(f"--clip {bound}" for bound in bounds):
         yield f"A wild value can hide a later shift. If these bounds suit every node, try {flags}"

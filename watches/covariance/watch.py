@@ -267,7 +267,7 @@ class CovarianceWatch(Watch, tag="covariance"):
         text = (
             f"two windows of {round(collected.total[0]):,} rows like these differ by about "
             f"{noise:.2g}, more than the tolerance of {tolerance:g}; unless that is a cycle "
-            "which the window spans, alerts will be routine: let it fill, or use a longer window"
+            "which the window spans, rebuilds will be frequent: let it fill, or use a longer window"
         )
         return noise, tolerance, [Warned(text, noise=noise)]
 

@@ -81,7 +81,7 @@ def _stream(event: BinsStreamed) -> Iterator[str]:
         "The cluster's model at the end of each epoch, against the central one"
     )
     yield from _table(
-        ["bin", "alerts", "divergence", "PC1 error", "normal error°", "PC1+2 %", "central %"],
+        ["bin", "rebuilds", "divergence", "PC1 error", "normal error°", "PC1+2 %", "central %"],
         [
             [
                 str(each.bin),
