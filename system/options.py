@@ -7,7 +7,7 @@ import csv
 import dataclasses
 import io
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from eigenwatch.system.errors import InputError
 
@@ -37,18 +37,10 @@ class OptionGroup:
     advanced: ClassVar[bool] = False
     """Whether it lists them after the others."""
 
-    def arguments(self) -> list[str]:
-        """The flags that give a child process this same group."""
-        arguments = []
-        for field in dataclasses.fields(self):
-            flag, value = flag_of(field.name), getattr(self, field.name)
-            if value == field.default:
-                continue
-            if isinstance(value, bool):
-                arguments.append(flag if value else f"--no-{flag[2:]}")
-            else:
-                arguments += [f"{flag}={v}" for v in (value if type(value) is list else [value])]
-        return arguments
+    def or_else(self, **defaults: Any) -> Self:
+        """With these values for the options that were left out."""
+        lacking = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        return dataclasses.replace(self, **lacking)
 
 
 def flag_of(name: str) -> str:

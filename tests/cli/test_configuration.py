@@ -6,7 +6,6 @@ import pytest
 
 from eigenwatch.cli.app import command_named, invocation
 from eigenwatch.cli.options.groups import options_of, updated
-from eigenwatch.cli.options.tables import TableOptions
 from eigenwatch.cli.options.watches import WatchOptions
 from eigenwatch.system.errors import InputError
 
@@ -56,11 +55,6 @@ def test_a_covariance_is_lean_unless_it_cannot_be(read, toml, strategy):
 def test_a_folder_may_be_named_by_a_number(read):
     assert read("state = 2024", group=lambda state: state) == "2024"
     assert read("allow = 2024", group=lambda allow: allow) == Path("2024")
-
-
-def test_a_child_process_gets_the_same_options(read):
-    options = read('header = false\nunit = ["a=s", "b=ms"]\ntime = "at"', group=TableOptions)
-    assert read("", *options.arguments(), group=TableOptions) == options != TableOptions()
 
 
 def test_reading_again_keeps_the_flags_and_takes_the_new_file(read):

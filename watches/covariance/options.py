@@ -1,7 +1,7 @@
 """The options that describe a covariance watch."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 from eigenwatch.models.transforms.columns import Transform
 from eigenwatch.protocol.monitor.strategy import Strategy
@@ -53,7 +53,6 @@ class CovarianceOptions(KindOptions):
         return [self._with_preset()._watch()]
 
     def _with_preset(self) -> Self:
-        """A preset fills only the options that the user left out."""
         if self.preset is None:
             return self
         if self.preset != "node":
@@ -61,14 +60,13 @@ class CovarianceOptions(KindOptions):
         columns = self.columns or ",".join(("cpu", "memory", *_TRAFFIC))
         known = [name for name in split_names(columns) if name in _LEAST_SPREADS]
         bursty = [name for name in known if name in _TRAFFIC]
-        defaults: dict[str, Any] = {
-            "columns": columns,
-            "window": "1d",
-            "clip": [f"{name}={_IDLE_BYTES_PER_S}:" for name in bursty],
-            "log1p": ",".join(bursty),
-            "least_spread": ",".join(f"{name}={_LEAST_SPREADS[name]}" for name in known),
-        }
-        return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
+        return self.or_else(
+            columns=columns,
+            window="1d",
+            clip=[f"{name}={_IDLE_BYTES_PER_S}:" for name in bursty],
+            log1p=",".join(bursty),
+            least_spread=",".join(f"{name}={_LEAST_SPREADS[name]}" for name in known),
+        )
 
     def _watch(self) -> Watch:
         window, span_s = self.window_size(len(self.column_names))

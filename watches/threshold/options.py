@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from eigenwatch.models.text import tokens
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
-from eigenwatch.system.options import option, split_names, switch
+from eigenwatch.system.options import option, split_names, split_pair, switch
 from eigenwatch.tables import TableFormat
 from eigenwatch.watches.base import WHAT, KindOptions
 from eigenwatch.watches.threshold.clustering_paper.guards import Cluster
@@ -103,14 +103,12 @@ class ThresholdOptions(KindOptions):
         if self.edges is not None:
             edges = _numbers(split_names(self.edges), "--edges")
             return _numbers(entries, "--reference"), edges, ()
-        pairs = [tuple(map(str.strip, entry.rpartition("=")[::2])) for entry in entries]
+        form = "VALUE=SHARE pairs and one *=SHARE for all other values, such as 200=95,404=4,*=1"
+        pairs = [split_pair("without --edges, --reference", form, e, str) for e in entries]
         pairs.sort(key=lambda pair: pair[0] == _ANY_OTHER)
         values = tuple(value for value, _ in pairs)
-        if not all(values) or values.count(_ANY_OTHER) != 1:
-            raise InputError(
-                "without --edges, --reference takes VALUE=SHARE pairs and one *=SHARE for all "
-                f"other values, such as 200=95,404=4,*=1, not {self.reference!r}"
-            )
+        if values.count(_ANY_OTHER) != 1:
+            raise InputError(f"without --edges, --reference takes {form}, not {self.reference!r}")
         return _numbers([share for _, share in pairs], "--reference"), (), values[:-1]
 
 

@@ -82,8 +82,9 @@ class MatchOptions(OptionGroup):
 
     def __post_init__(self) -> None:
         _check_ra_unit("--match-ra-unit", self.match_ra_unit)
-        if not self.match and (given := self.arguments()):
-            raise InputError(f"{given[0].partition('=')[0]} needs --match CATALOGUE")
+        given = [name for name, value in vars(self).items() if value != getattr(type(self), name)]
+        if given and not self.match:
+            raise InputError(f"{flag_of(given[0])} needs --match CATALOGUE")
         if not 0 < self.match_radius <= _WIDEST_MATCH_ARCSEC:
             raise InputError(f"--match-radius must lie in (0, {_WIDEST_MATCH_ARCSEC}] arcsec")
 

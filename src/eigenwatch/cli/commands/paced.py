@@ -1,17 +1,25 @@
 """The hidden command that `eigenwatch run` starts: a node that reads in step with the others."""
 
-from eigenwatch.cli.commands.node import NodeOptions
 from eigenwatch.cli.options.common import DaemonOptions
+from eigenwatch.cli.options.functions import FunctionOptions
 from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.serving import serve
-from eigenwatch.node.daemon import joined
+from eigenwatch.node.daemon import NodeConfig, joined
 from eigenwatch.replay.inputs import stored_tables
 from eigenwatch.replay.pacing.lookahead import LookaheadNode
 
 
-def paced_node(options: NodeOptions, daemon: DaemonOptions) -> None:
-    config, show = options.config(), daemon_output(daemon.as_json)
-    tables = stored_tables(config.source)
+def paced_node(
+    *,
+    coordinator: str = "",
+    name: str = "",
+    source: str = "",
+    own: FunctionOptions,
+    daemon: DaemonOptions,
+) -> None:
+    own.load()
+    config, show = NodeConfig(coordinator, name), daemon_output(daemon.as_json)
+    tables = stored_tables(source)
 
     async def run() -> None:
         async with joined(config, show, lambda machine: LookaheadNode(machine, tables)) as node:

@@ -159,8 +159,7 @@ def run(
     """
     with _prepared(files, watch, replay, table, as_json, MOST_PROCESSES) as job:
         functions = [f"--function={path}" for path in watch.functions().paths()]
-        options = ["--state=none", *functions]
-        complete(replay_cluster(job.fleet, job.sources, options, job.step_rows, job.show))
+        complete(replay_cluster(job.fleet, job.sources, functions, job.step_rows, job.show))
 
 
 def simulate(

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 from eigenwatch.cli.options.functions import FunctionOptions
 from eigenwatch.cli.options.groups import filled, updated, watch_tables
@@ -42,9 +42,6 @@ class WatchOptions(_EveryKind):  # type: ignore[misc]
                 raise InputError(f"{times} watches are named {name!r}: give each its own `name`")
         _refuse_strays([name for name, value in vars(self).items() if value is not None], asked)
         return tuple(watches)
-
-    def or_else(self, **defaults: Any) -> Self:
-        return replace(self, **{k: v for k, v in defaults.items() if getattr(self, k) is None})
 
     def is_empty(self) -> bool:
         return not self.watch and not self._asked(required=False)
