@@ -139,6 +139,8 @@ class Pager:
             if answer.get("above"):
                 yield ("threshold", watch, "", "", 0), 0, ()
             latest = [e for e in fleet.of_kind("distances") if e["watch"] == watch and answer]
+            if latest and len(fleet.coordinator.membership.members) * monitor.watch.window < 64:
+                yield ("blind", watch, "", "", 0), 0, ()
             for feature in (f for last in latest[-1:] for f in last["features"] if f["drifted"]):
                 severity = feature["distance"] / feature["level"]
                 yield ("drift", watch, "", feature["name"], 0), severity, list(fleet.nodes)

@@ -56,7 +56,7 @@ class Shares(Record, tag="shares"):
             raise ValueError("a share lies between 0 and 1")
 
 
-class CopyCorrection(WatchMessage, tag="copy correction"):
+class CopyCorrection(WatchMessage, tag="copy"):
     """Up: to the copy of a subtree."""
 
     version: int
@@ -72,7 +72,7 @@ class CopyCorrection(WatchMessage, tag="copy correction"):
             raise ValueError("its lists do not match")
 
 
-class ReferenceCorrection(WatchMessage, tag="reference correction"):
+class ReferenceCorrection(WatchMessage, tag="reference"):
     """Down: to the reference."""
 
     update: Update
