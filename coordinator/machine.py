@@ -69,7 +69,8 @@ class Fleet:
 class Resumption:
     """What a coordinator kept from before a restart."""
 
-    members: tuple[str, ...] = ()
+    members: Mapping[str, str | None] = field(default_factory=dict)
+    """Each with its service, if it is a worker."""
     missing: tuple[str, ...] = ()
     answers: Mapping[str, Answer] = field(default_factory=dict)
     """By the name of their watch."""
@@ -150,7 +151,8 @@ class CoordinatorMachine:
         """`ok` only while the promise covers every member, as far as is known."""
         monitors = self.monitors.values()
         intakes = [intake for status in self.membership.statuses() for intake in status.intakes]
-        if any(intake.fault for intake in intakes) or self.membership.named(Presence.MISSING):
+        stalled = any(member.stalled for member in self.membership.present())
+        if stalled or self.membership.named(Presence.MISSING):
             return "degraded"
         if any(m.answer is None for m in monitors) or not all(i.ready for i in intakes):
             return "warming"

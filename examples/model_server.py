@@ -5,6 +5,7 @@ eigenwatch coordinator --drift embedding,predicted,words --baseline reference.pa
 python examples/model_server.py
 
 `app` is a WSGI application, so `gunicorn --workers 2 --chdir examples model_server:app` works too.
+See workers.py for the hook that tells a service that was stopped from one that has died.
 """
 
 import multiprocessing
@@ -61,6 +62,7 @@ def main():
     stop.set()
     for worker in workers:
         worker.join()
+    node.close()  # or else the service, with no worker left, would be missed
 
 
 if __name__ == "__main__":

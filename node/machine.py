@@ -260,6 +260,7 @@ class NodeMachine:
         )
         health = (
             self._roll,
+            self.ended,
             [trouble.part for trouble in troubles],
             [intake.health for intake in self.intakes.values()],
         )
@@ -273,7 +274,13 @@ class NodeMachine:
             tally = {**self.board.traffic, "bad_lines": self.bad_lines}
             counts = tuple(Count(*item) for item in tally.items())
             status = Status(
-                self.attachment.name, place.channel_id, self._roll, intakes, counts, troubles
+                self.attachment.name,
+                place.channel_id,
+                self._roll,
+                intakes,
+                counts,
+                troubles,
+                self.ended,
             )
             self.board.tell(PARENT, status)
 

@@ -218,6 +218,8 @@ class Status(NodeNews, tag="status"):
     intakes: tuple[IntakeStatus, ...]
     counts: tuple[Count, ...]
     troubles: tuple[PartFailure, ...] = ()
+    ended: bool = False
+    """Whether its input has ended."""
 
     @property
     def slot(self) -> Hashable:

@@ -73,7 +73,7 @@ class FleetReporter:
     def _missing(self, held: Mapping[str, Condition]) -> Iterator[Condition]:
         members, missing = self._membership.members, self._membership.named(Presence.MISSING)
         for name in sorted(held.keys() - missing):
-            back = name in members
+            back = name in members or any(m.service == name for m in members.values())
             note = f"{name} is back" if back else f"{name} is no longer in the fleet"
             change = to_json(MemberChanged(name, "returned" if back else "removed"))
             yield held[name].replace(over=True, note=note, event=change)
@@ -82,7 +82,8 @@ class FleetReporter:
         for count, name in enumerate(new, len(missing) - len(new) + 1):
             yield Condition(
                 "missing",
-                "is missing; the promise covers the other nodes",
+                f"{'has no worker left' if members[name].service else 'is missing'}; "
+                "the promise covers the other nodes",
                 node=name,
                 # Only the loss that tips the balance is urgent, so that a dead rack pages once.
                 urgent=2 * count > len(members) >= 2 * (count - 1),

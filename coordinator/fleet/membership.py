@@ -1,6 +1,6 @@
 """Who is in the fleet: placing nodes that join, and noticing those that are gone."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
@@ -32,6 +32,8 @@ from eigenwatch.protocol.wire.records import ProtocolError
 
 _RETURN_TICKS = limits.TICKS_PER_TIMEOUT + 2
 """An orphan may take a whole timeout to notice, and must then rejoin."""
+_CLOSING_TICKS = 2 * _RETURN_TICKS
+"""For a service's other workers to finish their requests, and then to be found gone."""
 _ROLL_CALL_TICKS = 15 * limits.TICKS_PER_TIMEOUT
 _LAST_CHANNEL_ID = (1 << 32) - 1
 """A channel id is most of a pulse, so it is kept short."""
@@ -62,6 +64,12 @@ class Member:
     ticks_left: int = _RETURN_TICKS
     challenge: int = 0
     """The roll call whose answer would prove that a rival for this name is a twin."""
+    service: str | None = None
+    """Set for a worker, and for the missing member that stands for a service with none left."""
+    lost: bool = False
+    """Whether it is a service's last worker, which has gone and may yet be replaced."""
+    closing_until: int = 0
+    """Before this tick its going is on purpose, because its service has closed a node."""
 
     @property
     def key(self) -> str | None:
@@ -123,10 +131,11 @@ class Membership:
         self._ticks = 0
         self._called_this_tick = False
 
-    def resume(self, known: Iterable[str], missing: Iterable[str]) -> None:
-        """Take up the members from before a restart."""
-        self.members.update({name: Member(Presence.EXPECTED) for name in known})
-        self.members.update({name: Member(Presence.MISSING) for name in missing})
+    def resume(self, known: Mapping[str, str | None], missing: Collection[str]) -> None:
+        """Take up the members from before a restart, each with its service."""
+        for name, service in known.items():
+            presence = Presence.MISSING if name in missing else Presence.EXPECTED
+            self.members[name] = Member(presence, service=service)
 
     def named(self, presence: Presence) -> list[str]:
         return [name for name, member in self.members.items() if member.presence is presence]
@@ -229,23 +238,27 @@ class Membership:
             self._emit(event)
         before, member.status = member.status, status
         self.revision += 1
-        member.intakes = {
-            w.name: i for w, i in zip(self.settings.watches, status.intakes, strict=True)
-        }
-        if member.presence is not Presence.PRESENT:
+        member.intakes, arrived = self._intakes_of(status), member.presence is not Presence.PRESENT
+        if arrived:
             if member.presence is not Presence.EXPECTED:
                 new = member.presence is Presence.NEW
-                self._emit(MemberChanged(status.name, "joined" if new else "returned"))
+                change: Literal["joined", "returned"] = "joined" if new else "returned"
+                self._emit(MemberChanged(status.name, change, member.service))
             member.presence, self.changed = Presence.PRESENT, True
             self.tree.confirm(status.name)
         elif before and [i.ready for i in before.intakes] != [i.ready for i in status.intakes]:
             self.changed = True
+        if member.service and arrived:
+            self._welcome_worker(member.service)
+        faults = any(i.fault for s in (before, status) if s for i in s.intakes)
+        if member.service and (arrived or faults):
+            self._pool_faults(member.service)
 
     def lose(self, lost: Lost) -> None:
         if self._placed(lost.name, lost.channel_id):
             self._detach(lost.name)
             if lost.leaving:
-                self.forget(lost.name)
+                self._take_leave(lost.name)
             else:
                 self._give_up_on(lost.name)
 
@@ -256,7 +269,7 @@ class Membership:
             and member.join
             and (member.join.incarnation, member.key) == (leave.incarnation, key_of(route))
         ):
-            self.forget(leave.name)
+            self._take_leave(leave.name)
 
     def forget(self, name: str, change: Literal["left", "removed"] = "left") -> None:
         """The node has left or is removed, and is no longer missed."""
@@ -264,9 +277,11 @@ class Membership:
             self._detach(name)
         self._queue.pop(name, None)
         self.revision += 1
-        if self.members.pop(name).presence is not Presence.NEW:
-            self._emit(MemberChanged(name, change))
+        if (member := self.members.pop(name)).presence is not Presence.NEW:
+            self._emit(MemberChanged(name, change, member.service))
             self.changed = True
+        if member.service:
+            self._pool_faults(member.service)
 
     def call_roll(self) -> None:
         self.roll += 1
@@ -328,7 +343,9 @@ class Membership:
     def _place(self, route: Route, join: Join, parent: str) -> None:
         channel_id, member = self.issue_channel_id(), self.members[join.name]
         above, address = (None, None) if parent == ROOT else (parent, self.members[parent].address)
-        member.join, member.route, member.challenge = join, route, 0
+        member.join, member.route, member.challenge, member.lost = join, route, 0, False
+        host = self._host_of(join.name)
+        member.service = host if join.worker and host != join.name else None
         member.place = Place(join.attempt, self._session, channel_id, above, address, self.settings)
         member.awaited = parent == ROOT
         self.tree.add(join.name, parent)
@@ -358,9 +375,58 @@ class Membership:
     def _give_up_on(self, name: str) -> None:
         member = self.members[name]
         self.revision += 1
-        if member.presence is Presence.EXPECTED:
+        if member.presence is Presence.EXPECTED and member.service:
+            self._lose_worker(name, member.service)
+        elif member.presence is Presence.EXPECTED:
             member.presence, self.changed = Presence.MISSING, True
             member.missing_s = 0.0
             self._emit(MemberChanged(name, "missing"))
         elif member.presence is Presence.NEW and not member.place and name not in self._queue:
             del self.members[name]
+
+    def _intakes_of(self, status: Status) -> dict[str, IntakeStatus]:
+        return {w.name: i for w, i in zip(self.settings.watches, status.intakes, strict=True)}
+
+    def _workers(self, service: str) -> dict[str, Member]:
+        members = self.members.items()
+        return {n: m for n, m in members if m.service == service and m.presence is not Presence.NEW}
+
+    def _take_leave(self, name: str) -> None:
+        """The node may be a worker, or the process that has forked some."""
+        service = self.members[name].service or name
+        self.forget(name)
+        for other, worker in self._workers(service).items():
+            worker.closing_until = self._ticks + _CLOSING_TICKS
+            if worker.lost:
+                self.forget(other)
+
+    def _welcome_worker(self, service: str) -> None:
+        """The service is not closing after all, and nor has it died."""
+        for name, worker in self._workers(service).items():
+            worker.closing_until = 0
+            if worker.lost or name == service:
+                self.forget(name)
+
+    def _lose_worker(self, name: str, service: str) -> None:
+        """Workers come and go. Once the last has had time to be replaced, its service is missed."""
+        member, others = self.members[name], self._workers(service).keys() - {name}
+        if others or service in self.members or self._ticks < member.closing_until:
+            self.forget(name)
+        elif member.ticks_left > 0:
+            member.lost = True
+        else:
+            self.forget(name)
+            self.members[service] = Member(Presence.MISSING, service=service)
+            self._emit(MemberChanged(service, "missing", service))
+
+    def _pool_faults(self, service: str) -> None:
+        """A server may leave some workers idle. If all are starved, the first speaks for them."""
+        present = (m for m in self._workers(service).values() if m.presence is Presence.PRESENT)
+        told = [(member, self._intakes_of(member.status)) for member in present if member.status]
+        for watch in self.settings.watches:
+            starved = all(intakes[watch.name].fault for _, intakes in told)
+            for _, intakes in told[starved:]:
+                if (intake := intakes[watch.name]).fault:
+                    intakes[watch.name] = intake.replace(fault=None, flowing=True)
+        for member, intakes in told:
+            member.intakes = intakes

@@ -7,6 +7,7 @@ from eigenwatch.coordinator.fleet.summary import node_tally, traffic
 from eigenwatch.coordinator.machine import CoordinatorMachine
 from eigenwatch.coordinator.store.encoding import light_json
 from eigenwatch.protocol.events import to_json
+from eigenwatch.system.phrases import listed
 
 
 def status(machine: CoordinatorMachine, light: bool = False) -> dict[str, Any]:
@@ -45,11 +46,21 @@ def node_states(machine: CoordinatorMachine) -> list[dict[str, Any]]:
             "parent": membership.tree.parents.get(name) or None,
             "alive": member.presence is Presence.PRESENT,
             "state": _node_state(member),
-            "troubles": [t.text for t in member.status.troubles] if member.status else [],
+            "troubles": _troubles(member),
             **node_tally(member.status),
         }
         for name, member in sorted(membership.members.items())
     ]
+
+
+def _troubles(member: Member) -> list[str]:
+    faults = dict.fromkeys(intake.fault for intake in member.intakes.values() if intake.fault)
+    lacks = (
+        f"has never had {listed(intake.left_out)}, so it is left out of the pooled model of {watch}"
+        for watch, intake in member.intakes.items()
+        if intake.left_out
+    )
+    return [*faults, *lacks, *(t.text for t in member.status.troubles)] if member.status else []
 
 
 def _node_state(member: Member) -> str:
@@ -59,6 +70,6 @@ def _node_state(member: Member) -> str:
         return "joining"
     if member.stalled:
         return "stalled"
-    if any(intake.idle for intake in member.status.intakes):
+    if member.status.ended or any(intake.idle for intake in member.status.intakes):
         return "idle"
     return "ok" if all(intake.ready for intake in member.status.intakes) else "warming"

@@ -22,7 +22,7 @@ _COUNTS = (
 
 
 def node_tally(status: Status | None) -> dict[str, Any]:
-    """Several watches see the same rows, so the one that skipped most speaks for them."""
+    """Several watches see the same rows, so the one that fares worst speaks for them."""
     intakes, counts = (status.intakes, status.counts) if status else ((), ())
     missing = {count.name: count.value for intake in intakes for count in intake.missing}
     return {
@@ -31,6 +31,7 @@ def node_tally(status: Status | None) -> dict[str, Any]:
         "clipped_rows": max((intake.clipped for intake in intakes), default=0),
         "bad_lines": sum(count.value for count in counts if count.name == "bad_lines"),
         "missing": missing,
+        "left_out": sorted({column for intake in intakes for column in intake.left_out}),
         **_scoring([intake.readiness for intake in intakes if intake.readiness]),
     }
 

@@ -253,14 +253,15 @@ class Store:
         write, name = self.write, event.node
         write("DELETE FROM members WHERE name = ?", name)
         write("DELETE FROM stopped WHERE name = ?", name)
-        if event.change == "left":
+        if event.change == "left" and not event.service:
             write("INSERT INTO stopped VALUES (?, ?)", name, event.time or timestamp())
             surplus = (
                 f"SELECT name FROM stopped ORDER BY since DESC LIMIT -1 OFFSET {_MOST_STOPPED}"
             )
             write(f"DELETE FROM stopped WHERE name IN ({surplus})")
-        elif event.change != "removed":
-            write("INSERT INTO members VALUES (?, ?)", name, event.change == "missing")
+        elif event.change not in ("left", "removed"):
+            missing = event.change == "missing"
+            write("INSERT INTO members VALUES (?, ?, ?)", name, missing, event.service)
 
     def _replace_answer(self, watch: Watch, answer: Answer) -> None:
         announced, number = answer.announcement, self._latest_models.get(watch.name)

@@ -31,13 +31,13 @@ def read_resumption(store: "Store", watches: Sequence[Watch]) -> Resumption:
     running = [successors.get(to_stored(watch), watch) for watch in watches]
     answers = {watch.name: answer for watch in running if (answer := _answer(store, watch))}
     columns, before = {label for watch in watches for label in watch.labels}, store.note(COLUMNS)
-    members = dict(store.execute("SELECT name, missing FROM members"))
+    members = dict(store.execute("SELECT name, service FROM members"))
     if before and columns and columns.isdisjoint(before):  # they were another fleet's
         store.commit([MemberChanged(name, "removed", time=timestamp()) for name in members])
         members = {}
-    missing = tuple(name for name, is_missing in members.items() if is_missing)
+    missing = tuple(name for (name,) in store.execute("SELECT name FROM members WHERE missing"))
     records = dict(store.execute("SELECT name, CAST(body AS BLOB) FROM records"))
-    return Resumption(tuple(members), missing, answers, successors, records, store.loss)
+    return Resumption(members, missing, answers, successors, records, store.loss)
 
 
 def _answer(store: "Store", watch: Watch) -> Answer | None:

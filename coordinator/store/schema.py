@@ -48,6 +48,7 @@ _STEPS = (
     # Watches were stored as the wire had them, and the incident table not at all.
     """
     CREATE TABLE records (name TEXT PRIMARY KEY, body BLOB NOT NULL);
+    ALTER TABLE members ADD service TEXT;
     UPDATE answers SET watch = by_name(watch), model = model_by_name(model, event);
     UPDATE notes SET body = (SELECT json_group_object(key, hex_by_name(value)) FROM json_each(body))
     WHERE name = 'successors' AND json_valid(body);

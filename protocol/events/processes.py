@@ -46,6 +46,8 @@ class Notice(Event, tag="notice", frozen=True):
 class MemberChanged(Event, tag="member", frozen=True):
     node: str
     change: Literal["joined", "returned", "left", "removed", "missing"]
+    service: str | None = None
+    """Set for one of a service's workers, and for a service that has none left."""
 
 
 class ReplayProgress(Event, tag="progress", frozen=True):
@@ -68,6 +70,8 @@ class NodeTally(msgspec.Struct, frozen=True):
     seconds_left: float | None = None
     unscored: list[Json] = []
     """Stretches, each with its `first_row` and `last_row`, and their `start` and `end` times."""
+    left_out: list[str] = []
+    """The watched columns that it has never had. It is left out of their pooled models."""
 
 
 class Summary(Event, tag="summary", frozen=True):

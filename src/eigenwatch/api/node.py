@@ -151,9 +151,9 @@ def _on_purpose(error: BaseException | None) -> bool:
 
 
 def _abandon(embedded: Embedded) -> None:
-    """A prompt outlives its errors."""
+    """A worker that exits has not closed its service's node. A prompt outlives its errors."""
     uncaught = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
-    embedded.stop(_on_purpose(sys.exception() or uncaught))
+    embedded.stop(_on_purpose(sys.exception() or uncaught) and not embedded.config.worker)
 
 
 def _before_fork() -> None:

@@ -50,11 +50,11 @@ class Simulation:
         self.fleet = fleet
         self.network.turn(COORDINATOR)
 
-    def start_node(self, name: str) -> None:
+    def start_node(self, name: str, worker: bool = False) -> None:
         self._started += 1
         address = self.addresses[name] = f"tcp://node{self._started}:1"
         incarnation = self.network.random.getrandbits(62)
-        self.nodes[name] = NodeMachine(name, incarnation, address, COORDINATOR)
+        self.nodes[name] = NodeMachine(name, incarnation, address, COORDINATOR, worker)
         self.network.start(address, self.nodes[name], lambda event: None)
 
     def stop_node(self, name: str, cleanly: bool) -> None:
