@@ -1,7 +1,7 @@
 """A node's place in the tree: asking for one, adopting children, and starting over on a loss."""
 
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.events.processes import Log
+from eigenwatch.protocol.events.processes import Log, Warned
 from eigenwatch.protocol.transport.switchboard import PARENT, Switchboard, beside
 from eigenwatch.protocol.tree import (
     Adopt,

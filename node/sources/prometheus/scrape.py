@@ -31,6 +31,8 @@ class ExporterSource(SampledSource):
         self._logged, self._failures, self._doubts = "", 0, 0
         self._ends_lines = False
         self._before: dict[Term, Series] = {}
+        self._peaks: dict[Term, Series] = {}
+        """What each counter that now reads 0 has fallen from."""
         self._before_s = math.nan
         self._explained: set[Term] = set()
 
@@ -102,13 +104,21 @@ class ExporterSource(SampledSource):
         """NaN where it is unknown; and the series, as the next scrape is to compare with them.
 
         Counters become rates, series by series, and a new series has none yet. One that fell leaves
-        the term unknown, at the next scrape too: a counter that reads 0 for a moment leaps back.
+        the term unknown, at the next scrape too, and again if it leaps from 0 back to where it was.
         """
         values = list(series.values())
         if columns.is_counter(term, exposition.types) and term.aggregation != "count":
             before, span_s = self._before.get(term, {}), now_s - self._before_s
+            peaks = self._peaks.get(term, {})
+            self._peaks[term] = {
+                k: peaks.get(k) or before.get(k, 0) for k, v in series.items() if not v
+            }
             series = {k: math.nan if v < before.get(k, v) else v for k, v in series.items()}
-            values = [(series[k] - before[k]) / span_s for k in series if k in before]
+            values = [
+                math.nan if 0 < peaks.get(k, 0) <= v else (v - before[k]) / span_s
+                for k, v in series.items()
+                if k in before
+            ]
         if not values:
             return 0.0 if term.zero_if_unmatched and not series else math.nan, series
         with np.errstate(all="ignore"):

@@ -88,6 +88,12 @@ def test_openmetrics_with_exemplars_and_times_of_creation(exporter):
     assert [scraper.value("a_total", text % (3 * t), t) for t in (1, 2)][1] == 3
 
 
+def test_a_counter_that_reads_zero_for_long_comes_back_without_a_spike(exporter):
+    scraper, totals = Scraper(exporter), [1000, 1010, 0, 0, 0, 1050, 1060, 0, 0, 7]
+    seen = [scraper.value("n_total", f"n_total {n}\n", at) for at, n in enumerate(totals)]
+    np.testing.assert_equal(seen, [NAN, 10, NAN, NAN, 0, NAN, 10, NAN, NAN, 7])
+
+
 def test_no_missed_scrape_restart_new_series_or_moment_at_zero_makes_a_spike(exporter):
     a = [1000, 1010, None, 1030, 1040, 1050, 4, 14, 24, 0, 44, 54]
     b = [None] * 4 + [90_000 + 5 * t for t in range(8)]
@@ -270,8 +276,8 @@ async def test_the_preset_watches_node_exporter_and_the_coordinator_hears_of_its
 
     def named():
         warnings = coordinator.events("warning", node="scraped")
-        return any(f"exporter at {url}/metrics is down" in each["text"] for each in warnings)
+        return any("scraped cannot scrape its exporter" in each["text"] for each in warnings)
 
     await eventually(named, "a warning that names the exporter")
     shown = await (await daemons.start("status", "--http", listening["http"])).finish()
-    assert re.search(r"scraped +stalled .*\n +the exporter at .* is down", shown.out)
+    assert re.search(r"scraped +stalled .*\n +cannot scrape its exporter: ", shown.out)
