@@ -11,10 +11,9 @@ from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 from eigenwatch.node.checkpoint.checkpointer import Checkpointer, Hold
-from eigenwatch.node.intake.feed import LiveFeed
-from eigenwatch.node.intake.pump import Pump
+from eigenwatch.node.intake.feed import Feed
 from eigenwatch.node.machine import NodeMachine
-from eigenwatch.node.sources import SourceOptions, fault_at_end, open_source
+from eigenwatch.node.sources import SourceOptions, open_source
 from eigenwatch.node.tree.listening import listen_for_children
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events import Event, OnEvent
@@ -128,16 +127,15 @@ async def run_node(config: NodeConfig, on_event: OnEvent) -> None:
     loop.add_signal_handler(signal.SIGHUP, log, "SIGHUP: a node has nothing to read again")
     form = config.table_format
     source = open_source(config.source, form, config.source_options, config.security, tell)
-    lost = fault_at_end(config.source)
     async with joined(config, on_event) as node:
         if node.checkpointer:
             source.position = node.checkpointer.position or Position()
-        pump = Pump(LiveFeed(source, node.machine, log, lost))
+        feed = Feed(source, node.machine, log)
 
         def on_poured() -> None:
             if node.checkpointer:
                 node.checkpointer.position = source.position
             node.driver.wake()
 
-        turning = node.driver.run(node.machine, pump.note_demand)
-        await first_to_finish(turning, pump.run(on_poured), node.keep())
+        turning = node.driver.run(node.machine, feed.follow_watches)
+        await first_to_finish(turning, feed.run(on_poured), node.keep())

@@ -273,16 +273,8 @@ class NodeMachine:
                 self.board.emit(Warned(text))
             tally = {**self.board.traffic, "bad_lines": self.bad_lines}
             counts = tuple(Count(*item) for item in tally.items())
-            status = Status(
-                self.attachment.name,
-                place.channel_id,
-                self._roll,
-                intakes,
-                counts,
-                troubles,
-                self.ended,
-            )
-            self.board.tell(PARENT, status)
+            about = self.host.name, place.channel_id, self._roll
+            self.board.tell(PARENT, Status(*about, intakes, counts, troubles, self.ended))
 
     def _pass_up(self, messages: Iterable[Message]) -> None:
         for message in messages:

@@ -90,6 +90,8 @@ class Source(ABC):
     """Why it lacks a field, if it knows."""
     fault: str = ""
     """Why it gives no rows just now, if it knows, as a predicate of its host."""
+    fault_at_end: str = ""
+    """Likewise, once it has ended, if it should not have."""
     interval_s = 0.0
     """Between its samples, if it takes them itself."""
     wanted: Request | None = None

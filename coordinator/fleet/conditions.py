@@ -8,6 +8,7 @@ from eigenwatch.protocol.conditions.condition import ROWS, Condition
 from eigenwatch.protocol.events import OnEvent, to_json
 from eigenwatch.protocol.events.processes import MemberChanged, Notice, Warned
 from eigenwatch.protocol.monitor.root_monitor import RootMonitor
+from eigenwatch.system.durations import show_duration
 
 _TIMEOUTS_TO_COVER = 4
 """Enough for members to return, and for a collection that stalls to begin again."""
@@ -44,6 +45,7 @@ class FleetReporter:
         for name, member in self._membership.members.items():
             for watch in self.monitors:
                 yield from self._stalled(name, member, watch, held.get(("stalled", watch, name)))
+                yield from self._crowded(name, member, watch, held.get(("crowded", watch, name)))
         for watch, monitor in self.monitors.items():
             if watch in self._blind:
                 why = "cannot finish a collection" if not monitor.empty else "covers no host"
@@ -90,6 +92,19 @@ class FleetReporter:
                 plural="are missing; the promise covers the other nodes",
                 event=to_json(MemberChanged(name, "missing")),
             )
+
+    def _crowded(
+        self, name: str, member: Member, watch: str, held: Condition | None
+    ) -> Iterator[Condition]:
+        intake, settings = member.intake(watch), self.monitors[watch].watch
+        if intake and intake.crowded:
+            text = (
+                f"has had more than {settings.window:,} rows within "
+                f"{show_duration(settings.span_s or 0)}, and keeps only the latest"
+            )
+            yield held or Condition("crowded", text, watch, name, cause="blind")
+        elif held and not intake:
+            yield held
 
     def _stalled(
         self, name: str, member: Member, watch: str, held: Condition | None

@@ -1,6 +1,10 @@
 """A source's tables, as the rows that a node's watches take."""
 
+import asyncio
+import queue
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.table import Table, has_fields
@@ -8,6 +12,10 @@ from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.tables import TIME, OnBadLine
 from eigenwatch.tables.source import Request, Source
+
+_UNWATCHED_POLL_S = 0.1
+_Read = tuple[Table, tuple[Watch, ...], dict[str, Matrix]]
+"""A table, the watches when it came, and its rows for each of those."""
 
 
 def request_of(watches: Sequence[Watch], on_bad_line: OnBadLine | None = None) -> Request:
@@ -26,56 +34,66 @@ def blocks_of(table: Table, watches: Sequence[Watch]) -> dict[str, Matrix]:
     return {watch.name: watch.rows(table) for watch in served}
 
 
-class LiveFeed:
+class Feed:
     """Rows enter as they arrive, and the source is asked for what the present watches need.
 
-    At a first start, a column that the source lacks is an error. Later it is a gap.
+    It reads one table ahead at most, so a fast source waits in its own pipe. At a first start, a
+    column that the source lacks is an error. Later it is a gap.
     """
 
-    def __init__(
-        self, source: Source, machine: NodeMachine, log: Callable[[str], None], lost: str
-    ) -> None:
-        """`log` is called from the source's thread. `lost` is the fault if the source ends."""
-        self.ended = False
-        self._source, self._machine, self._log, self._lost = source, machine, log, lost
-        self._watches = self._blocks_for = machine.watches
+    def __init__(self, source: Source, machine: NodeMachine, log: Callable[[str], None]) -> None:
+        """`log` is called from the source's thread."""
+        self._source, self._machine, self._log = source, machine, log
+        self._watches = machine.watches
         self._request = request_of(self._watches, self._bad_line)
         self._tables: Iterator[Table] | None = None
-        self._table: Table | None = None
-        self._blocks: dict[str, Matrix] = {}
         machine.supply.interval_s = source.interval_s
 
-    @property
-    def dry(self) -> bool:
-        return self._table is None
+    async def run(self, on_poured: Callable[[], None]) -> None:
+        asked: queue.SimpleQueue[Future[_Read | None]] = queue.SimpleQueue()
 
-    def wanted(self) -> bool:
+        def serve() -> None:
+            while (answer := asked.get()).set_running_or_notify_cancel():
+                try:
+                    answer.set_result(self.read())
+                except Exception as error:
+                    answer.set_exception(error)
+
+        # Not an executor: a thread that waits on standard input must not hold up the exit.
+        threading.Thread(target=serve, name="source", daemon=True).start()
+        while not self._machine.ended:
+            while not self._machine.watches:
+                await asyncio.sleep(_UNWATCHED_POLL_S)
+            self.follow_watches()
+            asked.put(answer := Future[_Read | None]())
+            self.pour(await asyncio.wrap_future(answer))
+            on_poured()
+        await asyncio.Event().wait()  # the window stays in the fleet
+
+    def follow_watches(self) -> None:
+        """Call after each turn of the machine."""
         watches, request = self._machine.watches, self._request
         if watches and watches is not self._watches:
             self._watches, self._request = watches, request_of(watches, self._bad_line)
         if self._request != request or (not self._source.wanted and self._machine.has_columns):
             self._source.want(self._request)
-        return bool(watches)
 
-    def refill(self) -> None:
+    def read(self) -> _Read | None:
+        """Wait for the source's next table, or its end. This is the only call that does I/O."""
         self._tables = self._tables or self._source.tables(self._request)
-        self._table = next(self._tables, None)
-        self.ended = self._table is None
-        if self._table is not None:
-            self._blocks_for = self._watches
-            self._blocks = blocks_of(self._table, self._blocks_for)
+        table, watches = next(self._tables, None), self._watches
+        return None if table is None else (table, watches, blocks_of(table, watches))
 
-    def pour(self) -> None:
-        table, self._table, source, machine = self._table, None, self._source, self._machine
+    def pour(self, read: _Read | None) -> None:
+        source, machine = self._source, self._machine
         machine.troubles["source"] = source.trouble
-        machine.supply.fault = self._lost if table is None else source.fault
-        if table is None:
+        machine.supply.fault = source.fault if read else source.fault_at_end
+        if read is None:
             machine.end_input()
             return
-        if self._blocks_for is not machine.watches:
-            self._blocks = blocks_of(table, machine.watches)
-        machine.push(self._blocks, table.get(TIME), repeated=source.repeated)
-        self._blocks = {}
+        table, watches, blocks = read
+        blocks = blocks if watches is machine.watches else blocks_of(table, machine.watches)
+        machine.push(blocks, table.get(TIME), repeated=source.repeated)
 
     def _bad_line(self, complaint: str) -> None:
         """Runs in the source's thread. Logs the 1st, 2nd, 4th, 8th... to keep a flood short."""

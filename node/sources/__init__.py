@@ -75,11 +75,8 @@ def open_source(
         if re.match(r"[^/@]*:[^/]*@", name):
             raise InputError("an address with USER:PASSWORD@ begins with http:// or https://")
         raise InputError(f"there is no file {name}; --follow waits for one")
-    return open_file(name, table_format)
-
-
-def fault_at_end(name: str) -> str:
-    """A file is read once. A pipe ends because the program that wrote to it has gone."""
-    if name == "-":
-        return "has lost its standard input"
-    return "" if os.path.isfile(name) or os.path.isdir(name) else f"has lost its input from {name}"
+    file = open_file(name, table_format)
+    # A file is read once. A pipe ends because the program that wrote to it has gone.
+    if name == "-" or not (os.path.isfile(name) or os.path.isdir(name)):
+        file.fault_at_end = "has lost its " + ("standard input" if name == "-" else f"pipe {name}")
+    return file

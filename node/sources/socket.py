@@ -3,6 +3,7 @@
 import contextlib
 import io
 import itertools
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
@@ -41,6 +42,8 @@ class SocketSource(Source):
             raise InputError("--source-allow takes a folder of allowed keys, and needs --key")
         self._format = table_format
         self._socket: zmq.Socket[bytes] = zmq.Context().socket(zmq.PULL)
+        # A context that is collected together with its open socket waits for it for ever.
+        weakref.finalize(self, self._socket.close).atexit = False
         self._socket.linger = 0
         self._socket.maxmsgsize = MAX_MESSAGE_BYTES
         self._socket.rcvhwm = _QUEUED_MESSAGES

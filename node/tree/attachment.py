@@ -33,11 +33,11 @@ class Attachment:
         self._joins_sent = 0
         self._coordinator = coordinator
         self._board = board
-        self._channel_ids: dict[str, int] = {}
-        self._side_channel_ids: dict[str, int] = {}
+        self._peers: dict[str, Lost | Severed] = {}
+        """Its children and side links, each with what to tell the coordinator if it breaks."""
 
     def children(self) -> tuple[str, ...]:
-        return tuple(child for child in self._channel_ids if self._board.connected(child))
+        return tuple(filter(self._board.connected, self._adopted()))
 
     def answered(self, message: Message) -> Place | None:
         """Take the coordinator's answer to a join, and return it if it places this node."""
@@ -62,22 +62,19 @@ class Attachment:
     def obey(self, message: Adopt | Introduction) -> None:
         if isinstance(message, Introduction):
             self._meet(message)
-        elif message.name == PARENT or len(self._channel_ids) > limits.MAX_FANOUT:
+        elif message.name == PARENT or len(self._adopted()) > limits.MAX_FANOUT:
             raise ProtocolError("an impossible child")
         elif message.channel_id:
             self._board.accept(message.name, message.channel_id, message.key)
             self._board.tell(PARENT, Expecting(message.name, message.channel_id))
-            self._channel_ids[message.name] = message.channel_id
+            self._peers[message.name] = Lost(message.name, message.channel_id)
         else:
             self._let_go(message.name)
 
     def advance(self, now_s: float) -> None:
         for peer in self._board.broken():
-            if peer in self._channel_ids:
-                self._board.tell(PARENT, Lost(peer, self._channel_ids[peer]))
-                self._let_go(peer)
-            elif peer in self._side_channel_ids:
-                self._board.tell(PARENT, Severed(self._side_channel_ids[peer]))
+            if peer in self._peers:
+                self._board.tell(PARENT, self._peers[peer])
                 self._let_go(peer)
             elif peer == PARENT and self.place:
                 self._log(f"lost {self.place.parent or 'the coordinator'}; asking for a new place")
@@ -94,6 +91,9 @@ class Attachment:
         if on_purpose:
             self._board.post(self._coordinator, Leave(self.name, self._join.incarnation))
 
+    def _adopted(self) -> list[str]:
+        return [peer for peer, news in self._peers.items() if isinstance(news, Lost)]
+
     def _meet(self, message: Introduction) -> None:
         peer = beside(message.name)
         if message.address:
@@ -101,16 +101,17 @@ class Attachment:
         else:
             self._board.accept(peer, message.channel_id, message.key)
             self._board.tell(PARENT, Expecting(message.name, message.channel_id))
-        self._side_channel_ids[peer] = message.channel_id
+        self._peers[peer] = Severed(message.channel_id)
 
     def _ask_to_join(self) -> None:
         self._joins_sent += 1
         if self._joins_sent == _JOINS_PER_SOCKET:
             address = self._coordinator.partition("#")[0]
-            self._log(
+            text = (
                 f"no place yet from the coordinator at {address}; still asking. "
                 "If it is running, check that it allows this node's --key and runs the same release"
             )
+            self._board.emit(Warned(text))
         if self._joins_sent % _JOINS_PER_SOCKET:
             self._board.post(self._coordinator, self._join)
         else:
@@ -119,14 +120,13 @@ class Attachment:
 
     def _detach(self, avoid: str | None = None) -> None:
         self._board.close(PARENT)
-        for peer in (*self._channel_ids, *self._side_channel_ids):
+        for peer in tuple(self._peers):
             self._let_go(peer)
         self._join = self._join.replace(attempt=self._join.attempt + 1, avoid=avoid)
         self.place, self._joins_sent, self.next_join_s = None, 0, 0.0
 
     def _let_go(self, peer: str) -> None:
-        self._channel_ids.pop(peer, None)
-        self._side_channel_ids.pop(peer, None)
+        self._peers.pop(peer, None)
         self._board.close(peer)
 
     def _log(self, text: str) -> None:

@@ -10,8 +10,8 @@ import zmq
 from support.fleets import Rig, with_watches
 
 from eigenwatch.node.checkpoint.format import Checkpoint
-from eigenwatch.node.intake.feed import LiveFeed
-from eigenwatch.node.sources import SourceOptions, fault_at_end, open_source
+from eigenwatch.node.intake.feed import Feed
+from eigenwatch.node.sources import SourceOptions, open_source
 from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat
@@ -29,15 +29,15 @@ class Fed(Rig):
         if kept:
             kept.restore(self.node.intakes.values())
         self.source = open_source(str(name), TableFormat(), options, Security(), print)
-        self.live = LiveFeed(self.source, self.node, print, "")
+        self.live = Feed(self.source, self.node, print)
 
     def read(self, rows):
         """Returns what the coordinator has then heard."""
         (intake,) = self.node.intakes.values()
         goal = intake.rows + rows
-        while self.live.wanted() and intake.rows < goal:
-            self.live.refill()
-            self.live.pour()
+        while intake.rows < goal:
+            self.live.follow_watches()
+            self.live.pour(self.live.read())
         self.network.turn(self.addresses["n0"])
         self.settle()
         return self.coordinator.membership.members["n0"].intakes["covariance"]
@@ -60,7 +60,6 @@ def fed(request, tmp_path, exporter):
         with zmq.Context() as context, context.socket(zmq.PUSH) as sender:
             sender.connect(fleet.source.address)
             yield fleet, lambda: sender.send_string("cpu\n" + rows)
-        fleet.source._socket.close()
     else:
         yield Fed(BEFORE, exporter.url if request.param == "exporter" else "host"), lambda: None
 
@@ -99,8 +98,9 @@ def test_a_rotated_file_that_has_lost_a_column_is_a_fault_and_stops_no_node(tmp_
 
 def test_only_a_pipe_is_missed_when_it_ends(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
-    faults = [fault_at_end(str(name)) for name in ("-", pipe, __file__, tmp_path)]
-    assert faults == ["has lost its standard input", f"has lost its input from {pipe}", "", ""]
+    sources = (Fed(BEFORE, name).source for name in ("-", pipe, __file__, tmp_path))
+    faults = [source.fault_at_end for source in sources]
+    assert faults == ["has lost its standard input", f"has lost its pipe {pipe}", "", ""]
 
 
 async def test_sighup_does_not_stop_a_node(fleet):

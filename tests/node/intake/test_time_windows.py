@@ -85,6 +85,12 @@ def test_a_flood_is_capped_and_reported():
     rig.settle()
     assert rig.of_kind("model")[0]["mean"] == [54.5]
     assert "more than 50 rows came within 60s" in rig.of_kind("warning")[0]["text"]
+    (page,) = rig.of_kind("incident")
+    assert page["text"] == "n0 has had more than 50 rows within 60s, and keeps only the latest"
+    rig.network.run_until(61)
+    rig.push("n0", np.zeros((2, 1)))
+    rig.settle()
+    assert rig.of_kind("incident")[-1]["change"] == "closed"
 
 
 def hosts(folder):
