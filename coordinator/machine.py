@@ -150,9 +150,8 @@ class CoordinatorMachine:
     def state(self) -> str:
         """`ok` only while the promise covers every member, as far as is known."""
         monitors = self.monitors.values()
-        intakes = [intake for status in self.membership.statuses() for intake in status.intakes]
-        stalled = any(member.stalled for member in self.membership.present())
-        if stalled or self.membership.named(Presence.MISSING):
+        intakes = [i for member in self.membership.present() for i in member.intakes.values()]
+        if any(intake.fault for intake in intakes) or self.membership.named(Presence.MISSING):
             return "degraded"
         if any(m.answer is None for m in monitors) or not all(i.ready for i in intakes):
             return "warming"
@@ -295,7 +294,8 @@ class CoordinatorMachine:
     def _regroup(self, now_s: float) -> None:
         present = self.membership.present()
         for monitor in [m for m in self._to_regroup if not m.collecting]:
-            if monitor.epoch or all(m.intakes[monitor.watch.name].ready for m in present):
+            intakes = (member.intakes[monitor.watch.name] for member in present)
+            if monitor.epoch or all(intake.ready or intake.fault for intake in intakes):
                 self._to_regroup.remove(monitor)
                 monitor.regroup(self.membership.top())
                 with self.board.dropping():

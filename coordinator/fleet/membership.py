@@ -246,7 +246,7 @@ class Membership:
                 self._emit(MemberChanged(status.name, change, member.service))
             member.presence, self.changed = Presence.PRESENT, True
             self.tree.confirm(status.name)
-        elif before and [i.ready for i in before.intakes] != [i.ready for i in status.intakes]:
+        elif before and _warmth(before) != _warmth(status):
             self.changed = True
         if member.service and arrived:
             self._welcome_worker(member.service)
@@ -427,6 +427,14 @@ class Membership:
             starved = all(intakes[watch.name].fault for _, intakes in told)
             for _, intakes in told[starved:]:
                 if (intake := intakes[watch.name]).fault:
-                    intakes[watch.name] = intake.replace(fault=None, flowing=True)
+                    idle = intake.idle or not intake.ready
+                    intakes[watch.name] = intake.replace(
+                        fault=None, flowing=True, ready=True, idle=idle
+                    )
         for member, intakes in told:
             member.intakes = intakes
+
+
+def _warmth(status: Status) -> list[tuple[bool, bool]]:
+    """Whether each window counts, and whether a first model need wait for it."""
+    return [(intake.ready, not (intake.ready or intake.fault)) for intake in status.intakes]

@@ -44,7 +44,7 @@ class Flow:
         self._missing, self._missing_runs = np.zeros((2, len(self._labels)), np.int64)
         self._stall_rows = max(10, min(watch.window // 10, 1_000))
         self._incomplete_run = self._stalled = self._arrived = 0
-        self._waited_s, self._turn_s = 0.0, math.inf
+        self.waited_s, self._turn_s = 0.0, math.inf
 
     @property
     def had(self) -> list[str]:
@@ -88,20 +88,20 @@ class Flow:
     def overdue_s(self, now_s: float, settings: Settings, supply: Supply) -> float:
         """Call at each turn of a live node. Gives the wait for a row that has run out, or 0."""
         # A process that was frozen does not blame its source for that.
-        self._waited_s += min(max(now_s - self._turn_s, 0), 2 * settings.tick_s)
+        self.waited_s += min(max(now_s - self._turn_s, 0), 2 * settings.tick_s)
         self._turn_s = now_s
         if self._arrived:
             if self.flowing:
-                self.pauses.add(float(self._waited_s), self._arrived)
-            self._waited_s = 0.0
-        if self._waited_s <= settings.timeout_s:
+                self.pauses.add(float(self.waited_s), self._arrived)
+            self.waited_s = 0.0
+        if self.waited_s <= settings.timeout_s:
             return 0
         patience_s = max(
             self.pauses.patience_s(settings.timeout_s, settings.warmup_s),
             _INTERVALS_TO_WAIT * supply.interval_s,
             0 if self.flowing else settings.warmup_s,
         )
-        return patience_s if self._waited_s > patience_s else 0
+        return patience_s if self.waited_s > patience_s else 0
 
     def review(self, supply: Supply, overdue_s: float, excused: bool) -> None:
         """A fault stands until a complete row comes, whatever becomes of its first reason.

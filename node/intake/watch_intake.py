@@ -18,6 +18,8 @@ from eigenwatch.protocol.wire.forms import digest_of
 
 _AGINGS_PER_SPAN = 200
 """An idle node wakes no more often than this to let rows go."""
+_DRAINED = 0.1
+"""The share of a window by time that may drain away before a starved host stops counting."""
 _FLOW = "flow"
 
 
@@ -107,11 +109,16 @@ class Intake:
 
     def review(self, now_s: float | None, settings: Settings, supply: Supply, judged: bool) -> None:
         """`judged` says that the host has some column of some watch. A replay gives no time."""
-        if now_s is not None:
-            overdue_s = self.flow.overdue_s(now_s, settings, supply)
-        else:
-            overdue_s = self.watch.span_s or 0 if self._idle and self.rows else 0
-        self.flow.review(supply, overdue_s, excused=judged and not self.flow.has_columns)
+        flow, span_s = self.flow, self.watch.span_s or math.inf
+        excused = judged and not flow.has_columns
+        if now_s is None:
+            flow.review(supply, span_s if self._idle and self.rows else 0, excused)
+            return
+        flow.review(supply, flow.overdue_s(now_s, settings, supply), excused)
+        if flow.fault and flow.waited_s > _DRAINED * span_s and self.watch.needs_warm_up:
+            # Its dwindling rows would move the model. It warms up again once others come.
+            self.memory.ready = False
+            self._full_at_s = now_s + min(span_s, settings.warmup_s)
 
     def end_warm_up(self) -> None:
         self.memory.ready = True

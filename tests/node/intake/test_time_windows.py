@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.fleets import Rig
+from support.on_call import OnCall
 from support.truth import gap, rows_of
 
 import eigenwatch
@@ -211,3 +212,22 @@ async def test_a_live_node_ages_out_and_returns(fleet):
         node.push([[100.0], [102.0]])
         assert (await fleet.model(lambda model: model["rows"] == 2))["mean"] == [101]
         assert "back in the model" in (await fleet.coordinator.event("notice", node="n"))["text"]
+
+
+def test_a_starved_hosts_draining_window_pages_for_nothing_but_its_fault():
+    fleet = OnCall(CovarianceWatch(("a",), 10_000, span_s=100), nodes=2, timeout_s=20)
+
+    def run(seconds, names):
+        for _ in range(seconds):
+            for name in names:
+                fleet.push(name, fleet.random.normal(50 * (name == "n1"), 1, (5, 1)))
+            fleet.wait(1)
+
+    run(250, ["n0", "n1"])
+    fleet.nodes["n1"].supply.fault = "cannot scrape its exporter: HTTP 503"
+    run(150, ["n0"])
+    assert fleet.of_kind("model")[-1]["mean"] == pytest.approx([0], abs=0.3)
+    fleet.nodes["n1"].supply.fault = ""
+    run(250, ["n0", "n1"])
+    assert fleet.of_kind("model")[-1]["mean"] == pytest.approx([25], abs=3)
+    assert [event["cause"] for event in fleet.opened()] == ["stalled"] and not fleet.firing()
