@@ -22,11 +22,17 @@ _LATEST_S = 1e11
 _ORIGINS_S = {"spreadsheet": datetime(1899, 12, 30, tzinfo=UTC).timestamp()}
 _SPREADSHEET_DAYS = 18_264, 73_051
 """From 1950 to 2100."""
-_DAYS = (
-    "%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y",
-    "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y",
-    "%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d.%m.%y", "%d-%b-%y",
-)  # fmt: skip
+_DAYS: tuple[str, ...] = (
+    "%Y-%m-%d",
+    "%Y/%m/%d",
+    "%Y.%m.%d",
+    "%d.%m.%Y",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d-%m-%Y",
+)
+_DAYS += ("%m-%d-%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
+_DAYS += ("%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d.%m.%y", "%d-%b-%y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _PATTERNS = tuple(day + clock for day in _DAYS for clock in _CLOCKS)
 _OFFSET = r"(\d:\d\d(:\d\d)?([.,]\d+)?|T\d+) ?(Z|[+-]\d\d(:?\d\d){0,2})$"
