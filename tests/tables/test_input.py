@@ -100,9 +100,9 @@ def test_a_fleet_that_starts_with_no_complete_row_warns_and_later_seeds(cli, tmp
     late = ROWS.copy()
     late[:100, 2] = np.nan
     outcome = cli("simulate", *write_tables(tmp_path, [late]), *WATCH)
-    assert [
-        warning["step"] for warning in outcome.events("warning") if "window" in warning["text"]
-    ][:2] == [5, 5]
+    host, fleet = outcome.events("warning")[:2]
+    assert (host["step"], host["node"], fleet["step"]) == (5, "host0", 5)
+    assert "never had c" in host["text"] and "no node has a complete row" in fleet["text"]
     assert (outcome.events("model")[0]["step"], outcome.events("model")[0]["rows"]) == (11, 10)
 
 
