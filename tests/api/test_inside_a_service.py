@@ -71,3 +71,13 @@ def test_a_column_that_a_program_never_had_is_refused_once_at_most(strict):
     assert as_table({"a": 1, "b": 2, "added": 3}, wanted)["added"] == [3]
     with pytest.raises(eigenwatch.InputError, match="no column named 'b';"):
         as_table({"a": 1}, wanted)
+
+
+async def test_a_service_that_stops_pushing_pages_until_it_pushes_again(fleet):
+    await fleet.start("a", 10, "--node-timeout", 2, "--warmup", 0)
+    with eigenwatch.Node(fleet.address, "n") as node:
+        node.push(np.arange(10.0)[:, None])
+        page = await fleet.coordinator.event("incident", change="opened", cause="stalled")
+        assert page["text"] == "n has had no rows for 2s"
+        node.push([4.0])
+        await fleet.coordinator.event("incident", change="closed", incident=page["incident"])
