@@ -20,7 +20,7 @@ _DEMO_FOLDER = Path("eigenwatch-demo")
 def map(
     options: MapOptions,
     rasters: Annotated[
-        list[str] | None, Argument(metavar="RASTER...", help="Several rasters are bands.")
+        list[str] | None, Argument(metavar="RASTER", help="Several rasters are bands.")
     ] = None,
     as_json: Json = False,
 ) -> None:
