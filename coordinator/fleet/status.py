@@ -46,6 +46,7 @@ def node_states(machine: CoordinatorMachine) -> list[dict[str, Any]]:
             "parent": membership.tree.parents.get(name) or None,
             "alive": member.presence is Presence.PRESENT,
             "state": _node_state(member),
+            "ended": bool(member.status and member.status.ended),
             "troubles": _troubles(member),
             **node_tally(member.status),
         }

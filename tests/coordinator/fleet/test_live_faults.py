@@ -51,7 +51,7 @@ async def test_a_twin_node_and_a_second_coordinator_are_refused(daemons, tmp_pat
     await fleet.start_coordinator()
     await fleet.start_node("x")
     await fleet.coordinator.event("member", node="x")
-    twin = await fleet.start_node("x")
+    twin = await fleet.start_node("x", "--state=none")  # as on another host
     rival = await daemons.run("coordinator", *fleet.options, "--bind", "tcp://127.0.0.1:0")
     assert "another coordinator is using the state folder" in rival.refusal()
     assert "already named 'x'" in (await twin.finish()).refusal()

@@ -102,5 +102,18 @@ async def test_a_stalled_host_and_a_locked_store_say_what_to_do(page):
         await page.goto(url)
         stalled = page.locator(".incident", has_text="n0 has had no rows for 5m")
         await expect(stalled).to_contain_text(re.compile("one node.*Check the node's source"))
+        await expect(page.locator(".remarks")).to_contain_text("n0: has had no rows for 5m")
         locked = page.locator(".incident", has_text="locked the store")
         await expect(locked).to_contain_text(re.compile("the coordinator.*restart now would lose"))
+
+
+async def test_a_node_whose_file_has_ended_is_no_fault(page):
+    fleet = ServedFleet(CovarianceWatch(("a", "b"), 10))
+    fleet.feed_all(lambda _: np.random.default_rng(0).normal(size=(10, 2)))
+    fleet.nodes["n0"].end_input()
+    fleet.network.turn(fleet.addresses["n0"])
+    fleet.turn()
+    async with fleet.served() as url:
+        await page.goto(url)
+        await expect(page.locator(".trouble")).to_contain_text("1 node finished")
+        await expect(page.locator("#headline")).to_have_text("No open incidents")

@@ -74,7 +74,7 @@ function treeChart(nodes) {
 }
 
 function isTroubled(node) {
-  return ["warn", "bad"].includes(NODE_TONES[node.state]);
+  return ["warn", "bad"].includes(NODE_TONES[node.state]) && !(node.state === "idle" && node.ended);
 }
 
 function treeSeat(seat, named, radius) {

@@ -95,7 +95,8 @@ function costs(page) {
 }
 
 function troubles(page) {
-  const named = (state) => page.data.nodes.filter((n) => n.state === state).map((n) => n.name);
+  const named = (state, ended = false) =>
+    page.data.nodes.filter((n) => n.state === state && (state !== "idle" || n.ended === ended)).map((n) => n.name);
   const stopped = (page.data.stopped ?? []).map(({ name, since }) => `${name} (${page.axis.name(seconds(since))})`);
   const line = (names, noun, what, advice, tone = "warn") =>
     names.length && html("article.panel.marked.trouble", { "data-tone": tone, "data-key": what },
@@ -105,32 +106,41 @@ function troubles(page) {
     line(named("missing"), "node", "missing", "If one is gone for good, run: eigenwatch forget NAME"),
     line(named("stalled"), "node", "stalled", "No complete row is arriving, so nothing there can be seen. Its incident says why."),
     line(named("idle"), "node", "idle", "No complete row came for a whole window, so none is in the model."),
+    line(named("idle", true), "node", "finished", "Each has read its file to the end, which is no fault.", "busy"),
+    notesCard(page, "remarks", "warn", "What the nodes report", null, ({ troubles }) => troubles?.join("; ")),
     scoringCard(page),
     line(stopped, "node", "stopped", "Each left cleanly and has not returned. To drop them: eigenwatch forget PATTERN", "busy"),
     line(page.data.failing ?? [], "receiver", "failing", "Notifications are kept and retried. The log says why."),
   ];
 }
 
+/** A line for each thing that `noteOf` says, with the nodes of which it says that. */
+function notesCard(page, key, tone, title, meaning, noteOf) {
+  const alike = new Map();
+  for (const node of page.data.nodes) {
+    const note = noteOf(node);
+    if (note) (alike.get(note) ?? alike.set(note, []).get(note)).push(node.name);
+  }
+  return alike.size && html(`article.panel.marked.${key}`, { "data-tone": tone },
+    html("h3.title.toned", {}, title),
+    meaning && html("p.muted", {}, meaning),
+    [...alike].slice(0, NAMED_IN_A_LINE).map(([note, names]) => html("p", {}, `${namesInALine(names)}: ${note}`)),
+    alike.size > NAMED_IN_A_LINE && html("p.fine", {}, `and ${whole(alike.size - NAMED_IN_A_LINE)} more`));
+}
+
 /** Live, the hosts that are still learning. A report also says which rows went unscored. */
 function scoringCard(page) {
-  const alike = new Map();
-  for (const { name, scoring, rows_left, seconds_left, unscored } of page.data.nodes) {
-    if (page.live && scoring !== false) continue;
-    const said = present([
-      unscored.map(({ first_row, last_row, start, end }) => start && page.axis !== ROW_AXIS
-        ? `unscored from ${page.axis.name(seconds(start))} to ${page.axis.name(seconds(end))}`
-        : `rows ${whole(first_row)} to ${whole(last_row)} unscored`),
-      scoring === false && `${counted(rows_left, "row")} to go${seconds_left ? `, about ${duration(seconds_left)}` : ""}`,
-    ]).join("; ");
-    if (said) alike.set(said, [...alike.get(said) ?? [], name]);
-  }
+  const stretch = ({ first_row, last_row, start, end }) => start && page.axis !== ROW_AXIS
+    ? `unscored from ${page.axis.name(seconds(start))} to ${page.axis.name(seconds(end))}`
+    : `rows ${whole(first_row)} to ${whole(last_row)} unscored`;
+  const noteOf = ({ scoring, rows_left, seconds_left, unscored }) => (scoring === false || !page.live) && present([
+    unscored.map(stretch),
+    scoring === false && `${counted(rows_left, "row")} to go${seconds_left ? `, about ${duration(seconds_left)}` : ""}`,
+  ]).join("; ");
   const learning = page.data.nodes.filter(({ scoring }) => scoring === false).length;
-  const lines = [...alike].map(([said, names]) => `${namesInALine(names)}: ${said}`);
-  return lines.length && html("article.panel.marked.scoring", { "data-tone": learning && !page.live ? "warn" : "busy" },
-    html("h3.title.toned", {}, learning ? `${counted(learning, "node")} not scoring yet` : "Rows that went unscored"),
-    html("p.muted", {}, "While a host's own detector learns what is usual, only the pooled model can notice a fault there."),
-    lines.slice(0, NAMED_IN_A_LINE).map((line) => html("p", {}, line)),
-    lines.length > NAMED_IN_A_LINE && html("p.fine", {}, `and ${whole(lines.length - NAMED_IN_A_LINE)} more`));
+  return notesCard(page, "scoring", learning && !page.live ? "warn" : "busy",
+    learning ? `${counted(learning, "node")} not scoring yet` : "Rows that went unscored",
+    "While a host's own detector learns what is usual, only the pooled model can notice a fault there.", noteOf);
 }
 
 function namesInALine(names) {
