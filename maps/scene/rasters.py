@@ -65,25 +65,23 @@ class Aligned:
     ) -> None:
         self.path, self.raster = path, open_raster(path)
         self._bands, self._alpha = list(bands), [alpha] if alpha else []
-        flags = self.raster.mask_flag_enums
-        masked = [b for b in bands if not {MaskFlags.all_valid, MaskFlags.alpha} & {*flags[b - 1]}]
-        shared = MaskFlags.per_dataset in flags[bands[0] - 1]
-        self._masked = masked[:1] if shared else masked
-        # Given a mask for the whole raster, GDAL would let a nodata value through.
-        self._tags = [self.raster.nodatavals[band - 1] if shared else None for band in bands]
+        flags, tags = self.raster.mask_flag_enums, self.raster.nodatavals
+        self._nodata = [tags[band - 1] for band in bands]
+        masked = [band for band in bands if _needs_mask(flags[band - 1], tags[band - 1])]
+        self._masked = masked[:1] if MaskFlags.per_dataset in flags[bands[0] - 1] else masked
         self._types = {self.raster.dtypes[band - 1] for band in bands}
         self.warped = None if shares_grid(self.raster, grid) else self._warp(grid)
         self._scaling = list(zip(self.raster.scales, self.raster.offsets, strict=True))
         self.palettes: dict[int, Bytes] = {}
         self.channels: list[tuple[int, str]] = []
         """The band and the colour of each array that `decoded` gives."""
-        tags = [colour.name for colour in self.raster.colorinterp]
+        roles = [colour.name for colour in self.raster.colorinterp]
         for band in bands:
-            if tags[band - 1] == "palette":
+            if roles[band - 1] == "palette":
                 with contextlib.suppress(ValueError):  # it has the tag, but no table
                     entries = list(self.raster.colormap(band).values())
                     self.palettes[band] = np.array(entries, np.uint8).T[:3]
-            colours = _COLOURS if band in self.palettes else [tags[band - 1]]
+            colours = _COLOURS if band in self.palettes else [roles[band - 1]]
             self.channels += [(band, colour) for colour in colours]
 
     @property
@@ -113,7 +111,7 @@ class Aligned:
         bands, valid = planes[: len(self._bands)], np.ones(planes[0].shape, bool)
         for mask in planes[len(bands) :]:
             valid &= mask > 0
-        for band, tag in zip(bands, self._tags, strict=True):
+        for band, tag in zip(bands, self._nodata, strict=True):
             if band.dtype.kind == "f":
                 valid &= np.isfinite(band)
             for value in {tag, nodata} - {None}:
@@ -164,6 +162,13 @@ class Aligned:
             )
         except Exception as error:  # GDAL's own error classes are private
             raise InputError(f"cannot align {self.path} with {grid.name}: {error}") from error
+
+
+def _needs_mask(flags: list[MaskFlags], nodata: float | None) -> bool:
+    """Comparing values is quicker than asking GDAL, and the same unless the tag was rounded."""
+    if flags == [MaskFlags.nodata] and nodata is not None:
+        return not (np.isnan(nodata) or (nodata.is_integer() and abs(nodata) < 1 << 16))
+    return not {MaskFlags.all_valid, MaskFlags.alpha} & set(flags)
 
 
 def _differs(band: Values, value: Any) -> Flags:
