@@ -19,7 +19,7 @@ class Poll(WatchMessage, tag="poll"):
     """Coordinator to member: send your drift, unless it is on its way."""
 
 
-class Drift(WatchMessage, tag="drift"):
+class MemberDrift(WatchMessage, tag="drift"):
     """Member to coordinator, asked or not. The member then waits for a correction."""
 
     vector: Vector
@@ -51,7 +51,7 @@ class Balancer:
 
     def receive(self, sender: str, message: WatchMessage) -> None:
         size = len(self.correction)
-        if isinstance(message, Drift) and self._is_head and sender in self._others:
+        if isinstance(message, MemberDrift) and self._is_head and sender in self._others:
             self._drifts[sender] = expect_size(message.vector, size)
         elif isinstance(message, Poll) and sender == self._head:
             self._polled = not self._waiting
@@ -83,7 +83,7 @@ class Balancer:
     def _start(self, drift: Vector) -> None:
         self._polled, self._waiting, self._balanced = False, True, drift
         if not self._is_head:
-            self._epoch.tell(self._head, Drift(*self._epoch.stamp, drift))
+            self._epoch.tell(self._head, MemberDrift(*self._epoch.stamp, drift))
             return
         for member in self._others:
             if member not in self._drifts:

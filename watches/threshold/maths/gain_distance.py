@@ -30,7 +30,7 @@ _PROBES = np.hstack([_MOVES * 2.0**-power for power in range(1, 24)])
 @lru_cache(maxsize=16_384)
 def distance_to_level(table: tuple[float, ...], level: float, above: bool, norm: float) -> float:
     """Never more than the distance to the nearest table with `(gain > level) != above`."""
-    search = _Search(np.array(table), level, above, norm)
+    search = _Boxes(np.array(table), level, above, norm)
     # No two tables differ by more than 1 in a cell, or by more than 2 in any norm.
     reached = min(search.nearest_crossing(_PROBES), 2.0)
     span = min(reached, 1.0)
@@ -51,7 +51,7 @@ def distance_to_level(table: tuple[float, ...], level: float, above: bool, norm:
     return bound
 
 
-class _Search:
+class _Boxes:
     """Tables and offsets are columns. Boxes span three cells; the largest takes up the rest."""
 
     def __init__(self, table: Vector, level: float, above: bool, norm: float) -> None:
