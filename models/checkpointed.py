@@ -19,6 +19,10 @@ class Checkpointed:
         """Views, which a checkpoint rewrites only where they have changed."""
         return {}
 
+    def migrated(self, learned: Arrays) -> Arrays:
+        """What an earlier release learned, in today's form."""
+        return learned
+
     def recalled(self) -> None:
         """Rebuild whatever follows from what was kept."""
 
@@ -34,6 +38,7 @@ def learned_by(whole: Checkpointed) -> Arrays:
 def recall(whole: Checkpointed, learned: Arrays) -> None:
     """Raises ValueError for what another kind of object learned, and may leave `whole` halfway."""
     try:
+        learned = whole.migrated(learned)
         rest = msgspec.msgpack.decode(learned[_REST].tobytes())
         for path, part in reversed(_parts(whole).items()):
             for name in _plain(part):

@@ -156,7 +156,8 @@ class Intake:
         """The coordinator is told when this changes."""
         flow, ready = self.flow, self.memory.ready
         rows = flow.fault, flow.flowing, flow.left_out(ready)
-        return ready, rows, self._idle, self._crowded, self._suggestions
+        scoring = self.self_check and self.self_check.scoring
+        return ready, rows, scoring, self._idle, self._crowded, self._suggestions
 
     def steady_for(self, coming: Matrix) -> int:
         """How many of these rows, which hold NaN for a gap, surely leave its health as it is."""
@@ -171,6 +172,7 @@ class Intake:
             suggestions=self._suggestions,
             idle=self._idle,
             crowded=self._crowded,
+            readiness=self.self_check.readiness() if self.self_check else None,
         )
 
     @property

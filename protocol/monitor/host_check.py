@@ -74,6 +74,14 @@ class HostCheck(Checkpointed, ABC):
     def see(self, rows: Matrix, times_s: Vector | None, complete: bool) -> None:
         """The rows hold NaN for each gap, and none if they are `complete`."""
 
+    @property
+    @abstractmethod
+    def scoring(self) -> bool:
+        """False while it is still learning."""
+
+    @abstractmethod
+    def readiness(self) -> Readiness: ...
+
     @abstractmethod
     def take_place(self) -> None:
         """The coordinator may have missed anything, or be another."""

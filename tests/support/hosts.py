@@ -1,5 +1,7 @@
 """One host's detectors, fed generated rows."""
 
+from string import ascii_letters
+
 import numpy as np
 
 from eigenwatch.node.intake.watch_intake import Intake
@@ -16,7 +18,7 @@ def noise(rows, width=3, seed=0):
 
 class Checked:
     def __init__(self, width=3, period_s=60.0, host=None, **options):
-        watch = CovarianceWatch(tuple("abcdefghijklmnopqrstuvwxyz"[:width]), DAY, **options)
+        watch = CovarianceWatch(tuple(ascii_letters[:width]), DAY, **options)
         self.intake, self.period_s = Intake(watch, host or Host("h")), period_s
         self.now_s = START_S
 

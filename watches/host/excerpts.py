@@ -6,8 +6,7 @@ import numpy as np
 
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.windows.ring import Ring
-from eigenwatch.watches.host.detector import Arrival
-from eigenwatch.watches.host.scoring.trouble import EpisodeState
+from eigenwatch.watches.host.detector import Arrival, EpisodeState
 
 MOST_EXCERPTS = 16
 _MOST_ROWS = 400

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix
+from eigenwatch.models.transforms.columns import unlogged
 from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.watches.host.detector import Blame, Chart, Instant
 from eigenwatch.watches.host.messages import GAPS, Deviation, Moment, Series, Trace
-from eigenwatch.watches.host.scoring.trouble import Blame, Chart, Instant
-
-_LARGEST_LOG = 700.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +23,7 @@ class FindingBuilder:
     def deviation(self, kind: str, blame: Blame) -> Deviation:
         pair = np.array([blame.expected, blame.seen])
         expected, seen = (pair if kind == GAPS else self.unlogged(blame.column, pair)).tolist()
-        return Deviation(self.watch.labels[blame.column], blame.share, expected, seen)
+        return Deviation(self.watch.labels[blame.column], blame.share, expected, seen, *blame[4:])
 
     def trace(self, chart: Chart) -> Trace:
         series = tuple(
@@ -36,5 +35,5 @@ class FindingBuilder:
     def unlogged(self, column: int, values: Matrix) -> Matrix:
         label = self.watch.labels[column]
         if any(each.log1p and each.column == label for each in self.watch.transforms):
-            values = np.copysign(np.expm1(np.minimum(np.abs(values), _LARGEST_LOG)), values)
+            return unlogged(values)
         return values

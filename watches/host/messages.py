@@ -9,7 +9,7 @@ from eigenwatch.protocol.tree import HostNews
 from eigenwatch.protocol.wire.records import Record
 
 MOVED, GAPS, FROZEN, SILENT = KINDS = "moved", "gaps", "frozen", "silent"
-MAX_NAMED_COLUMNS = 8
+MAX_NAMED_COLUMNS = 256
 MAX_TRACE_POINTS = 240
 MAX_SHARED_VALUES = 1 << 17
 
@@ -30,6 +30,8 @@ class Deviation(Record, tag="deviation"):
     seen: float
     severity: float = 0.0
     """Its own worst, where 1 would page by itself. Such a column is a condition of its own."""
+    mean_severity: float = 0.0
+    """Its mean score for as long as the trouble has lasted, by which hosts are ranked."""
 
 
 class Series(Record, tag="series"):

@@ -2,28 +2,48 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.protocol.monitor.host_check import CheckRequest, Host, HostCheck
+from eigenwatch.models.checkpointed import Arrays, learned_by
+from eigenwatch.protocol.monitor.host_check import (
+    CheckRequest,
+    Host,
+    HostCheck,
+    Readiness,
+    UnscoredRows,
+)
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.codec import Message
-from eigenwatch.watches.host.detector import Arrival, Detector, News
+from eigenwatch.watches.host.constants import WARM_UP
+from eigenwatch.watches.host.detector import Arrival, Detector, Instant, News, Rearrangement
 from eigenwatch.watches.host.detectors.frozen import Frozen
 from eigenwatch.watches.host.detectors.gaps import Gaps
 from eigenwatch.watches.host.detectors.moves import Moves
 from eigenwatch.watches.host.excerpts import MOST_EXCERPTS, Excerpts
 from eigenwatch.watches.host.finding_builder import FindingBuilder
 from eigenwatch.watches.host.messages import Dismissal, Finding, Noted, RowsWanted, SharedRows
+from eigenwatch.watches.host.migration import migrated
 from eigenwatch.watches.host.outbox import Outbox
 from eigenwatch.watches.host.scoring.buckets import Bucketer
-from eigenwatch.watches.host.scoring.forecast import DAY_S
-from eigenwatch.watches.host.scoring.trouble import Instant
+from eigenwatch.watches.host.scoring.rhythm import DAY_S
 
-DETECTORS = Moves, Gaps, Frozen
 _EPISODES_REMEMBERED = 256
 _FEWEST_ROWS_A_DAY = 288
+
+
+@runtime_checkable
+class CheckSettings(Protocol):
+    """What a watch whose rows are checked must say."""
+
+    @property
+    def sensitivity(self) -> float: ...
+
+    @property
+    def least_spreads(self) -> tuple[float, ...]:
+        """That each column is taken to have, however calm it has been. It may be empty."""
 
 
 @dataclass(slots=True)
@@ -44,18 +64,56 @@ class SelfCheck(HostCheck):
         self._host = host
         self._progress = _Progress()
         self._bucketer = Bucketer(width)
-        self._detectors: dict[str, Detector] = {kind.kind: kind(width) for kind in DETECTORS}
+        self._moves = Moves(width)
+        detectors = self._moves, Gaps(width), Frozen(width)
+        self._detectors: dict[str, Detector] = {each.kind: each for each in detectors}
         self._excerpts = Excerpts(width) if host.shares_rows else None
         self._least_edition, self._watch = 0, watch
         self.serve(watch)
 
     def serve(self, watch: Watch) -> None:
-        if (watch.labels, watch.transforms) != (self._watch.labels, self._watch.transforms):
-            SelfCheck.__init__(self, watch, self._host)
-        assert watch.comparison
-        self._watch, self._sensitivity = watch, watch.comparison.sensitivity
-        for detector in self._detectors.values():
-            detector.serve(watch.comparison)
+        assert isinstance(watch, CheckSettings)
+        before, self._watch, scorer = _columns(self._watch), watch, self._moves.scorer
+        if (columns := _columns(watch)) != before:
+            sources = [before.index(column) if column in before else -1 for column in columns]
+            change = Rearrangement(sources, self._progress.latest)
+            self._bucketer.rearrange(change)
+            self._excerpts = self._excerpts and Excerpts(len(columns))
+            for kind, detector in self._detectors.items():
+                self._tell(kind, detector.rearrange(change))
+        self._sensitivity = watch.sensitivity
+        least_spreads = np.zeros(len(columns)) + (watch.least_spreads or 0.0)
+        if columns != before or (least_spreads != scorer.least_spreads).any():
+            scorer.least_spreads = least_spreads
+            scorer.fit()
+
+    @property
+    def rows_read(self) -> int:
+        return self._progress.latest.row
+
+    @property
+    def scoring(self) -> bool:
+        unscored = self._moves.unscored
+        if unscored and self.rows_read < unscored[-1][1].row:  # a replay looks ahead
+            return not any(first.row - 1 <= self.rows_read < last.row for first, last in unscored)
+        return self._moves.scorer.scoring
+
+    def readiness(self) -> Readiness:
+        read, dated, scoring = self.rows_read, self._progress.dated, self.scoring
+        unscored, pace_s = [], None
+        for first, last in self._moves.unscored:
+            if first.row <= read:
+                pace_s = (last.time_s - first.time_s) / max(last.row - first.row, 1)
+                if read < last.row:
+                    last = Instant(read, first.time_s + pace_s * (read - first.row))
+                times_s = (first.time_s, last.time_s) if dated else ()
+                unscored.append(UnscoredRows(first.row, last.row, *times_s))
+        if scoring:
+            return Readiness(True, unscored=tuple(unscored))
+        wanted = WARM_UP * self._bucketer.size
+        rows_left = wanted - (read + 1 - unscored[-1].first_row if unscored else 0) % wanted
+        seconds_left = rows_left * pace_s if dated and pace_s and pace_s > 0 else None
+        return Readiness(False, rows_left, seconds_left, tuple(unscored))
 
     def see(self, rows: Matrix, times_s: Vector | None, complete: bool) -> None:
         """The rows hold NaN for each gap, and none if they are `complete`."""
@@ -100,6 +158,9 @@ class SelfCheck(HostCheck):
         columns = [builder.unlogged(*each) for each in enumerate(excerpt.rows.T[:-1])]
         values = np.column_stack(columns).astype("<f8").tobytes()
         return SharedRows(*about, None, self._watch.labels, excerpt.skipped + 1, times_s, values)
+
+    def migrated(self, learned: Arrays) -> Arrays:
+        return migrated(learned, learned_by(self))
 
     def recalled(self) -> None:
         # An earlier release's checkpoint may hold a silence, which is now the intake's to tell.
@@ -160,3 +221,8 @@ class SelfCheck(HostCheck):
             if len(episodes) > _EPISODES_REMEMBERED:
                 del episodes[next(n for n in episodes if n not in self.outbox.findings)]
         return episode
+
+
+def _columns(watch: Watch) -> list[object]:
+    """What was learnt of a column holds for as long as it has the same name and transforms."""
+    return [(label, [t for t in watch.transforms if t.column == label]) for label in watch.labels]

@@ -17,7 +17,7 @@ WATCH = ("--columns", "a,b,c", "--window", 500, "--step", 5, "--json")
 
 @pytest.fixture(autouse=True)
 def _hosts_find_nothing(monkeypatch):
-    monkeypatch.setattr("eigenwatch.watches.host.self_check.DETECTORS", ())
+    monkeypatch.setattr("eigenwatch.watches.host.self_check.SelfCheck._tell", lambda *_: None)
 
 
 def stream(fleet, tables, step=10, row_s=1):

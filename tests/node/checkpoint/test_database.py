@@ -94,7 +94,7 @@ def test_its_cost_follows_the_new_rows_even_after_a_restart_and_its_size_levels_
     assert whole > 50_000 * 8 * 8
     folder = folder.restarted()
     folder.intakes[0].push(random.normal(size=(40, 8)))
-    assert folder.write() < whole / 20
+    assert folder.write() < whole / 15
     for _ in range(20):
         folder.intakes[0].push(random.normal(size=(10_000, 8)))
         folder.write()

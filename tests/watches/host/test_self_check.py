@@ -1,13 +1,17 @@
 """Cutting, restarts and the limits of what is held."""
 
+from itertools import count
+
 import numpy as np
 import pytest
-from support.hosts import Checked, found_in, noise
+from support.hosts import DAY, START_S, Checked, found_in, noise
 
-from eigenwatch.protocol.monitor.host_check import Host
+from eigenwatch.models.transforms.columns import Transform
+from eigenwatch.node.intake.watch_intake import Intake
+from eigenwatch.protocol.monitor.host_check import Host, Readiness, UnscoredRows
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 from eigenwatch.watches.host.messages import Finding, Moment, Noted
 from eigenwatch.watches.host.outbox import MOST_WAITING, Outbox
-from eigenwatch.watches.host.scoring.history import BucketHistory
 
 
 def eventful():
@@ -54,10 +58,58 @@ def test_what_other_detectors_learned_is_left_alone(learned):
     assert gist(host.push(eventful())) == gist(found_in(eventful()))
 
 
-def test_history_stays_under_twenty_megabytes_at_forty_columns():
-    history = BucketHistory(40)
-    history.count = 10**9
-    assert sum(array.nbytes for array in history.long_arrays().values()) < 18e6
+def test_four_weeks_of_forty_columns_take_under_four_megabytes():
+    host = Checked(40, period_s=900)
+    host.push(noise(3_000, 40))
+    assert 2e6 < sum(array.nbytes for array in host.intake.learned().values()) < 4e6
+
+
+def test_it_says_how_far_it_has_to_go_and_which_rows_went_unscored():
+    host, rows = Checked(), noise(300)
+    assert host.check.readiness() == Readiness(False, 200)
+    host.push(rows[:50], batch=7)
+    so_far = UnscoredRows(1, 50, START_S, START_S + 49 * 60)
+    assert host.intake.status().readiness == Readiness(False, 150, 150 * 60, (so_far,))
+    host.push(rows[50:])
+    host.restart()
+    unscored = UnscoredRows(1, 200, START_S, START_S + 199 * 60)
+    assert host.check.readiness() == Readiness(True, unscored=(unscored,))
+
+
+def test_a_host_with_no_values_does_not_claim_to_be_scoring():
+    host = Checked()
+    host.push(np.full((500, 3), np.nan))
+    assert not host.check.scoring
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_learning_and_open_findings_carry_over_to_other_columns_by_name(restarts):
+    host, rows = Checked(), noise(700) + np.array([0, 100, 200])
+    rows[490:, 0] += 30
+    rows[510:, 2] += 30
+    (moved,) = host.push(rows[:500])
+    before, after = host.intake, CovarianceWatch(("c", "new", "a"), DAY)
+    if restarts:
+        host.intake = Intake(after, Host("h", episodes=count(9)))
+        assert host.intake.recall(before.learned(), under=before.watch)
+    else:
+        host.intake = before.serve(after, 0)
+    host.push(rows[500:, ::-1] * [1, np.nan, 1])
+    (finding,) = host.findings
+    assert (finding.episode, finding.ended) == (moved.episode, None)
+    expected = {column.name: column.expected for column in finding.columns}
+    assert expected == pytest.approx({"a": 0, "c": 200}, abs=1)
+
+
+def test_findings_end_with_the_last_of_their_columns_and_a_new_transform_is_learnt_afresh():
+    host, rows = Checked(), noise(900) + 100
+    rows[480:, 0] += 30
+    rows[480:, 1] = np.nan
+    assert {finding.kind for finding in host.push(rows[:500])} == {"moved", "gaps"}
+    logged = CovarianceWatch(("c",), DAY, transforms=(Transform("c", log1p=True),))
+    host.intake = host.intake.serve(logged, 0)
+    assert all(finding.ended for finding in host.findings) and not host.check.scoring
+    assert not host.push(rows[500:, 2:]) and host.check.scoring
 
 
 def test_rows_without_a_time_take_the_hosts_clock_or_else_have_none():

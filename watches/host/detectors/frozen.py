@@ -7,9 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Matrix
-from eigenwatch.watches.host.detector import Arrival, Detector, News
+from eigenwatch.watches.host.detector import (
+    Arrival,
+    Detector,
+    EpisodeState,
+    Instant,
+    Mask,
+    News,
+    Rearrangement,
+)
 from eigenwatch.watches.host.messages import FROZEN
-from eigenwatch.watches.host.scoring.trouble import EpisodeState, Instant
 
 _LEAST_REPEATS = 32
 _CHANGES_TO_LEARN = 100
@@ -41,7 +48,7 @@ class Frozen(Detector):
     def see(self, arrival: Arrival) -> Iterable[News]:
         rows, runs = arrival.rows, self._runs
         brief = 1 < len(rows) < arrival.bucket_rows // 2 and runs.began.row == arrival.read
-        if brief and rows[-1].tolist() != rows[-2].tolist():  # no run in it could matter
+        if brief and _differ(rows[-1], rows[-2]).any():  # no run in it could matter
             runs.began, runs.changes = arrival.instant(len(rows) - 1), runs.changes + len(rows)
             self._last = rows[-1].copy()
             return ()
@@ -60,6 +67,10 @@ class Frozen(Detector):
         runs = self._runs
         if found_row in runs.told:
             runs.longest = max(runs.longest, runs.told[found_row])
+
+    def rearrange(self, columns: Rearrangement) -> Iterable[News]:
+        self._last = columns.of(self._last, np.nan)
+        return ()
 
     def _repeat_until(self, arrival: Arrival, end: int) -> Iterator[News]:
         runs = self._runs
@@ -101,10 +112,21 @@ def _stretches_of_change(rows: Matrix, before: Matrix) -> list[tuple[int, int]]:
 
 def _changed(rows: Matrix) -> NDArray[np.intp]:
     """Which rows differ from the next."""
-    return np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1))
+    return np.flatnonzero(_differ(rows[1:], rows[:-1]).any(axis=1))
+
+
+def _differ(rows: Matrix, others: Matrix) -> Mask:
+    """A column that is missing from both does not. Rows that are empty are left to the gaps."""
+    differ: Mask = rows != others
+    if differ.all():
+        return differ
+    missing = np.isnan(rows)
+    return (differ & ~(missing & np.isnan(others))) | missing.all(axis=-1, keepdims=True)
 
 
 def _all_differ(rows: Matrix) -> bool:
     """One lively column is enough to show it, and costs far less than all."""
-    lively = rows[:, (rows[0] != rows[1]).argmax()]
-    return bool((lively[1:] != lively[:-1]).all()) or len(_changed(rows)) == len(rows) - 1
+    lively = rows[:, (np.abs(rows[0] - rows[1]) > 0).argmax()]
+    return (
+        bool((np.abs(lively[1:] - lively[:-1]) > 0).all()) or len(_changed(rows)) == len(rows) - 1
+    )

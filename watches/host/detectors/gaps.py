@@ -6,18 +6,23 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.watches.host.detector import Arrival, Detector, News
-from eigenwatch.watches.host.messages import GAPS
-from eigenwatch.watches.host.scoring.buckets import Buckets
-from eigenwatch.watches.host.scoring.scorer import BUCKETS_TO_START
-from eigenwatch.watches.host.scoring.trouble import MOST_BLAMED, Blame, EpisodeState, Instant
+from eigenwatch.watches.host.constants import RARITY, WARM_UP
+from eigenwatch.watches.host.detector import (
+    Arrival,
+    Blame,
+    Buckets,
+    Detector,
+    EpisodeState,
+    Instant,
+    News,
+    Rearrangement,
+)
+from eigenwatch.watches.host.messages import GAPS, MAX_NAMED_COLUMNS
 
 _SLACK = 0.1
 """A share that rises by less than this is no news."""
 _LEAST_EXCESS = 4.0
 """In buckets that are wholly missing."""
-_RARITY = 16.0
-"""Gaps that fall at random pass the level with a chance of about e to the minus this."""
 _MARGIN = 1.5
 _USUAL_BUCKETS = 2_000
 _CALM_BUCKETS = 24
@@ -44,22 +49,40 @@ class _Outages:
 
 class Gaps(Detector):
     kind = GAPS
-    kept = "_count", "_usual", "_excess", "_missed", "_ages", "_since", "_outages"
+    kept = "_count", "_usual", "_excess", "_missed", "_ages", "_since", "_absent", "_outages"
 
     def __init__(self, width: int) -> None:
-        self._count = 0
+        self._count = np.zeros(width)
+        """Of each column's buckets, from its first value on."""
         self._usual, self._excess, self._missed, self._ages = np.zeros((4, width))
+        self._absent = np.zeros(width)
+        """The buckets since each column last had a value."""
         self._since = np.zeros((width, 2))
         """The instant at which each column's excess left zero."""
         self._outages = _Outages()
 
     def see(self, arrival: Arrival) -> Iterator[News]:
         for buckets in arrival.buckets:
-            if buckets.gaps is None and not (self._outages.open or self._excess.any()):
-                self._count += (count := len(buckets.rows))
-                self._usual *= max(1 - count / min(self._count, _USUAL_BUCKETS), 0)
+            if buckets.recalled:
+                continue
+            gaps, count, had = buckets.gaps, len(buckets.rows), self._count > 0
+            whole = gaps is None or bool((gaps == ~had).all())  # but for those that it never had
+            if whole and not (self._outages.open or self._excess.any()):
+                self._count += count if gaps is None else count * had
+                if self._usual.any():
+                    self._usual *= np.maximum(1 - count / self._count.clip(1, _USUAL_BUCKETS), 0)
             else:
                 yield from self._see(buckets, arrival.sensitivity)
+
+    def rearrange(self, columns: Rearrangement) -> Iterator[News]:
+        for name in ("_count", "_usual", "_excess", "_missed", "_ages", "_absent"):
+            setattr(self, name, columns.of(getattr(self, name)))
+        self._since, outages = columns.of(self._since.T).T, self._outages
+        for outage in (*outages.open, *outages.past):
+            outage.trouble = columns.of_trouble(outage.trouble)
+        for outage in [outage for outage in outages.open if not outage.columns]:
+            outages.open.remove(outage)
+            yield News(columns.now.row, replace(outage.trouble, ended=columns.now))
 
     def dismiss(self, found_row: int) -> None:
         for outage in (*self._outages.open, *self._outages.past):
@@ -79,24 +102,22 @@ class Gaps(Detector):
                 scores = sensitivity * self._excess / self._levels(buckets.size) * ~told
                 if scores.max() >= 1:
                     yield self._begin(scores, now)
-            self._usual += (gaps - self._usual) / min(self._count, _USUAL_BUCKETS) * ~told
+            learning = ~told & (self._count > 0)
+            self._usual += (gaps - self._usual) / self._count.clip(1, _USUAL_BUCKETS) * learning
 
     def _add(self, gaps: Vector, now: Instant) -> None:
-        self._count += 1
-        if self._count > BUCKETS_TO_START:
-            self._since[self._excess == 0] = now
-            over = gaps - self._usual - _SLACK
-            self._excess[:] = np.maximum(self._excess + over, 0)
-            rising = self._excess > 0
-            self._ages[:], self._missed[:] = (
-                (self._ages + 1) * rising,
-                (self._missed + gaps) * rising,
-            )
+        self._count += (self._count > 0) | (gaps < 1)
+        self._absent = (self._absent + 1) * (gaps == 1)
+        self._since[self._excess == 0] = now
+        over = (gaps - self._usual - _SLACK) * (self._count > WARM_UP)
+        self._excess = np.maximum(self._excess + over, 0)
+        rising = self._excess > 0
+        self._ages, self._missed = (self._ages + 1) * rising, (self._missed + gaps) * rising
 
     def _levels(self, size: int) -> Vector:
         """An outage that was dismissed, or is its column's third, sets a precedent."""
         variance = self._usual * (1 - self._usual) / size
-        levels: Vector = _LEAST_EXCESS + _RARITY * variance / (2 * _SLACK)
+        levels: Vector = _LEAST_EXCESS + RARITY * variance / (2 * _SLACK)
         peaks = np.zeros((len(self._outages.past) + 3, len(levels)))
         for line, outage in zip(peaks, self._outages.past, strict=False):
             line[outage.columns] = outage.peak
@@ -116,20 +137,22 @@ class Gaps(Detector):
         row, time_s = self._since[columns[0]].tolist()
         outage = _Outage(EpisodeState(Instant(int(row), time_s), now, 1.0, blamed), 0.0)
         self._outages.open.append(outage)
-        return News(now.row, replace(outage.trouble, blamed=blamed[:MOST_BLAMED]))
+        return News(now.row, replace(outage.trouble, blamed=blamed[:MAX_NAMED_COLUMNS]))
 
     def _follow(self, outage: _Outage, now: Instant) -> Iterator[News]:
         columns, outages = outage.columns, self._outages
         if (excess := float(self._excess[columns].max())) > outage.peak:
             outage.peak, outage.trouble = excess, replace(outage.trouble, ended=now)
         well = outage.peak - excess >= _CALM_BUCKETS * _SLACK or not excess
-        if well or self._ages[columns].max() >= _BUCKETS_TO_SETTLE:
+        # A new share of gaps may become normal, but the loss of a column never does.
+        passing = self._absent[columns].max() >= _CALM_BUCKETS or excess < outage.peak
+        if well or (self._ages[columns].max() >= _BUCKETS_TO_SETTLE and not passing):
             if not well:
                 self._usual[columns] = self._missed[columns] / np.maximum(self._ages[columns], 1)
             self._excess[columns] = self._ages[columns] = self._missed[columns] = 0
             outages.open.remove(outage)
             outages.past = [*outages.past[-_REMEMBERED:], outage]
-            blamed, ended = outage.trouble.blamed[:MOST_BLAMED], outage.trouble.ended or now
+            blamed, ended = outage.trouble.blamed[:MAX_NAMED_COLUMNS], outage.trouble.ended or now
             yield News(
                 now.row, replace(outage.trouble, blamed=blamed, ended=ended, settled=not well)
             )

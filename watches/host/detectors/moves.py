@@ -1,89 +1,124 @@
 """A host whose rows leave what it expected of them. Separate troubles are separate moves."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from eigenwatch.watches.covariance.comparison import Comparison
-from eigenwatch.watches.host.detector import Arrival, Detector, News
-from eigenwatch.watches.host.detectors.open_move import OpenMove
-from eigenwatch.watches.host.detectors.precedents import Precedents
+from eigenwatch.models.arrays import Matrix
+from eigenwatch.watches.host import constants
+from eigenwatch.watches.host.detector import (
+    Arrival,
+    Buckets,
+    Detector,
+    Instant,
+    News,
+    Rearrangement,
+)
+from eigenwatch.watches.host.detectors.ill_column import IllColumn
+from eigenwatch.watches.host.detectors.move import Move
 from eigenwatch.watches.host.messages import MOVED
-from eigenwatch.watches.host.scoring.evidence import instant
 from eigenwatch.watches.host.scoring.scorer import ScoredBuckets, Scorer
 
-_SPREADS_FOR = 30
-"""For so many buckets, whatever else goes wrong on the host is part of the same trouble."""
-_MOST_OPEN = 4
-_UNWELL = 0.65
-"""The score above which a host that has paged is not yet well."""
+_REMEMBERED = 64
+"""So many moves that are over can still be dismissed."""
+_STRETCHES = 8
 
 
 @dataclass(slots=True)
-class _Open:
-    moves: list[OpenMove] = field(default_factory=list)
+class _Moves:
+    open: list[Move] = field(default_factory=list)
+    past: dict[int, Matrix] = field(default_factory=dict)
+    """The reach of each, by the row at which it was found."""
+    unscored: list[tuple[Instant, Instant]] = field(default_factory=list)
+    """The first and last row of each stretch that was only learnt from."""
 
 
 class Moves(Detector):
     kind = MOVED
-    kept = "scorer", "_open", "_precedents"
+    kept = "scorer", "moves"
 
     def __init__(self, width: int) -> None:
-        self.scorer = Scorer(width)
-        self._open, self._precedents = _Open(), Precedents()
+        self.scorer, self.moves = Scorer(width), _Moves()
 
-    def serve(self, comparison: Comparison) -> None:
-        self.scorer.least_spreads[:] = comparison.floor.least_spreads or 0.0
+    @property
+    def unscored(self) -> list[tuple[Instant, Instant]]:
+        return self.moves.unscored
 
     def see(self, arrival: Arrival) -> Iterator[News]:
-        for scored in (s for buckets in arrival.buckets for s in self.scorer.score(buckets)):
-            for at, score in enumerate((scored.scores * arrival.sensitivity).tolist()):
-                if self._open.moves or score >= 1:
-                    yield from self._step(scored, at, score, arrival.sensitivity)
+        for buckets in arrival.buckets:
+            self.scorer.follow(buckets)
+            if not buckets.recalled:
+                yield from self.judge(buckets, arrival.sensitivity)
+
+    def judge(self, buckets: Buckets, sensitivity: float) -> Iterator[News]:
+        """No part goes past a bucket at which the scorer may learn, so batches change nothing."""
+        scorer, moves, at = self.scorer, self.moves.open, 0
+        while at < len(buckets.rows):
+            calm = scorer.buckets_in(constants.CALM_S, *constants.CALM_BUCKETS)
+            soonest = [max(move.settles_in(calm), 1) for move in moves]
+            room = min(scorer.room, constants.CALMS_TO_SETTLE * calm, *soonest)
+            start = scorer.history.count
+            scored, settled = scorer.score(buckets, slice(at, at + room), sensitivity), False
+            at += room
+            if scored is None:
+                self._note_unscored(start)
+            elif moves or scored.scores.max() >= 1:
+                for index, score in enumerate(scored.scores.max(axis=1).tolist()):
+                    if score >= 1:
+                        self._admit(scored, index, calm)
+                    for move in tuple(moves):
+                        move.follow(scorer, scored, index, sensitivity, calm)
+                        if news := move.news(scorer, scored.start + index, calm):
+                            settled |= news.trouble.settled
+                            if self._close_if_over(move):
+                                scorer.learn_soon(scored.start + index)
+                            yield news
+            (scorer.fit if settled else scorer.review)()
 
     def dismiss(self, found_row: int) -> None:
-        self._precedents.dismiss(found_row)
-        for move in self._open.moves:
-            move.precedent.dismissed |= move.trouble.found.row == found_row
+        reach = self.moves.past.get(found_row, 0)
+        for move in self.moves.open:
+            if move.trouble.found.row == found_row:
+                move.dismissed, reach = True, move.reach
+        self.scorer.dismissed = np.maximum(self.scorer.dismissed, reach)
 
-    def _step(
-        self, scored: ScoredBuckets, at: int, score: float, sensitivity: float
-    ) -> Iterator[News]:
-        scorer, bucket, moves = self.scorer, scored.start + at, self._open.moves
-        deviations, level = scored.deviations[:, at : at + 1], float(scored.levels[at])
-        for move in [move for move in moves if move.precedent.dismissed]:
-            self._close(move)  # so that it pages again if it gets much worse
-            yield move.end(scorer, bucket)
-        time_s = instant(scorer, bucket).time_s
-        unwell = min(_UNWELL * max(sensitivity, 1), 1)  # or noise would keep a move open
-        if score >= unwell and self._precedents.excuse(
-            scorer, deviations, level, time_s, unwell / sensitivity
+    def rearrange(self, columns: Rearrangement) -> Iterator[News]:
+        self.scorer.rearrange(columns)
+        self.moves.past = {row: columns.of(reach) for row, reach in self.moves.past.items()}
+        for move in tuple(self.moves.open):
+            move.rearrange(columns)
+            if not move.ill:
+                move.trouble = replace(move.trouble, ended=columns.now, calm_rows_left=0)
+                self._close_if_over(move)
+            yield News(columns.now.row, move.trouble)
+
+    def _note_unscored(self, start: int) -> None:
+        history, unscored = self.scorer.history, self.moves.unscored
+        first, last = history.instant(start), history.instant(history.count - 1)
+        if unscored and first.row - unscored[-1][1].row <= history.size:
+            first = unscored.pop()[0]
+        unscored[:] = [*unscored[1 - _STRETCHES :], (first, last)]
+
+    def _admit(self, scored: ScoredBuckets, at: int, calm: int) -> None:
+        """Each column that is ill belongs to a move, unless it has been well again for long."""
+        moves, scores = self.moves.open, scored.scores[at]
+        live = [move for move in moves if not move.dismissed]
+        claimed = {ill.column for move in live for ill in move.ill if ill.well_for < calm}
+        for column in sorted(
+            {*np.flatnonzero(scores >= 1).tolist()} - claimed, key=lambda c: -scores[c]
         ):
-            score = 0.0
-        if score >= 1 and not moves:
-            moves.append(OpenMove.begin(scorer, scored, at, deviations))
-        elif score >= 1 and len(moves) < _MOST_OPEN and moves[-1].age >= _SPREADS_FOR:
-            own = deviations * ~_columns_of(moves)
-            if scorer.scores_of(own, level).item() * sensitivity >= 1:
-                moves.append(OpenMove.begin(scorer, scored, at, own))
-        for move in tuple(moves):
-            own, own_score = deviations, score
-            if score and len(moves) > 1:
-                own = deviations * (move.precedent.columns | ~_columns_of(moves))
-                own_score = scorer.scores_of(own, level).item() * sensitivity
-            move.follow(scorer, scored, at, own, own_score, unwell)
-            if news := move.news(scorer, bucket):
-                yield news
-            if move.trouble.ended:
-                self._close(move)
+            ill = IllColumn.of(self.scorer, scored, at, column)
+            latest = max(live, key=lambda move: move.spread_at - move.age, default=None)
+            if latest is None or latest.age - latest.spread_at >= constants.SPREADS_FOR:
+                moves.append(Move.begin(self.scorer, scored.start + at, ill))
+                live.append(moves[-1])
+            else:
+                latest.ill = [*(other for other in latest.ill if other.column != column), ill]
 
-    def _close(self, move: OpenMove) -> None:
-        self._open.moves[:] = [other for other in self._open.moves if other is not move]
-        self._precedents.add(move.precedent)
-
-
-def _columns_of(moves: list[OpenMove]) -> NDArray[np.bool_]:
-    columns: NDArray[np.bool_] = np.logical_or.reduce([move.precedent.columns for move in moves])
-    return columns
+    def _close_if_over(self, move: Move) -> bool:
+        if move.trouble.ended:
+            self.moves.open[:] = [other for other in self.moves.open if other is not move]
+            past = {**self.moves.past, move.trouble.found.row: move.reach}
+            self.moves.past = dict(list(past.items())[-_REMEMBERED:])
+        return bool(move.trouble.ended)

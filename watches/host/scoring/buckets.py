@@ -1,70 +1,61 @@
 """Rows as the means of buckets, so that a fast stream costs no more to judge than a slow one.
 
 A bucket starts as one row, which lets a host start soon, and grows until it lasts about a minute.
+If the stream slows down greatly, as after a backlog, it starts again as one row.
 """
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.checkpointed import Checkpointed
-from eigenwatch.watches.host.scoring.forecast import MOST_AT_ONCE
+from eigenwatch.watches.host.constants import WARM_UP
+from eigenwatch.watches.host.detector import Buckets, Rearrangement
+from eigenwatch.watches.host.scoring.history import BucketHistory
 
-GROWS_AT = 2_048
+_GROWS_AT = 2_048
 """How many buckets a host gathers before it makes them larger."""
 _SHORTEST_S = 40.0
-_LONGEST_S = 120.0
-MOST_MERGED = 4
-"""Buckets that grow by more than this leave too short a history, which starts again."""
+_MOST_MERGED = 4
 _TORRENT_S = 0.01
-"""Buckets that are still this brief after two growths leap to `_LEAP_S`, to keep `push` cheap."""
-_LEAP_S = 1.0
-_LONGEST_LEAP = 1 << 16
-LEAST_FILL = 1 / 16
-_SPARSE_TO_START_AGAIN = 64
-"""So many buckets in a row below the least fill, as after a backlog, are of another stream."""
-
-
-class Buckets(NamedTuple):
-    means: Matrix
-    """NaN where a column was missing throughout."""
-    gaps: Matrix | None
-    """The share of rows that lacked each column. None if no row did."""
-    rows: Vector
-    """How many rows had been read at the end of each bucket."""
-    times_s: Vector
-    size: int
-    """The rows in a full bucket. It grows by a whole factor, or starts again from one."""
+"""Buckets that are still this brief after two growths grow sooner, to keep `push` cheap."""
+_TORRENT_BUCKETS = 640
+"""Just enough that a history which is merged each time never falls below the warm-up."""
+_PATIENCE, _PATIENCE_S = 4, (1.0, 120.0)
+"""A bucket closes, full or not, after so many times its usual length, within these bounds."""
+_SLOWER, _SLOW_BUCKETS = 16, 4
+"""Rows that come so many times more slowly, for so many buckets, are of another stream."""
 
 
 class Bucketer(Checkpointed):
     kept = (
-        "size",
-        "_sums",
-        "_gaps",
-        "_held",
-        "_first_s",
-        "_last_s",
-        "_due",
-        "_made",
-        "_since_s",
-        "_sparse",
+        *("size", "_sums", "_gaps", "_held", "_first_s", "_last_s"),
+        *("_due", "_made", "_since_s", "_period_s", "_sparse", "_samples"),
     )
 
     def __init__(self, width: int) -> None:
-        self.size = 1
         self._sums, self._gaps = np.zeros(width), np.zeros(width)
-        self._held = self._made = self._sparse = 0
         self._first_s = self._last_s = self._since_s = 0.0
-        self._due = GROWS_AT
+        self._held = self._sparse = 0
+        self._samples = BucketHistory(width, WARM_UP)
+        """A row of each of the latest buckets, so that single rows can be scored again at once."""
+        self._start_again()
+
+    def rearrange(self, columns: Rearrangement) -> None:
+        self._sums, self._gaps = columns.of(self._sums), columns.of(self._gaps, self._held)
+        self._samples.rearrange(columns)
 
     def cut(self, rows: Matrix, times_s: Vector, read: int, complete: bool) -> list[Buckets]:
         """`read` rows came before these. They hold no NaN if they are `complete`."""
         held, last_s = self._held + len(rows), times_s.item(-1)
-        if complete and self._held and held < self.size and last_s <= self._first_s + _LONGEST_S:
+        if (
+            complete
+            and self._held
+            and held < self.size
+            and last_s <= self._first_s + self._longest_s
+        ):
             self._sums += _ones(len(rows)) @ rows
             self._held, self._last_s = held, last_s
             return []
@@ -76,21 +67,40 @@ class Bucketer(Checkpointed):
             if whole := self._whole_buckets(times_s[at:]):
                 end = at + whole * self.size
                 buckets = self._of_whole(rows[at:end], times_s[at:end], read + at, complete)
+                sampled, held = rows[at + self.size - 1 : end : self.size], self.size
             else:
                 end = at + self._hold(rows[at:], times_s[at:], complete)
                 if self._held < self.size and end == len(rows):
                     return
                 held, buckets = self._held, self._of_held(read + end)
+                sampled = rows[None, max(end - 1, 0)]
             yield buckets
             at = end
-            self._sparse = self._sparse + 1 if not whole and held <= LEAST_FILL * self.size else 0
+            rate = held * self._period_s / (self.size * self._longest_s)
+            self._sparse = self._sparse + 1 if held < self.size and rate <= 1 / _SLOWER else 0
+            if not self._sparse:  # or the fault that slowed the stream would be learnt
+                self._samples.add(buckets._replace(means=sampled), slice(None))
             self._count(buckets.times_s)
+            if self._sparse >= _SLOW_BUCKETS:
+                self._start_again()
+                past = self._samples
+                rings = past.means, past.rows, past.times_s
+                means, ends, ends_s = (past.read(ring, past.first).copy() for ring in rings)
+                yield Buckets(means, None, ends, ends_s, 1, recalled=True)
+
+    def recalled(self) -> None:
+        self._longest_s = min(max(_PATIENCE * self._period_s, _PATIENCE_S[0]), _PATIENCE_S[1])
+
+    def _start_again(self) -> None:
+        self.size, self._due, self._period_s = 1, _GROWS_AT, _SHORTEST_S
+        self._made = self._sparse = 0
+        self.recalled()
 
     def _whole_buckets(self, times_s: Vector) -> int:
         size = self.size
-        count = 0 if self._held else min(len(times_s) // size, MOST_AT_ONCE, self._due - self._made)
+        count = 0 if self._held else min(len(times_s) // size, self._due - self._made)
         if size > 1 and count:
-            slow = times_s[size - 1 :: size][:count] - times_s[::size][:count] > _LONGEST_S
+            slow = times_s[size - 1 :: size][:count] - times_s[::size][:count] > self._longest_s
             return int(slow.argmax()) if slow.any() else count
         return count
 
@@ -105,8 +115,8 @@ class Bucketer(Checkpointed):
         if not self._held:
             self._first_s = float(times_s[0])
         count = min(self.size - self._held, len(rows))
-        if times_s[count - 1] > self._first_s + _LONGEST_S:
-            count = int((times_s[:count] > self._first_s + _LONGEST_S).argmax())
+        if times_s[count - 1] > self._first_s + self._longest_s:
+            count = int((times_s[:count] > self._first_s + self._longest_s).argmax())
         if count:
             sums, gaps = _sums(rows[:count], complete)
             self._sums += sums
@@ -125,19 +135,14 @@ class Bucketer(Checkpointed):
         if not self._made:
             self._since_s = float(times_s[0])
         self._made += len(times_s)
-        if self._sparse == _SPARSE_TO_START_AGAIN:
-            self.size, self._made, self._due, self._sparse = 1, 0, GROWS_AT, 0
-        elif self._made == self._due:
-            period_s = abs(times_s[-1] - self._since_s) / self._made
-            factor = _growth(self.size, period_s)
-            self.size *= factor
-            self._made, self._due = 0, GROWS_AT - GROWS_AT // max(factor, 2)
-
-
-def _growth(size: int, period_s: float) -> int:
-    if period_s < _TORRENT_S and size == MOST_MERGED**2:
-        return round(_LEAP_S / max(period_s, _LEAP_S / _LONGEST_LEAP))
-    return 1 if period_s >= _SHORTEST_S else 2 if 4 * period_s >= _SHORTEST_S else MOST_MERGED
+        if self._made >= self._due:
+            period_s = float(abs(times_s[-1] - self._since_s)) / self._made
+            factor = 2 if _MOST_MERGED * period_s >= _SHORTEST_S else _MOST_MERGED
+            factor = 1 if period_s >= _SHORTEST_S else factor
+            torrent = period_s < _TORRENT_S and self.size >= _MOST_MERGED**2
+            self.size, self._period_s, self._made = self.size * factor, period_s * factor, 0
+            self._due = _TORRENT_BUCKETS if torrent else _GROWS_AT - _GROWS_AT // max(factor, 2)
+            self.recalled()
 
 
 @lru_cache(maxsize=2)

@@ -1,214 +1,197 @@
-"""Scores each bucket against what the host expected, and learns again as its history grows."""
+"""Scores each bucket against what the host expected, and learns again as its history grows.
 
-from collections.abc import Iterator
+A column deviates suddenly if its recent mean is neither as it lately was, nor as is usual at this
+time, nor between. It deviates lastingly if its level is not as usual. Either is news beyond its
+limit, a little past the column's record. So are smaller changes of many columns together.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.checkpointed import Checkpointed
-from eigenwatch.watches.host.scoring.buckets import LEAST_FILL, MOST_MERGED, Buckets
-from eigenwatch.watches.host.scoring.forecast import (
-    CHANGE,
-    HORIZONS,
-    LASTING,
-    REACH,
-    SLOW_HORIZONS,
-    SUDDEN,
-    Expectation,
-    Profile,
-    forecast,
-)
+from eigenwatch.watches.host import constants
+from eigenwatch.watches.host.constants import WARM_UP
+from eigenwatch.watches.host.detector import Buckets, Mask, Rearrangement
 from eigenwatch.watches.host.scoring.history import BucketHistory
-from eigenwatch.watches.host.scoring.scale import DeviationScale
+from eigenwatch.watches.host.scoring.rhythm import LASTING, SLOT_S, SUDDEN, Rhythm
+from eigenwatch.watches.host.scoring.signals import REACH, Signals, median
+from eigenwatch.watches.host.scoring.yardstick import Together, limits_of, scores_of, steady_columns
 
-BUCKETS_TO_START = 200
-_SLOW_S = 150.0
-_BLOCK_S = 3 * 3_600
-_BLOCK_BUCKETS = 16, 180
-_BLOCKS = 16, 112
-_BLOCKS_BETWEEN_FITS = 8
-_DAYS_TO_FORGET_FIRST = 3
-_RESTLESS_FOR = 90
-"""The buckets over which restlessness is averaged."""
-_QUIETEST, _MOST_RESTLESS = 0.6, 10.0
-_FAULT_BUCKETS = HORIZONS[LASTING].recent + 2
-"""Longer than a brief spike stays in any horizon."""
-_WILD_BUCKETS = 2 * sum(HORIZONS[SUDDEN])
-"""Far longer than a step stays in the sudden horizon."""
-_NOTABLE = 0.5
-_SPIKE = 1 / 3
-"""How much of a single bucket counts, in a horizon that reaches a notable share of its limit."""
-_EXTREME_DEVIATIONS = 12.0, 50.0
-"""Between so many standard deviations from its mean, a value adds more and more to a score."""
-_EXTREMITY_POWER = 0.15
-_ROUNDING = 1e-9
-_LARGEST_KEPT = 1e30
+_BLOCK_S, _BLOCK_BUCKETS, _FEWEST_BLOCKS = 3 * 3_600, (16, 180), 16
+_GROWTH_BETWEEN_FITS = 1 / 8
+_LEAST_SPREADS = 5.0
+"""A column that was given a least spread is news at so many of them."""
 
 
 class ScoredBuckets(NamedTuple):
     """Consecutive buckets, of which the first has the number `start` in the history."""
 
     start: int
-    expected: Expectation
+    signals: Signals
     deviations: Matrix
-    scores: Vector
-    levels: Vector
-    """The whitened length that scored 1."""
+    """By view, bucket and column. Zero where a column is excused or missing."""
+    together: Matrix
+    """By bucket and column: its part in a change of many."""
+    scores: Matrix
+    """The larger of that and its own. 1 pages."""
 
 
 class Scorer(Checkpointed):
-    kept = "history", "_fit_at", "_daily_since", "_restlessness", "_slow"
-    profile: Profile
-    scale: DeviationScale
+    kept = "history", "rhythm", "dismissed", "_fit_at"
+    limits: Matrix
+    """By side, view and column."""
 
     def __init__(self, width: int) -> None:
-        self.history = BucketHistory(width)
-        self.period_s = 0.0
+        self.history, self.rhythm = BucketHistory(width, constants.REMEMBERED), Rhythm(width)
+        self.dismissed = np.zeros((2, width))
+        """The furthest that a dismissed move took each column, up and down."""
         self.least_spreads: Vector = np.zeros(width)
-        self._fit_at = BUCKETS_TO_START
-        self._started = self._slow = False
-        self._daily_since = 0
-        """The first bucket that was scored with a daily profile, if any was."""
-        self._restlessness = 1.0
-        self._notable = self._high = self._wild = 0
+        self.period_s, self.scoring = 0.0, False
+        self._judged: Mask = np.zeros(width, bool)
+        self._fit_at = WARM_UP
 
-    def score(self, buckets: Buckets) -> Iterator[ScoredBuckets]:
-        """The profile and the scale that scored a part stand until the next is asked for."""
-        history, at = self.history, 0
-        if not history.size <= buckets.size <= MOST_MERGED * history.size:
-            history.start_again(buckets.size)
-            self._fit_at, self._started = BUCKETS_TO_START, False
+    @property
+    def room(self) -> int:
+        """How many more buckets it may take before it looks at what it has learnt."""
+        count = self.history.count
+        return min(self._fit_at - count, WARM_UP - count % WARM_UP)
+
+    def follow(self, buckets: Buckets) -> None:
+        """Take up a change in the size of the buckets."""
+        history = self.history
+        if buckets.recalled:
+            history.count, history.size = 0, buckets.size
+            history.add(buckets, slice(None))
+            self.fit()
         elif buckets.size > history.size:
             history.regroup(buckets.size)
-            self._fit(afresh=True)
-        while at < len(buckets.rows):
-            start = history.count
-            history.add(buckets, slice(at, at + self._fit_at - start))
-            at += history.count - start
-            if self._started:
-                expected = self.forecast(start, history.count)
-                deviations = self._weighted(expected.deviations(), start)
-                self._remember(start, self.scale.as_remembered(deviations))
-                deviations *= self._judged
-                self._discount_spikes(deviations, start)
-                yield ScoredBuckets(start, expected, deviations, *self._scores(deviations, start))
-            if history.count == self._fit_at:
-                self._fit(afresh=not self._started)
+            self.fit()
 
-    def scores_of(self, deviations: Matrix, level: float) -> Vector:
-        """Such as those of some of a bucket's columns."""
-        scale = self.scale
-        return np.maximum(scale.lengths(deviations) / level, scale.alone(deviations))
+    def score(self, buckets: Buckets, part: slice, sensitivity: float) -> ScoredBuckets | None:
+        """There must be `room` for the part. Call `review` after it."""
+        start = self.history.count
+        self.history.add(buckets, part)
+        if not self.scoring:
+            return None
+        signals, weights = self.signals(start), self._weights(start)
+        usual, habits = self.rhythm.at(buckets.times_s[part])
+        deviations = _excused(_deviations(signals, usual) * weights, habits)
+        if self.dismissed.any():
+            deviations = _excused(deviations, constants.FURTHER * self.dismissed)
+        deviations = np.where(self._judged & ~np.isnan(deviations), deviations, 0)
+        alone = scores_of(deviations, self.limits[:, :, None]) * sensitivity
+        parts = np.zeros_like(signals.level)
+        together = self._together.lengths((signals.recent - signals.lately) * weights) * sensitivity
+        if together.max() >= constants.UNWELL:
+            unexpected = (
+                constants.EXPLAINED * sensitivity * self._together.lengths(deviations[SUDDEN])
+            )
+            together = np.minimum(together, unexpected) * (together >= constants.UNWELL)
+            # The column that is nearest its own limit takes that score, and the others their part.
+            leading = alone[SUDDEN].max(axis=1, keepdims=True)
+            parts = together[:, None] * alone[SUDDEN] / np.where(leading, leading, 1)
+        return ScoredBuckets(
+            start, signals, deviations, parts, np.maximum(parts, alone.max(axis=0))
+        )
 
-    def forecast(self, start: int, end: int) -> Expectation:
-        history = self.history
-        means = history.read(history.means, start - REACH, end)
-        times_s = history.read(history.times_s, start - REACH, end)
-        return forecast(means, times_s, self.profile, SLOW_HORIZONS if self._slow else HORIZONS)
+    def review(self) -> None:
+        """Learn again if it is time, or if another column has been seen for long enough."""
+        count = self.history.count
+        if count >= self._fit_at or (
+            count % WARM_UP == 0 and not self._judged.all() and (self._known() > self._judged).any()
+        ):
+            self.fit()
+
+    def learn_soon(self, bucket: int) -> None:
+        """A move has ended here, and may have set records."""
+        self._fit_at = min(self._fit_at, bucket + WARM_UP - bucket % WARM_UP)
+
+    def signals(self, start: int, end: int | None = None) -> Signals:
+        return Signals.of(self.history.read(self.history.means, start - REACH, end))
+
+    def buckets_in(self, seconds: float, least: int, most: int) -> int:
+        return min(max(round(seconds / max(self.period_s, 1.0)), least), most)
+
+    def rearrange(self, columns: Rearrangement) -> None:
+        self.history.rearrange(columns)
+        self.rhythm.rearrange(columns)
+        self.dismissed, self._judged = columns.of(self.dismissed), columns.of(self._judged)
 
     def recalled(self) -> None:
-        if self.history.count >= BUCKETS_TO_START:
-            self._fit(afresh=False)
+        self.fit()
 
-    def _scores(self, deviations: Matrix, start: int) -> tuple[Vector, Vector]:
-        """A host that has been restless for hours must do more to page, and a quiet one less."""
-        scale, levels = self.scale, np.empty(deviations.shape[1])
-        lengths = scale.lengths(deviations)
-        for at, length in enumerate(lengths.tolist()):
-            levels[at] = level = scale.level_at(max(self._restlessness, _QUIETEST))
-            latest = min(length, level) / scale.usual_length
-            self._restlessness += (min(latest, _MOST_RESTLESS) - self._restlessness) / _RESTLESS_FOR
-        levels /= self._extremity(start)
-        scores = np.maximum(lengths / levels, scale.alone(deviations))
-        for bucket, score in enumerate(scores.tolist(), start):
-            self._revise_memory(bucket, score, deviations[:, bucket - start])
-        return scores, levels
-
-    def _extremity(self, start: int) -> Vector:
-        """A change counts a little more if it takes some column to a value that is itself rare."""
-        away = np.abs(self.history.read(self.history.means, start) - self._centres)
-        away *= self._judged  # a new column's first value is filled in backwards
-        deviations = (away / self._spreads).max(axis=1).clip(*_EXTREME_DEVIATIONS)
-        extremity: Vector = (deviations / _EXTREME_DEVIATIONS[0]) ** _EXTREMITY_POWER
-        return extremity
-
-    def _revise_memory(self, bucket: int, score: float, deviations: Matrix) -> None:
-        """A bursty column gets used to its bursts, but a steady one never to a lasting fault."""
-        if score < _NOTABLE:
-            self._notable = self._high = 0
-            self._wild = max(self._wild - 1, 0)
+    def fit(self) -> None:
+        """All that it goes by follows from the history and the rhythm."""
+        history, first = self.history, self.history.first
+        self._judged = self._known()
+        self.scoring = history.count >= WARM_UP and bool(self._judged.any())
+        if not self.scoring:
+            self._fit_at = history.count + WARM_UP - history.count % WARM_UP
             return
-        wild = (np.abs(deviations[SUDDEN]) >= self.scale.limits[SUDDEN]).any()
-        self._wild = min(max(self._wild + (1 if wild else -1), 0), 2 * _WILD_BUCKETS)
-        if self._wild > _WILD_BUCKETS:  # a new spread, which is learnt in full
-            self._remember(bucket, deviations[:, None].clip(-_LARGEST_KEPT, _LARGEST_KEPT))
-            self._notable = 0
-            return
-        self._notable, self._high = min(self._notable + 1, REACH), self._high + (score >= 1)
-        if self._high >= _FAULT_BUCKETS:
-            history, scale = self.history, self.scale
-            first = bucket + 1 - self._notable
-            faulty = history.read(history.deviations, first, bucket + 1)
-            at_fault = (np.abs(faulty[:, :CHANGE]) > _NOTABLE * scale.limits[:, 0]).any((0, 1))
-            bounds = np.where(scale.steady & at_fault, scale.typical[:, 0], np.inf)
-            history.write(history.deviations, first, faulty.clip(-bounds, bounds))
-            self._notable = 0
+        held, times_s = history.count - first, history.read(history.times_s, first)
+        self.period_s = float(median(np.abs(np.diff(times_s[::REACH])))) / REACH
+        self._fit_at = history.count + min(
+            int(history.count * _GROWTH_BETWEEN_FITS), history.capacity // 2
+        )
 
-    def _discount_spikes(self, deviations: Matrix, start: int) -> None:
-        """What one bucket alone adds to a horizon counts for less, since heavy tails are common."""
-        history, outside = self.history, deviations[:CHANGE]
-        notable = np.abs(outside) > _NOTABLE * self.scale.limits
-        if not notable.any():
-            return
-        for horizon, (recent, _), rows in zip(outside, HORIZONS, notable, strict=True):
-            at, columns = rows.nonzero()
-            means = history.read(history.means, start + 1 - recent)
-            signs = np.sign(horizon[at, columns])
-            values = signs * means[at + np.arange(recent)[:, None], columns]
-            spike = (values.max(axis=0) - values.mean(axis=0)) / (recent - 1)
-            horizon[at, columns] -= (
-                signs * (1 - _SPIKE) * np.minimum(spike, signs * horizon[at, columns])
-            )
+        means, faulty = history.read(history.means, first), history.read(history.faulty, first)
+        signals, weights = self.signals(first), self._weights(first)
+        steady, centres = steady_columns(means), median(means)
+        changes = (signals.recent - signals.lately) * weights
+        # Once the ring has turned, its oldest slot is no longer whole.
+        ticks = times_s[REACH:] // SLOT_S
+        whole = slice(REACH + int((ticks != ticks[0]).argmax()) if first else 0, None)
+        self.rhythm.note(times_s[whole], changes[whole], signals.level[whole], faulty[whole])
+        peaks, faults = self.rhythm.learn(centres, steady)
+        usual, habits = self.rhythm.at(times_s)
+        # Every change is learnt: beside a rhythm made of these very buckets, few would seem sudden.
+        deviations = _excused(
+            np.array([changes, _deviations(signals, usual)[LASTING] * weights]), habits
+        )
+        # A bursty column gets used to all that it does, but a steady one never to a fault.
+        deviations[:, faulty & steady] = peaks[:, :, faults & steady] = np.nan
+        limits = limits_of(deviations, peaks, steady, np.abs(centres), self.rhythm.day_to_day)
+        limits = np.maximum(limits, _LEAST_SPREADS * self.least_spreads)
 
-    def _weighted(self, deviations: Matrix, start: int) -> Matrix:
+        block = self.buckets_in(_BLOCK_S, *_BLOCK_BUCKETS)
+        block = min(block, max(held // _FEWEST_BLOCKS, _BLOCK_BUCKETS[0]))
+        widest = np.where(self._judged, limits[:, SUDDEN].max(axis=0), np.inf)
+        self._together = Together.of(changes, widest, block)
+        varying = max(int((np.fmax.reduce(means) > np.fmin.reduce(means)).sum()), 1)
+        self.limits = limits * varying**constants.CROWD
+        if held >= history.capacity // 2:
+            noise = constants.LIGHT * median(np.abs(changes)) + constants.FLOOR * np.abs(centres)
+            self.limits[:, SUDDEN, widest <= noise] = limits[:, SUDDEN, widest <= noise]
+
+    def _known(self) -> Mask:
+        means = self.history.means[: self.history.count]
+        known: Mask = (~np.isnan(means)).sum(axis=0) >= WARM_UP // 2
+        return known
+
+    def _weights(self, start: int) -> Matrix | float:
         """The mean of a bucket that closed early is noisier."""
         history = self.history
         if history.size == 1:
-            return deviations
-        held = np.diff(history.read(history.rows, start - 1)) / history.size
-        weighted: Matrix = deviations * np.sqrt(held.clip(LEAST_FILL, 1))[:, None]
-        return weighted
+            return 1.0
+        rows = history.read(history.rows, start - 1)
+        weights: Matrix = np.sqrt(np.fmin((rows[1:, None] - rows[:-1, None]) / history.size, 1))
+        return weights
 
-    def _remember(self, start: int, deviations: Matrix) -> None:
-        self.history.write(self.history.deviations, start, deviations.swapaxes(0, 1))
 
-    def _fit(self, afresh: bool) -> None:
-        history = self.history
-        held = history.count - history.first
-        times_s = history.read(history.times_s, history.first)
-        stride = min(held // 8, REACH)
-        self.period_s = float(np.median(np.abs(np.diff(times_s[::stride])))) / stride
-        means = history.read(history.means, history.first)
-        self.profile = Profile.of(means, times_s, self.period_s)
-        self._centres = means.mean(axis=0)
-        self._spreads = means.std(axis=0) + _ROUNDING * np.abs(self._centres) + 1 / _LARGEST_KEPT
-        if afresh:
-            self._daily_since, self._slow = 0, self.period_s >= _SLOW_S
-            deviations = self.forecast(history.first, history.count).deviations()
-            deviations = self._weighted(deviations, history.first)
-            self._remember(history.first, deviations.clip(-_LARGEST_KEPT, _LARGEST_KEPT))
-        self._started = True
-        self._judged = history.known_from <= history.count - BUCKETS_TO_START // 2
-        if self.profile.is_daily and not self._daily_since:
-            self._daily_since = history.count
-        if self._daily_since and history.count >= _DAYS_TO_FORGET_FIRST * self._daily_since:
-            held = min(held, history.count - self._daily_since)  # the first day's edges surprised
-        block = int(np.clip(min(held / _BLOCKS[0], self.buckets_in(_BLOCK_S)), *_BLOCK_BUCKETS))
-        remembered = history.read(history.deviations, history.count - min(held, _BLOCKS[1] * block))
-        sizes = np.abs(np.median(history.read(history.means, history.count - REACH), axis=0))
-        self.scale = DeviationScale.of(remembered, block, sizes, self.least_spreads)
-        self._fit_at = history.count + min(held // 8, _BLOCKS_BETWEEN_FITS * block)
+def _deviations(signals: Signals, usual: Matrix) -> Matrix:
+    (recent, lately, level), (low, high) = signals, usual
+    low, high = (
+        (np.fmin(low[SUDDEN], lately), low[LASTING]),
+        (np.fmax(high[SUDDEN], lately), high[LASTING]),
+    )
+    seen = np.array([recent, level])
+    outside: Matrix = seen - np.minimum(np.maximum(seen, low), high)
+    return outside
 
-    def buckets_in(self, seconds: float) -> float:
-        return seconds / max(self.period_s, 1.0)
+
+def _excused(deviations: Matrix, up_and_down: Matrix | None) -> Matrix:
+    if up_and_down is None:
+        return deviations
+    return np.where((deviations <= up_and_down[0]) & (deviations >= -up_and_down[1]), 0, deviations)

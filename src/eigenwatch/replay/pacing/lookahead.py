@@ -40,7 +40,14 @@ class EarlyCheck(SelfCheck):
     @property
     def silent_rows(self) -> float:
         """How many more of the rows shown may be read before it has something to tell."""
-        return self._untold[0][1].row - self._read - 1 if self._untold else math.inf
+        rows = [self._untold[0][1].row] if self._untold else []
+        turns = (row for first, last in self._moves.unscored for row in (first.row - 1, last.row))
+        rows += [row for row in turns if row > self._read]  # where scoring starts or stops
+        return min(rows, default=math.inf) - self._read - 1
+
+    @property
+    def rows_read(self) -> int:
+        return self._read
 
     def show(self, rows: Matrix, times_s: Vector | None) -> Matrix:
         """Returns the rows as the intake will have them: transformed, with NaN for each gap."""
@@ -54,7 +61,7 @@ class EarlyCheck(SelfCheck):
 
     def see(self, rows: Matrix, times_s: Vector | None, complete: bool) -> None:
         self._read += len(rows)
-        while self.silent_rows < 0:
+        while self._untold and self._untold[0][1].row <= self._read:
             kind, news = self._untold.popleft()
             super()._tell(kind, [news])
 

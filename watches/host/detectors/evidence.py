@@ -1,0 +1,47 @@
+"""What a person is shown of a move: when it began, and a chart."""
+
+import numpy as np
+
+from eigenwatch.watches.host.detector import Chart, Instant
+from eigenwatch.watches.host.detectors.ill_column import IllColumn
+from eigenwatch.watches.host.scoring.rhythm import SUDDEN, slots_of
+from eigenwatch.watches.host.scoring.scorer import Scorer
+
+_CHARTED_COLUMNS = 3
+_BUCKETS_BEFORE = 96
+_LEAST_STEP = 4
+"""A point is the mean of at least so many buckets, so that a chart holds no row."""
+_QUIETER = 1.5
+"""A point varies so much less than the mean of two buckets, for which limits are made."""
+_MOST_POINTS = 60
+_MOST_CHARTED = 1_440
+"""With as many again that may be scored at once, they are sure to be in the history."""
+
+
+def onset(scorer: Scorer, bucket: int, ill: IllColumn) -> int:
+    """The bucket since which the column has been nearer what is seen than what was expected."""
+    history = scorer.history
+    start = max(bucket - _BUCKETS_BEFORE, history.first)
+    values = history.read(history.means, start, bucket + 1)[::-1, ill.column]
+    nearer = ((values - ill.expected) / (ill.seen - ill.expected)).clip(0, 1) - 0.5
+    return bucket - int(np.nancumsum(nearer).argmax())
+
+
+def chart(scorer: Scorer, began: Instant, ill: list[IllColumn], bucket: int) -> Chart:
+    """From the trouble's start on, the band stays where it was: it does not follow the fault."""
+    history, ill, end = scorer.history, ill[:_CHARTED_COLUMNS], bucket + 1
+    first, columns = max(end - _MOST_CHARTED, history.first), [one.column for one in ill]
+    since = first + int(history.read(history.rows, first, bucket).searchsorted(began.row))
+    start = max(since - _BUCKETS_BEFORE, first)
+    step = max(_LEAST_STEP, -((start - end) // _MOST_POINTS))
+    start += (end - start) % step
+    rows, times_s = (history.read(ring, start, end) for ring in (history.rows, history.times_s))
+    lately = scorer.signals(start, end).lately.T[columns]
+    lately[:, max(since - start, 0) :] = [[one.expected] for one in ill]
+    low, high = np.stack([one.usual[:, slots_of(times_s)] for one in ill], axis=1)
+    up, down = np.stack([one.limits[:, SUDDEN, None] for one in ill], axis=1) / _QUIETER
+    seen = history.read(history.means, start, end).T[columns].reshape(len(ill), -1, step)
+    known, last = (~np.isnan(seen)).sum(axis=2), slice(step - 1, None, step)
+    points = np.nansum(seen, axis=2) / np.where(known > 1, known, np.nan)
+    band = (np.fmin(low, lately) - down)[:, last], (np.fmax(high, lately) + up)[:, last]
+    return Chart(rows[last].copy(), times_s[last].copy(), columns, points, *band)
