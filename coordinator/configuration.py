@@ -12,6 +12,7 @@ from eigenwatch.coordinator.notify.webhooks import Receiver
 from eigenwatch.coordinator.web.server import HttpConfig
 from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.events.processes import Notice, Warned
+from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.protocol.wire.forms import digest_of
 from eigenwatch.system.errors import EigenwatchError, InputError
@@ -22,6 +23,7 @@ _FIXED = {
     "state": "--state",
     "security": "--key or --insecure",
     "allow": "--allow",
+    "peer": "--peer",
 }
 
 
@@ -39,8 +41,12 @@ class CoordinatorConfig:
     """A line for the top of the dashboard."""
     external_url: str | None = None
     keep_s: float = math.inf
+    peer: str | None = None
+    """Where the other coordinator of a pair listens."""
 
     def __post_init__(self) -> None:
+        if self.peer is not None:
+            split_address(self.peer)
         key = self.security.key
         if (key is None) != (self.allow is None):
             raise InputError("a coordinator takes --key and --allow together")

@@ -6,15 +6,20 @@ import secrets
 import socket
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
+
+from aiohttp import web
 
 from eigenwatch.coordinator.configuration import CoordinatorConfig, Reload
 from eigenwatch.coordinator.fleet.counts import Counts
 from eigenwatch.coordinator.machine import CoordinatorMachine, Service
 from eigenwatch.coordinator.notify.dispatcher import Dispatcher
 from eigenwatch.coordinator.notify.formats import Sender
+from eigenwatch.coordinator.pair.machine import Pair
 from eigenwatch.coordinator.store.database import Store, open_store
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.coordinator.store.retention import tidy
@@ -23,8 +28,10 @@ from eigenwatch.coordinator.web.dashboard.routes import Dashboard
 from eigenwatch.coordinator.web.fleet_api import fleet_routes
 from eigenwatch.coordinator.web.metrics import metrics_route
 from eigenwatch.coordinator.web.server import serve_http
+from eigenwatch.coordinator.web.standby import standby_routes
 from eigenwatch.protocol.events import Event, OnEvent
 from eigenwatch.protocol.events.processes import Listening, Log, Warned
+from eigenwatch.protocol.machine import Route
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.protocol.transport.keys import read_allowed
 from eigenwatch.protocol.transport.switchboard import Switchboard
@@ -33,6 +40,7 @@ from eigenwatch.watches import kinds  # noqa: F401  (to read their records)
 
 _ALLOW_LIST_INTERVAL_S = 0.5
 _TIDY_INTERVAL_S = 600
+_STANDBY_PATIENCE_S = 1.0
 
 __all__ = ["CoordinatorConfig", "run_coordinator"]
 
@@ -45,51 +53,149 @@ async def run_coordinator(
 ) -> None:
     """Serve until cancelled. SIGHUP calls `read_again`, if there is one."""
     reload = Reload(config, read_again)
-    async with contextlib.AsyncExitStack() as stack:
-        store = stack.enter_context(open_store(config.state))
-        resumption = store.resumption(config.fleet.settings.watches)
-        machine = CoordinatorMachine(config.fleet, secrets.randbits(62), resumption)
+    with open_store(config.state) as store, Driver(on_event, config.security) as driver:
+        daemon = _Daemon(reload, store, driver, on_event, services)
+        with driver.pulsing(daemon.pulses):
+            try:
+                await first_to_finish(daemon.serve(), _tidy(store, reload))
+            finally:
+                driver.carry_out(daemon.turned.stop())
+
+
+class _Daemon:
+    def __init__(
+        self,
+        reload: Reload,
+        store: Store,
+        driver: Driver,
+        on_event: OnEvent,
+        services: Sequence[Callable[[Switchboard], Service]],
+    ) -> None:
+        self._reload, self._store, self._driver = reload, store, driver
+        self._on_event, self._services = on_event, services
+        self._first = config = reload.config
+        self._key = config.security.key.public if config.security.key else None
+        self._allowed = _allowed(config.allow) if config.allow else {}
+        self._http, self._announced = config.http, False
+        self._pair: Pair | None = None
+        if config.peer:
+            timeout_s, session = config.fleet.settings.timeout_s, secrets.randbits(62)
+            self._pair = Pair(store, config.peer, self._key, timeout_s, session, self._start)
+        self.turned: Pair | Journal = self._pair or self._start()
+        driver.link.admits = lambda key: (
+            key in self._allowed or (key == self._key and bool(config.peer))
+        )
+        driver.link.patience_s = lambda: self._reload.config.fleet.settings.tick_s / 2
+        self._listening = Listening(driver.link.listen(config.bind))
+
+    @property
+    def _journal(self) -> Journal | None:
+        return self.turned.journal if isinstance(self.turned, Pair) else self.turned
+
+    def pulses(self) -> list[tuple[Route, bytes]]:
+        journal = self._journal
+        return journal.machine.board.pulses() if journal else []
+
+    async def serve(self) -> None:
+        while True:
+            await self._serve_in_role()
+
+    def _start(self) -> Journal:
+        fleet = self._reload.config.fleet
+        resumption = self._store.resumption(fleet.settings.watches)
+        machine = CoordinatorMachine(fleet, secrets.randbits(62), resumption)
         machine.triage.clock.calendar = lambda node: time.time()
         machine.triage.clock.origin = time.time() - asyncio.get_running_loop().time()
-        machine.services += [service(machine.board) for service in services]
-        journal = Journal(machine, store)
-        driver = stack.enter_context(Driver(on_event, config.security))
-        stack.enter_context(driver.pulsing(machine.board.pulses))
-        listening = Listening(driver.link.listen(config.bind))
-        dispatcher = Dispatcher(journal, driver.wake)
-        if config.http:
-            counts = Counts(machine.membership, driver.wake)
+        machine.services += [service(machine.board) for service in self._services]
+        if self._first.allow:
+            machine.membership.allow(self._allowed)
+        journal = Journal(machine, self._store)
+        if self._first.peer:
+            journal.confirmed = self._confirmed
+        return journal
+
+    async def _serve_in_role(self) -> None:
+        """Until a coordinator of a pair takes over, or stands down."""
+        config, journal, wake = self._reload.config, self._journal, self._driver.wake
+        active = journal and not journal.machine.passive
+        dispatcher = journal and Dispatcher(journal, wake)
+        routes: list[web.AbstractRouteDef] = [*standby_routes(self._first.peer or "")]
+        jobs = [dispatcher.run] if dispatcher else []
+        if journal and dispatcher and active and self._http:
+            counts = Counts(journal.machine.membership, wake)
             dashboard = Dashboard(journal, dispatcher.notifiers, counts, config.caption)
             routes = [
-                *fleet_routes(journal, counts, driver.wake),
-                *IncidentRoutes(journal, driver.wake).routes(),
+                *fleet_routes(journal, counts, wake),
+                *IncidentRoutes(journal, wake).routes(),
                 *dashboard.routes(),
                 metrics_route(journal, dispatcher.notifiers, counts),
             ]
-            url = await stack.enter_async_context(serve_http(config.http, routes))
-            listening = listening.replace(http=url)
-        if config.allow:
-            driver.link.admits = machine.membership.admits
-            machine.membership.allow(_allowed(config.allow))
+            jobs.append(dashboard.follow)
 
-        def take_up(new: CoordinatorConfig) -> None:
-            if new is not config:
-                machine.reconfigure(new.fleet)
-            dispatcher.configure(new.receivers, _sender(listening, new.external_url))
+        def take_up(new: CoordinatorConfig, changed: bool = True) -> None:
+            if self._pair:
+                self._pair.timeout_s = new.fleet.settings.timeout_s
+            if journal and changed:
+                journal.machine.reconfigure(new.fleet)
+            if dispatcher:
+                dispatcher.configure(new.receivers, _sender(self._listening, new.external_url))
 
-        def announce(event: Event) -> None:
-            machine.emit(event)
-            driver.wake()
+        def is_over() -> bool:
+            return self._journal is not journal or bool(
+                journal and active == journal.machine.passive
+            )
 
-        take_up(config)
-        on_event(listening)
-        jobs = [reload.run(take_up, announce), dispatcher.run(), _tidy(store, reload)]
-        jobs += [dashboard.follow()] if config.http else []
-        jobs += [_follow_allow_list(config.allow, machine, driver)] if config.allow else []
-        try:
-            await first_to_finish(driver.run(journal), *jobs)
-        finally:
-            driver.carry_out(machine.stop())
+        async with contextlib.AsyncExitStack() as stack:
+            if self._http:
+                url = await stack.enter_async_context(serve_http(self._http, routes))
+                self._listening = self._listening.replace(http=url)
+                self._http = replace(self._http, address=url.removeprefix("http://"))
+            take_up(config, changed=False)
+            if not self._announced:
+                self._announced = True
+                self._on_event(self._listening)
+            jobs += (
+                [partial(self._follow_allow_list, self._first.allow)] if self._first.allow else []
+            )
+            turning = self._driver.run(self.turned, is_over)
+            reloading = self._reload.run(take_up, self._announce)
+            await first_to_finish(turning, reloading, *(job() for job in jobs))
+
+    def _announce(self, event: Event) -> None:
+        if journal := self._journal:
+            journal.machine.emit(event)
+            self._driver.wake()
+        else:
+            self._on_event(event)
+
+    async def _confirmed(self) -> None:
+        """What the standby has, it will not page for again. A slow one must not delay a page."""
+        pair, clock_s, newest = self._pair, asyncio.get_running_loop().time, self._store.newest
+        assert pair is not None
+        until_s = clock_s() + _STANDBY_PATIENCE_S
+        while not pair.may_tell(clock_s()) or (
+            pair.confirmed is not None and pair.confirmed < newest and clock_s() < until_s
+        ):
+            await asyncio.sleep(0.005)
+
+    async def _follow_allow_list(self, folder: Path) -> None:
+        """Adding or revoking a host is adding or deleting its file."""
+        names, refused, link, journal = set[Path](), 0, self._driver.link, self._journal
+        while True:
+            await asyncio.sleep(_ALLOW_LIST_INTERVAL_S)
+            if (present := set(folder.glob("*"))) != names:
+                names = present
+                try:
+                    self._allowed = _allowed(folder)
+                except InputError as error:
+                    self._announce(Warned(f"{error}; the last list stays in force"))
+                if journal:
+                    journal.machine.membership.allow(self._allowed)
+                    self._driver.wake()
+            if link.refused and not refused:
+                self._announce(Log("refused a key that is not allowed"))
+            if (refused := link.refused) and journal:
+                journal.machine.board.traffic["refused_keys"] = refused
 
 
 def _sender(listening: Listening, external_url: str | None) -> Sender:
@@ -115,21 +221,3 @@ def _allowed(folder: Path) -> dict[str, str]:
         return read_allowed(folder)
     except OSError as error:
         raise InputError(f"cannot read the allow-list {folder}: {error.strerror}") from error
-
-
-async def _follow_allow_list(folder: Path, machine: CoordinatorMachine, driver: Driver) -> None:
-    """Adding or revoking a host is adding or deleting its file."""
-    names, refused = set[Path](), 0
-    while True:
-        await asyncio.sleep(_ALLOW_LIST_INTERVAL_S)
-        if (present := set(folder.glob("*"))) != names:
-            names = present
-            try:
-                machine.membership.allow(_allowed(folder))
-            except InputError as error:
-                machine.emit(Warned(f"{error}; the last list stays in force"))
-            driver.wake()
-        if driver.link.refused != refused:
-            if not refused:
-                machine.emit(Log("refused a key that is not allowed"))
-            refused = machine.board.traffic["refused_keys"] = driver.link.refused

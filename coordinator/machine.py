@@ -1,7 +1,7 @@
 """The whole coordinator as a pure state machine. The daemon and the simulator both run this."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -10,11 +10,12 @@ from eigenwatch.coordinator.fleet.membership import Membership, Presence
 from eigenwatch.coordinator.fleet.side_links import SideLinks
 from eigenwatch.coordinator.fleet.tree import Tree
 from eigenwatch.coordinator.incidents.attendance import Attendance
-from eigenwatch.coordinator.incidents.table import Loss
+from eigenwatch.coordinator.incidents.merging import recover
 from eigenwatch.coordinator.incidents.triage import Triage
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.events import Event
+from eigenwatch.protocol.events.incidents import Incident
 from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.protocol.monitor.root_monitor import Answer, Root, RootMonitor
@@ -77,7 +78,9 @@ class Resumption:
     successors: Mapping[bytes, Watch] = field(default_factory=dict)
     records: Mapping[str, bytes] = field(default_factory=dict)
     """The incident table, and what its reporters keep."""
-    loss: Loss | None = None
+    last_number: int = 0
+    lost: Sequence[Incident] | None = None
+    """Set if the store has lost its latest history: what receivers may take to be firing."""
 
 
 class Service(Protocol):
@@ -124,8 +127,11 @@ class CoordinatorMachine:
         self.monitors: dict[str, RootMonitor] = {}
         """By the name of their watch."""
         self._start_monitors(resumption.answers)
-        if resumption.loss:
-            self.triage.incidents.recover(resumption.loss)
+        self.triage.incidents.reserve(resumption.last_number)
+        if resumption.lost is not None:
+            recover(self.triage, resumption.lost)
+        self.passive = False
+        """Set on a standby, which may page but has no fleet to keep."""
         self._to_regroup: list[RootMonitor] = []
         self._review_due = False
         self._stuck: dict[tuple[str, int], int] = {}
@@ -191,8 +197,9 @@ class CoordinatorMachine:
                 self._dispatch(sender, route, message, now_s)
 
     def advance(self, now_s: float) -> Effects:
-        self.keep_fleet(now_s)
-        self.monitor(now_s)
+        if not self.passive:
+            self.keep_fleet(now_s)
+            self.monitor(now_s)
         self.triage.advance(now_s)
         return self.finish_turn(now_s)
 

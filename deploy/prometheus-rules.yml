@@ -38,12 +38,12 @@ groups:
   - name: eigenwatch-itself
     rules:
       - alert: EigenwatchDown
-        expr: up{job="eigenwatch"} == 0 or absent(up{job="eigenwatch"})
+        expr: absent(eigenwatch_active{job="eigenwatch"} == 1)
         for: 2m
         labels:
           severity: critical
         annotations:
-          summary: The coordinator does not answer, so nothing is being reported
+          summary: No coordinator is active, so nothing is being reported
 
       - alert: EigenwatchNotWatching
         expr: eigenwatch_state{state="warming"} == 1

@@ -20,6 +20,7 @@ from eigenwatch.protocol.events import Event, OnEvent
 from eigenwatch.protocol.events.processes import Log
 from eigenwatch.protocol.machine import Machine, keyed
 from eigenwatch.protocol.monitor.host_check import Host, episodes_of
+from eigenwatch.protocol.transport.address import coordinators_in
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.system.errors import InputError
@@ -88,12 +89,13 @@ async def joined(
                 config.state, config.name, config.checkpoint_s, lambda text: on_event(Log(text))
             )
         driver = stack.enter_context(Driver(on_event, config.security))
+        dialled = coordinators_in(config.coordinator)
         address = await listen_for_children(
-            driver.link, config.coordinator, config.listen, config.advertise, on_event
+            driver.link, dialled, config.listen, config.advertise, on_event
         )
-        coordinator = keyed(config.coordinator, key.coordinator if key else None)
+        coordinators = [keyed(one, key.coordinator if key else None) for one in dialled]
         incarnation = secrets.randbits(62)
-        machine = NodeMachine(config.name, incarnation, address, coordinator, config.worker)
+        machine = NodeMachine(config.name, incarnation, address, coordinators, config.worker)
         machine.host = Host(config.name, config.share_rows, time.time, episodes_of(incarnation))
         machine.resuming = checkpointer is not None
         driver.link.admits = machine.admits

@@ -37,14 +37,18 @@ _TROUBLE_CHARACTERS = 500
 
 class NodeMachine:
     def __init__(
-        self, name: str, incarnation: int, address: str, coordinator: str, worker: bool = False
+        self,
+        name: str,
+        incarnation: int,
+        address: str,
+        coordinators: Sequence[str],
+        worker: bool = False,
     ) -> None:
         """`incarnation` tells this process from any other of the same name."""
-        self._coordinator = coordinator
-        self._coordinator_key = coordinator.partition("#")[2] or None
+        self._coordinator_key = coordinators[0].partition("#")[2] or None
         self.board = Switchboard()
         join = Join(name, incarnation, 1, address, worker=worker)
-        self.attachment = Attachment(join, coordinator, self.board)
+        self.attachment = Attachment(join, coordinators, self.board)
         self.host = Host(name)
         self.resuming = False
         """Whether a checkpoint is yet to be restored, which may hold troubles that still last."""
@@ -142,9 +146,9 @@ class NodeMachine:
                     self._dispatch(sender, message)
                 elif isinstance(message, Evict) and key_of(route) == self._coordinator_key:
                     self.attachment.evict(message)
-                elif route != self._coordinator:
+                elif route not in self.attachment.coordinators:
                     raise ProtocolError(f"{message.tag} was sent to a node, not the coordinator")
-                elif place := self.attachment.answered(message):
+                elif place := self.attachment.answered(route, message):
                     self._take_place(place, now_s)
 
     def advance(self, now_s: float) -> Effects:

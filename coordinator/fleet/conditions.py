@@ -10,6 +10,7 @@ from eigenwatch.protocol.events.processes import MemberChanged, Notice, Warned
 from eigenwatch.protocol.monitor.root_monitor import RootMonitor
 from eigenwatch.system.durations import show_duration
 
+_AWAY = Presence.MISSING, Presence.EXPECTED
 _TIMEOUTS_TO_COVER = 4
 """Enough for members to return, and for a collection that stalls to begin again."""
 
@@ -17,13 +18,18 @@ _TIMEOUTS_TO_COVER = 4
 class FleetReporter:
     def __init__(self, membership: Membership, emit: OnEvent) -> None:
         self.monitors: Mapping[str, RootMonitor] = {}
-        self.store_failure: str | None = None
-        """Set while the store has been unable to write for long."""
+        self.awaited: set[str] = set()
+        """The kinds that somebody will `say`. From before a restart, they stand until then."""
+        self._own: dict[str, str | None] = {}
         self._membership, self._emit = membership, emit
         self._covered: dict[str, tuple[float, int]] = {}
         """When each watch last had an excuse or a fresh answer, and its collections by then."""
         self._blind: list[str] = []
         self._reported: object = None
+
+    def say(self, kind: str, text: str | None) -> None:
+        """A fault of the coordinator itself holds, or with no text, does not."""
+        self._own[kind] = text
 
     def has_changed(self, now_s: float) -> bool:
         self._covered = {name: self._last_covered(name, now_s) for name in self.monitors}
@@ -36,7 +42,7 @@ class FleetReporter:
         ]
         covering = [name for name, monitor in self.monitors.items() if not monitor.empty]
         before = self._reported
-        self._reported = self._membership.revision, self._blind, covering, self.store_failure
+        self._reported = self._membership.revision, self._blind, covering, dict(self._own)
         return self._reported != before
 
     def report(self, standing: Sequence[Condition]) -> Iterator[Condition]:
@@ -56,8 +62,9 @@ class FleetReporter:
                 yield blind
             elif blind:
                 yield blind.replace(over=True, note=f"{watch} is watching again")
-        if self.store_failure:
-            yield Condition("store", self.store_failure)
+        yield from (Condition(kind, text) for kind, text in self._own.items() if text)
+        unsaid = (c for c in standing if not (c.watch or c.node or c.kind in self._own))
+        yield from (c for c in unsaid if c.kind in self.awaited)
 
     def _last_covered(self, watch: str, now_s: float) -> tuple[float, int]:
         """Hosts that are missing or stalled say so themselves, and a warm-up ends by itself."""
@@ -66,7 +73,7 @@ class FleetReporter:
         if monitor.empty:
             members = self._membership.members.values()
             intakes = filter(None, (member.intake(watch) for member in members))
-            excused = any(member.presence is Presence.MISSING for member in members)
+            excused = any(member.presence in _AWAY for member in members)
             excused |= any(intake.fault or not intake.ready for intake in intakes)
         else:
             excused = not monitor.collecting or monitor.collections != collections

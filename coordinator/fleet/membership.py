@@ -92,7 +92,7 @@ class Member:
         """Whether its silence means that all is well with it."""
         intake = self.intake(watch)
         if intake is None or intake.fault:
-            return False
+            return not watch and self.presence is Presence.PRESENT
         return bool(intake.left_out) or (intake.flowing and self.counts(watch))
 
     @property

@@ -29,6 +29,7 @@ def status(machine: CoordinatorMachine, light: bool = False) -> dict[str, Any]:
     ]
     answers = (watch["answer"] for watch in watches if watch["answer"])
     return {
+        "role": "active",
         "state": machine.state,
         "missing": sorted(machine.membership.named(Presence.MISSING)),
         "nodes": node_states(machine),

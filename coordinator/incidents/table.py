@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
 
 from eigenwatch.coordinator.incidents import paging
 from eigenwatch.coordinator.incidents.attendance import Attendance, Clock
@@ -29,13 +28,6 @@ _RECORDED_SINGLY = 16
 """A larger incident has an event each time that it grows by this part of itself."""
 
 
-class Loss(NamedTuple):
-    """What is known of a stretch of history that the store no longer has."""
-
-    number: int
-    firing: list[Incident]
-
-
 class IncidentTable:
     def __init__(
         self, clock: Clock, attendance: Attendance, emit: OnEvent, records: Records
@@ -49,13 +41,15 @@ class IncidentTable:
         self.rows = {row.state.incident: row for row in rows}
         self._by_source: defaultdict[Source, dict[Key, Entry]] = defaultdict(dict)
         self._by_node: defaultdict[str, dict[Key, Entry]] = defaultdict(dict)
-        for entry in records.all("condition ", Entry):
-            if entry.incident in self.rows:
-                self._add(entry)
         self._due = dict.fromkeys(self.rows, -math.inf)
         """When each row must next be reviewed, if the members and the mutes stay as they are."""
+        for entry in records.all("condition ", Entry):
+            if entry.incident in self.rows:
+                self.add(entry)
         self._reviewed: object = None
         self.callers: Callers = {}
+        self.parity: int | None = None
+        """Each of a pair takes only odd numbers or only even, in case both are active."""
         self._charts: dict[int, Evidence] = {}
 
     def states(self) -> list[Incident]:
@@ -94,7 +88,7 @@ class IncidentTable:
                     self._remove(entry)
                     self._admit(source, condition)
                 else:
-                    self._touch(entry)
+                    self.touch(entry)
         for key in sorted(unsaid):
             self._end(entries[key], None)
 
@@ -102,7 +96,7 @@ class IncidentTable:
         """End the conditions for which `why` gives a reason, since nothing speaks for them now."""
         for entry in (entry for row in self.rows.values() for entry in row.lasting()):
             if note := why(entry.source, entry.condition):
-                self._clear(entry, _cut_short(entry.condition, note))
+                self._clear(entry, cut_short(entry.condition, note))
 
     def count_rebuild(self, watch: str) -> None:
         for row in self._open():
@@ -116,25 +110,23 @@ class IncidentTable:
         for entry in row.lasting():
             if not entry.acknowledged:
                 entry.acknowledged, entry.told = True, entry.condition.severity
-                self._touch(entry)
+                self.touch(entry)
         self._review(row)
         return self._present(row)
 
     def dismiss(self, last: Incident) -> Incident:
         """`last` is the latest that is known of it, be it open or long closed."""
         row = self.rows.get(last.incident)
-        state = row.state if row else last.replace(id=None, time=None)
+        state = row.state if row else last
         if state.dismissed:
             return state
-        state = _closing(state, "dismissed", quiet=not (row and row.sent))
+        state = closing(state, "dismissed", quiet=not (row and row.sent), early=bool(row))
         state = state.replace(dismissed=True, ongoing=bool(row))
         if row:
-            # The verdict or the loss still stands, so its event would say the opposite of resolved.
-            notice = to_json(Notice(f"{state.text}: dismissed"))
-            row.state = state = state.replace(body=None if state.alertname == INCIDENT else notice)
+            row.state = state
             for entry in row.lasting():
                 entry.told = entry.condition.severity
-                self._touch(entry)
+                self.touch(entry)
         self.dismissed = [*self.dismissed[1 - DISMISSALS_KEPT :], state]
         self._records.put("dismissed", self.dismissed)
         self._emit(state)
@@ -150,18 +142,14 @@ class IncidentTable:
         self._emit(mute)
         self._expire_mutes()
 
-    def recover(self, loss: Loss) -> None:
-        """Receivers may have heard anything, so all that is open is news, and all else ends."""
-        self._number = max(self._number, loss.number)
-        self._records.put("number", self._number)
-        for told in (told for told in loss.firing if told.incident not in self.rows):
-            note = "the coordinator's store has lost this; if it holds, it will come again"
-            body = None if told.alertname == INCIDENT else to_json(Notice(f"{told.text}: {note}"))
-            self._emit(_closing(told, note, quiet=False).replace(id=None, body=body))
-        for row in self._open():
-            row.sent = min(row.sent, 1)
-            for entry in row.lasting():
-                entry.told = None
+    def reserve(self, number: int) -> None:
+        """Numbers up to this one have been used."""
+        if number > self._number:
+            self._number = number
+            self._records.put("number", number)
+
+    def find(self, like: Entry) -> Entry | None:
+        return self._by_source[like.source].get(like.condition.key)
 
     def advance(self) -> None:
         self._expire_mutes()
@@ -183,20 +171,19 @@ class IncidentTable:
         beside = [(self.rows[e.incident], e.condition) for e in had if e.state != "cleared"]
         row = incident_for(condition, self.rows.values(), beside, now)
         if row is None:
-            self._number += 1
-            self._records.put("number", self._number)
+            self.reserve(self._number + 1 + (self._number % 2 == self.parity))
             about = condition.watch, condition.cause or condition.kind, 0.0, "", 0
             state = Incident(self._number, "opened", *about, condition.columns, [], [])
             began = condition.began or self._clock.date(condition.node)
             state = state.replace(began=began, ended=condition.ended)
             row = self.rows[self._number] = Row(state, topic_of(condition), now, now)
         row.joined_at = now
-        self._add(entry := Entry(row.state.incident, source, condition))
-        self._touch(entry)
+        self.add(Entry(row.state.incident, source, condition))
 
-    def _add(self, entry: Entry) -> None:
+    def add(self, entry: Entry) -> None:
         for entries in self._indexes(entry):
             entries[entry.condition.key] = entry
+        self.touch(entry)
 
     def _remove(self, entry: Entry) -> None:
         for entries in self._indexes(entry):
@@ -210,7 +197,7 @@ class IncidentTable:
         row = self.rows[entry.incident]
         return row.entries, self._by_source[entry.source], self._by_node[entry.condition.node]
 
-    def _touch(self, entry: Entry) -> None:
+    def touch(self, entry: Entry) -> None:
         self._records.put(entry.name, entry)
         self._due[entry.incident] = -math.inf
 
@@ -222,12 +209,12 @@ class IncidentTable:
             self._clear(entry, ending)
         else:
             entry.state, entry.ending = "unheard", ending
-            self._touch(entry)
+            self.touch(entry)
 
     def _clear(self, entry: Entry, ending: Condition | None) -> None:
         entry.take(ending or entry.condition)
         entry.state, entry.ending = "cleared", None
-        self._touch(entry)
+        self.touch(entry)
 
     def _review(self, row: Row) -> None:
         number, before = row.state.incident, row.state
@@ -242,7 +229,7 @@ class IncidentTable:
                 entry.acknowledged, entry.told = False, None
             if renewed or muted != entry.muted:
                 entry.muted = muted
-                self._touch(entry)
+                self.touch(entry)
         if not before.dismissed and row.entries:
             described, lead = describe(row, len(self._attendance.members), self.callers)
             row.state = described.replace(waiting_for=waiting[:NAMED])
@@ -287,7 +274,7 @@ class IncidentTable:
             if entry.state == "cleared":
                 continue
             if node and node not in members:
-                self._clear(entry, _cut_short(condition, f"{node} left the fleet"))
+                self._clear(entry, cut_short(condition, f"{node} left the fleet"))
             elif unheard and (
                 attendance.is_heard(node, condition.watch) if node else not row.waited
             ):
@@ -307,7 +294,7 @@ class IncidentTable:
             state = row.state = state.replace(acknowledged=False)
         for entry in paging.give_alerts(row):
             entry.told = None
-            self._touch(entry)
+            self.touch(entry)
         taken_on = state.acknowledged > before.acknowledged and state.alertname == INCIDENT
         row.sent_at = min(row.sent_at, now)  # the clock may have been set back across a restart
         news = rose or (taken_on and bool(row.sent)) or paging.news_due(row) <= now
@@ -317,7 +304,7 @@ class IncidentTable:
             for entry in (entry for entry in row.lasting() if not entry.muted):
                 if entry.told is None or not entry.acknowledged:
                     entry.told = entry.condition.severity
-                    self._touch(entry)
+                    self.touch(entry)
         count, severity = row.recorded or (0, 0.0)
         note = _turn_of_events(state, before) if row.recorded else None
         grown = len(row.entries) - count > count // _RECORDED_SINGLY
@@ -342,7 +329,7 @@ class IncidentTable:
     def _close(self, row: Row, cleared: list[Entry]) -> None:
         notes = list(dict.fromkeys(filter(None, (entry.condition.note for entry in cleared))))
         notes += [f"{listed(row.left)} left the fleet"] if row.left and not notes else []
-        state = _closing(row.state, "; ".join(notes[:NAMED]) or None, quiet=not row.sent)
+        state = closing(row.state, "; ".join(notes[:NAMED]) or None, quiet=not row.sent)
         self._emit(state.replace(ended=state.ended or self._clock.date()))
 
     def _present(self, row: Row) -> Incident:
@@ -356,14 +343,16 @@ class IncidentTable:
         return row.state.replace(calm=row.state.closes_in_rows is not None)
 
 
-def _cut_short(condition: Condition, note: str) -> Condition:
+def cut_short(condition: Condition, note: str) -> Condition:
     return condition.replace(note=note, event=condition.event and to_json(Notice(note)))
 
 
-def _closing(state: Incident, note: str | None, quiet: bool) -> Incident:
-    return state.replace(
-        change="closed", note=note, quiet=quiet, closes_in_rows=None, waiting_for=[]
-    )
+def closing(state: Incident, note: str | None, quiet: bool, early: bool = False) -> Incident:
+    """If it is `early`, the verdict or the loss that told of it would say the opposite."""
+    if early and state.alertname != INCIDENT:
+        state = state.replace(body=to_json(Notice(f"{state.text}: {note}")))
+    passing: Json = {"id": None, "time": None, "closes_in_rows": None, "waiting_for": []}
+    return state.replace(change="closed", note=note, quiet=quiet, **passing)
 
 
 def _turn_of_events(state: Incident, before: Incident) -> str | None:

@@ -133,6 +133,7 @@ class Notifier:
         """Return once it has arrived, or the receiver has kept objecting to this very message."""
         pause_s, objections = self._timing.first_retry_s, 0
         while True:
+            await self._journal.confirmed()
             failure = await post(client, self.receiver, body(), headers)
             if failure is None:
                 self.outcomes["delivered"] += 1

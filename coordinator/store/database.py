@@ -7,7 +7,6 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from eigenwatch.coordinator.incidents.table import Loss
 from eigenwatch.coordinator.machine import Resumption
 from eigenwatch.coordinator.store.encoding import StoredEvent, encode_event, encode_model
 from eigenwatch.coordinator.store.high_water import HighWater
@@ -56,7 +55,7 @@ class Store:
         self.high_water = HighWater(path and path.with_name("high-water.json"))
         ((self.newest,),) = self.execute("SELECT ifnull(max(seq), 0) FROM sqlite_sequence")
         # A copy made by VACUUM INTO has no write-ahead log.
-        self.loss = self._find_loss(existed, empty=not version, copied=mode != "wal")
+        self.lost = self._find_loss(existed, empty=not version, copied=mode != "wal")
 
     @property
     def locked(self) -> bool:
@@ -122,6 +121,20 @@ class Store:
                 self._db.execute(statement, values)
             if self._path is None:
                 self._trim(self.newest)
+
+    def rewind(self, after: int) -> None:
+        """Drop the events beyond this id, with the next commit."""
+        if after < self.newest:
+            self.write("DELETE FROM events WHERE id > ?", after)
+            self.write("UPDATE sqlite_sequence SET seq = ?", after)
+
+    def catch_up(self, after: int, newest: int) -> None:
+        """Events have been copied in from the active coordinator."""
+        self.newest, self.lost = newest, None
+        while page := self.incidents(after):
+            self.high_water.rise(page)
+            after = page[-1].id or after
+        self.high_water.follow(newest)
 
     def incidents(self, after: int) -> list[Incident]:
         """A page of incidents' events, even those that a lock keeps out of the file."""
@@ -223,7 +236,7 @@ class Store:
             if damaged:
                 self.flush()
 
-    def _find_loss(self, existed: bool, empty: bool, copied: bool) -> Loss | None:
+    def _find_loss(self, existed: bool, empty: bool, copied: bool) -> list[Incident] | None:
         reached = self.high_water.newest
         if empty and (existed or reached):
             loss = "it was missing or empty, so it starts afresh"

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 
-from eigenwatch.coordinator.incidents.table import Loss
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.incidents import Incident
 from eigenwatch.system.errors import InputError
@@ -40,13 +39,17 @@ class HighWater:
     def newest(self) -> int:
         return self._mark.newest
 
+    @property
+    def last_number(self) -> int:
+        return self._mark.incident.incident if self._mark.incident else 0
+
     def rise(self, events: Sequence[Event]) -> None:
         mark = self._mark
         for event in events:
             mark.newest = event.id or 0
             if isinstance(event, Incident):
                 brief = event.replace(episodes=[], nodes=event.nodes[:1], correlations=[])
-                if event.incident > (mark.incident.incident if mark.incident else 0):
+                if event.incident > self.last_number:
                     mark.incident, self._due = brief, 0
                 if event.is_news:
                     mark.firing[event.incident], self._due = brief, 0
@@ -66,8 +69,13 @@ class HighWater:
             with contextlib.suppress(InputError), replacing(self._path) as draft:
                 draft.write_bytes(msgspec.json.encode(mark))
 
-    def lose(self, newest: int) -> Loss:
-        """The store ends at this id. No id or number may come twice, nor an alert stay open."""
-        mark = self._mark
-        mark.newest = max(newest, mark.newest) + _SKIPPED_IDS
-        return Loss(mark.incident.incident if mark.incident else 0, list(mark.firing.values()))
+    def lose(self, newest: int) -> list[Incident]:
+        """The store ends at this id. No id may come twice, nor an alert stay open."""
+        self._mark.newest = max(newest, self._mark.newest) + _SKIPPED_IDS
+        return list(self._mark.firing.values())
+
+    def follow(self, newest: int) -> None:
+        """A standby's history is the active one's, which may be shorter than its own was."""
+        fell, self._mark.newest = newest < self._mark.newest, newest
+        if fell:
+            self.write()

@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
 from eigenwatch.coordinator.store.database import Store
@@ -38,6 +38,8 @@ class Journal:
         """As last stored."""
         self._locked_at_s = self._retry_s = math.inf
         self._grown = asyncio.Event()
+        self.confirmed: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
+        """Returns once all that is stored may be told. A pair waits for its standby."""
 
     @property
     def deadline_s(self) -> float:
@@ -50,7 +52,7 @@ class Journal:
         machine, was_locked = self.machine, self.store.locked
         self._locked_at_s = min(self._locked_at_s, now_s) if was_locked else math.inf
         lasts = now_s - self._locked_at_s > machine.fleet.settings.timeout_s
-        machine.triage.fleet.store_failure = _LOCKED if lasts else None
+        machine.triage.fleet.say("store", _LOCKED if lasts else None)
         effects = machine.advance(now_s)
         effects.events[:0], self.store.warnings = self.store.warnings, []
         answers = {name: monitor.answer for name, monitor in machine.monitors.items()}
@@ -66,7 +68,7 @@ class Journal:
             notes[COLUMNS] = sorted({n for w in self._fleet.settings.watches for n in w.labels})
         time = self._clock() if effects.events else None
         passing = [event for event in effects.events if isinstance(event, Log)]
-        kept = [e.replace(time=time) for e in effects.events if not isinstance(e, Log)]
+        kept = [e.replace(time=e.time or time) for e in effects.events if not isinstance(e, Log)]
         records, self._stored = machine.triage.records.take_changes(), answers
         effects.events = [*self.store.commit(kept, replaced, notes, records), *passing]
         self._retry_s = now_s + _RETRY_S if self.store.locked or was_locked else math.inf
@@ -77,6 +79,9 @@ class Journal:
             self._grown.set()
             self._grown = asyncio.Event()
         return effects
+
+    def stop(self) -> Effects:
+        return self.machine.stop()
 
     async def wait_for_incidents(self, after: int, wait_s: float) -> None:
         with contextlib.suppress(TimeoutError):

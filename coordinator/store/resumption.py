@@ -37,7 +37,8 @@ def read_resumption(store: "Store", watches: Sequence[Watch]) -> Resumption:
         members = {}
     missing = tuple(name for (name,) in store.execute("SELECT name FROM members WHERE missing"))
     records = dict(store.execute("SELECT name, CAST(body AS BLOB) FROM records"))
-    return Resumption(members, missing, answers, successors, records, store.loss)
+    (lost, store.lost), number = (store.lost, None), store.high_water.last_number
+    return Resumption(members, missing, answers, successors, records, number, lost)
 
 
 def _answer(store: "Store", watch: Watch) -> Answer | None:

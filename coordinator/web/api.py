@@ -150,4 +150,5 @@ class IncidentRoutes:
         """The turn is the driver's, which stores its events before it does anything else."""
         self._wake()
         await asyncio.sleep(0)
+        await self._journal.confirmed()
         return web.json_response(answer)

@@ -75,6 +75,7 @@ class _Fleet(Collector):
 
     def _nodes(self) -> Iterator[Family]:
         state, nodes = self._machine.state, node_states(self._machine)
+        yield "active", "1 on the coordinator that has the fleet, and 0 on a standby.", "", [(1,)]
         yield "state", "1 for the present state.", "state", ((s, s == state) for s in _STATES)
         counts = Counter(node["state"] for node in nodes)
         yield "nodes", "Members in each state.", "state", ((s, counts[s]) for s in _NODE_STATES)

@@ -15,6 +15,7 @@ from eigenwatch.system.errors import InputError
 
 MAX_BODY_BYTES = 16 << 20
 _SHORTEST_TOKEN = 16
+_HEALTH = "/healthz"
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'self'; img-src 'self' data: blob:; style-src 'self' 'unsafe-inline'; "
@@ -54,7 +55,7 @@ async def serve_http(
 ) -> AsyncIterator[str]:
     """Serve inside the block, and give it the URL."""
     app = web.Application(middlewares=[_Guard(config).check], client_max_size=MAX_BODY_BYTES)
-    app.add_routes(routes)
+    app.add_routes([web.get(_HEALTH, _get_health), *routes])
     app.on_response_prepare.append(_add_headers)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
     await runner.setup()
@@ -73,6 +74,11 @@ async def serve_http(
         await runner.cleanup()
 
 
+async def _get_health(request: web.Request) -> web.Response:
+    """It shares the loop with all else, so an answer shows that the process is working."""
+    return web.Response(text="ok\n")
+
+
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)
 
@@ -85,6 +91,8 @@ class _Guard:
 
     @web.middleware
     async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.path == _HEALTH:
+            return await handler(request)
         try:
             host = urlsplit(f"//{request.host}")
             origin = urlsplit(request.headers.get("Origin", f"//{request.host}")).netloc

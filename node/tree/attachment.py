@@ -1,7 +1,10 @@
 """A node's place in the tree: asking for one, adopting children, and starting over on a loss."""
 
+from collections.abc import Sequence
+
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events.processes import Log, Warned
+from eigenwatch.protocol.machine import Route
 from eigenwatch.protocol.transport.switchboard import PARENT, Switchboard, beside
 from eigenwatch.protocol.tree import (
     Adopt,
@@ -26,12 +29,14 @@ _JOINS_PER_SOCKET = 10
 class Attachment:
     """A node that loses its parent lets its children go, and each asks for a new place."""
 
-    def __init__(self, join: Join, coordinator: str, board: Switchboard) -> None:
+    def __init__(self, join: Join, coordinators: Sequence[str], board: Switchboard) -> None:
         self.name, self._join = join.name, join
         self.place: Place | None = None
         self.next_join_s = 0.0
         self._joins_sent = 0
-        self._coordinator = coordinator
+        self.coordinators = coordinators
+        self._coordinator = coordinators[0]
+        """The last that answered is asked first, since a standby takes over when nodes come."""
         self._board = board
         self._peers: dict[str, Lost | Severed] = {}
         """Its children and side links, each with what to tell the coordinator if it breaks."""
@@ -39,7 +44,7 @@ class Attachment:
     def children(self) -> tuple[str, ...]:
         return tuple(filter(self._board.connected, self._adopted()))
 
-    def answered(self, message: Message) -> Place | None:
+    def answered(self, route: Route, message: Message) -> Place | None:
         """Take the coordinator's answer to a join, and return it if it places this node."""
         if self.place is not None:
             return None
@@ -49,7 +54,9 @@ class Attachment:
             raise ProtocolError(f"{message.tag} outside a channel")
         if message.attempt != self._join.attempt:
             return None
-        self._board.hang_up(self._coordinator)
+        for coordinator in self.coordinators:
+            self._board.hang_up(coordinator)
+        self._coordinator = str(route)
         self._board.dial(PARENT, message.channel_id, message.address or self._coordinator)
         self.place = message
         self._log(f"placed under {message.parent or 'the coordinator'}")
@@ -106,17 +113,21 @@ class Attachment:
     def _ask_to_join(self) -> None:
         self._joins_sent += 1
         if self._joins_sent == _JOINS_PER_SOCKET:
-            address = self._coordinator.partition("#")[0]
+            address = " or ".join(one.partition("#")[0] for one in self.coordinators)
             text = (
                 f"no place yet from the coordinator at {address}; still asking. "
                 "If it is running, check that it allows this node's --key and runs the same release"
             )
             self._board.emit(Warned(text))
-        if self._joins_sent % _JOINS_PER_SOCKET:
+        if self._joins_sent == 1:
             self._board.post(self._coordinator, self._join)
+        elif self._joins_sent % _JOINS_PER_SOCKET:
+            for coordinator in self.coordinators:
+                self._board.post(coordinator, self._join)
         else:
             # ZeroMQ does not redial a connection that is half open or has rejected a frame.
-            self._board.hang_up(self._coordinator)
+            for coordinator in self.coordinators:
+                self._board.hang_up(coordinator)
 
     def _detach(self, avoid: str | None = None) -> None:
         self._board.close(PARENT)

@@ -22,6 +22,16 @@ def split_address(address: str) -> tuple[str, int]:
     raise InputError(f"{address!r} is not an address like tcp://127.0.0.1:7400")
 
 
+def coordinators_in(listed: str) -> list[str]:
+    """One address, or those of a pair with a comma between."""
+    addresses = list(dict.fromkeys(address.strip() for address in listed.split(",")))
+    if len(addresses) > 2:
+        raise InputError(f"a fleet has one coordinator or two, not {len(addresses)}")
+    for address in addresses:
+        split_address(address)
+    return addresses
+
+
 def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback

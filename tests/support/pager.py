@@ -97,8 +97,9 @@ class Pager:
             assert holds or waits or self._is_hidden(number), (
                 f"{events[-1].text!r} fires for nothing"
             )
-        open_now = {state.incident for state in fleet.open() if state.since}
-        assert open_now == firing.keys(), "the webhook and the table disagree"
+        muted = {state.incident: state.muted for state in fleet.open() if state.since}
+        unmuted = {number for number in muted if not muted[number]}
+        assert unmuted <= firing.keys() <= muted.keys(), "the webhook and the table disagree"
 
     def starved(self):
         nodes = self.fleet.nodes.items()

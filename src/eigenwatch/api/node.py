@@ -15,7 +15,7 @@ from typing import Any, Self
 from eigenwatch.api.embedded import LOG, Embedded
 from eigenwatch.node.daemon import NodeConfig
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.transport.address import split_address
+from eigenwatch.protocol.transport.address import coordinators_in, split_address
 from eigenwatch.protocol.transport.keys import Key, Security
 from eigenwatch.system.errors import EigenwatchError, InputError
 
@@ -46,7 +46,7 @@ class _Handle:
         if name is None:
             name = security.key.name if security.key else socket.gethostname()
         limits.check_name(name, "node")
-        split_address(coordinator)
+        coordinators_in(coordinator)
         folder = Path(state) if state else None
         self._config = NodeConfig(
             coordinator,

@@ -45,6 +45,7 @@ class CoordinatorOptions(OptionGroup):
         "URL", "Where people reach the dashboard, for links.", heading=_TOLD
     )
     bind: str = option("ADDRESS", "Where nodes join.", DEFAULT_ADDRESS)
+    peer: str | None = option("ADDRESS", "The --bind of the other coordinator of a pair.")
     http: str | None = option(
         "HOST:PORT|off", f"The dashboard. Default: {DEFAULT_HTTP}, or a free port if that is taken."
     )
@@ -108,6 +109,7 @@ class CoordinatorOptions(OptionGroup):
             receivers(self.webhook or (), self.alertmanager or ()),
             external_url=link and link.rstrip("/"),
             keep_s=_seconds(usual_keep if self.keep is None else self.keep, "--keep"),
+            peer=self.peer,
         )
 
 

@@ -13,7 +13,7 @@ from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.serving import serve
 from eigenwatch.node.daemon import NodeConfig, run_node
 from eigenwatch.node.sources import SourceOptions
-from eigenwatch.protocol.transport.address import split_address
+from eigenwatch.protocol.transport.address import coordinators_in, split_address
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, option, switch
 
@@ -65,7 +65,7 @@ class NodeOptions(OptionGroup):
         security, name = self.keys.security(), self.name
         if name is None:
             name = security.key.name if security.key else socket.gethostname()
-        host, port = split_address(self.coordinator)
+        host, port = split_address(coordinators_in(self.coordinator)[0])
         return NodeConfig(
             self.coordinator,
             name,

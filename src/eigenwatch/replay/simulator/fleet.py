@@ -16,6 +16,8 @@ COORDINATOR = "tcp://coordinator:1"
 class Simulation:
     """The same seed and the same calls give the same run, frame for frame."""
 
+    coordinators: tuple[str, ...] = (COORDINATOR,)
+
     def __init__(
         self,
         fleet: Fleet,
@@ -54,7 +56,7 @@ class Simulation:
         self._started += 1
         address = self.addresses[name] = f"tcp://node{self._started}:1"
         incarnation = self.network.random.getrandbits(62)
-        self.nodes[name] = NodeMachine(name, incarnation, address, COORDINATOR, worker)
+        self.nodes[name] = NodeMachine(name, incarnation, address, self.coordinators, worker)
         self.network.start(address, self.nodes[name], lambda event: None)
 
     def stop_node(self, name: str, cleanly: bool) -> None:

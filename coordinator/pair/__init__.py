@@ -1,0 +1,1 @@
+"""Two coordinators and no consensus: when in doubt, they page twice rather than never."""

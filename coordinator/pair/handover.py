@@ -1,0 +1,65 @@
+"""What a coordinator that stands down alone knows: incidents, members and commands."""
+
+import contextlib
+
+import msgspec
+
+from eigenwatch.coordinator.fleet.membership import Presence
+from eigenwatch.coordinator.incidents.merging import merge
+from eigenwatch.coordinator.incidents.records import Records
+from eigenwatch.coordinator.incidents.rows import Entry, Row
+from eigenwatch.coordinator.machine import CoordinatorMachine
+from eigenwatch.coordinator.store.database import Store
+from eigenwatch.protocol.events.incidents import Evidence, Incident, Mute
+from eigenwatch.protocol.events.processes import MemberChanged, Notice, Warned
+from eigenwatch.system.errors import InputError
+
+_Told = Incident | Evidence | Mute | MemberChanged | Notice | Warned
+"""Its models and verdicts were of only some nodes, and the other coordinator's stand."""
+
+
+class _Handover(msgspec.Struct):
+    events: list[_Told]
+    records: dict[str, bytes]
+    delivered: int
+    """The id up to which every receiver has had its events."""
+
+
+def hand_over(store: Store, after: int) -> bytes:
+    events, kinds = list[_Told](), [kind.kind() for kind in _Told.__args__]
+    while page := store.events(after, kinds):
+        events += [event for event in page if isinstance(event, _Told)]
+        after = page[-1].id or after
+    query = "SELECT name, body FROM records WHERE name LIKE 'incident %' OR name LIKE 'condition %'"
+    notes = store.execute("SELECT name FROM notes WHERE name LIKE 'webhook %'")
+    cursors = [(store.note(name) or {}).get("after", 0) for (name,) in notes]
+    records = dict(store.execute(query)) if events else {}
+    return msgspec.msgpack.encode(_Handover(events, records, min(cursors, default=after)))
+
+
+def take_over(machine: CoordinatorMachine, store: Store, after: int, parcel: bytes) -> None:
+    """The two stores agree up to the id `after`."""
+    handover = msgspec.msgpack.decode(parcel, type=_Handover)
+    membership, told = machine.membership, list[Incident]()
+    changes = {e.node: e for e in handover.events if isinstance(e, MemberChanged)}
+    for name, last in changes.items():
+        member, change = membership.members.get(name), last.change
+        if member is None and change not in ("left", "removed"):
+            membership.resume({name: last.service}, [])
+            machine.emit(last.replace(change="joined"))
+        elif member and member.presence is not Presence.PRESENT and change in ("left", "removed"):
+            membership.forget(name, change)
+    mutes = (e for e in store.events(after, [Mute.kind()], latest=True) if isinstance(e, Mute))
+    muted_at = {(mute.node, mute.column): mute.time or "" for mute in mutes}
+    for event in handover.events:
+        if isinstance(event, Mute):
+            with contextlib.suppress(InputError):  # there are too many
+                if (event.time or "") > muted_at.get((event.node, event.column), ""):
+                    machine.triage.incidents.mute(event.replace(id=None))
+        elif isinstance(event, Incident):
+            told.append(event)
+            machine.emit(event.replace(quiet=event.quiet or (event.id or 0) <= handover.delivered))
+        elif not isinstance(event, MemberChanged):
+            machine.emit(event)
+    records = Records(handover.records, machine.emit)
+    merge(machine.triage, told, records.all("incident ", Row), records.all("condition ", Entry))

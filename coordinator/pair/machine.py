@@ -1,0 +1,286 @@
+"""One coordinator of a pair: which role it has, and keeping the standby's store up to date."""
+
+import math
+from collections.abc import Callable
+
+import msgspec
+
+from eigenwatch.coordinator.pair.handover import hand_over, take_over
+from eigenwatch.coordinator.pair.messages import (
+    ACTIVE,
+    ALONE,
+    ASKING,
+    LEAVING,
+    STANDBY,
+    Beat,
+    Stream,
+    Term,
+    common_history,
+)
+from eigenwatch.coordinator.pair.replica import Exporter, take_changes
+from eigenwatch.coordinator.store.database import Store
+from eigenwatch.coordinator.store.journal import Journal
+from eigenwatch.protocol.events import to_json
+from eigenwatch.protocol.events.processes import Log, Notice
+from eigenwatch.protocol.limits import TICKS_PER_TIMEOUT
+from eigenwatch.protocol.machine import Effects, Route, key_of
+from eigenwatch.protocol.transport.switchboard import Switchboard
+from eigenwatch.protocol.tree import Join
+from eigenwatch.protocol.wire.codec import Message
+from eigenwatch.protocol.wire.records import ProtocolError
+from eigenwatch.system.errors import InputError
+
+_TERMS, _TERMS_KEPT = "terms", 256
+_BEATS_PER_TIMEOUT = 2 * TICKS_PER_TIMEOUT
+_BEATS_PER_SOCKET = 2 * _BEATS_PER_TIMEOUT
+
+
+class Pair:
+    """To the driver, this is the machine. It holds a journal while it has anything to tell."""
+
+    def __init__(
+        self,
+        store: Store,
+        peer: str,
+        key: str | None,
+        timeout_s: float,
+        session: int,
+        start: Callable[[], Journal],
+    ) -> None:
+        """Both hold the coordinator's `key`. `start` resumes a coordinator from the store."""
+        self.role, self.timeout_s = ASKING, timeout_s
+        self.journal: Journal | None = None
+        self.confirmed: int | None = None
+        """While a standby is up to date: the id of the last event that it has."""
+        self._store, self._peer, self._key, self._start = store, peer, key, start
+        self._terms = msgspec.convert(store.note(_TERMS) or (), tuple[Term, ...])
+        self._lower = next((t.lower == (t.peer == peer) for t in self._terms[-1:]), True)
+        self._board, self._stream = Switchboard(), Stream()
+        self._session, self._number, self._echo = session, 0, (0, 0)
+        self._answer: Beat | None = None
+        """The peer's latest beat that answers this session."""
+        self._beats: list[Beat] = []
+        self._exporter: Exporter | None = None
+        self._joins: list[tuple[Route, bytes]] = []
+        self._silent = self._behind = 0
+        """In its own beats, so that one that was frozen blames nobody."""
+        self._next_beat_s, self._turn_s = 0.0, math.inf
+        self._doubting = self._speak = False
+
+    @property
+    def deadline_s(self) -> float:
+        turned = self.journal if self.role == ACTIVE and not self._doubting else None
+        return min(self._next_beat_s, turned.deadline_s if turned else math.inf)
+
+    def may_tell(self, now_s: float) -> bool:
+        """Not if it has been stopped for so long that its peer may have taken over."""
+        return bool(self.journal) and not self._doubting and now_s - self._turn_s < self.timeout_s
+
+    def receive(self, route: Route, data: bytes, now_s: float) -> None:
+        if self.journal and self.role == ACTIVE:
+            self.journal.receive(route, data, now_s)
+            return
+        for message in self._board.receive(route, data)[1]:
+            if isinstance(message, Beat):
+                with self._board.dropping():
+                    self._hear(route, message)
+            elif isinstance(message, Join) and self._is_peer_silent():
+                self._joins.append((route, data))
+
+    def advance(self, now_s: float) -> Effects:
+        effects, journal = Effects(), self.journal
+        if now_s - self._turn_s >= self.timeout_s:
+            self._become(self.role)
+            self._doubting, self._silent, self._behind = True, 0, 0
+        self._turn_s = now_s
+        beats, self._beats = self._beats, []
+        for beat in beats:
+            with self._board.dropping():
+                self._take(beat)
+        if now_s >= self._next_beat_s:
+            self._next_beat_s = now_s + self.timeout_s / _BEATS_PER_TIMEOUT
+            self._tick()
+        self._choose_role(now_s)
+        if self.journal is not journal:  # its shell must be ready before it takes a turn
+            effects, self._next_beat_s = journal.machine.stop() if journal else effects, now_s
+        elif journal and not self._doubting:
+            self._report_peer(journal)
+            effects = journal.advance(now_s)
+        self._replicate()
+        return self._with_beat(effects)
+
+    def stop(self) -> Effects:
+        """The standby need not wait a timeout for one that says that it is leaving."""
+        effects = self.journal.machine.stop() if self.journal else Effects()
+        self._replicate()
+        self.role, self._speak = LEAVING if self.role == ACTIVE else self.role, True
+        return self._with_beat(effects)
+
+    def _hear(self, route: Route, beat: Beat) -> None:
+        if key_of(route) != self._key:
+            raise ProtocolError("a beat from a host that is no coordinator")
+        if beat.session == self._session:
+            raise InputError(f"--peer {self._peer} is this coordinator itself")
+        self._beats.append(beat)
+
+    def _take(self, beat: Beat) -> None:
+        last = self._answer
+        self._speak |= beat.session != self._echo[0]
+        self._echo = beat.session, beat.number
+        if beat.echo_session != self._session or (
+            last and (beat.echo, beat.number) <= (last.echo, last.number)
+        ):
+            return
+        if last is None or last.session != beat.session:
+            self._stream, self._exporter, self.confirmed = Stream(), None, None
+            if (self.role, beat.role) == (STANDBY, ACTIVE):
+                self._stream.send(hand_over(self._store, self._shared_with(beat) or 0))
+            self._speak = True
+        self._behind *= self._silent <= _BEATS_PER_TIMEOUT  # one that is back has yet to lag
+        self._answer, self._silent, self._doubting = beat, 0, False
+        self._lower = (
+            beat.peer < self._peer if beat.peer != self._peer else self._session < beat.session
+        )
+        if self._store.locked:
+            return  # it takes nothing that it could not store
+        moved, parcel = self._stream.take(beat)
+        self._speak |= moved
+        try:
+            if parcel and self.role == STANDBY:
+                self._terms = beat.terms
+                take_changes(self._store, parcel, {_TERMS: list(map(to_json, beat.terms))})
+            elif parcel and self.journal and (self.role, beat.role) == (ACTIVE, STANDBY):
+                self._exporter = Exporter(self._store, self._shared_with(beat) or 0)
+                take_over(self.journal.machine, self._store, self._exporter.after, parcel)
+        except ValueError as error:
+            raise ProtocolError(f"a parcel from the peer: {error}") from error
+        if self._exporter and self._exporter.caught_up and not self._stream.busy:
+            self.confirmed = self._exporter.after
+        if moved or (self.confirmed is not None and not self._stream.busy):
+            self._behind = 0
+
+    def _tick(self) -> None:
+        self._silent, self._behind, self._speak = self._silent + 1, self._behind + 1, True
+        if self._silent > _BEATS_PER_TIMEOUT:
+            self._doubting, self.confirmed = False, None
+        if self._silent % _BEATS_PER_SOCKET == 0:
+            # ZeroMQ does not redial a connection that is half open.
+            self._board.hang_up(self._peer)
+            self._speak = False
+
+    def _is_peer_silent(self) -> bool:
+        leaving = self._answer is not None and self._answer.role == LEAVING
+        return leaving or self._silent > _BEATS_PER_TIMEOUT
+
+    def _choose_role(self, now_s: float) -> None:
+        peer, role, (joins, self._joins) = self._answer, self.role, (self._joins, [])
+        if self._is_peer_silent():
+            was_active = role == ASKING and any(t.peer == self._peer for t in self._terms[-1:])
+            if role != ACTIVE and (joins or was_active):
+                self._lead(ACTIVE, "the other coordinator does not answer")
+            elif role in (ASKING, STANDBY) and self._silent > 2 * _BEATS_PER_TIMEOUT:
+                self._lead(ALONE, "it hears neither the other coordinator nor any node")
+        elif peer and self._outranks(peer):
+            if role != ACTIVE:
+                self._lead(ACTIVE, "the other coordinator stands by")
+        elif peer and role != STANDBY:
+            self.journal = None
+            self._become(STANDBY)
+            self._board.emit(Log(f"Standing by for the coordinator at {self._peer}"))
+        for route, data in joins if self.journal and self.role == ACTIVE else ():
+            self.receive(route, data, now_s)
+
+    def _outranks(self, peer: Beat) -> bool:
+        """One that is active stays so. Then the higher term wins, and then the lower address."""
+
+        def rank(role: str, terms: tuple[Term, ...], newest: int) -> tuple[int, ...]:
+            term = terms[-1].number if terms else 0
+            if self._shared_with(peer) is None:  # an empty store must not replace a full one
+                return (
+                    newest > 2 * min(self._store.newest, peer.newest) + _TERMS_KEPT,
+                    role == ACTIVE,
+                    term,
+                )
+            return (role == ACTIVE, term, 0 if role == ACTIVE else newest)
+
+        ours = rank(self.role, self._terms, self._store.newest)
+        return (*ours, self._lower) > (*rank(peer.role, peer.terms, peer.newest), not self._lower)
+
+    def _shared_with(self, beat: Beat) -> int | None:
+        return common_history(self._terms, self._store.newest, beat)
+
+    def _lead(self, role: str, why: str) -> None:
+        known = (*self._terms, *(self._answer.terms if self._answer else ()))
+        number = max((term.number for term in known), default=0) + (role == ACTIVE)
+        self._become(role)
+        term = Term(number, self._session, self._store.newest, self._peer, self._lower)
+        self._terms = (*self._terms[1 - _TERMS_KEPT :], term)
+        self._store.commit(notes={_TERMS: list(map(to_json, self._terms))})
+        if self.journal is None:
+            self.journal = self._start()
+            self.journal.machine.services.append(_Beats(self._hear))
+            self.journal.machine.triage.fleet.awaited.add("standby")
+        machine = self.journal.machine
+        machine.passive = role == ALONE
+        self._behind = self._silent
+        machine.emit(
+            Notice(f"This coordinator is {'active' if role == ACTIVE else 'a standby'}: {why}")
+        )
+
+    def _become(self, role: str) -> None:
+        self.role, self._session, self._speak = role, self._session + 1, True
+        self._answer = self._exporter = self.confirmed = None
+        self._stream = Stream()
+
+    def _report_peer(self, journal: Journal) -> None:
+        triage = journal.machine.triage
+        triage.incidents.parity = int(self._lower)
+        if self._behind > _BEATS_PER_TIMEOUT:
+            state = "does not answer" if self._silent > _BEATS_PER_TIMEOUT else "cannot keep up"
+            result = "no node has come here" if self.role == ALONE else "none stands by"
+            triage.fleet.say("standby", f"the coordinator at {self._peer} {state}, and {result}")
+        elif self.confirmed is not None:
+            triage.fleet.say("standby", None)
+
+    def _replicate(self) -> None:
+        if self._exporter and not self._stream.busy and (parcel := self._exporter.parcel()):
+            self._stream.send(parcel)
+            self._speak = True
+
+    def _with_beat(self, effects: Effects) -> Effects:
+        if self._speak:
+            self._speak, self._number = False, self._number + 1
+            beat = Beat(
+                self._session,
+                self._number,
+                self._echo[0],
+                self._echo[1],
+                self.role,
+                self._peer,
+                self._terms,
+                self._store.newest,
+                self._stream.pieces_taken,
+                self._stream.piece,
+            )
+            self._board.post(self._peer, beat)
+        own = self._board.flush()
+        return Effects(
+            effects.events + own.events, effects.sends + own.sends, effects.hang_ups + own.hang_ups
+        )
+
+
+class _Beats:
+    """While it is active, beats arrive among the nodes' messages."""
+
+    accepts = (Beat,)
+    deadline_s = math.inf
+
+    def __init__(self, hear: Callable[[Route, Beat], None]) -> None:
+        self._hear = hear
+
+    def receive(self, sender: str | None, route: Route, message: Message, now_s: float) -> None:
+        assert isinstance(message, Beat)
+        self._hear(route, message)
+
+    def advance(self, now_s: float) -> None:
+        pass

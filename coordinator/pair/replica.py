@@ -1,0 +1,92 @@
+"""The active coordinator's store, copied row for row to the standby's."""
+
+import msgspec
+
+from eigenwatch.coordinator.store.database import Store
+
+_TABLES = "members", "stopped", "notes", "records", "answers"
+"""Each has a `name` for its key."""
+_PARCEL_BYTES = 4 << 20
+
+_Cell = int | float | str | bytes | None
+
+
+class _Changes(msgspec.Struct):
+    after: int
+    """The standby's events beyond this id are not the active one's."""
+    events: list[list[object]]
+    rows: list[tuple[str, str, list[object] | None]] | None
+    """Sent only with the last of the events, so that the two agree."""
+    whole: bool
+
+
+class Exporter:
+    """One for each time that a standby begins to follow."""
+
+    def __init__(self, store: Store, after: int) -> None:
+        self.after, self.caught_up = after, False
+        self._store, self._whole = store, True
+        store.execute("CREATE TEMP TABLE IF NOT EXISTS changed (of, name, PRIMARY KEY (of, name))")
+        for table in _TABLES:
+            for deed, row in (("INSERT", "new"), ("UPDATE", "new"), ("DELETE", "old")):
+                store.execute(f"""
+                    CREATE TEMP TRIGGER IF NOT EXISTS {table}_{deed} AFTER {deed} ON {table}
+                    BEGIN INSERT OR IGNORE INTO changed VALUES ('{table}', {row}.name); END
+                """)
+
+    def parcel(self) -> bytes | None:
+        """What the standby lacks, if anything."""
+        run, after, events, size = self._store.execute, self.after, list[list[object]](), 0
+        query = """
+            SELECT id, kind, CAST(body AS BLOB), checksum, matrix FROM events
+            WHERE id > ? ORDER BY id LIMIT 8
+        """
+        while size < _PARCEL_BYTES and (page := run(query, self.after)):
+            events += map(list, page)
+            self.after = page[-1][0]
+            size += sum(len(body) + len(matrix or b"") for _, _, body, _, matrix in page)
+        self.caught_up, rows, whole = size < _PARCEL_BYTES, None, self._whole
+        if self.caught_up:
+            self._whole, rows = False, self._rows(whole)
+        return (
+            msgspec.msgpack.encode(_Changes(after, events, rows, whole))
+            if whole or events or rows
+            else None
+        )
+
+    def _rows(self, whole: bool) -> list[tuple[str, str, list[object] | None]]:
+        run = self._store.execute
+        names = run("SELECT of, name FROM changed")
+        if names:
+            run("DELETE FROM changed")
+        if whole:
+            return [(t, row[0], list(row)) for t in _TABLES for row in run(f"SELECT * FROM {t}")]
+        found = ((t, name, run(f"SELECT * FROM {t} WHERE name = ?", name)) for t, name in names)
+        return [(table, name, list(rows[0]) if rows else None) for table, name, rows in found]
+
+
+def take_changes(store: Store, parcel: bytes, notes: dict[str, object]) -> None:
+    """All of them or none. Raises ValueError, with nothing done, if they make no sense."""
+    changes = msgspec.msgpack.decode(parcel, type=_Changes)
+    rows = changes.rows or []
+    widths = {t: len(store.execute(f"PRAGMA table_info({t})")) for t in ("events", *_TABLES)}
+    every = [*(("events", event) for event in changes.events), *((t, row) for t, _, row in rows)]
+    if not all(
+        table in widths
+        and (row is None or [isinstance(c, _Cell) for c in row] == [True] * widths[table])
+        for table, row in every
+    ):
+        raise ValueError("rows that fit no table")
+    store.rewind(changes.after)
+    for event in changes.events:
+        store.write("INSERT INTO events VALUES (?, ?, CAST(? AS TEXT), ?, ?)", *event)
+    for table in _TABLES if changes.whole and changes.rows is not None else ():
+        store.write(f"DELETE FROM {table}")
+    for table, name, row in rows:
+        store.write(f"DELETE FROM {table} WHERE name = ?", name)
+        if row:
+            store.write(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", *row)
+    store.commit(notes=notes)
+    store.catch_up(
+        changes.after, int(str(changes.events[-1][0])) if changes.events else changes.after
+    )

@@ -1,0 +1,140 @@
+"""Two real coordinators. The seeded storms try far more of their faults."""
+
+import contextlib
+import signal
+import socket
+from dataclasses import replace
+
+import pytest
+from support.operator import fetch
+from support.pair_storm import PairStorm
+from support.processes import eventually
+
+import eigenwatch
+from eigenwatch.coordinator.pair import messages, replica
+from eigenwatch.coordinator.pair.machine import Pair
+from eigenwatch.coordinator.store.database import Store
+from eigenwatch.protocol.events.processes import Notice
+from eigenwatch.protocol.machine import Caller
+from eigenwatch.protocol.wire.codec import Header, encode_frame
+from eigenwatch.protocol.wire.forms import encode_record
+
+WATCH = "--columns=a,b", "--window=5", "--node-timeout=2", "--json"
+ROWS = "a,b\n" + "".join(f"{n},{n * n % 7}\n" for n in range(5))
+
+
+def free_addresses(count):
+    """Each of a pair must know the other's port before either starts."""
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    addresses = [f"tcp://127.0.0.1:{one.getsockname()[1]}" for one in sockets]
+    for one in sockets:
+        one.close()
+    return addresses
+
+
+@pytest.mark.parametrize(
+    "fault", [signal.SIGKILL, pytest.param(signal.SIGSTOP, marks=pytest.mark.slow)]
+)
+async def test_a_standby_takes_over_the_fleet_and_its_incidents(
+    daemons, inbox, tmp_path, cli, fault
+):
+    binds, keys = free_addresses(2), tmp_path / "keys"
+    (tmp_path / "rows.csv").write_text(ROWS)
+    assert cli("init", keys, "--columns=a,b", "--window=5").code == 0
+    for name in "xyz":
+        added = cli("add-host", name, f"--allow={keys}/allowed", f"--out={keys}/{name}.key")
+        assert added.code == 0
+
+    async def start(at, http="127.0.0.1:0"):
+        where = f"--bind={binds[at]}", f"--peer={binds[1 - at]}", f"--http={http}"
+        keyed = f"--key={keys}/coordinator.key", f"--allow={keys}/allowed"
+        kept = f"--state={tmp_path}/state{at}", f"--webhook={inbox.url}", "--expect=3"
+        process = await daemons.start("coordinator", *WATCH, *where, *keyed, *kept)
+        process.url = (await process.event("listening"))["http"]
+        return process
+
+    async def role(process):
+        return (await eigenwatch.AsyncClient(process.url).status())["role"]
+
+    async def has_role(process, wanted):
+        try:
+            return await role(process) == wanted
+        except eigenwatch.EigenwatchError:  # it is changing its role
+            return False
+
+    first = await start(0)
+    second = await start(1)
+    joining = "node", f"--coordinator={','.join(binds)}", f"--source={tmp_path}/rows.csv"
+    nodes = {n: await daemons.start(*joining, f"--key={keys}/{n}.key") for n in "xyz"}
+    both = eigenwatch.AsyncClient(f"{first.url},{second.url}")
+
+    async def covers(rows):
+        with contextlib.suppress(eigenwatch.EigenwatchError):
+            return ((await both.status())["model"] or {}).get("rows") == rows
+
+    await eventually(lambda: covers(15))
+    pair = [first, second] if await role(first) == "active" else [second, first]
+    active, standby = pair
+    assert await fetch(f"{standby.url}/healthz") and "standby" in await fetch(f"{standby.url}/")
+    with pytest.raises(eigenwatch.EigenwatchError, match="it is a standby"):
+        await eigenwatch.AsyncClient(standby.url).mute("1h")
+    await eigenwatch.AsyncClient(f"{standby.url},{active.url}").mute("1h", node="y")
+    await nodes["z"].kill()
+
+    def pages(node):
+        return [(b["incident"], b["status"]) for b in inbox.accepted if b.get("node") == node]
+
+    def losses():
+        return [body["status"] for body in inbox.accepted if body.get("cause") == "standby"]
+
+    ((number, _),) = await eventually(lambda: pages("z"))
+    await eventually(lambda: losses()[-1:] != ["firing"])
+    active.process.send_signal(fault)
+    await eventually(lambda: has_role(standby, "active"))
+    await eventually(lambda: losses()[-1:] == ["firing"])
+    status = await eigenwatch.AsyncClient(standby.url).status()
+    assert [i["incident"] for i in status["incidents"] if i["cause"] == "missing"] == [number]
+    assert [mute["node"] for mute in status["mutes"]] == ["y"]
+
+    if fault == signal.SIGSTOP:
+        active.process.send_signal(signal.SIGCONT)
+    else:
+        active = await start(int(active is second))
+    await eventually(lambda: losses()[-1] == "resolved")
+    assert (await role(active), await role(standby)) == ("standby", "active")
+    assert set(pages("z")) == {(number, "firing")} and pages("x") == pages("y") == []
+
+
+def test_a_history_of_many_parcels_and_pieces_is_copied_whole(monkeypatch):
+    monkeypatch.setattr(messages, "_PIECE_BYTES", 3_000)
+    monkeypatch.setattr(replica, "_PARCEL_BYTES", 8_000)
+    storm = PairStorm(0, "ratio-escrow")
+    storm.rig.store.commit([Notice("x" * 500, time="2024-01-01")] * 100)
+    storm.calm_down()
+    storm.check()
+    assert all(len(host.store.page()) > 100 for host in storm.rig.hosts)
+
+
+def test_a_standby_that_hears_nobody_pages_for_that_and_stays_a_standby():
+    storm = PairStorm(0, "ratio-escrow")
+    storm.calm_down()
+    (standby,) = (host for host in storm.rig.hosts if host is not storm.rig.host)
+    storm.network.impairments = replace(storm.network.impairments, cut_off={standby.address})
+    storm.wait(5)
+    assert standby.pair.role == "alone"
+    assert sum("no node has come here" in event.text for event in storm.rig.firing()) == 1
+    storm.calm_down()
+    storm.check()
+    assert not [event for event in storm.rig.firing() if event.cause == "standby"]
+
+
+def test_a_host_with_a_key_cannot_speak_as_the_peer():
+    caller = Caller(b"somebody")
+    pair = Pair(Store(None), "tcp://peer:1", "the coordinator's", 1.0, 1, None)
+    beat = messages.Beat(7, 1, 1, 1, "active", "tcp://self:1", (), 0)
+    frame = encode_frame(Header(), [encode_record(beat)])
+    for key, role in (("a host's", "asking"), ("the coordinator's", "standby")):
+        caller.key = key
+        pair.receive(caller, frame, 0.0)
+        pair.advance(0.0)
+        assert pair.role == role
