@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.statistic import Statistic, Window
@@ -19,9 +19,6 @@ from eigenwatch.protocol.monitor.host_check import Host, HostCheck
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.wire.records import Record
 from eigenwatch.system.errors import InputError
-
-if TYPE_CHECKING:
-    from eigenwatch.watches.covariance.comparison import Comparison
 
 SPANS_S = 0.1, 1e9
 """The shortest and the longest window by time."""
@@ -141,11 +138,6 @@ class Watch(Record, _Common, dict=True):
     def reporters(self, context: Context) -> Sequence[Reporter]:
         """For a watch that needs more than its present answer to say what is wrong."""
         return [AnswerReporter(self, context)]
-
-    @property
-    def comparison(self) -> "Comparison | None":
-        """Set if its rows are measurements, whose moves the hosts and the coordinator weigh."""
-        return None
 
     def host_check(self, host: Host) -> HostCheck | None:
         """What judges one host's rows by themselves, if anything does."""

@@ -36,8 +36,8 @@ class SameAnswer(Zone):
 class OwnAnswer(NodeGuard):
     """The fleet's answer can change only when some node's own does."""
 
-    def check(self, own, now_s):
-        if own[1:].any() != self._epoch.start[1:].any():
+    def check(self, part, rows_moved, now_s):
+        if part()[1:].any() != self._epoch.start[1:].any():
             self.must_collect = True
 
 
