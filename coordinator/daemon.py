@@ -22,6 +22,7 @@ from eigenwatch.coordinator.notify.formats import Sender
 from eigenwatch.coordinator.pair.machine import Pair
 from eigenwatch.coordinator.store.database import Store, open_store
 from eigenwatch.coordinator.store.journal import Journal
+from eigenwatch.coordinator.store.resumption import stored_groups
 from eigenwatch.coordinator.store.retention import tidy
 from eigenwatch.coordinator.web.api import IncidentRoutes
 from eigenwatch.coordinator.web.dashboard.routes import Dashboard
@@ -102,7 +103,8 @@ class _Daemon:
 
     def _start(self) -> Journal:
         fleet = self._reload.config.fleet
-        resumption = self._store.resumption(fleet.settings.watches)
+        running = fleet.for_groups(stored_groups(self._store))
+        resumption = self._store.resumption(running.settings.watches)
         machine = CoordinatorMachine(fleet, secrets.randbits(62), resumption)
         machine.triage.clock.calendar = lambda node: time.time()
         machine.triage.clock.origin = time.time() - asyncio.get_running_loop().time()

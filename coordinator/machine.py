@@ -1,7 +1,7 @@
 """The whole coordinator as a pure state machine. The daemon and the simulator both run this."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -20,6 +20,7 @@ from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.protocol.monitor.root_monitor import Answer, Root, RootMonitor
 from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.protocol.tree import (
     Expecting,
@@ -28,6 +29,7 @@ from eigenwatch.protocol.tree import (
     Leave,
     Lost,
     NodeNews,
+    Refusal,
     Settings,
     Severed,
     Status,
@@ -37,6 +39,7 @@ from eigenwatch.protocol.wire.forms import digest_of, encode_record, to_stored
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.system.errors import InputError
 
+PROFILE = "profile of "
 _MOST_SETTINGS_BYTES = limits.MAX_FRAME_BYTES - 4_096
 _COLLECTION_TICKS = 3 * limits.TICKS_PER_TIMEOUT
 
@@ -50,6 +53,8 @@ class Fleet:
     incidents: IncidentRules = field(default_factory=IncidentRules)
     forget_after_s: float = math.inf
     """How long a node stays missing."""
+    by_group: bool = False
+    """Whether each group gets its own copy of a watch that names none."""
 
     def __post_init__(self) -> None:
         if not 1 <= self.fanout <= limits.MAX_FANOUT:
@@ -60,6 +65,23 @@ class Fleet:
             raise InputError(
                 f"the watches take {size:,} bytes to describe; the most is {_MOST_SETTINGS_BYTES:,}"
             )
+
+    def for_groups(self, groups: Collection[str]) -> "Fleet":
+        if not self.by_group:
+            return self
+        watches, references = [], dict(self.incidents.references)
+        for watch in self.settings.watches:
+            if watch.group is not None:
+                watches.append(watch)
+                continue
+            for group in sorted(groups) or [""]:
+                name = f"{watch.name}/{group}" if group else watch.name
+                watches.append(watch.replace(name=name, group=group))
+                if watch.name in references:
+                    references[name] = references[watch.name]
+        settings = self.settings.replace(watches=tuple(watches))
+        rules = replace(self.incidents, references=references)
+        return replace(self, settings=settings, incidents=rules)
 
     def succeeded(self, successors: Mapping[bytes, Watch]) -> "Fleet":
         watches = tuple(successors.get(to_stored(watch), watch) for watch in self.settings.watches)
@@ -81,6 +103,8 @@ class Resumption:
     last_number: int = 0
     lost: Sequence[Incident] | None = None
     """Set if the store has lost its latest history: what receivers may take to be firing."""
+    groups: Collection[str] = ()
+    """Those of the members."""
 
 
 class Service(Protocol):
@@ -111,7 +135,8 @@ class CoordinatorMachine:
         self._configured = fleet
         self.successors = resumption.successors
         """The watches that run in place of configured ones, by the stored forms of those."""
-        self.fleet = fleet = fleet.succeeded(self.successors)
+        self._groups = set(resumption.groups)
+        self.fleet = fleet = fleet.for_groups(self._groups).succeeded(self.successors)
         self.board = Switchboard()
         self.emit = self.board.emit
         self.services: list[Service] = []
@@ -123,6 +148,10 @@ class CoordinatorMachine:
         self._advisor = Advisor(self.membership, self.emit)
         attendance = Attendance(self.membership, self._is_settled)
         self.triage = Triage(attendance, self.emit, resumption.records)
+        records = self.triage.records
+        self.membership.keep_profile = lambda name, profile: records.put(PROFILE + name, profile)
+        for name, member in self.membership.members.items():
+            member.profile = records.get(PROFILE + name, Profile, Profile())
         self._root = Root(session, self.board.tell, self._announce, self._side_links.introduce)
         self.monitors: dict[str, RootMonitor] = {}
         """By the name of their watch."""
@@ -173,7 +202,7 @@ class CoordinatorMachine:
         Nodes learn settings with their places, so they are all placed again, as after a restart.
         A watch that has not changed keeps its answer, and one that reads the same rows its windows.
         """
-        configured, fleet = fleet, fleet.succeeded(self.successors)
+        configured, fleet = fleet, fleet.for_groups(self._groups).succeeded(self.successors)
         if (digest_of(fleet.settings), fleet.fanout) != (
             digest_of(self.fleet.settings),
             self.fleet.fanout,
@@ -207,6 +236,9 @@ class CoordinatorMachine:
         if now_s >= self._next_tick_s:
             self._next_tick_s = now_s + self.fleet.settings.tick_s
             self._tick()
+        if self._configured.by_group and self._groups != (groups := self._present_groups()):
+            self._groups = groups
+            self.reconfigure(self._configured)
         self.membership.advance()
         self._note_changes()
 
@@ -217,7 +249,7 @@ class CoordinatorMachine:
         if self._review_due and self._may_regroup(now_s):
             self._regroup(now_s)
         if ruled := {m.watch.name: m.successor for m in self.monitors.values() if m.successor}:
-            configured = self._configured.settings.watches
+            configured = self._configured.for_groups(self._groups).settings.watches
             latest = {
                 to_stored(w): ruled.get(w.name) or self.successors.get(to_stored(w))
                 for w in configured
@@ -274,11 +306,23 @@ class CoordinatorMachine:
         elif sender is None and isinstance(message, Leave):
             self.membership.leave(route, message)
         elif sender is None and isinstance(message, Join):
-            self.membership.join(route, message)
+            self._admit(route, message)
         elif service := next((s for s in self.services if isinstance(message, s.accepts)), None):
             service.receive(sender, route, message, now_s)
         else:
             raise ProtocolError(f"{message.tag} is out of place")
+
+    def _admit(self, route: Route, join: Join) -> None:
+        try:
+            if self._configured.by_group and join.profile.group not in self._groups:
+                self._configured.for_groups({join.profile.group, *self._present_groups()})
+        except InputError as error:
+            self.board.post(route, Refusal(f"its group cannot have watches of its own: {error}"))
+        else:
+            self.membership.join(route, join)
+
+    def _present_groups(self) -> set[str]:
+        return {member.profile.group for member in self.membership.members.values()}
 
     def _tick(self) -> None:
         self.board.tick()
@@ -301,10 +345,11 @@ class CoordinatorMachine:
     def _regroup(self, now_s: float) -> None:
         present = self.membership.present()
         for monitor in [m for m in self._to_regroup if not m.collecting]:
-            intakes = (member.intakes[monitor.watch.name] for member in present)
-            if monitor.epoch or all(intake.ready or intake.fault for intake in intakes):
+            intakes = [i for member in present if (i := member.intakes.get(monitor.watch.name))]
+            if monitor.epoch or (intakes and all(i.ready or i.fault for i in intakes)):
                 self._to_regroup.remove(monitor)
-                monitor.regroup(self.membership.top())
+                covered = self.membership.covered(monitor.watch)
+                monitor.regroup(tuple(name for name in self.membership.top() if name in covered))
                 with self.board.dropping():
                     monitor.check(now_s)  # with no node left, it is already complete
         self._review_due = any(monitor.collecting for monitor in self._to_regroup)

@@ -20,6 +20,7 @@ from eigenwatch.protocol.events import Event, OnEvent
 from eigenwatch.protocol.events.processes import Log
 from eigenwatch.protocol.machine import Machine, keyed
 from eigenwatch.protocol.monitor.host_check import Host, episodes_of
+from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.transport.address import coordinators_in
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.protocol.transport.keys import Security
@@ -49,6 +50,7 @@ class NodeConfig:
     """Whether the coordinator may fetch the rows around this host's troubles."""
     worker: bool = False
     """Whether it is one of a service's processes, which come and go."""
+    profile: Profile = dataclasses.field(default_factory=Profile)
 
     def __post_init__(self) -> None:
         if not 0.01 <= self.checkpoint_s <= limits.MAX_WAIT_S:
@@ -95,7 +97,9 @@ async def joined(
         )
         coordinators = [keyed(one, key.coordinator if key else None) for one in dialled]
         incarnation = secrets.randbits(62)
-        machine = NodeMachine(config.name, incarnation, address, coordinators, config.worker)
+        machine = NodeMachine(
+            config.name, incarnation, address, coordinators, config.worker, config.profile
+        )
         machine.host = Host(config.name, config.share_rows, time.time, episodes_of(incarnation))
         machine.resuming = checkpointer is not None
         driver.link.admits = machine.admits

@@ -13,6 +13,7 @@ from eigenwatch.protocol.machine import Effects, Route, key_of
 from eigenwatch.protocol.monitor.host_check import CheckRequest, Host
 from eigenwatch.protocol.monitor.node_monitor import NodeMonitor, TreeView
 from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.transport.switchboard import PARENT, Switchboard
 from eigenwatch.protocol.tree import (
     Adopt,
@@ -43,16 +44,20 @@ class NodeMachine:
         address: str,
         coordinators: Sequence[str],
         worker: bool = False,
+        profile: Profile = Profile(),
     ) -> None:
         """`incarnation` tells this process from any other of the same name."""
         self._coordinator_key = coordinators[0].partition("#")[2] or None
         self.board = Switchboard()
-        join = Join(name, incarnation, 1, address, worker=worker)
+        join = Join(name, incarnation, 1, address, worker=worker, profile=profile)
+        self.profile = profile
         self.attachment = Attachment(join, coordinators, self.board)
         self.host = Host(name)
         self.resuming = False
         """Whether a checkpoint is yet to be restored, which may hold troubles that still last."""
         self.settings: Settings | None = None
+        self.watches: tuple[Watch, ...] = ()
+        """Those that cover its group: the same tuple until the node takes another place."""
         self.intakes: dict[str, Intake] = {}
         """By the name of their watch."""
         self.handlers: dict[type[Message], Callable[[str, Any], None]] = {}
@@ -68,11 +73,6 @@ class NodeMachine:
         self._roll = 0
         self._lacked: set[str] = set()
         self._reported: object = None
-
-    @property
-    def watches(self) -> tuple[Watch, ...]:
-        """The same tuple until the node takes another place."""
-        return self.settings.watches if self.settings else ()
 
     @property
     def ended(self) -> bool:
@@ -194,8 +194,8 @@ class NodeMachine:
             monitor.check(now_s)
 
     def _take_place(self, place: Place, now_s: float) -> None:
-        self.settings = place.settings
-        if self._take_watches(place.settings.watches, now_s):
+        self.settings, self.watches = place.settings, place.settings.covering(self.profile.group)
+        if self._take_watches(self.watches, now_s):
             self._warm_at_s = now_s + (0 if self.ended else place.settings.warmup_s)
         self._next_tick_s = now_s + place.settings.tick_s
         self._reported, self._roll = None, 0
@@ -207,10 +207,11 @@ class NodeMachine:
             place.settings.timeout_s,
         )
         self._monitors, self._inbox = {}, []
-        for number, (name, intake) in enumerate(self.intakes.items()):
+        numbers = {watch.name: number for number, watch in enumerate(place.settings.watches)}
+        for name, intake in self.intakes.items():
             if intake.self_check:
                 intake.self_check.take_place()
-            self._monitors[name] = NodeMonitor(number, intake.watch, intake.memory, tree)
+            self._monitors[name] = NodeMonitor(numbers[name], intake.watch, intake.memory, tree)
 
     def _take_watches(self, watches: Sequence[Watch], now_s: float) -> bool:
         """Keep every window that still serves, and say whether any must start empty."""
@@ -230,7 +231,8 @@ class NodeMachine:
     def _dispatch(self, sender: str, message: Message) -> None:
         from_above = sender == PARENT
         if isinstance(message, WatchMessage) and self.settings and self._monitors:
-            monitor = self._monitors[self.settings.name_of(message.watch)]
+            if not (monitor := self._monitors.get(self.settings.name_of(message.watch))):
+                raise ProtocolError("a message about another group's watch")
             self._inbox.append((monitor, sender, message))
         elif isinstance(message, Upward) and not from_above:
             self.board.tell(PARENT, message)

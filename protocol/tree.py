@@ -6,6 +6,7 @@ from eigenwatch.models.transforms.columns import Transform
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.monitor.host_check import Readiness
 from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.protocol.wire.records import ProtocolError, Record
@@ -47,6 +48,7 @@ class Join(Message, tag="join"):
     """The parent that it last lost."""
     worker: bool = False
     """Whether it is named SERVICE/PID, and is one of that service's processes."""
+    profile: Profile = Profile()
 
     def __post_init__(self) -> None:
         limits.check_name(self.name, "node")
@@ -82,6 +84,10 @@ class Settings(Record, tag="settings"):
     @property
     def tick_s(self) -> float:
         return self.timeout_s / limits.TICKS_PER_TIMEOUT
+
+    def covering(self, group: str) -> tuple[Watch, ...]:
+        """The watches that a node of this group runs."""
+        return tuple(watch for watch in self.watches if watch.covers(group))
 
     def name_of(self, number: int) -> str:
         """A watch is known by its name. Messages shorten that to its number in these settings."""
@@ -216,6 +222,7 @@ class Status(NodeNews, tag="status"):
     channel_id: int
     roll: int
     intakes: tuple[IntakeStatus, ...]
+    """One for each watch that covers its group."""
     counts: tuple[Count, ...]
     troubles: tuple[PartFailure, ...] = ()
     ended: bool = False

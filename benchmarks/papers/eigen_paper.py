@@ -65,7 +65,7 @@ class PlannedTree(Tree):
         super().__init__(MAX_FANOUT)
         self._plan = parents
 
-    def vacancy(self, name: str, avoid: str | None = None) -> str | None:
+    def vacancy(self, name: str, avoid: str | None = None, kind: object = None) -> str | None:
         return self._plan[name]
 
 

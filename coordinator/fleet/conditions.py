@@ -35,10 +35,11 @@ class FleetReporter:
         self._covered = {name: self._last_covered(name, now_s) for name in self.monitors}
         settings = self._membership.settings
         patience_s = math.inf if settings.paced else _TIMEOUTS_TO_COVER * settings.timeout_s
-        if not self._membership.members:
-            patience_s = max(patience_s, settings.warmup_s)
         self._blind = [
-            name for name, (at_s, _) in self._covered.items() if now_s - at_s > patience_s
+            name
+            for name, (at_s, _) in self._covered.items()
+            if now_s - at_s > patience_s
+            and (now_s - at_s > settings.warmup_s or self._members_of(name))
         ]
         covering = [name for name, monitor in self.monitors.items() if not monitor.empty]
         before = self._reported
@@ -66,12 +67,15 @@ class FleetReporter:
         unsaid = (c for c in standing if not (c.watch or c.node or c.kind in self._own))
         yield from (c for c in unsaid if c.kind in self.awaited)
 
+    def _members_of(self, watch: str) -> Mapping[str, Member]:
+        return self._membership.covered(self.monitors[watch].watch)
+
     def _last_covered(self, watch: str, now_s: float) -> tuple[float, int]:
         """Hosts that are missing or stalled say so themselves, and a warm-up ends by itself."""
         monitor = self.monitors[watch]
         at_s, collections = self._covered.get(watch, (now_s, 0))
         if monitor.empty:
-            members = self._membership.members.values()
+            members = self._members_of(watch).values()
             intakes = filter(None, (member.intake(watch) for member in members))
             excused = any(member.presence in _AWAY for member in members)
             excused |= any(intake.fault or not intake.ready for intake in intakes)

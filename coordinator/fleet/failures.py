@@ -1,16 +1,16 @@
 """Warnings of what is amiss at a node, short of a condition."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from eigenwatch.protocol.events.processes import Notice, Warned
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.tree import IntakeStatus, Settings, Status
+from eigenwatch.protocol.tree import IntakeStatus, Status
 from eigenwatch.system.durations import show_duration
 from eigenwatch.system.phrases import listed
 
 
 def failure_events(
-    before: Status | None, after: Status, settings: Settings
+    before: Status | None, after: Status, watches: Sequence[Watch]
 ) -> Iterator[Warned | Notice]:
     name = after.name
     had, has = ({t.part: t.text for t in s.troubles} if s else {} for s in (before, after))
@@ -19,7 +19,7 @@ def failure_events(
     for part in sorted(had.keys() - has.keys()):
         yield Notice(f"{name}: its {part} is well again", node=name)
     earlier = before.intakes if before and len(before.intakes) == len(after.intakes) else None
-    for at, (watch, intake) in enumerate(zip(settings.watches, after.intakes, strict=True)):
+    for at, (watch, intake) in enumerate(zip(watches, after.intakes, strict=True)):
         said = set(_remarks(watch, earlier[at])) if earlier else set()
         for text in (text for text in _remarks(watch, intake) if text not in said):
             yield Warned(f"{name}: {text}", watch.name, name)

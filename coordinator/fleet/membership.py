@@ -1,6 +1,6 @@
 """Who is in the fleet: placing nodes that join, and noticing those that are gone."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
@@ -8,8 +8,10 @@ from typing import Literal
 from eigenwatch.coordinator.fleet.failures import failure_events
 from eigenwatch.coordinator.fleet.tree import ROOT, Tree
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.events.processes import MemberChanged
+from eigenwatch.protocol.events.processes import MemberChanged, Warned
 from eigenwatch.protocol.machine import Route, key_of, keyed
+from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.protocol.tree import (
     Adopt,
@@ -52,6 +54,7 @@ class Presence(StrEnum):
 class Member:
     presence: Presence
     join: Join | None = None
+    profile: Profile = field(default_factory=Profile)
     route: Route = b""
     """The way back to it until it has its place."""
     awaited: bool = False
@@ -96,6 +99,11 @@ class Member:
         return bool(intake.left_out) or (intake.flowing and self.counts(watch))
 
     @property
+    def kind(self) -> tuple[str, bool]:
+        """A group's traffic stays within it, and no agent could dial an agentless node."""
+        return self.profile.group, self.profile.agentless
+
+    @property
     def address(self) -> str:
         """Where other nodes dial it."""
         assert self.join is not None
@@ -120,6 +128,7 @@ class Membership:
         """Rises with every change to any member."""
         self.shrank = False
         """Set when part of the tree is gone, so that no collection under way can finish."""
+        self.keep_profile: Callable[[str, Profile | None], None] = lambda name, profile: None
         self._allowed: Mapping[str, str] = {}
         self._hosts: set[str] = set()
         self._evictions: dict[str, tuple[str, Evict]] = {}
@@ -139,6 +148,14 @@ class Membership:
 
     def named(self, presence: Presence) -> list[str]:
         return [name for name, member in self.members.items() if member.presence is presence]
+
+    def covered(self, watch: Watch) -> Mapping[str, Member]:
+        if watch.group is None:
+            return self.members
+        return {name: m for name, m in self.members.items() if watch.covers(m.profile.group)}
+
+    def watches_of(self, member: Member) -> tuple[Watch, ...]:
+        return self.settings.covering(member.profile.group)
 
     def present(self) -> list[Member]:
         return [member for member in self.members.values() if member.presence is Presence.PRESENT]
@@ -221,7 +238,7 @@ class Membership:
         elif member.place:
             self._contest(route, join.name, member)
             return
-        self._queue[join.name] = route, join
+        self._queue[join.name], member.profile = (route, join), join.profile
 
     def expecting(self, message: Expecting) -> None:
         if member := self._placed(message.name, message.channel_id):
@@ -232,19 +249,22 @@ class Membership:
         member = self._placed(status.name, status.channel_id)
         if member is None:
             return
-        if len(status.intakes) != len(self.settings.watches):
+        if len(status.intakes) != len(watches := self.watches_of(member)):
             raise ProtocolError("a status for other watches")
-        for event in failure_events(member.status, status, self.settings):
+        for event in failure_events(member.status, status, watches):
             self._emit(event)
         before, member.status = member.status, status
         self.revision += 1
-        member.intakes, arrived = self._intakes_of(status), member.presence is not Presence.PRESENT
+        member.intakes, arrived = self._intakes_of(member), member.presence is not Presence.PRESENT
         if arrived:
             if member.presence is not Presence.EXPECTED:
                 new = member.presence is Presence.NEW
                 change: Literal["joined", "returned"] = "joined" if new else "returned"
                 self._emit(MemberChanged(status.name, change, member.service))
+                if self.settings.watches and not watches:
+                    self._emit(Warned(f"{status.name} {unwatched(member)}", node=status.name))
             member.presence, self.changed = Presence.PRESENT, True
+            self.keep_profile(status.name, member.profile)
             self.tree.confirm(status.name)
         elif before and _warmth(before) != _warmth(status):
             self.changed = True
@@ -276,6 +296,7 @@ class Membership:
         if self.members[name].place:
             self._detach(name)
         self._queue.pop(name, None)
+        self.keep_profile(name, None)
         self.revision += 1
         if (member := self.members.pop(name)).presence is not Presence.NEW:
             self._emit(MemberChanged(name, change, member.service))
@@ -315,13 +336,14 @@ class Membership:
     def advance(self) -> None:
         for name in self._board.broken():
             self.lose(Lost(name, self.channel_of(name)))
-        while self._queue:
-            name, (route, join) = next(iter(self._queue.items()))
-            parent = self.tree.vacancy(name, join.avoid)
-            if parent is None:
-                break
-            del self._queue[name]
-            self._place(route, join, parent)
+        full = set()
+        for name, (route, join) in list(self._queue.items()):
+            kind = self.members[name].kind
+            if kind in full or (parent := self.tree.vacancy(name, join.avoid, kind)) is None:
+                full.add(kind)
+            else:
+                del self._queue[name]
+                self._place(route, join, parent)
 
     def _host_of(self, name: str) -> str:
         """The workers of one server join as HOST/PID, unless that name has a key of its own."""
@@ -348,7 +370,7 @@ class Membership:
         member.service = host if join.worker and host != join.name else None
         member.place = Place(join.attempt, self._session, channel_id, above, address, self.settings)
         member.awaited = parent == ROOT
-        self.tree.add(join.name, parent)
+        self.tree.add(join.name, parent, member.kind)
         if parent == ROOT:
             self._board.accept(join.name, channel_id, member.key)
         else:
@@ -384,8 +406,9 @@ class Membership:
         elif member.presence is Presence.NEW and not member.place and name not in self._queue:
             del self.members[name]
 
-    def _intakes_of(self, status: Status) -> dict[str, IntakeStatus]:
-        return {w.name: i for w, i in zip(self.settings.watches, status.intakes, strict=True)}
+    def _intakes_of(self, member: Member) -> dict[str, IntakeStatus]:
+        intakes = member.status.intakes if member.status else ()
+        return {w.name: i for w, i in zip(self.watches_of(member), intakes, strict=True)}
 
     def _workers(self, service: str) -> dict[str, Member]:
         members = self.members.items()
@@ -416,16 +439,18 @@ class Membership:
             member.lost = True
         else:
             self.forget(name)
-            self.members[service] = Member(Presence.MISSING, service=service)
+            self.members[service] = Member(Presence.MISSING, None, member.profile, service=service)
+            self.keep_profile(service, member.profile)
             self._emit(MemberChanged(service, "missing", service))
 
     def _pool_faults(self, service: str) -> None:
         """A server may leave some workers idle. If all are starved, the first speaks for them."""
         present = (m for m in self._workers(service).values() if m.presence is Presence.PRESENT)
-        told = [(member, self._intakes_of(member.status)) for member in present if member.status]
+        told = [(member, self._intakes_of(member)) for member in present if member.status]
         for watch in self.settings.watches:
-            starved = all(intakes[watch.name].fault for _, intakes in told)
-            for _, intakes in told[starved:]:
+            serving = [intakes for _, intakes in told if watch.name in intakes]
+            starved = all(intakes[watch.name].fault for intakes in serving)
+            for intakes in serving[starved:]:
                 if (intake := intakes[watch.name]).fault:
                     idle = intake.idle or not intake.ready
                     intakes[watch.name] = intake.replace(
@@ -433,6 +458,11 @@ class Membership:
                     )
         for member, intakes in told:
             member.intakes = intakes
+
+
+def unwatched(member: Member) -> str:
+    group = member.profile.group
+    return f"is in {f'the group {group!r}' if group else 'no group'}, so no watch covers it"
 
 
 def _warmth(status: Status) -> list[tuple[bool, bool]]:

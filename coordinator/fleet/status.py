@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from eigenwatch.coordinator.fleet.membership import Member, Presence
+from eigenwatch.coordinator.fleet.membership import Member, Presence, unwatched
 from eigenwatch.coordinator.fleet.summary import node_tally, traffic
 from eigenwatch.coordinator.machine import CoordinatorMachine
 from eigenwatch.coordinator.store.encoding import light_json
@@ -16,6 +16,7 @@ def status(machine: CoordinatorMachine, light: bool = False) -> dict[str, Any]:
     watches: list[dict[str, Any]] = [
         {
             "name": monitor.watch.name,
+            "group": monitor.watch.group or None,
             "kind": monitor.watch.tag,
             "strategy": monitor.watch.strategy.tag,
             "window": None if monitor.watch.span_s else monitor.watch.window,
@@ -44,6 +45,8 @@ def node_states(machine: CoordinatorMachine) -> list[dict[str, Any]]:
     return [
         {
             "name": name,
+            "group": member.profile.group or None,
+            "tags": {tag.name: tag.value for tag in member.profile.tags},
             "parent": membership.tree.parents.get(name) or None,
             "alive": member.presence is Presence.PRESENT,
             "state": _node_state(member),
@@ -62,6 +65,8 @@ def _troubles(member: Member) -> list[str]:
         for watch, intake in member.intakes.items()
         if intake.left_out
     )
+    if member.status and member.profile.group and not member.intakes:
+        return [unwatched(member)]
     return [*faults, *lacks, *(t.text for t in member.status.troubles)] if member.status else []
 
 

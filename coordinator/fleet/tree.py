@@ -1,26 +1,33 @@
 """The shape of the overlay: who hangs under whom, within the fanout."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 ROOT = ""
 """The coordinator. No node has this name."""
 
 
 class Tree:
-    """Fills the shallowest open place first, under nodes that are known to be connected."""
+    """Fills the shallowest open place first, under nodes that are known to be connected.
+
+    A node hangs only under its own `kind`, and the root has the whole fanout for each kind.
+    """
 
     def __init__(self, fanout: int) -> None:
         self._fanout = fanout
         self.parents: dict[str, str] = {}
         self._children: dict[str, dict[str, None]] = {ROOT: {}}
         self._depths = {ROOT: 0}
-        self._hosts = {ROOT}
-        self._open: defaultdict[int, dict[str, None]] = defaultdict(dict, {0: {ROOT: None}})
+        self._kinds: dict[str, Hashable] = {}
+        self._hosts: set[str] = set()
+        self._open = defaultdict[Hashable, dict[int, dict[str, None]]](dict)
 
-    def vacancy(self, name: str, avoid: str | None = None) -> str | None:
+    def vacancy(self, name: str, avoid: str | None = None, kind: Hashable = None) -> str | None:
         """A parent for `name`, or None if it must wait for one. `avoid` is the last resort."""
-        open_hosts = (host for depth in sorted(self._open) for host in self._open[depth])
+        if sum(self._kinds[child] == kind for child in self._children[ROOT]) < self._fanout:
+            return ROOT
+        levels = self._open[kind]
+        open_hosts = (host for depth in sorted(levels) for host in levels[depth])
         fallback = None
         for host in open_hosts:
             if host != avoid:
@@ -28,8 +35,8 @@ class Tree:
             fallback = host
         return fallback
 
-    def add(self, name: str, parent: str) -> None:
-        self.parents[name] = parent
+    def add(self, name: str, parent: str, kind: Hashable = None) -> None:
+        self.parents[name], self._kinds[name] = parent, kind
         self._children[name] = {}
         self._children[parent][name] = None
         self._depths[name] = self._depths[parent] + 1
@@ -47,7 +54,7 @@ class Tree:
         for node in branch:
             self._hosts.discard(node)
             self._review(node)
-            del self.parents[node], self._children[node], self._depths[node]
+            del self.parents[node], self._children[node], self._depths[node], self._kinds[node]
         del self._children[parent][name]
         self._review(parent)
         return branch[1:]
@@ -70,7 +77,9 @@ class Tree:
             unvisited.extend(self._children[node])
 
     def _review(self, name: str) -> None:
-        level = self._open[self._depths[name]]
+        if name == ROOT:
+            return
+        level = self._open[self._kinds[name]].setdefault(self._depths[name], {})
         if name in self._hosts and len(self._children[name]) < self._fanout:
             level.setdefault(name)
         else:

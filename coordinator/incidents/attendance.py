@@ -34,6 +34,19 @@ class Attendance:
     def revision(self) -> int:
         return self.membership.revision
 
+    def covers(self, watch: str, name: str) -> bool:
+        """Whether it is a member, and in the watch's group. With no watch, any group will do."""
+        member, watches = self.members.get(name), self.membership.settings.watches
+        own = (w for w in watches if w.name == watch)
+        return member is not None and all(w.covers(member.profile.group) for w in own)
+
+    def labels(self, node: str, watch: str) -> dict[str, str]:
+        """For routing: a host's group and tags, or without a host, the watch's group."""
+        if member := self.members.get(node):
+            return member.profile.labels
+        group = next((w.group for w in self.membership.settings.watches if w.name == watch), None)
+        return {"group": group} if group else {}
+
     def lineup(self, watch: str) -> dict[str, int]:
         """Those whose rows count, each with a number that changes when it restarts."""
         members = self.members.items()

@@ -1,13 +1,39 @@
 """When one host's fault makes many ill: which of them is the likeliest cause."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from eigenwatch.protocol.conditions.condition import Condition
 
-Callers = Mapping[str, Collection[str]]
-"""Those that call each host."""
+
+@dataclass(slots=True)
+class Calls:
+    """Who calls whom. A name stands for a host, or for every host of a group."""
+
+    group_of: Callable[[str], str] = lambda host: ""
+    callers: Mapping[str, Collection[str]] = field(default_factory=dict)
+
+    def names(self, host: str) -> set[str]:
+        return {host, self.group_of(host)} - {""}
+
+    def direct(self, name: str) -> set[str]:
+        return {caller for own in self.names(name) for caller in self.callers.get(own, ())}
+
+    def above(self, host: str) -> set[str]:
+        """The names of those that call it, directly or not."""
+        seen, unvisited = self.names(host), [host]
+        while unvisited:
+            new = self.direct(unvisited.pop()) - seen
+            seen |= new
+            unvisited += new
+        return seen - self.names(host)
+
+    def link(self, host: str, others: Collection[str]) -> bool:
+        """Whether it calls any of the others, or any calls it."""
+        above, own = self.above(host), self.names(host)
+        return any(above & self.names(other) or own & self.above(other) for other in others)
 
 
 class Suspicion(NamedTuple):
@@ -21,29 +47,17 @@ class Suspicion(NamedTuple):
     callers: list[str]
 
 
-def suspicions(conditions: Sequence[Condition], callers: Callers) -> list[Suspicion]:
+def suspicions(conditions: Sequence[Condition], calls: Calls) -> list[Suspicion]:
     """One for each condition. Without calls, only its strength counts."""
-    ill = defaultdict[str, set[str]](set)
-    for condition in (condition for condition in conditions if callers and condition.node):
-        ill[condition.column].add(condition.node)
-    explained = {
-        (column, caller)
-        for column, hosts in ill.items()
-        for host in hosts
-        for caller in callers.get(host, ())
-    }
+    ill, explained = defaultdict[tuple[str, str], set[str]](set), defaultdict[str, set[str]](set)
+    for one in (condition for condition in conditions if calls.callers and condition.node):
+        explained[one.column] |= calls.direct(one.node) - calls.names(one.node)
+        for name in calls.names(one.node):
+            ill[one.column, name].add(one.node)
     found = []
     for one in conditions:
-        is_source = (one.column, one.node) not in explained
-        above = sorted(_above(one.node, callers) & ill[one.column]) if is_source else []
+        is_source = explained[one.column].isdisjoint(calls.names(one.node))
+        names = calls.above(one.node) if is_source else ()
+        above = sorted({host for name in names for host in ill[one.column, name]})
         found.append(Suspicion(is_source, len(above), one.strength or one.severity, above))
     return found
-
-
-def _above(host: str, callers: Callers) -> set[str]:
-    seen, unvisited = {host}, [host]
-    while unvisited:
-        new = set(callers.get(unvisited.pop(), ())) - seen
-        seen |= new
-        unvisited += new
-    return seen - {host}

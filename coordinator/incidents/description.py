@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from eigenwatch.coordinator.incidents.culprits import Callers, Suspicion, suspicions
+from eigenwatch.coordinator.incidents.culprits import Calls, Suspicion, suspicions
 from eigenwatch.coordinator.incidents.rows import Entry, Row
 from eigenwatch.protocol.conditions.condition import Condition
 from eigenwatch.protocol.conditions.ranking import NAMED
@@ -13,10 +13,10 @@ from eigenwatch.system.phrases import listed
 _SENTENCES = 2
 
 
-def ranked(row: Row, callers: Callers) -> list[tuple[Condition, Suspicion]]:
+def ranked(row: Row, calls: Calls) -> list[tuple[Condition, Suspicion]]:
     """What a reader should see first: that which nobody has dealt with, and the likeliest cause."""
     lasting = row.lasting() or list(row.entries.values())
-    suspected = zip(lasting, suspicions([e.condition for e in lasting], callers), strict=True)
+    suspected = zip(lasting, suspicions([e.condition for e in lasting], calls), strict=True)
     all_muted = all(entry.muted for entry in lasting)
     shown = [(entry, why) for entry, why in suspected if all_muted or not entry.muted]
     several = len({entry.condition.node for entry, _ in shown} - {""}) > 1
@@ -28,9 +28,9 @@ def ranked(row: Row, callers: Callers) -> list[tuple[Condition, Suspicion]]:
     return [(entry.condition, why) for entry, why in sorted(shown, key=place, reverse=True)]
 
 
-def describe(row: Row, members: int, callers: Callers) -> tuple[Incident, Condition]:
+def describe(row: Row, members: int, calls: Calls) -> tuple[Incident, Condition]:
     """Its severity is the worst so far, and its priority never falls. Gives its lead too."""
-    state, order, lasting = row.state, ranked(row, callers), row.lasting()
+    state, order, lasting = row.state, ranked(row, calls), row.lasting()
     conditions = [condition for condition, _ in order]
     lead, every = conditions[0], [entry.condition for entry in row.entries.values()]
     hosts: dict[str, float] = {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from eigenwatch.coordinator.incidents.culprits import Calls
 from eigenwatch.coordinator.incidents.rows import Row
 from eigenwatch.protocol.conditions.condition import Condition
 from eigenwatch.protocol.conditions.ranking import alike
@@ -24,6 +25,7 @@ def incident_for(
     rows: Iterable[Row],
     of_its_host: Iterable[tuple[Row, Condition]],
     now: float,
+    calls: Calls,
 ) -> Row | None:
     """The open incident that a new condition belongs to, if any.
 
@@ -39,7 +41,8 @@ def incident_for(
         # A host that finds a second fault of its own knows that it is another.
         own = {row.state.incident for row, _ in had if condition.node}
         for row in reversed(possible):
-            if row.state.incident not in own and _began_with(condition, row, span, now):
+            near = row.state.incident not in own and _can_spread(condition, row, calls)
+            if near and _began_with(condition, row, span, now):
                 return row
     return possible[-1] if len(possible) >= MOST_OF_A_TOPIC else None
 
@@ -50,9 +53,19 @@ def _is_one_fault(new: Condition, other: Condition) -> bool:
     return new.watch == other.watch and new.until == other.until
 
 
+def _can_spread(condition: Condition, row: Row, calls: Calls) -> bool:
+    """Within a watch; and from one group's watch to another's, along calls."""
+    if condition.watch == row.state.watch:
+        return True
+    if not (calls.callers and condition.node):
+        return False
+    hosts, group = {node for _, _, node, *_ in row.entries if node}, calls.group_of(condition.node)
+    return calls.link(condition.node, [host for host in hosts if calls.group_of(host) != group])
+
+
 def _began_with(condition: Condition, row: Row, span: float, now: float) -> bool:
     """At once in any columns, or in the same columns as the fault spreads."""
-    if (condition.watch, INCIDENT) != (row.state.watch, row.state.alertname):
+    if row.state.alertname != INCIDENT:
         return False
     spreading = max(CALM_SPANS * span, _LEAST_ALIKE)
     # Findings that are told late all come at once, whenever they were made.

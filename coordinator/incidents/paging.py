@@ -1,7 +1,7 @@
 """When receivers are told of an incident, and which alerts it fires. They decide none of this."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from eigenwatch.coordinator.incidents.rows import Entry, Labels, Row
 from eigenwatch.protocol.conditions.condition import MUCH_WORSE, Condition
@@ -13,6 +13,9 @@ from eigenwatch.protocol.events.incidents import (
     Incident,
     alertname_of,
 )
+
+Routing = Callable[[str, str], Labels]
+"""The group and tags of a node, or without one, of a watch."""
 
 WORSE = 1.25
 _SENT_AT_ONCE = 5
@@ -41,7 +44,7 @@ def news_due(row: Row) -> float:
     return math.inf
 
 
-def give_alerts(row: Row) -> list[Entry]:
+def give_alerts(row: Row, routing: Routing) -> list[Entry]:
     """Give each host an alert of its own, so that a silence on one hides no other.
 
     Returns the entries that gained one. A host's columns share its alert, unless a person has
@@ -60,18 +63,20 @@ def give_alerts(row: Row) -> list[Entry]:
             labels.pop("node", None)
         elif "node" in labels:
             hosts.add(labels["node"])
+        labels |= routing(labels.get("node", ""), entry.condition.watch)
         if _subject(labels) not in map(_subject, entry.alerts):
             entry.alerts = [*entry.alerts, shared.setdefault(_subject(labels), labels)]
             gained.append(entry)
     return gained
 
 
-def alerts_of_closed(last: Incident) -> Iterator[Alerting]:
+def alerts_of_closed(last: Incident, routing: Routing) -> Iterator[Alerting]:
     """For a receiver that has missed the whole of an incident."""
     column = next((column.name for column in last.columns), "")
     whole = Condition(last.cause, last.text, last.watch, column=column, nodes=last.nodes)
     for node in [node.name for node in last.nodes if last.node_count] or [""]:
-        yield Alerting(_labels(whole.replace(node=node), last), last, last.columns)
+        labels = _labels(whole.replace(node=node), last)
+        yield Alerting(labels | routing(labels.get("node", ""), last.watch), last, last.columns)
 
 
 def _subject(labels: Labels) -> tuple[str, ...]:

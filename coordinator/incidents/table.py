@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from eigenwatch.coordinator.incidents import paging
 from eigenwatch.coordinator.incidents.attendance import Attendance, Clock
-from eigenwatch.coordinator.incidents.culprits import Callers
+from eigenwatch.coordinator.incidents.culprits import Calls
 from eigenwatch.coordinator.incidents.description import describe
 from eigenwatch.coordinator.incidents.grouping import incident_for, topic_of
 from eigenwatch.coordinator.incidents.mutes import MOST_MUTES, is_muted
@@ -47,9 +47,9 @@ class IncidentTable:
             if entry.incident in self.rows:
                 self.add(entry)
         self._reviewed: object = None
-        self.callers: Callers = {}
         self.parity: int | None = None
         """Each of a pair takes only odd numbers or only even, in case both are active."""
+        self.calls = Calls(lambda host: attendance.labels(host, "").get("group", ""))
         self._charts: dict[int, Evidence] = {}
 
     def states(self) -> list[Incident]:
@@ -169,7 +169,7 @@ class IncidentTable:
     def _admit(self, source: Source, condition: Condition) -> None:
         now, had = self._clock.now, self._by_node[condition.node].values()
         beside = [(self.rows[e.incident], e.condition) for e in had if e.state != "cleared"]
-        row = incident_for(condition, self.rows.values(), beside, now)
+        row = incident_for(condition, self.rows.values(), beside, now, self.calls)
         if row is None:
             self.reserve(self._number + 1 + (self._number % 2 == self.parity))
             about = condition.watch, condition.cause or condition.kind, 0.0, "", 0
@@ -231,8 +231,11 @@ class IncidentTable:
                 entry.muted = muted
                 self.touch(entry)
         if not before.dismissed and row.entries:
-            described, lead = describe(row, len(self._attendance.members), self.callers)
-            row.state = described.replace(waiting_for=waiting[:NAMED])
+            described, lead = describe(row, len(self._attendance.members), self.calls)
+            labels = before.labels
+            if not row.sent:  # a receiver routes its end as it routed its beginning
+                labels = self._attendance.labels(lead.node, lead.watch)
+            row.state = described.replace(waiting_for=waiting[:NAMED], labels=labels)
             due = min(due, self._announce(row, before) if lasting or not row.recorded else due)
             self._show_chart(number, row.entries[lead.key].chart)
         cleared = [entry for entry in row.entries.values() if entry.state == "cleared"]
@@ -253,12 +256,12 @@ class IncidentTable:
 
         Returns the hosts without which the incident cannot close, and when to look again.
         """
-        attendance, now, watch = self._attendance, self._clock.now, row.state.watch
-        lasting, members = row.lasting(), attendance.members
+        attendance, now, lasting = self._attendance, self._clock.now, row.lasting()
         absent, waiting, due = list[str](), set[str](), math.inf
-        if any(not entry.condition.node for entry in lasting):
-            row.left = sorted({*row.left, *(row.witnesses - members.keys())})[:NAMED]
-            row.witnesses = (row.witnesses & members.keys()).union(attendance.lineup(watch))
+        for watch in [entry.condition.watch for entry in lasting if not entry.condition.node][:1]:
+            gone = {name for name in row.witnesses if not attendance.covers(watch, name)}
+            row.left = sorted({*row.left, *gone})[:NAMED]
+            row.witnesses = (row.witnesses - gone).union(attendance.lineup(watch))
             absent = [name for name in row.witnesses if not attendance.is_heard(name, watch)]
             # One that has returned is in the answer only after the next collection.
             row.waited = bool(absent) or (row.waited and not attendance.settled(watch))
@@ -273,8 +276,9 @@ class IncidentTable:
             unheard = entry.state == "unheard"
             if entry.state == "cleared":
                 continue
-            if node and node not in members:
-                self._clear(entry, cut_short(condition, f"{node} left the fleet"))
+            if node and not attendance.covers(condition.watch, node):
+                left = "its group" if node in attendance.members else "the fleet"
+                self._clear(entry, cut_short(condition, f"{node} left {left}"))
             elif unheard and (
                 attendance.is_heard(node, condition.watch) if node else not row.waited
             ):
@@ -292,7 +296,7 @@ class IncidentTable:
             for entry in row.lasting():
                 entry.acknowledged = False
             state = row.state = state.replace(acknowledged=False)
-        for entry in paging.give_alerts(row):
+        for entry in paging.give_alerts(row, self._attendance.labels):
             entry.told = None
             self.touch(entry)
         taken_on = state.acknowledged > before.acknowledged and state.alertname == INCIDENT

@@ -36,7 +36,7 @@ class Triage:
 
     def configure(self, monitors: Mapping[str, RootMonitor], rules: IncidentRules) -> None:
         """A watch's conditions stand while its name has a reporter that speaks for them."""
-        self.fleet.monitors, self.incidents.callers = monitors, rules.callers
+        self.fleet.monitors, self.incidents.calls.callers = monitors, rules.callers
         self._reporters = {
             name: list(monitor.watch.reporters(_Context(self, monitor, rules)))
             for name, monitor in monitors.items()
@@ -67,9 +67,17 @@ class Triage:
     def dismiss(self, last: Incident) -> Incident:
         """Close an incident, and teach its watch not to report the like."""
         state = self.incidents.dismiss(last)
-        for reporter in self._reporters.get(state.watch, ()):
-            reporter.dismiss(state)
+        for watch, reporters in self._reporters.items():
+            for reporter in reporters if self.concerns(state, watch) else ():
+                reporter.dismiss(state)
         return state
+
+    def concerns(self, state: Incident, watch: str) -> bool:
+        """An incident may spread along calls to the hosts of another group's watch."""
+        covers = self.attendance.covers
+        return state.watch == watch or any(
+            covers(watch, e.node) and not covers(state.watch, e.node) for e in state.episodes
+        )
 
     def advance(self, now: float) -> None:
         self.clock.now = now + self.clock.origin
@@ -99,7 +107,7 @@ class _Context:
 
     @property
     def members(self) -> Collection[str]:
-        return self.triage.attendance.members
+        return self.triage.attendance.membership.covered(self.monitor.watch)
 
     @property
     def answer(self) -> Event | None:
@@ -121,7 +129,7 @@ class _Context:
         return self.triage.incidents.standing((self._watch, source))
 
     def dismissed(self) -> list[Incident]:
-        return [state for state in self.triage.incidents.dismissed if state.watch == self._watch]
+        return [s for s in self.triage.incidents.dismissed if self.triage.concerns(s, self._watch)]
 
     def kept(self, source: str, kind: type[T]) -> T | None:
         return self.triage.records.get(f"{source} of {self._watch}", kind, None)

@@ -37,6 +37,7 @@ def plain_body(event: Incident, sender: Sender) -> Json:
     return whole | {
         "incident": event.incident,
         "priority": event.priority,
+        "labels": event.labels,
         "link": _link(event, sender),
         "text": _inert(text),
         "status": "resolved" if event.change == "closed" else "firing",

@@ -101,6 +101,7 @@ class Notifier:
     async def _tell_alertmanager(self, client: aiohttp.ClientSession) -> None:
         progress, closed = self._progress, dict[int, Incident]()
         after, firing = progress.after, progress.firing
+        routing = self._journal.machine.triage.attendance.labels
 
         def body() -> list[Json]:
             """Every attempt carries the present state, however long the outage has lasted."""
@@ -113,7 +114,10 @@ class Notifier:
             ]
             now, told = datetime.now(UTC), {number for number, _ in progress.firing}
             passed = (
-                a for n, last in closed.items() if n not in told for a in alerts_of_closed(last)
+                a
+                for n, last in closed.items()
+                if n not in told
+                for a in alerts_of_closed(last, routing)
             )
             alerts = (
                 *(formats.ended(one, closed.get(number), now) for number, one in progress.firing),

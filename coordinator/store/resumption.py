@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from eigenwatch.coordinator.machine import Resumption
+from eigenwatch.coordinator.incidents.records import Records
+from eigenwatch.coordinator.machine import PROFILE, Resumption
 from eigenwatch.coordinator.store.encoding import decode_model
 from eigenwatch.coordinator.store.schema import timestamp, version_2_digest
 from eigenwatch.protocol.events import from_json
@@ -16,6 +17,7 @@ from eigenwatch.protocol.events.processes import MemberChanged
 from eigenwatch.protocol.monitor.convergecast import EpochModel
 from eigenwatch.protocol.monitor.root_monitor import Answer
 from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.wire.forms import from_stored, pack, to_stored
 from eigenwatch.protocol.wire.records import ProtocolError
 
@@ -38,7 +40,15 @@ def read_resumption(store: "Store", watches: Sequence[Watch]) -> Resumption:
     missing = tuple(name for (name,) in store.execute("SELECT name FROM members WHERE missing"))
     records = dict(store.execute("SELECT name, CAST(body AS BLOB) FROM records"))
     (lost, store.lost), number = (store.lost, None), store.high_water.last_number
-    return Resumption(members, missing, answers, successors, records, number, lost)
+    return Resumption(
+        members, missing, answers, successors, records, number, lost, stored_groups(store)
+    )
+
+
+def stored_groups(store: "Store") -> set[str]:
+    query = "SELECT r.name, CAST(body AS BLOB) FROM members m, records r WHERE r.name=?||m.name"
+    records = Records(dict(store.execute(query, PROFILE)), lambda event: None)
+    return {profile.group for profile in records.all(PROFILE, Profile)}
 
 
 def _answer(store: "Store", watch: Watch) -> Answer | None:

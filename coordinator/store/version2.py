@@ -106,7 +106,7 @@ def _row(state: Incident, first: Incident, members: set[str]) -> Row:
         entry.told, entry.muted = state.severity if told else None, not state.since
     for priority in (first.priority, state.priority):
         row.state = state.replace(priority=priority, closes_in=None, calm=False)
-        give_alerts(row)
+        give_alerts(row, lambda node, watch: {})
     for entry in row.entries.values():
         entry.acknowledged, entry.muted = state.acknowledged, state.muted
     row.recorded = len(row.entries), state.severity

@@ -76,6 +76,8 @@ class Incident(Event, tag="incident", frozen=True):
     """Whether receivers are spared this update."""
     shares_rows: bool = False
     episodes: list[Episode] = []  # noqa: RUF012
+    labels: dict[str, str] = {}  # noqa: RUF012
+    """The group and tags of the host that it named first, or the group of its watch."""
 
     @property
     def alertname(self) -> str:

@@ -67,6 +67,8 @@ class _Common:
     span_s: float | None = None
     """If set, rows leave at this age, and `window` only bounds their number."""
     transforms: tuple[Transform, ...] = ()
+    group: str | None = None
+    """If set, it covers only that group's nodes, or if empty, those that have none."""
     below: bool = False
     """For a threshold: whether the trouble is a value under it, and not over it."""
 
@@ -81,6 +83,8 @@ class Watch(Record, _Common, dict=True):
 
     def __post_init__(self) -> None:
         limits.check_name(self.name, "watch")
+        if self.group:
+            limits.check_name(self.group, "group")
         if self.strategy.suits != self.kind:
             raise InputError(
                 f"the strategy {self.strategy.tag!r} can watch a {self.strategy.suits}, "
@@ -166,6 +170,9 @@ class Watch(Record, _Common, dict=True):
     def row_meaning(self) -> object:
         """What a row's values depend on, besides the fields and their transforms."""
         return self.tag
+
+    def covers(self, group: str) -> bool:
+        return self.group in (None, group)
 
     def same_rows(self, other: "Watch") -> bool:
         """Whether a window filled for `other` serves this watch as it is."""

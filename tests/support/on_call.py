@@ -5,6 +5,7 @@ import numpy as np
 from eigenwatch.coordinator.machine import CoordinatorMachine
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.journal import Journal
+from eigenwatch.coordinator.store.resumption import stored_groups
 from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.events.incidents import Mute
 from eigenwatch.replay.simulator.fleet import COORDINATOR
@@ -25,7 +26,8 @@ class OnCall(Rig):
         super().__init__(watch, nodes, timeout_s=timeout_s, rules=rules, **(fleet or {}))
 
     def start_coordinator(self, resumption=None, tree=None):
-        resumption = self.store.resumption(self.fleet.settings.watches)
+        running = self.fleet.for_groups(stored_groups(self.store))
+        resumption = self.store.resumption(running.settings.watches)
         session = self.network.random.getrandbits(62)
         self.coordinator = CoordinatorMachine(self.fleet, session, resumption, tree)
         self.triage = self.coordinator.triage
@@ -55,8 +57,8 @@ class OnCall(Rig):
         began = Moment(100, self.date_s - ago_s)
         what = "moved", severity, began, began, began if ended else None
         columns = (Deviation(column, 1.0, 10.0, 25.0, severity),)
-        finding = Finding(name, self.watch.name, episode, edition, *what, columns)
-        self.triage.take(self.watch.name, finding.replace(**more))
+        finding = Finding(name, self.watch.name, episode, edition, *what, columns).replace(**more)
+        self.triage.take(finding.watch, finding)
         self.wait(0)
 
     def acknowledge(self, number):

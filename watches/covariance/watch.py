@@ -75,6 +75,7 @@ class CovarianceWatch(Watch, tag="covariance"):
     sensitivity: float = 1.0
     least_spreads: tuple[float, ...] = ()
     """One for each column, or none."""
+    group: str | None = None
 
     def __post_init__(self) -> None:
         count = len(self.columns)

@@ -48,6 +48,7 @@ class FeatureWatch(Watch, _Binned, kw_only=True):
     strategy: Strategy = DriftEscrow()
     name: str = "drift"
     span_s: float | None = None
+    group: str | None = None
 
     def __post_init__(self) -> None:
         check_names(self.raw_fields)

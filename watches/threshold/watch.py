@@ -33,6 +33,7 @@ class ThresholdWatch(Watch, _Level, kw_only=True):
     band: float = 0.0
     strategy: Strategy = ThresholdEscrow()
     span_s: float | None = None
+    group: str | None = None
     below: Local[bool] = False
 
     def __post_init__(self) -> None:

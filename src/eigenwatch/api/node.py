@@ -9,12 +9,14 @@ import socket
 import sys
 import threading
 import weakref
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from eigenwatch.api.embedded import LOG, Embedded
 from eigenwatch.node.daemon import NodeConfig
 from eigenwatch.protocol import limits
+from eigenwatch.protocol.profile import Profile, Tag
 from eigenwatch.protocol.transport.address import coordinators_in, split_address
 from eigenwatch.protocol.transport.keys import Key, Security
 from eigenwatch.system.errors import EigenwatchError, InputError
@@ -41,6 +43,8 @@ class _Handle:
         state: str | os.PathLike[str] | None = None,
         per_process: bool = False,
         share_rows: bool = False,
+        group: str = "",
+        tags: Mapping[str, str] | None = None,
     ) -> None:
         security = Security(Key.read(Path(key)) if key else None, insecure)
         if name is None:
@@ -56,6 +60,7 @@ class _Handle:
             security=security,
             state=folder,
             share_rows=share_rows,
+            profile=Profile(group, tuple(Tag(*tag) for tag in (tags or {}).items())),
         )
         if per_process and (folder or _has_port(listen) or _has_port(advertise)):
             raise InputError("workers cannot share `state`, or a port in `listen` or `advertise`")

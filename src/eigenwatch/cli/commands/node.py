@@ -13,6 +13,7 @@ from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.serving import serve
 from eigenwatch.node.daemon import NodeConfig, run_node
 from eigenwatch.node.sources import SourceOptions
+from eigenwatch.protocol.profile import Profile, Tag
 from eigenwatch.protocol.transport.address import coordinators_in, split_address
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, option, switch
@@ -35,6 +36,8 @@ class NodeOptions(OptionGroup):
     preset: str | None = option("node", f"The source is {_NODE_EXPORTER}.", heading=_ROWS)
     coordinator: str = option("ADDRESS", "Where the coordinator is.", DEFAULT_ADDRESS)
     name: str | None = option("NAME", "Unique in the fleet. Default: the key's, or the host's.")
+    group: str = option("NAME", "Such as web. A watch with a group covers only its nodes.", "")
+    tag: list[str] | None = option("NAME=VALUE", "A label on this host's alerts. Repeats.")
     state: str | None = option(
         "DIR|none",
         "Keep its windows and what it has learnt across restarts. Default: a folder for this name "
@@ -66,6 +69,7 @@ class NodeOptions(OptionGroup):
         if name is None:
             name = security.key.name if security.key else socket.gethostname()
         host, port = split_address(coordinators_in(self.coordinator)[0])
+        tags = (Tag(*map(str.strip, text.partition("=")[::2])) for text in self.tag or ())
         return NodeConfig(
             self.coordinator,
             name,
@@ -78,6 +82,7 @@ class NodeOptions(OptionGroup):
             self.checkpoint_every,
             SourceOptions(self.follow, self.interval, self.source_allow, self.scrape.scraping()),
             self.share_rows,
+            profile=Profile(self.group, tuple(tags)),
         )
 
 

@@ -116,6 +116,8 @@ def _prepared(
     if table.time:
         watch = watch.or_else(window=_DAY)
     watches = watch.watches(table_format=table_format)
+    if any(one.group for one in watches):
+        raise InputError("a replay has no groups: replay one group's rows, without `group`")
     settings = Settings(watches, limits.MAX_WAIT_S, limits.MAX_WAIT_S)
     step_rows = replay.step_rows(settings)
     if any(watch.span_s for watch in settings.watches) and not table.time:

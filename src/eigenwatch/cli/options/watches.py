@@ -7,6 +7,7 @@ from typing import Any
 
 from eigenwatch.cli.options.functions import FunctionOptions
 from eigenwatch.cli.options.groups import filled, updated, watch_tables
+from eigenwatch.protocol import limits
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import flag_of
@@ -33,7 +34,10 @@ class WatchOptions(_EveryKind):  # type: ignore[misc]
         for number, table in enumerate(self.watch or (), 1):
             try:
                 asked += (own := self._asked_by(table))
-                made = [watch for group in own for watch in group.watches(table_format)]
+                made = [watch for kind in own for watch in kind.watches(table_format)]
+                if "group" in table:
+                    limits.check_name(group := str(table["group"]), "group")
+                    made = [w.replace(name=f"{w.name}/{group}", group=group) for w in made]
                 watches += _named(made, str(table["name"])) if "name" in table else made
             except InputError as error:
                 raise InputError(f"watch {table.get('name', number)!r}: {error}") from None
@@ -63,7 +67,7 @@ class WatchOptions(_EveryKind):  # type: ignore[misc]
     def _asked_by(self, table: dict[str, Any]) -> list[KindOptions]:
         if "watch" in table:
             raise InputError("there is no option 'watch'")
-        own = {key: value for key, value in table.items() if key != "name"}
+        own = {key: value for key, value in table.items() if key not in ("name", "group")}
         blank: dict[str, Any] = dict.fromkeys(_SUBJECTS)
         asked = updated(replace(self, **blank), own)._asked(required=True)
         _refuse_strays([key.replace("-", "_") for key in own], asked)

@@ -8,6 +8,7 @@ from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet, Resumption
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.events import Json, OnEvent, to_json
+from eigenwatch.protocol.profile import Profile
 from eigenwatch.replay.simulator.network import Impairments, Network
 
 COORDINATOR = "tcp://coordinator:1"
@@ -52,11 +53,13 @@ class Simulation:
         self.fleet = fleet
         self.network.turn(COORDINATOR)
 
-    def start_node(self, name: str, worker: bool = False) -> None:
+    def start_node(self, name: str, worker: bool = False, profile: Profile = Profile()) -> None:
         self._started += 1
         address = self.addresses[name] = f"tcp://node{self._started}:1"
         incarnation = self.network.random.getrandbits(62)
-        self.nodes[name] = NodeMachine(name, incarnation, address, self.coordinators, worker)
+        self.nodes[name] = NodeMachine(
+            name, incarnation, address, self.coordinators, worker, profile
+        )
         self.network.start(address, self.nodes[name], lambda event: None)
 
     def stop_node(self, name: str, cleanly: bool) -> None:
