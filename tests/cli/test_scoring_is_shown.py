@@ -42,7 +42,7 @@ async def test_a_replay_says_which_stretch_went_unscored(cli, page, tmp_path):
     options = *sorted(tmp_path.glob("*.csv")), "--time=at", "--window=20", f"--out={tmp_path}/r"
     said = cli("simulate", *options).out
     assert re.search(r"unscored long: rows 1 to \d+ \(2023-11-14 22:13:20 to 2023[^)]*\)\n", said)
-    assert re.search(r"short: rows 1 to 30 \(.* 22:42:20\); still learning, with .* \(about ", said)
+    assert re.search(r"short: rows 1 to 30 \(.* 22:42:20\); still learning, .*about 3h", said)
 
     await page.goto((tmp_path / "r" / "report.html").as_uri())
     card = page.locator(".scoring")

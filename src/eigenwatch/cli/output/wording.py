@@ -52,8 +52,10 @@ def scoring(node: Json) -> str:
         times = f" ({_period(stretch['start'], stretch['end'])})" if stretch["start"] else ""
         parts.append(f"rows {stretch['first_row']:,} to {stretch['last_row']:,}{times}")
     if node["scoring"] is False:
-        wait = node["seconds_left"] and f" (about {show_duration(math.ceil(node['seconds_left']))})"
-        parts.append(f"still learning, with {counted(node['rows_left'], 'row')} to go{wait or ''}")
+        parts.append(f"still learning, with {counted(node['rows_left'], 'row')} to go")
+        if left_s := node["seconds_left"]:
+            unit_s = next((unit for unit in (86_400, 3_600, 60) if left_s >= 2 * unit), 1)
+            parts[-1] += f" (about {show_duration(math.ceil(left_s / unit_s) * unit_s)})"
     return "; ".join(parts)
 
 
