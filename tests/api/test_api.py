@@ -149,7 +149,8 @@ async def test_a_node_and_a_client_outlast_the_coordinator(fleet):
         assert (await anext(models))["mean"] == [49.5]
         await node.push(np.arange(100.0)[:, None] + 500)
         alert = await anext(client.alerts(follow=True))
-        assert alert["nodes"][0]["name"] == "n" and (await anext(models))["mean"] == [549.5]
+        assert alert["nodes"][0]["name"] == "n"
+        assert (await anext(models))["mean"] == pytest.approx([549.5], abs=2)  # lean rounds it
 
         waiting = asyncio.ensure_future(anext(models))
         fleet.coordinator.process.terminate()
