@@ -68,7 +68,7 @@ class SelfCheck(HostCheck):
         detectors = self._moves, Gaps(width), Frozen(width)
         self._detectors: dict[str, Detector] = {each.kind: each for each in detectors}
         self._excerpts = Excerpts(width) if host.shares_rows else None
-        self._least_edition, self._watch = 0, watch
+        self._least_edition, self._asked_at, self._watch = 0, 0, watch
         self.serve(watch)
 
     def serve(self, watch: Watch) -> None:
@@ -120,9 +120,7 @@ class SelfCheck(HostCheck):
         read, times_s = self._progress.latest.row, self._times_s(len(rows), times_s)
         buckets = self._bucketer.cut(rows, times_s, read, complete)
         arrival = Arrival(rows, times_s, read, buckets, self._bucketer.size, self._sensitivity)
-        for kind, detector in self._detectors.items():
-            if buckets or not detector.needs_buckets:
-                self._tell(kind, detector.see(arrival))
+        self._judge(arrival)
         if self._excerpts:
             self._excerpts.see(arrival)
         self._progress.latest = arrival.instant(len(rows) - 1)
@@ -131,6 +129,10 @@ class SelfCheck(HostCheck):
         self.outbox.take_place()
 
     def news(self) -> Iterable[Message]:
+        read, asked_at = self._progress.latest.row, self._asked_at
+        self._asked_at = read
+        if read == asked_at and (buckets := self._bucketer.take()):  # a rush of rows has stopped
+            self._judge(Arrival(np.empty(0), np.empty(0), read, buckets, 0, self._sensitivity))
         return self.outbox.news(self._host.name, self._watch.name) if self.outbox.has_news else ()
 
     def answer(self, request: CheckRequest) -> Iterable[Message]:
@@ -170,6 +172,11 @@ class SelfCheck(HostCheck):
         if calendar := self._host.calendar:
             # Above any edition that was sent between the checkpoint and a crash.
             self._least_edition = int(1_000 * calendar())
+
+    def _judge(self, arrival: Arrival) -> None:
+        for kind, detector in self._detectors.items():
+            if len(arrival.buckets if detector.needs_buckets else arrival.rows):
+                self._tell(kind, detector.see(arrival))
 
     def _times_s(self, count: int, given_s: Vector | None) -> Vector:
         """With no time column and no clock, a window counts as a day."""

@@ -36,7 +36,10 @@ def test_scoring_never_pauses_as_a_torrent_sets_in():
     for seed in range(30):
         assert not host.push(noise(100_000, 1, seed), batch=5_000) and host.check.scoring
     assert [stretch.last_row for stretch in host.check.readiness().unscored] == [200]
-    assert host.push(noise(20_000, 1) + 1)
+    host.push(noise(40_000, 1) + 1)
+    for _ in range(2):  # the node's turns, in which no more rows come
+        list(host.check.news())
+    assert len(host.findings) == 1
 
 
 def test_a_jump_that_comes_with_the_fall_in_the_rate_is_not_learnt():

@@ -47,8 +47,12 @@ class Frozen(Detector):
 
     def see(self, arrival: Arrival) -> Iterable[News]:
         rows, runs = arrival.rows, self._runs
-        brief = 1 < len(rows) < arrival.bucket_rows // 2 and runs.began.row == arrival.read
-        if brief and _differ(rows[-1], rows[-2]).any():  # no run in it could matter
+        # No run in so few rows could matter.
+        brief = len(rows) <= max(arrival.bucket_rows // 2, 1) and runs.began.row == arrival.read
+        before = rows[-2] if len(rows) > 1 else self._last
+        if brief and any(
+            abs(a - b) > 0 for a, b in zip(rows[-1].tolist(), before.tolist(), strict=True)
+        ):
             runs.began, runs.changes = arrival.instant(len(rows) - 1), runs.changes + len(rows)
             self._last = rows[-1].copy()
             return ()

@@ -88,5 +88,5 @@ class IllColumn:
         self.back_for = 0 if away or gone > abs(shift) / 2 else self.back_for + 1
         self.well_for = 0 if away or score >= unwell else self.well_for + 1
         if self.back_for < REACH:  # the way there and the way back are part of the fault
-            history.mark(column, bucket - constants.LASTING, bucket + 1, faulty=True)
+            history.faulty[history.places(bucket - constants.LASTING, bucket + 1), column] = True
         return away or score >= 1

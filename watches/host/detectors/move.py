@@ -93,9 +93,9 @@ class Move:
         if not settled:
             redrawn = not self.age - self.well_for <= _REDRAWN_AT < self.age
             return self._tell(scorer, bucket, self.ill, redrawn)
+        since = history.places(bucket - self.age + REACH, bucket + 1)
         for ill in lasts:
-            ill.seen = ill.level
-            history.mark(ill.column, bucket - self.age + REACH, bucket + 1, faulty=False)
+            ill.seen, history.faulty[since, ill.column] = ill.level, False
         return self._tell(scorer, bucket, lasts, redrawn=True)
 
     def _tell(self, scorer: Scorer, bucket: int, named: list[IllColumn], redrawn: bool) -> News:

@@ -6,6 +6,7 @@ If the stream slows down greatly, as after a backlog, it starts again as one row
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import groupby
 
 import numpy as np
 
@@ -19,9 +20,10 @@ _GROWS_AT = 2_048
 """How many buckets a host gathers before it makes them larger."""
 _SHORTEST_S = 40.0
 _MOST_MERGED = 4
-_TORRENT_S = 0.01
-"""Buckets that are still this brief after two growths grow sooner, to keep `push` cheap."""
-_TORRENT_BUCKETS = 640
+RUSH_S, RUSH_ROWS = 0.25, 64
+"""Buckets that are so brief although so large are in a rush, in which `push` must stay cheap:
+they grow sooner, and are handed on a second's worth at a time."""
+_RUSH_BUCKETS = 640
 """Just enough that a history which is merged each time never falls below the warm-up."""
 _PATIENCE, _PATIENCE_S = 4, (1.0, 120.0)
 """A bucket closes, full or not, after so many times its usual length, within these bounds."""
@@ -39,6 +41,7 @@ class Bucketer(Checkpointed):
         self._sums, self._gaps = np.zeros(width), np.zeros(width)
         self._first_s = self._last_s = self._since_s = 0.0
         self._held = self._sparse = 0
+        self._waiting: list[Buckets] = []
         self._samples = BucketHistory(width, WARM_UP)
         """A row of each of the latest buckets, so that single rows can be scored again at once."""
         self._start_again()
@@ -46,6 +49,7 @@ class Bucketer(Checkpointed):
     def rearrange(self, columns: Rearrangement) -> None:
         self._sums, self._gaps = columns.of(self._sums), columns.of(self._gaps, self._held)
         self._samples.rearrange(columns)
+        self._waiting = []
 
     def cut(self, rows: Matrix, times_s: Vector, read: int, complete: bool) -> list[Buckets]:
         """`read` rows came before these. They hold no NaN if they are `complete`."""
@@ -59,7 +63,21 @@ class Bucketer(Checkpointed):
             self._sums += _ones(len(rows)) @ rows
             self._held, self._last_s = held, last_s
             return []
-        return list(self._cut(rows, times_s, read, complete))
+        waiting = self._waiting
+        waiting += self._cut(rows, times_s, read, complete)
+        young = waiting and 0 <= last_s - waiting[0].times_s.item(0) < _PATIENCE_S[0]
+        return [] if young and self._in_a_rush and len(waiting) < WARM_UP else self.take()
+
+    def take(self) -> list[Buckets]:
+        """Those that are complete, and were held back."""
+        waiting, self._waiting = self._waiting, []
+        if len(waiting) < 2:
+            return waiting
+        return [_joined([*run]) for _, run in groupby(waiting, _kind)]
+
+    @property
+    def _in_a_rush(self) -> bool:
+        return self._period_s < RUSH_S and self.size >= RUSH_ROWS and not self._sparse
 
     def _cut(self, rows: Matrix, times_s: Vector, read: int, complete: bool) -> Iterator[Buckets]:
         at = 0
@@ -78,7 +96,10 @@ class Bucketer(Checkpointed):
             at = end
             rate = held * self._period_s / (self.size * self._longest_s)
             self._sparse = self._sparse + 1 if held < self.size and rate <= 1 / _SLOWER else 0
-            if not self._sparse:  # or the fault that slowed the stream would be learnt
+            # Not of sparse buckets, or the fault that slowed the stream would be learnt.
+            if not self._sparse and (
+                self.size > 1 or self._made + len(sampled) > self._due - WARM_UP
+            ):
                 self._samples.add(buckets._replace(means=sampled), slice(None))
             self._count(buckets.times_s)
             if self._sparse >= _SLOW_BUCKETS:
@@ -139,10 +160,22 @@ class Bucketer(Checkpointed):
             period_s = float(abs(times_s[-1] - self._since_s)) / self._made
             factor = 2 if _MOST_MERGED * period_s >= _SHORTEST_S else _MOST_MERGED
             factor = 1 if period_s >= _SHORTEST_S else factor
-            torrent = period_s < _TORRENT_S and self.size >= _MOST_MERGED**2
             self.size, self._period_s, self._made = self.size * factor, period_s * factor, 0
-            self._due = _TORRENT_BUCKETS if torrent else _GROWS_AT - _GROWS_AT // max(factor, 2)
+            self._due = (
+                _RUSH_BUCKETS if self._in_a_rush else _GROWS_AT - _GROWS_AT // max(factor, 2)
+            )
             self.recalled()
+
+
+def _kind(buckets: Buckets) -> object:
+    return buckets.size, buckets.recalled, buckets.gaps is None
+
+
+def _joined(run: list[Buckets]) -> Buckets:
+    means, gaps, rows, times_s, *_ = zip(*run, strict=True)
+    joined = None if gaps[0] is None else np.concatenate(gaps)
+    lines = np.concatenate(means), joined, np.concatenate(rows), np.concatenate(times_s)
+    return Buckets(*lines, run[0].size, run[0].recalled)
 
 
 @lru_cache(maxsize=2)

@@ -31,25 +31,26 @@ class BucketHistory(Checkpointed):
 
     def read(self, ring: NDArray[Any], start: int, end: int | None = None) -> NDArray[Any]:
         """In order, with NaN for the buckets before the first."""
-        end, at = self.count if end is None else end, start % self.capacity
-        if start < self.first:
-            unknown = np.full((self.first - start, *ring.shape[1:]), np.nan)
-            return np.concatenate([unknown, self.read(ring, self.first, end)])
-        if at + end - start <= self.capacity:
-            return ring[at : at + end - start]
-        return np.concatenate([ring[at:], ring[: end % self.capacity]])
+        end = self.count if end is None else end
+        held: NDArray[Any] = ring[self.places(start, end)]
+        if lacking := end - start - len(held):
+            return np.concatenate([np.full((lacking, *ring.shape[1:]), np.nan), held])
+        return held
 
-    def mark(self, column: int, start: int, end: int, faulty: bool) -> None:
-        self.faulty[np.arange(max(start, self.first), end) % self.capacity, column] = faulty
+    def places(self, start: int, end: int) -> slice | NDArray[np.intp]:
+        """Where those of these buckets lie that are still held."""
+        start = max(start, self.first)
+        if (at := start % self.capacity) + end - start <= self.capacity:
+            return slice(at, at + max(end - start, 0))
+        return np.arange(start, end) % self.capacity
 
     def add(self, buckets: Buckets, part: slice) -> None:
-        means, start = buckets.means[part][-self.capacity :], self.count
-        self.count, at = start + len(means), start % self.capacity
-        fits = at + len(means) <= self.capacity
-        to = slice(at, at + len(means)) if fits else np.arange(start, self.count) % self.capacity
-        self.means[to], self.faulty[to] = means, False
-        self.rows[to] = buckets.rows[part][-len(means) :]
-        self.times_s[to] = buckets.times_s[part][-len(means) :]
+        start, end, _ = part.indices(len(buckets.rows))
+        part = slice(max(start, end - self.capacity), end)
+        start, self.count = self.count, self.count + end - part.start
+        to = self.places(start, self.count)
+        self.means[to], self.faulty[to] = buckets.means[part], False
+        self.rows[to], self.times_s[to] = buckets.rows[part], buckets.times_s[part]
 
     def regroup(self, size: int) -> None:
         """Merge the buckets into larger ones."""

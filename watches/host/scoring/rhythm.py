@@ -17,7 +17,6 @@ _SLOTS, _WEEK = 48, 7
 _NEAR = 2
 """Slots to either side that count as the same time: jobs run late, and clocks change."""
 _MOST = 0.9
-_SIGNS = np.array([1, -1])[:, None, None]
 
 
 class Rhythm(Checkpointed):
@@ -43,9 +42,9 @@ class Rhythm(Checkpointed):
         taken = (ages >= 0) & (ages < len(self._days))
         days, slots = ages[taken].astype(np.intp), slots_of(times_s[starts][taken])
         self._turn_to(today, days.max())
-        for view, values in enumerate((changes, levels)):
-            furthest = np.fmax.reduceat(_SIGNS * values, starts, axis=1)
-            self._days[days, :, view, slots] = furthest[:, taken].swapaxes(0, 1)
+        values = np.stack([changes, levels], axis=1)
+        furthest = np.fmax.reduceat(values, starts), -np.fmin.reduceat(values, starts)
+        self._days[days, :, :, slots] = np.stack(furthest, axis=1)[taken]
         self._faulty[days, slots] = np.logical_or.reduceat(faulty, starts)[taken]
 
     def learn(self, centres: Vector, steady: Mask) -> tuple[Matrix, Mask]:
@@ -82,7 +81,7 @@ class Rhythm(Checkpointed):
     def _learn_levels(self, centres: Vector) -> None:
         week = self._days[: self._known][: _WEEK + 1, :, LASTING]
         _, ends, days = middles(np.sort(_near(week), axis=0))
-        (high, low), days = _SIGNS * ends, days[0]
+        high, low, days = ends[0], -ends[1], days[0]
         # One day may have been a bad one. It excuses a sudden change, but sets no level.
         unsure = np.where(days > 1, np.nan, centres)
         low, high = np.fmin(low, unsure), np.fmax(high, unsure)

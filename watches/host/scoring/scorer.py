@@ -14,13 +14,15 @@ from eigenwatch.models.checkpointed import Checkpointed
 from eigenwatch.watches.host import constants
 from eigenwatch.watches.host.constants import WARM_UP
 from eigenwatch.watches.host.detector import Buckets, Mask, Rearrangement
+from eigenwatch.watches.host.scoring.buckets import RUSH_ROWS, RUSH_S
 from eigenwatch.watches.host.scoring.history import BucketHistory
 from eigenwatch.watches.host.scoring.rhythm import LASTING, SLOT_S, SUDDEN, Rhythm
-from eigenwatch.watches.host.scoring.signals import REACH, Signals, median
+from eigenwatch.watches.host.scoring.signals import REACH, Signals, levels_of, median
 from eigenwatch.watches.host.scoring.yardstick import Together, limits_of, scores_of, steady_columns
 
 _BLOCK_S, _BLOCK_BUCKETS, _FEWEST_BLOCKS = 3 * 3_600, (16, 180), 16
-_GROWTH_BETWEEN_FITS = 1 / 8
+_GROWTH, _GROWTH_IN_A_RUSH = 1 / 8, 4
+"""Of the history, between two fits."""
 _LEAST_SPREADS = 5.0
 """A column that was given a least spread is news at so many of them."""
 
@@ -50,6 +52,8 @@ class Scorer(Checkpointed):
         self.least_spreads: Vector = np.zeros(width)
         self.period_s, self.scoring = 0.0, False
         self._judged: Mask = np.zeros(width, bool)
+        self._levels = np.zeros_like(self.history.means)
+        """Beside the history: medians are slow, and every fit needs them."""
         self._fit_at = WARM_UP
 
     @property
@@ -64,26 +68,29 @@ class Scorer(Checkpointed):
         if buckets.recalled:
             history.count, history.size = 0, buckets.size
             history.add(buckets, slice(None))
-            self.fit()
+            self.recalled()
         elif buckets.size > history.size:
             history.regroup(buckets.size)
-            self.fit()
+            self.recalled()
 
     def score(self, buckets: Buckets, part: slice, sensitivity: float) -> ScoredBuckets | None:
         """There must be `room` for the part. Call `review` after it."""
         start = self.history.count
         self.history.add(buckets, part)
+        self._find_levels(start)
         if not self.scoring:
             return None
         signals, weights = self.signals(start), self._weights(start)
-        usual, habits = self.rhythm.at(buckets.times_s[part])
-        deviations = _excused(_deviations(signals, usual) * weights, habits)
+        (recent, lately, level), (usual, habits) = signals, self.rhythm.at(buckets.times_s[part])
+        low, high = usual
+        low[SUDDEN], high[SUDDEN] = np.fmin(low[SUDDEN], lately), np.fmax(high[SUDDEN], lately)
+        deviations = _excused(_outside(np.array([recent, level]), low, high) * weights, habits)
         if self.dismissed.any():
             deviations = _excused(deviations, constants.FURTHER * self.dismissed)
         deviations = np.where(self._judged & ~np.isnan(deviations), deviations, 0)
         alone = scores_of(deviations, self.limits[:, :, None]) * sensitivity
-        parts = np.zeros_like(signals.level)
-        together = self._together.lengths((signals.recent - signals.lately) * weights) * sensitivity
+        parts = np.zeros(level.shape)
+        together = self._together.lengths((recent - lately) * weights) * sensitivity
         if together.max() >= constants.UNWELL:
             unexpected = (
                 constants.EXPLAINED * sensitivity * self._together.lengths(deviations[SUDDEN])
@@ -109,7 +116,9 @@ class Scorer(Checkpointed):
         self._fit_at = min(self._fit_at, bucket + WARM_UP - bucket % WARM_UP)
 
     def signals(self, start: int, end: int | None = None) -> Signals:
-        return Signals.of(self.history.read(self.history.means, start - REACH, end))
+        history = self.history
+        means = history.read(history.means, start - REACH, end)
+        return Signals.of(means, history.read(self._levels, start, end))
 
     def buckets_in(self, seconds: float, least: int, most: int) -> int:
         return min(max(round(seconds / max(self.period_s, 1.0)), least), most)
@@ -118,8 +127,10 @@ class Scorer(Checkpointed):
         self.history.rearrange(columns)
         self.rhythm.rearrange(columns)
         self.dismissed, self._judged = columns.of(self.dismissed), columns.of(self._judged)
+        self._levels = columns.of(self._levels, np.nan)
 
     def recalled(self) -> None:
+        self._find_levels(self.history.first)
         self.fit()
 
     def fit(self) -> None:
@@ -132,9 +143,10 @@ class Scorer(Checkpointed):
             return
         held, times_s = history.count - first, history.read(history.times_s, first)
         self.period_s = float(median(np.abs(np.diff(times_s[::REACH])))) / REACH
-        self._fit_at = history.count + min(
-            int(history.count * _GROWTH_BETWEEN_FITS), history.capacity // 2
+        growth = (
+            _GROWTH_IN_A_RUSH if self.period_s < RUSH_S and history.size >= RUSH_ROWS else _GROWTH
         )
+        self._fit_at = history.count + min(int(history.count * growth), history.capacity // 2)
 
         means, faulty = history.read(history.means, first), history.read(history.faulty, first)
         signals, weights = self.signals(first), self._weights(first)
@@ -147,9 +159,8 @@ class Scorer(Checkpointed):
         peaks, faults = self.rhythm.learn(centres, steady)
         usual, habits = self.rhythm.at(times_s)
         # Every change is learnt: beside a rhythm made of these very buckets, few would seem sudden.
-        deviations = _excused(
-            np.array([changes, _deviations(signals, usual)[LASTING] * weights]), habits
-        )
+        lasting = _outside(signals.level, *usual[:, LASTING]) * weights
+        deviations = _excused(np.array([changes, lasting]), habits)
         # A bursty column gets used to all that it does, but a steady one never to a fault.
         deviations[:, faulty & steady] = peaks[:, :, faults & steady] = np.nan
         limits = limits_of(deviations, peaks, steady, np.abs(centres), self.rhythm.day_to_day)
@@ -164,6 +175,12 @@ class Scorer(Checkpointed):
         if held >= history.capacity // 2:
             noise = constants.LIGHT * median(np.abs(changes)) + constants.FLOOR * np.abs(centres)
             self.limits[:, SUDDEN, widest <= noise] = limits[:, SUDDEN, widest <= noise]
+
+    def _find_levels(self, start: int) -> None:
+        history = self.history
+        if start < history.count:
+            means = history.read(history.means, start - constants.LASTING + 1)
+            self._levels[history.places(start, history.count)] = levels_of(means)
 
     def _known(self) -> Mask:
         means = self.history.means[: self.history.count]
@@ -180,13 +197,7 @@ class Scorer(Checkpointed):
         return weights
 
 
-def _deviations(signals: Signals, usual: Matrix) -> Matrix:
-    (recent, lately, level), (low, high) = signals, usual
-    low, high = (
-        (np.fmin(low[SUDDEN], lately), low[LASTING]),
-        (np.fmax(high[SUDDEN], lately), high[LASTING]),
-    )
-    seen = np.array([recent, level])
+def _outside(seen: Matrix, low: Matrix, high: Matrix) -> Matrix:
     outside: Matrix = seen - np.minimum(np.maximum(seen, low), high)
     return outside
 

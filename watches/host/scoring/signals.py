@@ -21,38 +21,45 @@ class Signals(NamedTuple):
     lately: Matrix
     """The mean of those before."""
     level: Matrix
+    """The median of the last few."""
 
     @classmethod
-    def of(cls, means: Matrix) -> "Signals":
-        """For all but the first `REACH` buckets."""
-        means = np.ascontiguousarray(means)
-        count, missing = len(means) - REACH, np.isnan(means)
-        latest, previous = means[REACH:], means[REACH - 1 : -1]
-        last = np.ascontiguousarray(_windows(means[-count - LASTING + 1 :], LASTING, axis=2))
-        last = np.sort(last)
-        if not missing.any():
-            lately = _windows(means[:-2], LATELY).sum(axis=0) / LATELY
-            return cls((latest + previous) / 2, lately, last[..., LASTING // 2])
-        sums = _windows(np.where(missing, 0, means)[:-2], LATELY).sum(axis=0)
-        known = _windows(~missing[:-2], LATELY).sum(axis=0)
-        level, values = middles(np.moveaxis(last, 2, 0))[::2]
-        return cls(
-            (latest + np.where(np.isnan(previous), latest, previous)) / 2,
-            sums / np.where(known, known, np.nan),
-            np.where((values >= _FEWEST) & ~missing[REACH:], level, np.nan),
-        )
+    def of(cls, means: Matrix, levels: Matrix) -> "Signals":
+        """For all but the first `REACH` of the means."""
+        latest, previous, before = means[REACH:], means[REACH - 1 : -1], means[:-2].copy()
+        if not (missing := np.isnan(means)).any():
+            return cls((latest + previous) / 2, _windows(before, LATELY).sum(0) / LATELY, levels)
+        before[missing[:-2]] = 0
+        known = _windows((~missing[:-2]).view(np.uint8), LATELY).sum(0, np.uint8)
+        lately = _windows(before, LATELY).sum(0) / np.where(known, known, np.nan)
+        return cls((latest + np.where(np.isnan(previous), latest, previous)) / 2, lately, levels)
+
+
+def levels_of(means: Matrix) -> Matrix:
+    """For all but the first `LASTING - 1` buckets."""
+    last = _windows(means.copy(), LASTING, axis=2).copy()
+    last.sort()
+    levels: Matrix = last[..., LASTING // 2].copy()
+    if (gaps := np.isnan(last[..., -1])).any():
+        middle, _, known = middles(last[gaps].T)
+        levels[gaps] = np.where(known >= _FEWEST, middle, np.nan)
+        levels[np.isnan(means[LASTING - 1 :])] = np.nan
+    return levels
 
 
 def middles(ordered: Matrix) -> tuple[Matrix, Matrix, Matrix]:
     """Along an axis that is sorted, with NaN last: the lower and upper median, and the count."""
+    if not np.isnan(ordered[-1]).any():
+        count = np.full(ordered.shape[1:], len(ordered))
+        return ordered[(len(ordered) - 1) // 2], ordered[len(ordered) // 2], count
     count = (~np.isnan(ordered)).sum(axis=0, keepdims=True)
     lower, upper = (np.take_along_axis(ordered, at // 2, 0)[0] for at in (count - 1, count))
     return lower, upper, count[0]
 
 
-def median(values: Matrix, axis: int = 0) -> Matrix:
-    """The lower one, of those that are known."""
-    return middles(np.sort(np.moveaxis(values, axis, 0), axis=0))[0]
+def median(values: Matrix) -> Matrix:
+    """The lower one, along the first axis, of those that are known."""
+    return middles(np.sort(values, axis=0))[0]
 
 
 def _windows(rows: np.ndarray, length: int, axis: int = 0) -> np.ndarray:
