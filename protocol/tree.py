@@ -70,6 +70,8 @@ class Settings(Record, tag="settings"):
     warmup_s: float
     paced: bool = False
     """Whether this is a replay."""
+    metrics: tuple[str, ...] = ()
+    """Columns for the nodes that scrape, each as NAME=EXPRESSION."""
 
     def __post_init__(self) -> None:
         if len(self.watches) > limits.MAX_WATCHES:

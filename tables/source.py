@@ -28,6 +28,8 @@ class Request:
     """Leave out what a followed file already holds, since its age is unknown."""
     raw_fields: Sequence[str] = ()
     """Those that may hold numbers, text or vectors, as `raw_values` gives them."""
+    metrics: Sequence[str] = ()
+    """What some fields mean to an exporter's source, each as NAME=EXPRESSION."""
 
 
 class Position(msgspec.Struct, frozen=True):

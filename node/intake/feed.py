@@ -5,6 +5,7 @@ import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from dataclasses import replace
 
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.table import Table, has_fields
@@ -45,7 +46,7 @@ class Feed:
         """`log` is called from the source's thread."""
         self._source, self._machine, self._log = source, machine, log
         self._watches = machine.watches
-        self._request = request_of(self._watches, self._bad_line)
+        self._request = self._wanted()
         self._tables: Iterator[Table] | None = None
         machine.supply.interval_s = source.interval_s
 
@@ -74,7 +75,7 @@ class Feed:
         """Call after each turn of the machine."""
         watches, request = self._machine.watches, self._request
         if watches and watches is not self._watches:
-            self._watches, self._request = watches, request_of(watches, self._bad_line)
+            self._watches, self._request = watches, self._wanted()
         if self._request != request or (not self._source.wanted and self._machine.has_columns):
             self._source.want(self._request)
 
@@ -94,6 +95,13 @@ class Feed:
         table, watches, blocks = read
         blocks = blocks if watches is machine.watches else blocks_of(table, machine.watches)
         machine.push(blocks, table.get(TIME), repeated=source.repeated)
+
+    def _wanted(self) -> Request:
+        settings, request = (
+            self._machine.settings,
+            request_of(self._machine.watches, self._bad_line),
+        )
+        return replace(request, metrics=settings.metrics if settings else ())
 
     def _bad_line(self, complaint: str) -> None:
         """Runs in the source's thread. Logs the 1st, 2nd, 4th, 8th... to keep a flood short."""

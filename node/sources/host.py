@@ -23,11 +23,13 @@ def _physical(folder: str, totals: dict[str, int]) -> dict[str, int]:
     """Partitions, LVM, RAID, bonds and bridges count the bytes of the devices under them again.
 
     On Linux only the latter have a `device` link. A container sees none, and counts what it has.
+    A virtual function has one, but so has its master, which counts its bytes too.
     """
     return {
         name: total
         for name, total in totals.items()
-        if (_SYSFS / folder / name.replace("/", "!") / "device").exists()
+        if ((entry := _SYSFS / folder / name.replace("/", "!")) / "device").exists()
+        and not (entry / "master" / "device").exists()
     } or totals
 
 

@@ -25,6 +25,8 @@ class SampledSource(Source):
     def __init__(self, interval_s: float) -> None:
         check_interval(interval_s)
         self.interval_s = interval_s
+        self.metrics: Sequence[str] = ()
+        """The coordinator's `--metric`."""
 
     @abstractmethod
     def check(self, field: str) -> None:
@@ -49,7 +51,7 @@ class SampledSource(Source):
             yield table | {field: np.array([None]) for field in request.text_fields}
 
     def _usable(self, request: Request) -> list[str]:
-        usable = []
+        usable, self.metrics = [], request.metrics
         for field in (*request.fields, *request.raw_fields, *request.text_fields):
             try:
                 if field in request.text_fields:

@@ -5,40 +5,56 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from eigenwatch.node.sources.prometheus.expressions import (
     Expression,
-    Term,
+    Operation,
+    Selector,
     parse_expression,
-    terms_of,
+    selectors_of,
 )
 from eigenwatch.system.errors import InputError
 
 _DISKS = 'device=~"(sd|vd|xvd|hd|dasd)[a-z]+|nvme[0-9]+n[0-9]+|(mmcblk|disk|ada|da|nvd)[0-9]+"'
 _CARDS = 'device=~"(e[nmt]|wl|ww|ib|igb|ix|vtnet)[^.@:]*"'
+
+
+def _traffic(metric: str) -> str:
+    """Beside an `eth` card, `enP…` is its virtual function, whose bytes it counts too."""
+    functions = f'0 * max({metric}{{device=~"eth[0-9]+"}}) or {metric}{{device=~"enP[^.@:]*"}}'
+    return f'{metric}{{{_CARDS},device!~"enP.*"}} + ({functions})'
+
+
 NODE_EXPORTER = {
     "cpu": '100 * node_cpu_seconds_total{mode!~"idle|iowait"} / node_cpu_seconds_total',
     "load": "node_load1",
     "memory": "100 * (1 - node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes)",
     "disk_read": f"node_disk_read_bytes_total{{{_DISKS}}}",
     "disk_write": f"node_disk_written_bytes_total{{{_DISKS}}}",
-    "net_in": f"node_network_receive_bytes_total{{{_CARDS}}}",
-    "net_out": f"node_network_transmit_bytes_total{{{_CARDS}}}",
+    "net_in": _traffic("node_network_receive_bytes_total"),
+    "net_out": _traffic("node_network_transmit_bytes_total"),
 }
 """The columns of `--source host`, in its units and from physical devices only."""
 
+LOOKBACK_S = 300
+"""As far as Prometheus itself looks for a series' last sample."""
 _COUNTED = ("_total", "_count", "_sum", "_bucket")
 _VALUES_SHOWN = 8
 
 
+def read_named(given: Iterable[str], flag: str, form: str) -> dict[str, str]:
+    named = {}
+    for text in given:
+        name, _, expression = (part.strip() for part in text.partition("="))
+        if not (name and expression) or {*name} & {*"{("}:
+            raise InputError(f"{flag} takes {form}, not {text[:200]!r}")
+        if name in named:
+            raise InputError(f"{flag} defines {name!r} twice")
+        named[name] = expression
+    return named
+
+
 def read_definitions(given: Iterable[str]) -> dict[str, Expression]:
     """The values of `--metric`."""
-    definitions = {}
-    for text in given:
-        name, equals, expression = (part.strip() for part in text.partition("="))
-        if not (name and equals) or "{" in name:
-            raise InputError(f"--metric takes NAME=SELECTOR, not {text[:200]!r}")
-        if name in definitions:
-            raise InputError(f"--metric defines {name!r} twice")
-        definitions[name] = parse_expression(expression)
-    return definitions
+    named = read_named(given, "--metric", "NAME=SELECTOR")
+    return {name: parse_expression(text) for name, text in named.items()}
 
 
 def resolve(
@@ -49,21 +65,32 @@ def resolve(
     return {f: definitions.get(f) or parse_expression(ours.get(f, f)) for f in fields}
 
 
-def all_terms(columns: Mapping[str, Expression]) -> list[Term]:
-    return list(dict.fromkeys(term for each in columns.values() for term in terms_of(each)))
+def needed(expression: Expression) -> list[Selector]:
+    """Those that are worth a word if they match nothing. Around `or`, that is foreseen."""
+    if not isinstance(expression, Operation):
+        return selectors_of([expression])
+    return [] if expression.sign == "or" else needed(expression.left) + needed(expression.right)
 
 
 def family_of(metric: str) -> str:
     return metric.rpartition("_")[0] if metric.endswith(_COUNTED) else metric
 
 
-def is_counter(term: Term, types: Mapping[str, str]) -> bool:
-    """By the declared type, or without one, by the ending of the name."""
-    declared = types.get(term.metric)
-    if term.rate or declared == "counter":
-        return True
-    level = declared == "gauge" or types.get(family_of(term.metric)) == "gaugehistogram"
-    return term.metric.endswith(_COUNTED) and not level
+def created_of(metric: str) -> str:
+    """The metric that says when each of a counter's series began."""
+    return f"{family_of(metric)}_created"
+
+
+def is_counter(selector: Selector, types: Collection[tuple[str, str]]) -> bool:
+    """By the declared types, or without one, by the ending of the name.
+
+    OpenMetrics declares `c_total` as the counter `c`, which may also be a gauge's name.
+    """
+    if selector.rate is not None:
+        return selector.rate
+    metric = selector.metric
+    level = (metric, "gauge") in types or (family_of(metric), "gaugehistogram") in types
+    return not level and ((metric, "counter") in types or metric.endswith(_COUNTED))
 
 
 def no_such_metric(metric: str, known: Iterable[str]) -> str:
@@ -72,11 +99,10 @@ def no_such_metric(metric: str, known: Iterable[str]) -> str:
     return f"there is no metric {metric}" + (f"; did you mean {' or '.join(near)}?" if near else "")
 
 
-def no_such_series(term: Term, series: Sequence[Mapping[str, str]]) -> str:
+def no_such_series(selector: Selector, series: Sequence[Mapping[str, str]]) -> str:
     """Says what the metric's series have in place of what was asked."""
-    text = f"{term.selector} matches no series"
-    text += ", so it counts as 0" if term.zero_if_unmatched else ""
-    for matcher in term.matchers:
+    text = f"{selector} matches no series, so its sum counts as 0"
+    for matcher in selector.matchers:
         if series and not any(map(matcher.accepts, series)):
             values = sorted({labels[matcher.label] for labels in series if matcher.label in labels})
             if not values:
@@ -85,3 +111,7 @@ def no_such_series(term: Term, series: Sequence[Mapping[str, str]]) -> str:
             near = difflib.get_close_matches(matcher.value, values, _VALUES_SHOWN, 0)
             return f"{text}; {matcher.label} is one of {', '.join(repr(v[:40]) for v in near)}"
     return text
+
+
+def not_one_series(count: int) -> str:
+    return f"it gives {count:,} series for one host; put sum(), max() or the like around it"

@@ -12,9 +12,16 @@ from eigenwatch.node.sources import Scraping
 from eigenwatch.protocol import limits
 from eigenwatch.system.errors import EigenwatchError, InputError
 
+_LONGEST_URL = 6_000
+"""Proxies refuse much longer ones, so such a query is posted."""
+
 
 class FetchError(EigenwatchError):
     """Its message is the cause alone, and holds no secret."""
+
+
+class Unwelcome(FetchError):
+    """The address or the token is wrong, so to try again will not help."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,30 +54,38 @@ class Endpoint:
 
     def get(self, accept: str, most_bytes: int, route: str = "", **query: object) -> Response:
         """Call it from a thread that runs no event loop."""
-        url = self._url.with_user(None)
+        url, form = self._url.with_user(None), {name: str(value) for name, value in query.items()}
         if route:
             url = url.with_path(url.path.rstrip("/") + route).with_query(url.query)
-            url = url.update_query({name: str(value) for name, value in query.items()})
+            if len(str(whole := url.update_query(form))) <= _LONGEST_URL:
+                url, form = whole, {}
         headers = {"Accept": accept, "User-Agent": "eigenwatch", **self._authorization()}
         try:
-            response = asyncio.run(self._get(url, headers, most_bytes))
+            response = asyncio.run(self._get(url, form, headers, most_bytes))
         except TimeoutError:
             timeout_s = self._scraping.timeout_s
             raise FetchError(f"no whole answer within {timeout_s:g} seconds") from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise FetchError(_cause_of(error)) from error
         if response.status in (401, 403):
-            raise FetchError(
+            raise Unwelcome(
                 f"HTTP {response.status}; it needs the right --scrape-token, or USER:PASSWORD@"
             )
         if 300 <= response.status < 400:
-            raise FetchError(f"HTTP {response.status}; give the address that it redirects to")
+            raise Unwelcome(f"HTTP {response.status}; give the address that it redirects to")
         return response
 
-    async def _get(self, url: URL, headers: dict[str, str], most_bytes: int) -> Response:
+    async def _get(
+        self, url: URL, form: dict[str, str], headers: dict[str, str], most_bytes: int
+    ) -> Response:
         body, timeout = bytearray(), aiohttp.ClientTimeout(self._scraping.timeout_s)
         request = aiohttp.request(
-            "GET", url, headers=headers, timeout=timeout, allow_redirects=False
+            "POST" if form else "GET",
+            url,
+            data=form or None,
+            headers=headers,
+            timeout=timeout,
+            allow_redirects=False,
         )
         async with request as got:
             async for data in got.content.iter_any():

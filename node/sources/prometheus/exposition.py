@@ -1,48 +1,91 @@
-"""One scrape's text, in the Prometheus or the OpenMetrics format."""
+"""One scrape's text, in the Prometheus or the OpenMetrics format.
 
+prometheus_client's parsers refuse pages that Prometheus takes, rename counters, and parse every
+series' labels at every scrape. Here labels stay text until a new series needs them.
+"""
+
+import functools
+import math
 import re
-from collections.abc import Collection
-
-from prometheus_client import parser
-from prometheus_client.openmetrics import parser as openmetrics_parser
+from collections import defaultdict
+from collections.abc import Iterator
 
 from eigenwatch.node.sources.prometheus.columns import family_of
+from eigenwatch.node.sources.prometheus.vectors import Labels
 
-Labels = tuple[tuple[str, str], ...]
-
-_NAME = re.compile(r"^[ \t]*([a-zA-Z_:][\w:]*)(?=[{ \t])", re.M | re.A)
-_TYPE = re.compile(r"^# TYPE (\S+) (\w+)", re.M)
-_LINE_START = r"^[ \t]*(?:# (?:TYPE|HELP|UNIT) )?"
+_QUOTED = r'"(?:[^"\\\n]++|\\.)*+"'
+_NAME = rf"[a-zA-Z_:][\w:]*+|{_QUOTED}"
+_PAIR = rf"(?:{_NAME})\s*+=\s*+{_QUOTED}"
+_NAME_IN_BRACES = rf"(?=\{{(?:[ \t]*{_PAIR}[ \t]*,)*+[ \t]*({_QUOTED}))"
+_LINE = re.compile(
+    rf"^[ \t]*+(?:([a-zA-Z_:][\w:]*+)(?=[{{ \t])|{_NAME_IN_BRACES})(.*)", re.M | re.A
+)
+_TYPE = re.compile(rf"#[ \t]+TYPE[ \t]+({_NAME})[ \t]+(\w+)", re.A)
+_SAMPLE = re.compile(
+    rf'\s*+(?:\{{((?:[^"}}]++|{_QUOTED})*+)\}})?+\s*+(\S++)\s*+([^\s#]*+)\s*+(?:#.*)?'
+)
+_LABEL = re.compile(rf"\s*+(?:({_PAIR})|{_QUOTED})\s*+(?:,\s*+|$)|(.+)", re.A)
+_LEAST_MILLISECONDS = 1e11
+"""March 1973. As seconds, it is over 3,000 years away."""
 
 
 class Exposition:
     def __init__(self, text: str, content_type: str) -> None:
-        self._text = text
-        self.openmetrics = "openmetrics" in content_type or text.rstrip().endswith("# EOF")
-        self.types: dict[str, str] = dict(_TYPE.findall(text))
-        self.metrics = set(_NAME.findall(text))
+        self.openmetrics = "openmetrics" in content_type
+        self.marks_end = text[-100:].rstrip().endswith("# EOF")
+        self.types = {(_unquoted(name), kind) for name, kind in _TYPE.findall(text)}
+        self.metrics: dict[str, list[str]] = defaultdict(list)
+        """What follows the name, in each line of each."""
+        for line in _LINE.finditer(text):
+            self.metrics[line[1] or _unquoted(line[2])].append(line[3])
 
     def declares(self, metric: str) -> bool:
         """A metric with labels is declared before it has any series."""
-        if metric in self.metrics:
-            return True
         family = family_of(metric)
-        if self.types.get(family) in ("histogram", "summary"):
-            return family != metric and not metric.endswith("_total")
-        if self.openmetrics and self.types.get(family) == "counter":
-            return metric == f"{family}_total"
-        return metric in self.types
+        if metric.endswith("_total"):
+            of_family = self.marks_end and (family, "counter") in self.types
+        else:
+            of_family = family != metric and self._is(family, "histogram", "summary")
+        plain = self._is(metric, "counter", "gauge", "untyped", "unknown")
+        return metric in self.metrics or of_family or plain
 
-    def series(self, metrics: Collection[str]) -> dict[str, dict[Labels, float]]:
-        """Raises ValueError. Only these metrics' families are parsed: they are few of many."""
-        starts = "|".join(re.escape(family_of(metric)) for metric in metrics)
-        wanted = re.findall(rf"{_LINE_START}(?:{starts}).*\n?|^# EOF", self._text, re.M)
-        reader = openmetrics_parser if self.openmetrics else parser
-        found: dict[str, dict[Labels, float]] = {metric: {} for metric in metrics}
-        for family in reader.text_string_to_metric_families("".join(wanted)):
-            for sample in family.samples:
-                # The parser adds _total to a counter without it; a Prometheus server does not.
-                name = sample.name if sample.name in self.metrics else family.name
-                if name in found:
-                    found[name][tuple(sorted(sample.labels.items()))] = float(sample.value)
-        return found
+    def samples(self, metric: str) -> Iterator[tuple[str, float, float]]:
+        """Each one's labels, value, and own time in seconds or NaN. Raises ValueError."""
+        for line in self.metrics.get(metric, ()):
+            if not (sample := _SAMPLE.fullmatch(line)):
+                raise ValueError(f"a line of {metric} is malformed")
+            labels, value, stamp = sample.groups("")
+            yield labels, float(value), self._seconds(float(stamp)) if stamp else math.nan
+
+    def _is(self, metric: str, *kinds: str) -> bool:
+        return any((metric, kind) in self.types for kind in kinds)
+
+    def _seconds(self, stamp: float) -> float:
+        """A file of OpenMetrics is often served as plain text."""
+        in_seconds = self.openmetrics or (self.marks_end and stamp < _LEAST_MILLISECONDS)
+        return stamp if in_seconds else stamp / 1000
+
+
+def read_labels(text: str) -> Labels:
+    r"""Raises ValueError.
+
+    >>> read_labels('"a.metric", z="\\"", "a.b"="c",empty="",')
+    (('a.b', 'c'), ('z', '"'))
+    """
+    found = _LABEL.findall(text.strip())
+    if found and found[-1][1]:
+        raise ValueError(f"malformed labels: {text}")
+    return tuple(sorted(_pair(pair) for pair, _ in found if pair and _pair(pair)[1]))
+
+
+@functools.lru_cache(4_096)
+def _pair(text: str) -> tuple[str, str]:
+    """Cached, so that the series of a large page share their labels' memory."""
+    name, value = re.findall(_NAME, text)
+    return _unquoted(name), _unquoted(value)
+
+
+def _unquoted(text: str) -> str:
+    if not text.startswith('"'):
+        return text
+    return re.sub(r'\\([n"\\])', lambda escape: escape[1].replace("n", "\n"), text[1:-1])

@@ -1,23 +1,44 @@
 """`--source http://HOST:PORT/metrics`: one row for each scrape of an exporter."""
 
 import math
+import re
+import time
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from eigenwatch.node.sources import Scraping
 from eigenwatch.node.sources.prometheus import columns
-from eigenwatch.node.sources.prometheus.endpoint import Endpoint, FetchError, Response
-from eigenwatch.node.sources.prometheus.exposition import Exposition, Labels
-from eigenwatch.node.sources.prometheus.expressions import AGGREGATIONS, Term, evaluate
+from eigenwatch.node.sources.prometheus.endpoint import Endpoint, FetchError
+from eigenwatch.node.sources.prometheus.exposition import Exposition, read_labels
+from eigenwatch.node.sources.prometheus.expressions import (
+    Aggregate,
+    Expression,
+    Selector,
+    Term,
+    evaluate,
+    selectors_of,
+    spelt,
+    terms_of,
+    zero_if_unmatched,
+)
+from eigenwatch.node.sources.prometheus.selection import Moment, Selection
+from eigenwatch.node.sources.prometheus.vectors import Series, series_of
 from eigenwatch.node.sources.sampling import SampledSource
 
 MAX_SCRAPE_BYTES = 64 << 20
 _FAILURES_TOLD = 3
 """So many in a row are a fault. One missed scrape is worth only a line of log."""
 _ACCEPT = "text/plain;version=0.0.4,application/openmetrics-text;version=1.0.0;q=0.5,*/*;q=0.1"
-
-Series = Mapping[Labels, float]
+_ACCEPT_UTF8 = (
+    "text/plain;version=1.0.0;escaping=allow-utf-8,"
+    "application/openmetrics-text;version=1.0.0;escaping=allow-utf-8;q=0.7,"
+    "text/plain;version=0.0.4;escaping=allow-utf-8;q=0.5,*/*;q=0.1"
+)
+"""Unless it is asked so, an exporter turns the dots in its names into underscores."""
+_NO_METRICS = re.compile(r'\s*(<|\[|\{\s*(\}|"[^"]*"\s*:))')
+"""How HTML and JSON begin."""
+_HOST_LABELS = "instance", "exported_instance", "host", "hostname"
 
 
 class ExporterSource(SampledSource):
@@ -26,24 +47,22 @@ class ExporterSource(SampledSource):
     ) -> None:
         super().__init__(interval_s)
         self._endpoint = Endpoint(url, scraping)
-        self._definitions = columns.read_definitions(scraping.metrics)
+        self._own = columns.read_definitions(scraping.metrics)
         self._log = log
-        self._logged, self._failures, self._doubts = "", 0, 0
+        self._logged, self._failures, self._doubts, self._overruns = "", 0, 0, 0
         self._ends_lines = False
-        self._before: dict[Term, Series] = {}
-        self._peaks: dict[Term, Series] = {}
-        """What each counter that now reads 0 has fallen from."""
-        self._before_s = math.nan
-        self._explained: set[Term] = set()
+        self._selections: dict[Selector, Selection] = {}
+        self._explained: set[object] = set()
 
     def check(self, field: str) -> None:
-        columns.resolve([field], self._definitions, ())
+        self._resolve([field], {})
 
     def sample(self, fields: Sequence[str], now_s: float) -> dict[str, float] | None:
-        exporter = f"the exporter at {self._endpoint.name}"
+        exporter, began_s = f"the exporter at {self._endpoint.name}", time.monotonic()
         try:
-            row = self._row(fields, self._endpoint.get(_ACCEPT, MAX_SCRAPE_BYTES), now_s)
+            row = self._row(fields, now_s)
             self._failures, self.fault, said = 0, "", self.trouble
+            self._check_pace(time.monotonic() - began_s)
         except FetchError as error:
             row, said = None, f"{exporter} is down: {error}"
             self._failures += 1
@@ -54,72 +73,117 @@ class ExporterSource(SampledSource):
             self._logged = said
         return row
 
-    def _row(self, fields: Sequence[str], answer: Response, now_s: float) -> dict[str, float]:
+    def _resolve(
+        self, fields: Sequence[str], metrics: Mapping[str, object]
+    ) -> dict[str, Expression]:
+        return columns.resolve(fields, columns.read_definitions(self.metrics) | self._own, metrics)
+
+    def _row(self, fields: Sequence[str], now_s: float) -> dict[str, float]:
+        page, expressions = self._scrape(fields, now_s)
+        selected = {
+            selector: series
+            for selector, selection in self._selections.items()
+            if page.declares(selector.metric) and (series := selection.values()) is not None
+        }
+        row = {}
+        for field, expression in expressions.items():
+            try:
+                values = {t: np.array([self._value(t, selected)]) for t in terms_of([expression])}
+                row[field] = float(evaluate(expression, values)[0])
+            except ValueError as error:
+                row[field], self.trouble = math.nan, f"{field} has no value: {error}"
+            lacked = [s for s in selectors_of([expression]) if not page.declares(s.metric)]
+            if lacked and math.isnan(row[field]):
+                lack = columns.no_such_metric(lacked[0].metric, page.metrics)
+                self.trouble = f"at {self._endpoint.name} {lack}"
+            for selector in columns.needed(expression):
+                if selected.get(selector) == {} and self._is_news(selector):
+                    others = [dict(read_labels(text)) for text, *_ in page.samples(selector.metric)]
+                    self._log(columns.no_such_series(selector, others))
+        return row
+
+    def _scrape(
+        self, fields: Sequence[str], now_s: float
+    ) -> tuple[Exposition, dict[str, Expression]]:
+        """Brings the selections up to date, unless it raises FetchError."""
+        asked = selectors_of(self._resolve(fields, {}).values())
+        names = [name for s in asked for name in (s.metric, *(m.label for m in s.matchers))]
+        accept = _ACCEPT if all(spelt(name) == name for name in names) else _ACCEPT_UTF8
+        began_s = time.time()
+        answer = self._endpoint.get(accept, MAX_SCRAPE_BYTES)
+        moment = Moment(now_s, began_s, time.time())
         if answer.status != 200:
             raise FetchError(f"HTTP {answer.status}")
         text = answer.body.decode("utf-8-sig", "replace")
-        if text.lstrip().startswith(("<", "{")):
+        if _NO_METRICS.match(text):
             raise FetchError("it gives a page, not metrics; most exporters have them at /metrics")
-        exposition = Exposition(text, answer.content_type)
-        expressions = columns.resolve(fields, self._definitions, exposition.metrics)
-        terms = columns.all_terms(expressions)
+        page = Exposition(text, answer.content_type)
+        if page.openmetrics and not page.marks_end:
+            raise FetchError("its answer was cut short")
+        expressions = self._resolve(fields, page.metrics)
         try:
-            series = exposition.series({term.metric for term in terms})
-        except (ValueError, IndexError, OverflowError) as error:
-            raise FetchError(f"its text cannot be read: {error!r:.100}") from error
-        matched: dict[Term, Series] = {
-            term: {k: v for k, v in series[term.metric].items() if term.accepts(dict(k))}
-            for term in terms
-        }
-        if not (answer.framed or exposition.openmetrics):  # whose parser demands its last line
-            self._check_whole(text, matched)
-        values = {term: np.array([math.nan]) for term in terms}
-        for term in (term for term in terms if exposition.declares(term.metric)):
-            values[term][0], matched[term] = self._value(term, matched[term], exposition, now_s)
-            if not matched[term] and term not in self._explained:
-                self._explained.add(term)
-                self._log(columns.no_such_series(term, [*map(dict, series[term.metric])]))
-        self._before, self._before_s = matched, now_s
-        row = {field: float(evaluate(each, values)[0]) for field, each in expressions.items()}
-        empty = {field: each for field, each in expressions.items() if math.isnan(row[field])}
-        if lacked := [t for t in columns.all_terms(empty) if not exposition.declares(t.metric)]:
-            lack = columns.no_such_metric(lacked[0].metric, exposition.metrics)
-            self.trouble = f"at {self._endpoint.name} {lack}"
-        return row
+            selections = {
+                selector: Selection(selector, page, moment, self._selections.get(selector))
+                for selector in selectors_of(expressions.values())
+            }
+        except ValueError as error:
+            raise FetchError(f"its text cannot be read: {error!s:.100}") from error
+        if not (answer.framed or page.marks_end):
+            self._check_whole(text, selections)
+        self._selections = selections
+        return page, expressions
 
-    def _check_whole(self, text: str, matched: Mapping[Term, Series]) -> None:
+    def _check_whole(self, text: str, selections: Mapping[Selector, Selection]) -> None:
         """The format ends its last line, though some exporters never do. A cut between two lines
         leaves no mark, so a series is believed to be gone only once several pages have lacked it.
         """
         ended = text.endswith("\n")
         self._ends_lines |= ended
-        lacks = any(self._before.get(term, {}).keys() - now.keys() for term, now in matched.items())
+        both = selections.keys() & self._selections.keys()
+        lacks = any({*self._selections[s].labels} - {*selections[s].labels} for s in both)
         self._doubts = (self._doubts + 1) % _FAILURES_TOLD if ended and lacks else 0
         if self._doubts or ended != self._ends_lines:
             raise FetchError("its answer seems to be cut short")
 
-    def _value(
-        self, term: Term, series: Series, exposition: Exposition, now_s: float
-    ) -> tuple[float, Series]:
-        """NaN where it is unknown; and the series, as the next scrape is to compare with them.
-
-        Counters become rates, series by series, and a new series has none yet. One that fell leaves
-        the term unknown, at the next scrape too, and again if it leaps from 0 back to where it was.
-        """
-        values = list(series.values())
-        if columns.is_counter(term, exposition.types) and term.aggregation != "count":
-            before, span_s = self._before.get(term, {}), now_s - self._before_s
-            peaks = self._peaks.get(term, {})
-            self._peaks[term] = {
-                k: peaks.get(k) or before.get(k, 0) for k, v in series.items() if not v
-            }
-            series = {k: math.nan if v < before.get(k, v) else v for k, v in series.items()}
-            values = [
-                math.nan if 0 < peaks.get(k, 0) <= v else (v - before[k]) / span_s
-                for k, v in series.items()
-                if k in before
-            ]
-        if not values:
-            return 0.0 if term.zero_if_unmatched and not series else math.nan, series
+    def _value(self, term: Term, selected: Mapping[Selector, Series]) -> float:
+        """NaN where it is unknown. Raises ValueError where it is no one number."""
+        for selector in selectors_of([term]):
+            self._check_one_host(selector, bare=selector == term)
+        if not all(selector in selected for selector in selectors_of([term])):
+            return math.nan
         with np.errstate(all="ignore"):
-            return float(AGGREGATIONS[term.aggregation](np.array(values))), series
+            series = series_of(
+                Aggregate("sum", term) if isinstance(term, Selector) else term, selected
+            )
+        if len(series) > 1:
+            raise ValueError(columns.not_one_series(len(series)))
+        return next(iter(series.values()), 0.0 if zero_if_unmatched(term) else math.nan)
+
+    def _check_one_host(self, selector: Selector, bare: bool) -> None:
+        """Only `instance` surely names a host, and only a written aggregate means to pool them."""
+        pairs = {pair for labels in self._selections[selector].labels for pair in labels}
+        for label in _HOST_LABELS:
+            hosts = sorted(value for name, value in pairs if name == label)
+            if len(hosts) < 2:
+                continue
+            text = (
+                f"{selector} has several values of {label}, and a node is one host. Pick one, as "
+                f'in {{{label}="{hosts[0][:80]}"}}, or give the coordinator --prometheus'
+            )
+            if bare and label == "instance":
+                raise ValueError(f"{text}; sum() adds them up")
+            if self._is_news((selector, label)):
+                self._log(f"{text}; for now they are pooled")
+
+    def _check_pace(self, took_s: float) -> None:
+        self._overruns = self._overruns + 1 if took_s > self.interval_s else 0
+        if self._overruns >= _FAILURES_TOLD:
+            text = f"a scrape takes {took_s:.2g} seconds, so rows come slower than --interval"
+            self.trouble = self.trouble or text
+            if self._is_news("pace"):
+                self._log(text)
+
+    def _is_news(self, subject: object) -> bool:
+        news = subject not in self._explained
+        self._explained.add(subject)
+        return news

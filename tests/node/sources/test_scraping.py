@@ -83,9 +83,9 @@ def test_what_a_column_means(exporter, column, right):
 
 def test_openmetrics_with_exemplars_and_times_of_creation(exporter):
     exporter.headers = {"Content-Type": "application/openmetrics-text; version=1.0.0"}
-    text = '# TYPE a counter\na_total %d 1.5 # {id="x"} 1\na_created 9 1.5\nb 1\n# EOF\n'
+    text = '# TYPE a counter\na_total %d %.1f # {id="x"} 1\na_created 9 1.5\nb 1\n# EOF\n'
     scraper = Scraper(exporter)
-    assert [scraper.value("a_total", text % (3 * t), t) for t in (1, 2)][1] == 3
+    assert [scraper.value("a_total", text % (3 * t, t / 2), t) for t in (1, 2)][1] == 6
 
 
 def test_a_counter_that_reads_zero_for_long_comes_back_without_a_spike(exporter):
@@ -215,8 +215,12 @@ def test_an_added_watch_is_served_and_one_that_names_an_address_fetches_nothing(
         (["--metric", "a=b", "--metric", "a=c"], "twice"),
         (["--metric", "a=b{"], "is no column of metrics"),
         (["--metric", "a=3"], "names no metric"),
-        (["--metric", "a=sum by (x) (b)"], "leave out `by`"),
-        (["--metric", "a=histogram_quantile(0.9, b)"], "use selectors"),
+        (["--metric", "a=b / on (x) c"], "leave out `on`"),
+        (["--metric", "a=sum(b / on (x) group_left c)"], "one to one"),
+        (["--metric", "a=sum(b or c)"], "goes outside"),
+        (["--metric", 'a=b{c=~"[[:digit:]]"}'], "as 0-9"),
+        (["--metric", "a=histogram_quantile(90, b)"], "from 0 to 1"),
+        (["--metric", "a=topk(3, b)"], "with --query"),
         (["--metric", "a=b offset 5m"], "no `offset`"),
         (["--metric", "a=" + "(" * 5000], "longer than 1,000"),
         (["--metric", "a=" + "(" * 499 + "1" + ")" * 499], "names no metric"),

@@ -9,6 +9,7 @@ from typer import Context
 
 from eigenwatch.cli.options.common import DEFAULT_ADDRESS, DEFAULT_HTTP, DaemonOptions, KeyOptions
 from eigenwatch.cli.options.incidents import IncidentOptions
+from eigenwatch.cli.options.prometheus import ScrapeOptions
 from eigenwatch.cli.options.state import check_default_state, state_folder
 from eigenwatch.cli.options.tables import TableOptions
 from eigenwatch.cli.options.watches import WatchOptions
@@ -73,6 +74,7 @@ class CoordinatorOptions(OptionGroup):
     expect: int = option("N", "The first model waits for N of them.", 1, heading=_MEMBERS)
     fanout: int = option("N", "The most children of any process.", 16, heading=_MEMBERS)
     incidents: IncidentOptions
+    server: ScrapeOptions
     table: TableOptions
 
     def live(self, with_keys: bool = True) -> "CoordinatorConfig":
@@ -84,7 +86,7 @@ class CoordinatorOptions(OptionGroup):
         table_format = self.table.table_format()
         watches = self.watch.watches(self.watch.window is not None, table_format)
         fleet = Fleet(
-            Settings(watches, self.node_timeout, self.warmup),
+            Settings(watches, self.node_timeout, self.warmup, metrics=self.server.metrics()),
             self.fanout,
             self.expect,
             self.incidents.rules(watches, self.watch.baseline, table_format),

@@ -5,11 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from eigenwatch.node.sources import Scraping
 from eigenwatch.system.durations import parse_duration
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, option
+
+if TYPE_CHECKING:
+    from eigenwatch.node.sources.prometheus.history import Server
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,31 +26,55 @@ class ScrapeOptions(OptionGroup):
         "SECONDS", "For an answer. Default: 10, or from a server 120."
     )
 
+    def metrics(self) -> tuple[str, ...]:
+        """Checked here, so that no node is sent one that it cannot read."""
+        if self.metric:
+            from eigenwatch.node.sources.prometheus.columns import read_definitions
+
+            read_definitions(self.metric)
+        return tuple(self.metric or ())
+
     def scraping(self, usual_timeout_s: float = 10) -> Scraping:
         timeout_s = usual_timeout_s if self.scrape_timeout is None else self.scrape_timeout
         return Scraping(self.metric or (), timeout_s, self.scrape_token, self.scrape_token_file)
 
 
 @dataclass(frozen=True, kw_only=True)
-class HistoryOptions(ScrapeOptions):
-    prometheus: str | None = option("URL", "Replay from this Prometheus server, not files.")
-    since: str = option("AGE|TIME", "From 7d ago, say, or from 2025-03-01T12:00Z.", "1d")
-    until: str = option("AGE|TIME", "Up to then.", "0s")
+class ServerOptions(ScrapeOptions):
+    prometheus: str | None = option("URL", "Take the rows from this Prometheus server.")
+    query: list[str] | None = option("NAME=PROMQL", "A column that it computes. Repeats.")
+    since: str | None = option("AGE|TIME", "From 7d ago, say, or from 2025-03-01T12:00Z.")
     interval: float = option("SECONDS", "Between the server's rows.", 60)
     match: str | None = option("LABELS", 'Only the series with these, as in job="web".')
+
+    def server(self, by: str) -> "Server":
+        from eigenwatch.node.sources.prometheus import columns, endpoint, expressions, history
+
+        return history.Server(
+            endpoint.Endpoint(self.prometheus or "", self.scraping(120)),
+            by,
+            expressions.parse_matchers(self.match or ""),
+            self.interval,
+            columns.read_definitions(self.metric or ()),
+            columns.read_named(self.query or (), "--query", "NAME=PROMQL"),
+        )
+
+    def start_s(self, now_s: float, usual: str) -> float:
+        return _moment_s("--since", self.since or usual, now_s)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HistoryOptions(ServerOptions):
+    until: str = option("AGE|TIME", "Up to then. Without --since, from a day ago.", "0s")
 
     def download(
         self, by: str, fields: Sequence[str], path: Path, log: Callable[[str], None]
     ) -> str:
         """Write the server's rows to a Parquet file, and return the server's name."""
-        from eigenwatch.node.sources.prometheus import columns, endpoint, expressions, history
-
-        scraping, now_s = self.scraping(120), time.time()
-        server = endpoint.Endpoint(self.prometheus or "", scraping)
-        matchers = expressions.parse_matchers(self.match or "")
-        span_s = _moment_s("--since", self.since, now_s), _moment_s("--until", self.until, now_s)
-        past = history.RangeQueries(server, by, matchers, *span_s, self.interval)
-        past.save(fields, columns.read_definitions(scraping.metrics), path, log)
+        server, now_s = self.server(by), time.time()
+        span_s = self.start_s(now_s, "1d"), _moment_s("--until", self.until, now_s)
+        server.check(fields, *span_s, log)
+        server.save(fields, *span_s, path)
         return server.name
 
 
