@@ -1,5 +1,6 @@
 """Rows by field name, as sources give them and watches take them."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -15,10 +16,22 @@ Table = Mapping[str, NDArray[Any]]
 GAP_SPELLINGS = (
     "", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN",
     "N/A", "NA", "NULL", "NaN", "n/a", "nan", "null", "None", "<NA>", "NaT", "nil", "missing",
-    "-", "--", "–", "—", "?", ".", "\\N", "n.a.", "#DIV/0!", "#NUM!", "#VALUE!",
-    "[N/A]", "[Not Supported]",
+    "-", "--", "–", "—", "?", ".", "\\N", "n.a.", "[N/A]", "[Not Supported]",
 )  # fmt: skip
-"""How programs write a missing value. They mean that in a file and in a pushed row alike."""
+"""How programs write a missing value where a number should be, or in a file that has no nulls."""
+SHEET_ERROR = r"#(?:¡?[A-ZÀ-ÞĀ-ŽЁ-Я][A-ZÀ-ÞĀ-ŽЁ-Я/0_. ]*!|¿?[A-ZÀ-ÞĀ-ŽЁ-Я]+\?|N/?[ABDV]|I/T|Н/Д|"
+SHEET_ERROR += r"SAKNAS|PUUTTUU|HIÁNYZIK|YOK|NEDOSTUPNÝ|####+)|Err:5\d\d"
+"""A spreadsheet's error values, in its many languages. They are gaps too."""
+DOUBTFUL = "\0"
+"""Stands before a raw cell of a text file that may be a gap or a word, such as NA."""
+
+
+def is_gap(cell: str) -> bool:
+    """
+    >>> [is_gap(cell) for cell in ("na", "#¡VALOR!", "#Н/Д", "#1", "#FF0000")]
+    [True, True, True, False, False]
+    """
+    return cell.lower() in map(str.lower, GAP_SPELLINGS) or bool(re.fullmatch(SHEET_ERROR, cell))
 
 
 class Block(Table):

@@ -12,7 +12,8 @@ OnBadLine = Callable[[str], None]
 
 TIME = "\ttime"
 """The field of a table that holds its rows' times, in seconds. No column has this name."""
-TIME_UNITS_S = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9, "spreadsheet": 86_400.0}
+TIME_UNITS_S = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+TIME_UNITS_S |= dict.fromkeys(("spreadsheet", "mjd", "jd"), 86_400.0)
 
 
 @dataclass(frozen=True, slots=True)

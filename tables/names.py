@@ -1,5 +1,6 @@
 """Matching the fields that a watch asks for to the names that a source has."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -36,6 +37,29 @@ def find_fields(fields: Sequence[str], names: Sequence[str]) -> dict[str, int]:
         if matches:
             found[field] = matches[0]
     return found
+
+
+def matching(wanted: Sequence[str], names: Sequence[str], less: Sequence[str] = ()) -> list[str]:
+    """`wanted`, with each that holds a * replaced by the names that it matches, but for `less`.
+
+    >>> matching(["Disk[*]", "cpu"], ["cpu", "disk[a]", "disk[b]"], less=["*b]"])
+    ['disk[a]', 'cpu']
+    """
+
+    found: list[str] = []
+    for pattern in wanted:
+        matches = [name for name in names if _fits(name, pattern)] if "*" in pattern else [pattern]
+        if not matches:
+            raise InputError(f"no column matches {pattern!r}")
+        found += [name for name in matches if name == pattern or name not in (*wanted, *found)]
+    kept = [name for name in found if not any(_fits(name, pattern) for pattern in less)]
+    if found and not kept:
+        raise InputError("every column is excluded")
+    return kept
+
+
+def _fits(name: str, pattern: str) -> bool:
+    return bool(re.fullmatch(".*".join(map(re.escape, folded(pattern).split("*"))), folded(name)))
 
 
 def require_fields(fields: Sequence[str], names: Sequence[str]) -> dict[str, int]:

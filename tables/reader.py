@@ -81,7 +81,7 @@ class TableReader:
         selection.raw = () if pivot else [f for f in request.raw_fields if f not in texts]
         wanted = (*selection.numeric, *selection.raw, *texts, *self._format.time)
         selection.fields = list(dict.fromkeys(wanted))
-        selection.verbatim = bool(texts)
+        selection.verbatim = bool(texts or selection.raw)
 
     def _converted(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Table]:
         self.faults.rows_before = 0
@@ -107,5 +107,5 @@ class TableReader:
         numeric = {field: columns[field] for field in (*request.fields, *with_units)}
         table |= self._numbers.convert(numeric, self.faults.bad_cell)
         if raw := {field: columns[field] for field in request.raw_fields if field not in table}:
-            table |= self._numbers.raw(raw)
+            table |= self._numbers.raw(raw, self._parser.typed)
         return table

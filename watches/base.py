@@ -15,6 +15,7 @@ from eigenwatch.system.durations import parse_duration
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, option, split_names
 from eigenwatch.tables import TableFormat
+from eigenwatch.tables.names import matching
 
 CURRENT = "current"
 """The `--baseline` that is the fleet's own first windows."""
@@ -36,6 +37,7 @@ class KindOptions(OptionGroup, ABC):
     """The options that are a mistake without one."""
 
     columns: str | None = option("A,B,C", "Watch these columns, alone and by their covariance.")
+    exclude: str | None = option("A,B", "Leave these out of --columns or --drift. * is any text.")
     window: str | None = option(
         "ROWS|TIME", "What each node keeps: its last 500 complete rows, say, or its last 10m."
     )
@@ -81,7 +83,9 @@ class KindOptions(OptionGroup, ABC):
 
     @property
     def column_names(self) -> tuple[str, ...]:
-        return split_names(self.columns)
+        if "*" in (self.columns or ""):
+            raise InputError("a * in --columns needs a file to match: name the columns")
+        return tuple(matching(split_names(self.columns), (), split_names(self.exclude)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +131,10 @@ class Kind:
 
     def gist(self, answer: Json) -> str | None:
         """A few words on the event that announced an answer, for `eigenwatch status`."""
+        return None
+
+    def doubt(self, answer: Json) -> str | None:
+        """Why that answer does not show that all is well, for the end of a replay."""
         return None
 
     def plot(self, event: Event) -> Plot | None:

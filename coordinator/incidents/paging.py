@@ -80,7 +80,8 @@ def alerts_of_closed(last: Incident, routing: Routing) -> Iterator[Alerting]:
 
 
 def _subject(labels: Labels) -> tuple[str, ...]:
-    return tuple(labels.get(name, "") for name in ("alertname", "watch", "node", "priority"))
+    names = "alertname", "watch", "node", "segment", "priority"
+    return tuple(labels.get(name, "") for name in names)
 
 
 def _labels(condition: Condition, state: Incident) -> Labels:
@@ -91,6 +92,7 @@ def _labels(condition: Condition, state: Incident) -> Labels:
         "cause": cause,
         "priority": state.priority or "low",
         "column": condition.column,
+        "segment": condition.segment,
         "node": condition.node or culprit_of(condition.nodes) or "",
     }
     names = every if alertname_of(cause) == INCIDENT else _LABELS[cause]

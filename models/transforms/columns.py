@@ -85,18 +85,21 @@ class _Counter:
     """A fall is a reset, or else a dip: a faulty reading, after which the count carries on."""
 
     def __init__(self) -> None:
-        self._last_value = self._last_time = math.nan
+        self._last_value = self._last_time = self._last_rate = math.nan
         self._peak = self._depth = math.nan
         """The value before the latest fall, and the size of that fall."""
         self._since_fall = math.inf
         self._fastest = 0.0
 
     def rates(self, values: Vector, times: Vector) -> Vector:
-        present = np.isfinite(values)
-        rates = np.full(len(values), np.nan)
-        if present.any():
-            with np.errstate(all="ignore"):
-                rates[present] = self._rates(values[present], times[present])
+        """Readings of one time, as when times have lost their seconds, share the first's rate."""
+        present, rates = np.isfinite(values), np.full(len(values), np.nan)
+        values, times = values[present], times[present]
+        with np.errstate(all="ignore"):
+            first = np.diff(times, prepend=self._last_time) != 0
+            found = self._rates(values[first], times[first]) if first.any() else ()
+        found = np.append(self._last_rate, found)
+        rates[present], self._last_rate = found[first.cumsum()], found[-1]
         return rates
 
     def _rates(self, values: Vector, times: Vector) -> Vector:

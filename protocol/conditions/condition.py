@@ -12,7 +12,7 @@ MUCH_WORSE = 2.0
 MOVES, ROWS = "moves", "rows"
 """Topics that several kinds share: values that have moved, and rows that are lacking."""
 
-Key = tuple[str, str, str, str, int]
+Key = tuple[str, str, str, str, int] | tuple[str, str, str, str, int, str]
 
 
 class Condition(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -27,6 +27,8 @@ class Condition(msgspec.Struct, frozen=True, omit_defaults=True):
     column: str = ""
     episode: int = 0
     """The host's own number for it, which tells one occurrence from the next."""
+    segment: str = ""
+    """Of a pooled condition, the part of the rows that it is of, such as "country=DE"."""
     severity: float = 0.0
     """The worst so far, or of the pooled rows, at present."""
     strength: float = 0.0
@@ -64,7 +66,8 @@ class Condition(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def key(self) -> Key:
-        return self.kind, self.watch, self.node, self.column, self.episode
+        whole = self.kind, self.watch, self.node, self.column, self.episode
+        return (*whole, self.segment) if self.segment else whole
 
     def replace(self, **changes: object) -> "Condition":
         return msgspec.structs.replace(self, **changes)

@@ -36,13 +36,13 @@ class Numbers:
             converted |= self._spelled(columns, converted, on_bad)
         return converted
 
-    def raw(self, columns: Mapping[str, pa.Array]) -> Table:
+    def raw(self, columns: Mapping[str, pa.Array], typed: bool) -> Table:
         """For fields that may hold categories and vectors too."""
         from eigenwatch.tables.cells import spelling
 
         shown = self._raw_decimal or self.decimal or spelling.shown_mark(columns.values())
         self._raw_decimal = shown
-        return {field: spelling.raw_values(c, self.decimal, shown) for field, c in columns.items()}
+        return {f: spelling.raw_values(c, self.decimal, shown, typed) for f, c in columns.items()}
 
     def _plain(self, field: str, column: pa.Array) -> Vector | None:
         if pa.types.is_temporal(column.type) or pa.types.is_nested(column.type):

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from eigenwatch.models.table import GAP_SPELLINGS
-from eigenwatch.tables.cells.arrays import as_text, flags, floats, single, strings, unencoded
+from eigenwatch.models.table import DOUBTFUL, GAP_SPELLINGS, SHEET_ERROR
+from eigenwatch.tables.cells.arrays import as_text, flags, floats, single, unencoded
 
 _MISSING_FOLDED = pa.array(sorted({spelling.lower() for spelling in GAP_SPELLINGS}))
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
@@ -42,7 +42,8 @@ def tidy(column: pa.Array) -> pa.Array:
         cells = pc.replace_substring(cells, "−", "-")
     ungrouped = pc.replace_substring_regex(cells, r"[^\d.,+-]", "")
     cells = pc.if_else(matches(cells, _GROUPED_BY_SPACE), ungrouped, cells)
-    return pc.if_else(pc.is_in(pc.utf8_lower(cells), _MISSING_FOLDED), None, cells)
+    errors = pc.match_substring_regex(cells, f"^(?:{SHEET_ERROR})$")
+    return pc.if_else(pc.or_(pc.is_in(pc.utf8_lower(cells), _MISSING_FOLDED), errors), None, cells)
 
 
 def split_units(cells: pa.Array) -> tuple[pa.Array, pa.Array] | None:
@@ -94,14 +95,18 @@ def complaint(cell: pa.Scalar, decimal: str | None) -> str:
 
 
 def raw_values(
-    column: pa.Array | pa.ChunkedArray, decimal: str | None = None, shown: str | None = None
+    column: pa.Array | pa.ChunkedArray,
+    decimal: str | None = None,
+    shown: str | None = None,
+    typed: bool = True,
 ) -> NDArray[Any]:
     """Floats, if every cell is a number or missing. Else each is None, a float, text or a vector.
 
     `shown` is the source's decimal mark, for a column whose own cells leave it open.
+    A `typed` source has nulls of its own, so its words are only words.
 
-    >>> raw_values(pa.array(["1,5", "NA", "spam"]))
-    array([1.5, None, 'spam'], dtype=object)
+    >>> raw_values(pa.array(["1,5", "", "NA"]))
+    array([1.5, None, 'NA'], dtype=object)
     """
     column = unencoded(single(column))
     if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
@@ -113,10 +118,16 @@ def raw_values(
     plain = plainly(cells, decimal or decimal_mark([cells]) or shown)
     # An identifier has more digits than a float keeps.
     plain = pc.if_else(matches(plain, _LONG_INTEGER), None, plain)
-    if plain.null_count == cells.null_count:
+    texts = as_text(column)
+    words = flags(pc.not_equal(texts, "")) & flags(plain.is_null())
+    if not words.any():
         return floats(plain)
-    values = np.where(flags(plain.is_valid()), floats(plain).astype(object), strings(column))
-    values[flags(cells.is_null())] = None
+    if not typed:
+        texts = pc.if_else(
+            cells.is_valid(), texts, pc.binary_join_element_wise(DOUBTFUL, texts, "")
+        )
+    values = np.where(words, texts.to_numpy(zero_copy_only=False), floats(plain).astype(object))
+    values[~words & flags(plain.is_null())] = None
     return values
 
 

@@ -19,8 +19,8 @@ from eigenwatch.tables.format import TIME_UNITS_S, TableFormat
 
 _LATEST_S = 1e11
 """The year 5138. A larger number counts something smaller than seconds."""
-_ORIGINS_S = {"spreadsheet": datetime(1899, 12, 30, tzinfo=UTC).timestamp()}
-_SPREADSHEET_DAYS = 18_264, 73_051
+_DAY_OF_1970 = {"spreadsheet": 25_569, "mjd": 40_587, "jd": 2_440_587.5}
+_LIKELY_DAYS = -7_305, 47_482
 """From 1950 to 2100."""
 _DAYS: tuple[str, ...] = (
     "%Y-%m-%d",
@@ -99,9 +99,12 @@ class Times:
         if _parse(first, "s") is not None:
             if len(first) in (8, 12, 14) and first[:2] in ("19", "20") and first.isdigit():
                 raise self._ambiguous(first, ["s", "%Y%m%d%H%M%S"[: len(first) - 2]])
-            if _SPREADSHEET_DAYS[0] <= float(first) <= _SPREADSHEET_DAYS[1]:
-                raise self._ambiguous(first, ["s", "spreadsheet"])
-            return "s"
+            days = {form: float(first) - day for form, day in _DAY_OF_1970.items()}
+            counts = [form for form in days if _LIKELY_DAYS[0] <= days[form] <= _LIKELY_DAYS[1]]
+            named = [form for form in counts if form in self._name.lower()]
+            if counts and not named:
+                raise self._ambiguous(first, ["s", *counts])
+            return named[0] if named else "s"
         if _parse(first, "iso") is not None:
             return "iso"
         forms = [pattern for pattern in _PATTERNS if _parse(first, pattern) is not None]
@@ -117,8 +120,9 @@ class Times:
 
     def _ambiguous(self, cell: str, forms: Sequence[str]) -> InputError:
         choices = " or ".join(f"--time-format {form!r}" for form in forms)
+        ways = "several" if forms[2:] else "two"
         return InputError(
-            f"in column {self._name!r}, {cell!r} can be read two ways: pass {choices}"
+            f"in column {self._name!r}, {cell!r} can be read {ways} ways: pass {choices}"
         )
 
     def _complaint(self, cell: str, time_s: float) -> str:
@@ -137,19 +141,23 @@ def _read(cells: pa.Array, form: str) -> Vector:
     """NaN for a cell that is not in this form."""
     with contextlib.suppress(ValueError):  # the slow way takes more spellings, and finds the fault
         if form in TIME_UNITS_S:
-            return floats(cells) * TIME_UNITS_S[form] + _ORIGINS_S.get(form, 0)
+            return (floats(cells) - _DAY_OF_1970.get(form, 0)) * TIME_UNITS_S[form]
         if form == "iso":
             zoned = datetime.fromisoformat(cells.drop_null()[0].as_py()).tzinfo
             return _seconds(cells.cast(pa.timestamp("ns", "UTC" if zoned else None)))
     distinct = cells.dictionary_encode()
-    parsed = [_parse(cell, form) for cell in distinct.dictionary.to_pylist()]
+    # A spreadsheet leaves out the clock at midnight, and the seconds when they are 0.
+    day = next((day for day in _DAYS if form.removeprefix(day) in _CLOCKS and day in form), None)
+    forms = [form, *(day + clock for clock in _CLOCKS if day)]
+    readings = ((_parse(cell, each) for each in forms) for cell in distinct.dictionary.to_pylist())
+    parsed = [next((time for time in each if time is not None), None) for each in readings]
     return floats(pa.array(parsed, pa.float64()).take(distinct.indices))
 
 
 def _parse(cell: str, form: str) -> float | None:
     try:
         if form in TIME_UNITS_S:
-            return float(cell) * TIME_UNITS_S[form] + _ORIGINS_S.get(form, 0)
+            return (float(cell) - _DAY_OF_1970.get(form, 0)) * TIME_UNITS_S[form]
         time = datetime.fromisoformat(cell) if form == "iso" else datetime.strptime(cell, form)
         return (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
     except ValueError:

@@ -1,5 +1,6 @@
-"""Parquet files, folders of them, and Arrow files and streams."""
+"""Parquet files, folders of them, Arrow files and streams, and NumPy arrays."""
 
+import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -7,11 +8,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables.cells.arrays import unencoded
-from eigenwatch.tables.formats.selection import BATCH_ROWS, MAX_DEPTH, Selection
+from eigenwatch.tables.formats.selection import BATCH_ROWS, MAX_DEPTH, MAX_HELD_COLUMNS, Selection
 from eigenwatch.tables.names import folded
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -69,6 +71,21 @@ def arrow_batches(batches: Iterable[pa.RecordBatch], selection: Selection) -> It
     for batch in batches:
         batch.validate(full=True)  # pyarrow trusts a file's offsets, and bad ones crash it
         yield selected(_named(batch), selection)
+
+
+def npy_batches(data: bytes) -> Iterator[pa.RecordBatch]:
+    """The columns of a plain array are named 1, 2, 3..."""
+    try:
+        array = np.load(io.BytesIO(data), allow_pickle=False)
+    except Exception as error:  # a damaged header raises whatever Python's own parser does
+        raise InputError(f"it is damaged, or an array of Python objects ({error})") from None
+    names, wide = array.dtype.names, array.shape[1:] > (MAX_HELD_COLUMNS,)
+    if array.ndim not in ((1,) if names else (1, 2)) or wide:
+        raise InputError(f"its array has the shape {array.shape}, which is no table")
+    for start in range(0, len(array), BATCH_ROWS):
+        rows = array[start : start + BATCH_ROWS].astype(array.dtype.newbyteorder("="))
+        columns = [(n, rows[n]) for n in names] if names else enumerate(np.atleast_2d(rows.T), 1)
+        yield pa.record_batch({str(n): pa.array(c if c.ndim == 1 else [*c]) for n, c in columns})
 
 
 def _parquet_files(folder: str) -> Iterator[Path]:

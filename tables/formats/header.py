@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from eigenwatch.models.table import GAP_SPELLINGS
+from eigenwatch.models.table import SHEET_ERROR, is_gap
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables.formats.lines import MAX_CELLS, MAX_LINE_CHARACTERS, lines_of
 from eigenwatch.tables.formats.selection import Selection
@@ -16,7 +16,7 @@ DELIMITERS = ",;\t|"
 SPACES = " "
 """As a delimiter, any run of white space."""
 MAX_LINES_ABOVE_HEADER = 2_000
-COMMENT = re.compile(r"[ \ufeff]*#(?!N/A|[A-Z/0]+[!?])")
+COMMENT = re.compile(rf"[ \ufeff]*(?!(?:{SHEET_ERROR}) *(?:[,;\t|]|$)|#N/A|#[A-Z/0]+[!?])#")
 """But not a spreadsheet's error, such as #N/A, in the first column."""
 _NUMBER = re.compile(r"[\s#]*[-+−.,$€£¥]*\d")
 _QUOTED = re.compile(r'"[^"]*"')
@@ -185,6 +185,11 @@ class _Search:
 
     def _is_row(self, line: str, header: Header, numeric: Iterable[int]) -> bool:
         cells = split(line, header.delimiter)
+        # A spreadsheet pads a title to the table's width. It is a header only over numbers.
+        width = len(filled(header.names))
+        if not self._fields and width <= len(header.names) / 2:
+            numbers = has_number(cells, range(width)) and not has_number(header.names, range(width))
+            return numbers and width == len(filled(cells))
         return header.fits(cells) and (not self._needs_number or has_number(cells, numeric))
 
     def _readings(self, line: str) -> list[Header]:
@@ -224,6 +229,6 @@ def _units(header: Header, below: str, selection: Selection) -> Iterator[str]:
     first = next((at for at, row in enumerate(cells) if any(map(is_number, row))), 0)
     watched = find_fields([*selection.numeric, *selection.raw], header.names).values()
     for line, row in zip(lines[:first], cells, strict=False):
-        words = (at for at in watched if at < len(row) and row[at] not in GAP_SPELLINGS)
+        words = (at for at in watched if at < len(row) and not is_gap(row[at]))
         if len(row) == len(cells[first]) and has_number(cells[first], words):
             yield line

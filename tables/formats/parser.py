@@ -33,11 +33,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x28\xb5\x2f\xfd|P\*M\x18": partial(pa.input_stream, compression="zstd"),
     rb"\x04\x22\x4d\x18": partial(pa.input_stream, compression="lz4"),
 }
-_NOT_READ = {
-    b"PK\x03\x04": "a spreadsheet or a zip archive",
-    b"\xd0\xcf\x11\xe0": "a spreadsheet",
-    b"\x89HDF": "HDF5",
-}
+_WORKBOOKS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _NUMBER_CELL = re.compile(r'(^|[,;\t|])[ "]*[-+.]*\d')
 
 Batches = Iterator[pa.RecordBatch]
@@ -52,6 +48,11 @@ class Parser:
         self._faults = faults
         self._json = json_records.JsonReader(selection, faults)
         self._delimited: DelimitedReader | None = None
+
+    @property
+    def typed(self) -> bool:
+        """Whether what it is reading can tell a null from a word, as delimited text cannot."""
+        return self._delimited is None
 
     def file(self, path: str) -> Batches:
         """A path, or standard input for `-`."""
@@ -71,8 +72,15 @@ class Parser:
                 yield from columnar.arrow_batches(pa.ipc.open_stream(file), selection)
             elif kind := next((k for k, s in astronomy.SIGNS.items() if s.match(start)), None):
                 yield astronomy.chosen_table(kind, _contents(file), selection, faults)
-            elif kind := next((kind for s, kind in _NOT_READ.items() if start.startswith(s)), None):
-                raise InputError(f"it is {kind}: save the table as CSV")
+            elif start.startswith(b"\x93NUMPY"):
+                yield from columnar.arrow_batches(columnar.npy_batches(_contents(file)), selection)
+            elif start.startswith(_WORKBOOKS):
+                from eigenwatch.tables.formats.workbooks import sheet_text
+
+                text = sheet_text(_contents(file), selection, self._format.decimal or ".")
+                yield from self._rows(line_blocks(iter([text])))
+            elif start.startswith(b"\x89HDF"):
+                raise InputError("it is HDF5: save the table as CSV")
             else:
                 # From a live pipe, take whatever has arrived.
                 waits = faults.live and not os.path.isfile(path)

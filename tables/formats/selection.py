@@ -29,7 +29,7 @@ class Selection:
     optional: Sequence[str] = ()
     """Those that the source may lack."""
     verbatim: bool = False
-    """Some field is text, in which "NA" and "" are values like any other."""
+    """Some field may be text, in which "NA" and "" are values like any other."""
     as_floats: bool = False
     """A format may itself convert numbers that are plainly spelled."""
     every_column: bool = False

@@ -31,13 +31,12 @@ def requests(count, seed, rare=0.05):
     )
 
 
-def fitted(table, window=500, types=None, **settings):
+def fitted(table, window=500, types=None, by=None, **settings):
     """A drift watch whose reference is this table."""
-    reference = Reference(dict.fromkeys(table) | (types or {}))
+    reference = Reference({name: None for name in table if name != by} | (types or {}), by)
     reference.add(table)
-    features, background = reference.fit("reference")
-    features = tuple(features)
-    return DriftWatch(features, window, background=background, **settings)
+    features, split, background = reference.fit("reference")
+    return DriftWatch(features, window, background=background, split=split, **settings)
 
 
 def rows(random, count, heats=0.0):

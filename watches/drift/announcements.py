@@ -12,7 +12,7 @@ from eigenwatch.protocol.events.answers import NodeShare
 from eigenwatch.protocol.events.processes import Notice, Warned
 from eigenwatch.system.phrases import listed
 from eigenwatch.watches.drift.bins.examples import Examples
-from eigenwatch.watches.drift.bins.feature import GAPS, OTHER, Feature
+from eigenwatch.watches.drift.bins.feature import GAPS, OTHER, Feature, quoted
 from eigenwatch.watches.drift.bins.reference import Background
 from eigenwatch.watches.drift.digest import Digest, unpack_counts
 from eigenwatch.watches.drift.events import (
@@ -28,7 +28,7 @@ from eigenwatch.watches.drift.events import (
     ReferenceSet,
     UnseenValue,
 )
-from eigenwatch.watches.drift.maths.explanation import blame, describe, most_grown, percent, quoted
+from eigenwatch.watches.drift.maths.explanation import blame, describe, most_grown, percent
 from eigenwatch.watches.drift.maths.levels import TYPICAL_SHARE, Levels, least_visible_share
 from eigenwatch.watches.drift.maths.zone import DriftZone
 
@@ -42,12 +42,12 @@ def reference(features: Sequence[Feature], background: Background) -> Iterator[E
     for feature in features:
         examples = background.examples.get(feature.name, Examples())
         bins = [
-            ReferenceBin(name, count / rows, examples.typical(at))
+            ReferenceBin(name, count / sum(feature.counts), examples.typical(at))
             for at, (name, count) in enumerate(zip(feature.bins, feature.counts, strict=True))
         ]
-        described.append(ReferenceFeature(feature.name, feature.type, bins))
+        described.append(ReferenceFeature(feature.name, feature.type, bins, feature.segment))
         held = [one.name for one in bins if one.share and one.name != GAPS]
-        if len(held) == 1 and held != [OTHER] and " to " not in held[0]:
+        if len(held) == 1 and held != [OTHER] and " to " not in held[0] and not feature.segment:
             constant.append(feature.name)
     yield ReferenceSet(rows, background.source, described)
     if constant:
@@ -59,11 +59,9 @@ def reference(features: Sequence[Feature], background: Background) -> Iterator[E
 
 def least_drift(features: Sequence[Feature], levels: Levels, rows: float, from_file: bool) -> Event:
     """What the watch can see, for its keenest feature and its dullest."""
-    each = levels.level(rows)
+    each, reference_rows = levels.level(rows)[: len(features)], sum(features[0].counts)
     best, worst = (least_visible_share(float(level)) for level in (each.min(), each.max()))
-    setting = (
-        f"With {rows:,.0f} rows in the windows and {levels.reference_rows:,.0f} in the reference"
-    )
+    setting = f"With {rows:,.0f} rows in the windows and {reference_rows:,.0f} in the reference"
     seen = "no drift can be seen"
     if best:
         growth = f"{percent(TYPICAL_SHARE)} to {percent(best)}"
@@ -75,44 +73,50 @@ def least_drift(features: Sequence[Feature], levels: Levels, rows: float, from_f
         seen += f"; rows resemble their neighbours, so {inflation:,.0f} of them count as one"
     if worst and worst < _COARSE_SHARE:
         return Notice(f"{setting}, {seen}")
-    scarce = "a longer window" if rows < levels.reference_rows else "a longer reference"
+    scarce = "a longer window" if rows < reference_rows else "a longer reference"
     advice = f"use {scarce} to see more"
     if from_file and features[int(each.argmax())].inflation >= _SORTED_INFLATION:
         advice = f"shuffle the reference if it is sorted, or {advice}"
     return Warned(f"{setting[0].lower()}{setting[1:]}, {seen}: {advice}")
 
 
-def distances(features: Sequence[Feature], zone: DriftZone, total: Vector) -> Distances:
+def distances(zone: DriftZone, total: Vector) -> Distances:
     counts = total[1:]
     rows = zone.histograms.sums(counts)
     found, levels, clearing = zone.distances(counts), zone.levels.level(rows), zone.clearing(rows)
     figures = (each.tolist() for each in (found, levels, clearing, zone.drifted))
     binned = (counts[part].astype(int).tolist() for part in zone.sections)
-    names = (feature.name for feature in features)
-    return Distances(round(total[0]), list(map(FeatureDistance, names, *figures, binned)))
+    names, segments = zip(*((f.name, f.segment) for f in zone.histograms.features), strict=True)
+    return Distances(round(total[0]), list(map(FeatureDistance, names, *figures, binned, segments)))
 
 
 @dataclass(frozen=True)
 class Announcer:
     """Puts one collection into words, in the zone that it is judged by."""
 
-    features: Sequence[Feature]
     background: Background
     zone: DriftZone
     total: Vector
     digest: Digest
     cause: DriftCause
 
+    @property
+    def features(self) -> Sequence[Feature]:
+        return self.zone.histograms.features
+
     def changes(self, told: Vector) -> Iterator[Event]:
         """Drifts, worst first, and then recoveries."""
-        zone, rows = self.zone, round(self.total[0])
+        zone, rows = self.zone, self.zone.histograms.sums(self.total[1:])
         found, levels = zone.distances(self.total[1:]), zone.levels.level(rows)
         for at in np.argsort(-found / levels, kind="stable"):
             if told[at] > zone.told[at]:
                 yield self._drifted(int(at), float(found[at]), float(levels[at]))
         for at in np.flatnonzero(zone.drifted & (told == 0)).tolist():
             values = float(found[at]), float(levels[at]), float(zone.clearing(rows)[at])
-            yield FeatureRecovered(self.features[at].name, *values, rows, self.cause)
+            feature = self.features[at]
+            yield FeatureRecovered(
+                feature.name, *values, int(rows[at]), self.cause, feature.segment
+            )
 
     def fault(self, at: int) -> Warned:
         feature, part = self.features[at], self.zone.histograms.parts[at]
@@ -129,9 +133,10 @@ class Announcer:
         )
 
     def _drifted(self, at: int, distance: float, level: float) -> FeatureDrifted:
-        feature, zone, rows = self.features[at], self.zone, self.total[0]
+        feature, zone = self.features[at], self.zone
         part = zone.histograms.parts[at]
         before, counts = zone.reference[part], self.total[1:][part]
+        rows = counts.sum()
         after, examples = counts / rows, self.background.examples.get(feature.name, Examples())
         bins = [
             MovedBin(
@@ -147,16 +152,17 @@ class Announcer:
         if unseen:
             news = ", ".join(f"{quoted(one.value)} {percent(one.share)}" for one in unseen)
             text += f"; never seen before: {news}"
-        if rare and bins[0].name == OTHER:
+        among_others = most_grown(before, after)[0] in feature.others and not feature.segment
+        if rare and among_others:
             text += f"; most often {listed([quoted(one.value) for one in rare])}"
-        if bins[0].name == OTHER and not (unseen or rare or feature.gaps_only):
+        if among_others and not (unseen or rare or feature.gaps_only):
             text += "; only a replica with --share-rows names them"
         own = {name: held[part] for name, held in self._suspects.items()}
         shares, everywhere = blame(
             self._slopes[part], before, counts, own, zone.levels.inflation[at]
         )
         nodes = [NodeShare(name, share) for name, share in shares.items()]
-        told = f"{feature.name}: {text}", bins, unseen, nodes, everywhere
+        told = f"{feature.title}: {text}", bins, unseen, nodes, everywhere, feature.segment
         kind = FeatureWorsened if zone.drifted[at] else FeatureDrifted
         return kind(feature.name, distance, level, round(rows), self.cause, *told)
 
@@ -166,7 +172,7 @@ class Announcer:
         known = self.background.known.get(feature.name)
         for found in self.digest.unbinned:
             if found.feature == at and OTHER in feature.bins:
-                all_binned = not feature.counts[feature.bins.index(OTHER)]
+                all_binned = not any(feature.counts[b] for b in feature.others)
                 new = all_binned if known is None else found.code not in known
                 value = UnseenValue(found.name, found.rows / self._digested_rows)
                 (unseen if new else rare).append(value)
@@ -179,7 +185,8 @@ class Announcer:
 
     @cached_property
     def _slopes(self) -> Vector:
-        return self.zone.histograms.tangents(self.total[1:] / self.total[0], self.zone.reference)
+        histograms = self.zone.histograms
+        return histograms.tangents(histograms.shares(self.total[1:]), self.zone.reference)
 
     @cached_property
     def _suspects(self) -> dict[str, Vector]:

@@ -33,7 +33,7 @@ class BlindSpots(Reporter):
             yield name, f"{name} could be given no bins, so only its gaps are watched"
         # Levels fall as windows fill. One by time has no size to wait for.
         most_rows = len(self._context.members) * watch.window
-        keenest = min(feature.level for feature in latest.features)
+        keenest = min(feature.level for feature in latest.features if not feature.segment)
         hopeless = latest.rows >= most_rows and not least_visible_share(keenest)
         if not watch.span_s and (hopeless or most_rows < FEWEST_ROWS):
             yield "", f"{watch.name} can see no drift in {most_rows:,} rows: use a longer --window"

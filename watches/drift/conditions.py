@@ -9,6 +9,7 @@ from eigenwatch.protocol.conditions.ranking import foremost
 from eigenwatch.protocol.conditions.reporter import Context, News, Reporter
 from eigenwatch.protocol.events.answers import ColumnShare
 from eigenwatch.system.phrases import listed
+from eigenwatch.watches.drift.bins.feature import titled
 from eigenwatch.watches.drift.events import Distances, FeatureDrifted, ReferenceSet
 
 _FAR = 4
@@ -24,7 +25,7 @@ class DriftReporter(Reporter):
     def report(self, news: Sequence[News]) -> Iterable[Condition] | None:
         if not news:
             return None
-        held = {condition.column: condition for condition in self._context.standing(self.source)}
+        held = {(c.column, c.segment): c for c in self._context.standing(self.source)}
         ended: list[Condition] = []
         for event in news:
             if isinstance(event, ReferenceSet):
@@ -33,20 +34,19 @@ class DriftReporter(Reporter):
                 ]
                 held = {}
             elif isinstance(event, FeatureDrifted):
-                held[event.feature] = self._condition(event)
+                held[event.feature, event.segment] = self._condition(event)
             elif isinstance(event, Distances):  # it follows every other event
-                ratios = {f.name: f.distance / f.level for f in event.features if f.drifted}
+                drifted = (feature for feature in event.features if feature.drifted)
+                ratios = {(f.name, f.segment): f.distance / f.level for f in drifted}
                 held = {
-                    name: _weighed(held.get(name) or self._plain(name), ratio, sum(ratios.values()))
-                    for name, ratio in ratios.items()
+                    key: _weighed(held.get(key) or self._plain(*key), ratio, sum(ratios.values()))
+                    for key, ratio in ratios.items()
                 }
         return [*ended, *held.values()]
 
-    def _plain(self, feature: str) -> Condition:
-        columns = [ColumnShare(feature, 1.0)]
-        return Condition(
-            "drift", f"Drift in {feature}", self._watch, column=feature, columns=columns
-        )
+    def _plain(self, feature: str, segment: str) -> Condition:
+        text, columns = f"Drift in {titled(feature, segment)}", [ColumnShare(feature, 1.0)]
+        return Condition("drift", text, self._watch, "", feature, segment=segment, columns=columns)
 
     def _condition(self, drift: FeatureDrifted) -> Condition:
         """What was expected and seen are the shares of the bin that grew most tellingly."""
@@ -54,7 +54,8 @@ class DriftReporter(Reporter):
         text = f"Drift in {drift.text}" + f", on {listed(foremost(nodes))}" * bool(nodes)
         before, after = next(((one.before, one.after) for one in drift.bins), (None, None))
         columns = [ColumnShare(drift.feature, 1.0, expected=before, seen=after)]
-        return self._plain(drift.feature).replace(text=text, columns=columns, nodes=nodes)
+        plain = self._plain(drift.feature, drift.segment)
+        return plain.replace(text=text, columns=columns, nodes=nodes)
 
 
 def _weighed(condition: Condition, ratio: float, total: float) -> Condition:

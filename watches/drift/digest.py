@@ -9,7 +9,7 @@ import numpy as np
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect
 from eigenwatch.watches.drift.bins import codes
-from eigenwatch.watches.drift.bins.feature import OTHER, Feature
+from eigenwatch.watches.drift.bins.feature import Feature
 from eigenwatch.watches.drift.bins.histograms import STRETCHES, Histograms
 
 _FEWEST_TO_NAME = 3
@@ -61,10 +61,10 @@ def unpack_counts(packed: bytes, size: int) -> Vector:
 
 def unbinned_in(rows: Matrix, features: Sequence[Feature]) -> tuple[UnbinnedValue, ...]:
     found, names = [], codes.recent_names()
-    for at, (feature, column) in enumerate(zip(features, rows.T, strict=True)):
+    for at, (feature, column) in enumerate(zip(features, rows.T, strict=False)):
         if feature.type in ("category", "boolean") and not feature.gaps_only:
-            bins = np.take(feature.slots, np.searchsorted(feature.edges, column, "right"))
-            others = Counter(column[bins == feature.bins.index(OTHER)].tolist())
+            bins = feature.targets[np.searchsorted(feature.edges, column, "right")]
+            others = Counter(column[np.isin(bins, feature.others)].tolist())
             for code, count in others.most_common(_UNBINNED_PER_FEATURE):
                 if count >= _FEWEST_TO_NAME and (name := codes.name_in(names, code)):
                     found.append(UnbinnedValue(at, code, name, count))

@@ -96,7 +96,9 @@ class DriftRoot(_DriftLedger, EscrowRoot):
             return True
         rows = zone.histograms.sums(estimate)
         # Autocorrelation is measured in collections, and more rows show more of it.
-        grown = rows.min() >= max(2 * self._epoch.subtree.total[0], FEWEST_ROWS)
+        grown = rows[zone.histograms.whole].min() >= max(
+            2 * self._epoch.subtree.total[0], FEWEST_ROWS
+        )
         if (
             grown
             or estimate[zone.unreported].any()
@@ -125,7 +127,8 @@ class DriftRoot(_DriftLedger, EscrowRoot):
     ) -> None:
         distances, self.deadline_s = zone.distances(estimate), math.inf
         visible = _VISIBLE_MOVE * np.maximum(self._published_distances, zone.levels.level(rows))
-        if not rows.all() or (np.abs(distances - self._published_distances) <= visible).all():
+        pooled = rows[zone.histograms.whole]
+        if not pooled.all() or (np.abs(distances - self._published_distances) <= visible).all():
             return
         if now_s < self._next_publication_s:
             self.deadline_s = self._next_publication_s
@@ -134,7 +137,7 @@ class DriftRoot(_DriftLedger, EscrowRoot):
             now_s + _PUBLISH_EVERY_S + _PUBLISH_EVERY_S_PER_FEATURE * len(rows)
         )
         self._published_distances = distances
-        self.estimate = Collected(np.concatenate(([np.median(rows)], estimate)))
+        self.estimate = Collected(np.concatenate(([np.median(pooled)], estimate)))
 
 
 def _loan(counts: Vector, lent: bool) -> DriftLoan | None:

@@ -21,6 +21,8 @@ class ReferenceFeature(msgspec.Struct, frozen=True):
     name: str
     type: str
     bins: list[ReferenceBin]
+    segment: str = ""
+    """Such as "country=DE". Empty for the feature over all rows."""
 
 
 class ReferenceSet(WatchEvent, tag="reference", frozen=True):
@@ -39,6 +41,7 @@ class FeatureDistance(msgspec.Struct, frozen=True):
     drifted: bool
     counts: list[int]
     """In the order of the reference's bins. A bin's share is its count over their sum."""
+    segment: str = ""
 
 
 class Distances(WatchEvent, tag="distances", frozen=True):
@@ -70,6 +73,7 @@ class FeatureDrifted(WatchEvent, tag="drifted", frozen=True):
     nodes: list[NodeShare]
     everywhere: bool
     """Whether no node stands out from the rest."""
+    segment: str = ""
 
 
 class FeatureWorsened(FeatureDrifted, tag="worsened", frozen=True):
@@ -83,3 +87,4 @@ class FeatureRecovered(WatchEvent, tag="recovered", frozen=True):
     clearing: float
     rows: int
     cause: DriftCause
+    segment: str = ""

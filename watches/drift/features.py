@@ -18,12 +18,13 @@ from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins.codes import encode
 from eigenwatch.watches.drift.bins.feature import Feature
 from eigenwatch.watches.drift.bins.histograms import Histograms
+from eigenwatch.watches.drift.bins.split import Split
 from eigenwatch.watches.drift.blind_spots import BlindSpots
 from eigenwatch.watches.drift.conditions import DriftReporter
 from eigenwatch.watches.drift.escrow import DriftEscrow
 from eigenwatch.watches.drift.maths.levels import LEAST_EFFECT
 
-MAX_FEATURES = 500
+MAX_FEATURES, MAX_HISTOGRAMS = 500, 2_000
 _DIGESTED_VALUES = 1 << 19
 """A collection looks at no more of a window than this, to answer promptly."""
 
@@ -49,9 +50,16 @@ class FeatureWatch(Watch, _Binned, kw_only=True):
     name: str = "drift"
     span_s: float | None = None
     group: str | None = None
+    split: Split | None = None
 
     def __post_init__(self) -> None:
         check_names(self.raw_fields)
+        if self.split and len(self.features) * (1 + len(self.split.segments)) > MAX_HISTOGRAMS:
+            segments = len(self.split.segments)
+            raise InputError(
+                f"a drift watch with {segments} segments takes {MAX_HISTOGRAMS // (1 + segments)} "
+                f"features at most, not {len(self.features)}"
+            )
         if not 0 < self.least < 1:
             raise InputError(f"the drift level lies between 0 and 1 bit, not {self.least:g}")
         super().__post_init__()
@@ -60,13 +68,17 @@ class FeatureWatch(Watch, _Binned, kw_only=True):
     def fields(self) -> tuple[str, ...]:
         return ()
 
+    @property
+    def _split_by(self) -> tuple[str, ...]:
+        return (self.split.column,) if self.split else ()
+
     @cached_property
     def histograms(self) -> Histograms:
-        return Histograms(self.features)
+        return Histograms(self.features, self.split)
 
     @property
     def statistic(self) -> SumsStatistic:
-        return SumsStatistic(len(self.features), self.histograms.size, self.histograms.count)
+        return SumsStatistic(len(self.labels), self.histograms.size, self.histograms.count)
 
     def reporters(self, context: Context) -> list[Reporter]:
         return [DriftReporter(self.name, context), BlindSpots(self, context)]

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from eigenwatch.protocol.events import Event, to_json
-from eigenwatch.system.phrases import counted
+from eigenwatch.protocol.events import Event, Json, to_json
+from eigenwatch.system.phrases import counted, listed
 from eigenwatch.watches.base import CURRENT, Family, Kind, Plot, Told, largest
+from eigenwatch.watches.drift.bins.feature import titled
 from eigenwatch.watches.drift.events import (
     Distances,
     FeatureDrifted,
@@ -14,6 +15,7 @@ from eigenwatch.watches.drift.events import (
     FeatureWorsened,
     ReferenceSet,
 )
+from eigenwatch.watches.drift.maths.levels import FEWEST_ROWS, least_visible_share
 from eigenwatch.watches.drift.options import DriftOptions
 
 _CHARTED_FEATURES = 20
@@ -29,10 +31,12 @@ class Drift(Kind):
         match event:
             case ReferenceSet():
                 source = "the fleet's own windows" if event.source == CURRENT else event.source
-                types = Counter(feature.type for feature in event.features)
+                types = Counter(feature.type for feature in event.features if not feature.segment)
                 kinds = ", ".join(f"{count} {kind}" for kind, count in types.items())
-                features = counted(len(event.features), "feature")
+                features = counted(types.total(), "feature")
                 yield f"Watching {features} ({kinds}) against {event.rows:,} rows of {source}"
+                if segments := dict.fromkeys(f.segment for f in event.features if f.segment):
+                    yield f"and in each of the segments {', '.join(segments)}"
             case FeatureWorsened():
                 pass  # its incident's next line has it
             case FeatureDrifted(distance=distance, level=level):
@@ -40,9 +44,26 @@ class Drift(Kind):
                 where = "across the fleet" if event.everywhere else f"on {nodes}"
                 yield f"Drift in {event.text}"
                 yield f"{where}; the distance is {distance:.2g}, and its level {level:.2g}"
+            case FeatureRecovered() if event.segment and event.rows < FEWEST_ROWS:
+                yield f"{titled(event.feature, event.segment)} has too few rows left to tell"
             case FeatureRecovered():
                 since = ", since the nodes changed" if event.cause == "membership" else ""
-                yield f"{event.feature} is like the reference again{since}"
+                yield f"{titled(event.feature, event.segment)} is like the reference again{since}"
+
+    def gist(self, answer: Json) -> str | None:
+        if answer["event"] != "distances":
+            return None
+        drifted = dict.fromkeys(f["name"] for f in answer["features"] if f["drifted"])
+        told = [f"drift in {listed([*drifted])}"] * bool(drifted)
+        return "; ".join(filter(None, [*told, self.doubt(answer)])) or "no drift"
+
+    def doubt(self, answer: Json) -> str | None:
+        features = answer["features"] if answer["event"] == "distances" else []
+        blind = [f for f in features if not (f["drifted"] or least_visible_share(f["level"]))]
+        if whole := [f["name"] for f in blind if not f.get("segment")]:
+            return f"{answer['rows']:,} rows are too few to tell of drift in {listed(whole)}"
+        segments = [*dict.fromkeys(f["segment"] for f in blind if any(f["counts"]))]
+        return f"too few rows to tell of drift for {listed(segments)}" if segments else None
 
     def plot(self, event: Event) -> Plot | None:
         if isinstance(event, ReferenceSet):
@@ -56,11 +77,13 @@ class Drift(Kind):
         return None
 
     def metrics(self, told: Told) -> Iterator[Family]:
-        latest = told.latest(Distances)
+        each = ((w, f) for w, latest in told.latest(Distances).items() for f in latest.features)
+        # One with too few rows to tell has no samples, since a 0 would say that all is well.
+        judged = [(watch, f) for watch, f in each if f.drifted or f.level < 1]
         for field, meaning in (
             ("distance", "From the reference, in bits."),
             ("level", "The distance above which the feature has drifted."),
             ("drifted", "1 while the feature has drifted."),
         ):
-            samples = [(w, f.name, getattr(f, field)) for w in latest for f in latest[w].features]
-            yield f"feature_{field}", meaning, "watch feature", samples
+            samples = [(w, f.name, f.segment, getattr(f, field)) for w, f in judged]
+            yield f"feature_{field}", meaning, "watch feature segment", samples

@@ -2,15 +2,16 @@
 
 import os
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import option, split_names, split_pair
 from eigenwatch.tables import TableFormat, column_names, read_tables
+from eigenwatch.tables.names import matching
 from eigenwatch.watches.base import CURRENT, WHAT, KindOptions
 from eigenwatch.watches.drift.bins.feature import TYPES
 from eigenwatch.watches.drift.bins.reference import Reference
+from eigenwatch.watches.drift.bins.split import Split
 from eigenwatch.watches.drift.escrow import DriftEscrow
 from eigenwatch.watches.drift.features import check_names
 from eigenwatch.watches.drift.maths.levels import LEAST_EFFECT
@@ -22,11 +23,12 @@ from eigenwatch.watches.drift.watch import DriftWatch
 class DriftOptions(KindOptions):
     heading, advanced = "With --drift", True
     subjects = ("drift",)
-    needing_subject = "id", "drift_types"
+    needing_subject = "id", "drift_types", "drift_by"
 
     drift: str | None = option(
         "A,B,C", "Watch these features of a model against --baseline.", heading=WHAT
     )
+    drift_by: str | None = option("COLUMN", "Judge each of its values by itself too.")
     drift_types: str | None = option("A=TYPE,B=TYPE", f"{', '.join(TYPES)}. Default: inferred.")
     drift_level: float = option("BITS", "The least distance worth telling.", LEAST_EFFECT)
     id: str | None = option("COLUMN", "Names the rows of the reference.")
@@ -41,7 +43,7 @@ class DriftOptions(KindOptions):
         strategy = self.strategy_among(strategies, "escrow", "drift")
         table_format = replace(table_format, time=(), time_format=None)  # it need not be dated
         types = self._types(self._names(self.baseline, table_format))
-        window, span_s = self.window_size(len(types))
+        window, span_s = self.window_size(len(types) + bool(self.drift_by))
         if self.baseline == CURRENT:
             kinds = tuple(kind or "" for kind in types.values())
             return Survey(
@@ -51,41 +53,43 @@ class DriftOptions(KindOptions):
                 least=self.drift_level,
                 strategy=strategy,
                 span_s=span_s,
+                split=Split(self.drift_by) if self.drift_by else None,
             )
 
-        reference, ids = Reference(types), [self.id] if self.id else []
-        raw_fields = [name for name in types if name not in ids]
+        reference, ids = Reference(types, self.drift_by), [self.id] if self.id else []
+        raw_fields = [name for name in (*types, self.drift_by) if name and name not in ids]
         for table in read_tables(self.baseline, (), table_format, None, ids, raw_fields=raw_fields):
             reference.add(table, table[self.id] if self.id else None)
         try:
-            fitted, background = reference.fit(os.path.basename(self.baseline))
+            features, split, background = reference.fit(os.path.basename(self.baseline))
         except InputError as error:
             raise InputError(f"{self.baseline}: {error}") from None
-        features = tuple(fitted)
         return DriftWatch(
             features,
             window,
             least=self.drift_level,
             strategy=strategy,
             span_s=span_s,
+            split=split,
             background=background,
         )
 
     def _names(self, baseline: str, table_format: TableFormat) -> list[str]:
         """A name with * stands for the reference's columns that match it."""
-        names = list(split_names(self.drift))
+        names, columns = split_names(self.drift), list[str]()
+        if self.drift_by in names:
+            raise InputError(f"{self.drift_by!r} cannot both be a feature and name the segments")
         if patterns := [name for name in names if "*" in name]:
             if baseline == CURRENT:
                 raise InputError(f"{patterns[0]!r} can match the columns of a --baseline file only")
-            columns = [name for name in column_names(baseline, table_format) if name != self.id]
-            for pattern in patterns:
-                matches = [column for column in columns if fnmatchcase(column, pattern)]
-                if not matches:
-                    raise InputError(f"{baseline}: no column matches {pattern!r}")
-                at = names.index(pattern)
-                names[at : at + 1] = [match for match in matches if match not in names]
-        check_names(names)
-        return names
+            columns = column_names(baseline, table_format)
+            columns = [name for name in columns if name and name not in (self.id, self.drift_by)]
+        try:
+            found = matching(names, columns, split_names(self.exclude))
+        except InputError as error:
+            raise InputError(f"{baseline}: {error}") from None
+        check_names(found)
+        return found
 
     def _types(self, names: list[str]) -> dict[str, str | None]:
         types: dict[str, str | None] = dict.fromkeys(names)

@@ -29,8 +29,9 @@ from eigenwatch.watches.drift.bins.binning import (
     scalar_feature,
 )
 from eigenwatch.watches.drift.bins.feature import TYPES, Feature
+from eigenwatch.watches.drift.bins.split import MOST_SEGMENTS, Split
 from eigenwatch.watches.drift.digest import Digest, pack_counts
-from eigenwatch.watches.drift.features import FeatureWatch
+from eigenwatch.watches.drift.features import MAX_HISTOGRAMS, FeatureWatch
 from eigenwatch.watches.drift.maths.levels import (
     FEWEST_REFERENCE_ROWS,
     calibrated,
@@ -63,13 +64,16 @@ class Survey(FeatureWatch, tag="survey"):
         super().__post_init__()
         if "vector" in self.types:
             raise InputError(f"a vector needs a --baseline file, not {CURRENT}")
+        if self.split and len(self.names) > MAX_HISTOGRAMS // (1 + MOST_SEGMENTS):
+            most = MAX_HISTOGRAMS // (1 + MOST_SEGMENTS)
+            raise InputError(f"with --baseline {CURRENT}, segments take {most} features at most")
         binned = len(self.features) in (0, len(self.names))
         if len(self.types) != len(self.names) or set(self.types) - {"", *TYPES} or not binned:
             raise InputError("the survey's features do not fit together")
 
     @property
     def raw_fields(self) -> tuple[str, ...]:
-        return self.names
+        return *self.names, *self._split_by
 
     @property
     def row_meaning(self) -> object:
@@ -79,7 +83,7 @@ class Survey(FeatureWatch, tag="survey"):
     def statistic(self) -> SumsStatistic:
         if self.features:
             return super().statistic
-        return SumsStatistic(len(self.names), 0, lambda rows: np.empty(0))
+        return SumsStatistic(len(self.labels), 0, lambda rows: np.empty(0))
 
     def zone(self, model: Vector) -> EmptyZone:
         return EmptyZone()
@@ -89,7 +93,10 @@ class Survey(FeatureWatch, tag="survey"):
         if self.features:
             return Digest(1, pack_counts(self.histograms.stretches(rows)))
         names, weight = codes.recent_names(), len(window) / len(rows)
-        columns = (_disguised(c, kind, names) for c, kind in zip(rows.T, self.types, strict=True))
+        columns = [_disguised(c, kind, names) for c, kind in zip(rows.T, self.types, strict=False)]
+        if self.split:
+            names |= {code / codes.DOUBT: n for code, n in names.items() if code > codes.MISSING}
+            columns.append(_disguised(codes.as_words(rows[:, -1]), "category", names))
         each = (Values.of(column, np.full(len(column), weight), names) for column in columns)
         return Sketches(tuple(map(_sketch, each)))
 
@@ -97,7 +104,7 @@ class Survey(FeatureWatch, tag="survey"):
         if self.features:
             return digest.merge(digests, self.histograms)
         parts = [expect(Sketches, one).features for one in digests]
-        if any(len(part) != len(self.names) for part in parts):
+        if any(len(part) != len(self.labels) for part in parts):
             raise ProtocolError("sketches of other features")
         return Sketches(tuple(map(_merged, zip(*parts, strict=True))))
 
@@ -110,17 +117,17 @@ class Survey(FeatureWatch, tag="survey"):
             )
             return Ruling(np.zeros(1), (Warned(text),) if model is None else ())
         if not self.features:
-            features, warnings = self._bins(expect(Sketches, collected.digest))
-            return Ruling(np.zeros(1), tuple(warnings), self.replace(features=features))
+            return self._binned(expect(Sketches, collected.digest))
         stretches = expect(Digest, collected.digest).stretch_counts(self.histograms)
         inflation = measure_inflation(self.histograms, stretches)
-        features = tuple(calibrated(self.features, collected.total[1:], inflation))
+        features, split = calibrated(self.features, self.split, collected.total[1:], inflation)
         settings = {name: getattr(self, name) for name in FeatureWatch.__struct_fields__}
+        settings["split"] = split
         return Ruling(np.zeros(1), (), DriftWatch(features, self.window, surveyed=True, **settings))
 
-    def _bins(self, sketches: Sketches) -> tuple[tuple[Feature, ...], list[Event]]:
+    def _binned(self, sketches: Sketches) -> Ruling:
         features, warnings = list[Feature](), list[Event]()
-        for name, kind, values in zip(self.names, self.types, sketches.features, strict=True):
+        for name, kind, values in zip(self.names, self.types, sketches.features, strict=False):
             try:
                 if (inferred := values.type) == "vector":
                     raise InputError("is a vector, which needs a --baseline file")
@@ -128,12 +135,19 @@ class Survey(FeatureWatch, tag="survey"):
             except InputError as error:
                 features.append(presence_feature(name))
                 warnings.append(Warned(f"only the gaps of {name!r} are watched: it {error}"))
-        return tuple(features), warnings
+        split = self.split and Split.of(self.split.column, sketches.features[-1])
+        if split and not split.names:
+            warnings.append(
+                Warned(f"no value of {split.column!r} is common enough to be a segment")
+            )
+        binned = self.replace(features=tuple(features), split=split)
+        return Ruling(np.zeros(1), tuple(warnings), binned)
 
 
 def _disguised(column: Vector, kind: str, names: dict[float, str]) -> Vector:
     """A column as it may leave its node. A category's values may be spelt in digits too, and
     what looks like a number may be somebody's account."""
+    column = np.minimum(column, codes.MISSING)
     if (column == codes.MISSING).all():
         return column
     values = Values.of(column, None, names)

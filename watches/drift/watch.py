@@ -54,7 +54,7 @@ class DriftWatch(FeatureWatch, tag="features"):
 
     @cached_property
     def raw_fields(self) -> tuple[str, ...]:
-        return tuple(feature.name for feature in self.features)
+        return *(feature.name for feature in self.features), *self._split_by
 
     @property
     def row_meaning(self) -> object:
@@ -62,15 +62,15 @@ class DriftWatch(FeatureWatch, tag="features"):
         return CURRENT if self.surveyed else [(f.counts, f.edges, f.cells) for f in self.features]
 
     def zone(self, model: Vector) -> DriftZone:
-        state = State(expect_size(model, State.size(len(self.features))))
+        state = State(expect_size(model, State.size(len(self.histograms.features))))
         if state.inflation.min() < 1:
             raise ProtocolError("an inflation under 1")
         return DriftZone(self.histograms, self._levels, state)
 
     def digest(self, host: Host, window: Window) -> Digest:
-        rows, held = self.latest_rows(window), window.value()
-        distances = self.histograms.distances(held[1:] / held[0], self.histograms.reference)
-        oddness = float((distances / self._levels.level(held[0])).max())
+        rows, held, histograms = self.latest_rows(window), window.value(), self.histograms
+        levels = self._levels.level(histograms.sums(held[1:]))
+        oddness = float((histograms.from_reference(held[1:]) / levels).max())
         return Digest(
             1,
             pack_counts(self.histograms.stretches(rows)),
@@ -84,14 +84,16 @@ class DriftWatch(FeatureWatch, tag="features"):
     def judge(self, collected: Collected, model: Vector | None, announced: Event | None) -> Ruling:
         total = collected.total
         if collected.digest is None and model is not None:
-            return Ruling(None, (announcements.distances(self.features, self.zone(model), total),))
+            return Ruling(None, (announcements.distances(self.zone(model), total),))
         found = expect(Digest, collected.digest)
         state = State.first(self._levels.inflation) if model is None else State(model.copy())
         cause: DriftCause = (
             "seed" if model is None else "membership" if collected.stayers else "data"
         )
         events = list(
-            announcements.reference(self.features, self.background) if model is None else ()
+            announcements.reference(self.histograms.features, self.background)
+            if model is None
+            else ()
         )
 
         full_rows = None if self.span_s else max(found.nodes * self.window, total[0])
@@ -99,21 +101,21 @@ class DriftWatch(FeatureWatch, tag="features"):
         state.calibrate(np.maximum(measured, self._levels.inflation), total[0], full_rows)
         levels = replace(self._levels, inflation=state.inflation)
         rows = full_rows or total[0]
-        if (full_rows or rows >= _ROWS_TO_STATE) and state.restates(levels.level(rows).max()):
+        dullest = levels.level(rows)[self.histograms.whole].max()
+        if (full_rows or rows >= _ROWS_TO_STATE) and state.restates(dullest):
             events.append(announcements.least_drift(self.features, levels, rows, not self.surveyed))
 
         zone = self.zone(state.vector)
-        announcer = announcements.Announcer(
-            self.features, self.background, zone, total, found, cause
-        )
+        announcer = announcements.Announcer(self.background, zone, total, found, cause)
         faulty, told = self.histograms.sums(total[1:] * zone.unreported) > 0, zone.retold(total[1:])
         events += [*map(announcer.fault, np.flatnonzero(faulty).tolist()), *announcer.changes(told)]
-        state.conclude(told, faulty, total[0])
-        events.append(announcements.distances(self.features, self.zone(state.vector), total))
+        # A segment may go for good, as a canary does, and its drift must then end.
+        state.conclude(told, faulty, total[0] * self.histograms.whole)
+        events.append(announcements.distances(self.zone(state.vector), total))
         return Ruling(state.vector, tuple(events))
 
     @cached_property
     def _levels(self) -> Levels:
-        quantiles = np.array([feature.quantiles for feature in self.features])
-        inflation = np.array([feature.inflation for feature in self.features])
-        return Levels(quantiles, sum(self.features[0].counts), inflation, self.least)
+        each = ((f.quantiles, sum(f.counts), f.inflation) for f in self.histograms.features)
+        quantiles, rows, inflation = map(np.array, zip(*each, strict=True))
+        return Levels(quantiles, rows, inflation, self.least)

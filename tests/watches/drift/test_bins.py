@@ -55,7 +55,7 @@ def test_a_number_has_quantiles_tails_and_bins_for_what_is_no_number():
     assert shares[3:-5] == pytest.approx([0.1] * 8, abs=0.02)
     low, high, *rest = bins_of(watch, [0.0, np.inf, "slow", None, np.nan, "NA", POINTS[0]])
     assert low.startswith("below 0.0") and high.startswith("above ")
-    assert rest == ["not a number", "missing", "missing", "missing", "not a number"]
+    assert rest == ["not a number", "missing", "missing", "not a number", "not a number"]
 
 
 def test_a_discrete_number_is_binned_by_its_values_in_any_precision():
@@ -94,8 +94,8 @@ def test_a_category_keeps_its_common_values_however_they_are_spelt():
         '"other"',
         "200",
         "200",
-        "other",
-        "other",
+        "other, part 8",
+        "other, part 2",
         "missing",
     ]
     assert bins_of(watch, common[3:]) == ["<b>x</b>\\n\\x1b[2J", "é" * 63 + "…"]
@@ -202,7 +202,7 @@ def test_a_long_reference_is_sampled_evenly_and_all_its_values_are_known(monkeyp
     reference = sampling.Reference({"x": None})
     for value in ["a"] * 15 + ["b"] * 5:
         reference.add({"x": objects([value] * 999 + [f"once {value}"])})
-    (feature,), background = reference.fit("")
+    (feature,), _, background = reference.fit("")
     assert 2_000 <= sum(feature.counts) <= 4_000 and len(background.known["x"]) == 4
     assert feature.counts[1] / sum(feature.counts) == pytest.approx(0.25, abs=0.03)
 

@@ -145,10 +145,9 @@ def test_a_short_reference_and_a_constant_feature_are_stated_plainly(replay, tmp
 
 def test_a_reference_whose_order_blinds_the_watch_draws_advice(replay, tmp_path):
     requests(1_500, 0).sort_values("latency").to_parquet(tmp_path / "sorted.parquet")
-    (warning,) = replay(requests(200, 1), "latency", "--json", baseline="sorted.parquet").events(
-        "warning"
-    )
-    assert "shuffle the reference if it is sorted" in warning["text"]
+    outcome = replay(requests(200, 1), "latency", "--json", baseline="sorted.parquet")
+    advice, last = outcome.events("warning")
+    assert "shuffle the reference if it is sorted" in advice["text"] and "too few" in last["text"]
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,18 @@
 """Chooses a feature's type and bins from the values of the reference."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Mapping
 from itertools import pairwise
 
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
+from eigenwatch.models.table import is_gap
 from eigenwatch.protocol.wire.records import Record
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins import codes
-from eigenwatch.watches.drift.bins.feature import GAPS, NOT_A_NUMBER, OTHER, Feature
+from eigenwatch.watches.drift.bins.feature import GAPS, NOT_A_NUMBER, OTHER, PARTS, Feature
 from eigenwatch.watches.drift.bins.vectors import OUTSIDE_CELLS, Cells
 
 _MOST_CATEGORIES = 32
@@ -22,6 +24,8 @@ _ROWS_PER_QUANTILE = 25
 _TAIL, _ROWS_FOR_TAILS = 0.01, 1_000
 _MOSTLY = 0.9
 _SINGLE_ROUNDING, _TINY = 1e-7, 1e-290
+_LONG_TAIL = 0.02
+"""If more of a category's rows have no bin, one value could swell unseen among them."""
 
 
 class Values(Record, tag="values"):
@@ -51,7 +55,7 @@ class Values(Record, tag="values"):
     def commonest(self, least: float) -> Vector:
         """The codes that earn a category's bins: none, if they cover too few rows to matter."""
         nameable = ~codes.is_text(self.codes) | np.isin(self.codes, list(self.spellings))
-        fit = nameable & (self.codes != codes.MISSING) & (self.weights >= least)
+        fit = nameable & (self.codes < codes.MISSING) & (self.weights >= least)
         ranked = np.argsort(-self.weights, kind="stable")
         common = ranked[fit[ranked]][:_MOST_CATEGORIES]
         return self.codes[
@@ -60,11 +64,11 @@ class Values(Record, tag="values"):
 
     def share(self, chosen: np.ndarray) -> float:
         """Among the rows that are not gaps."""
-        return float(self.weights[chosen].sum() / self.weights[self.codes != codes.MISSING].sum())
+        return float(self.weights[chosen].sum() / self.weights[self.codes < codes.MISSING].sum())
 
     @property
     def type(self) -> str:
-        if (self.codes == codes.MISSING).all():
+        if (self.codes >= codes.MISSING).all():
             raise InputError("is empty in every row")
         if self.share(self.codes == codes.LIST) > 1 / 2:
             return "vector"
@@ -82,7 +86,7 @@ def scalar_feature(name: str, kind: str, values: Values) -> Feature:
     bins = {0.0: 0, codes.FALSE: 0, 1.0: 1, codes.TRUE: 1}
     if not np.isin(values.codes, list(bins)).any():
         raise InputError("holds neither true nor false")
-    return _by_value(name, kind, ("false", "true"), bins)
+    return _by_value(name, kind, ("false", "true"), bins, values)
 
 
 def presence_feature(name: str) -> Feature:
@@ -97,7 +101,7 @@ def vector_feature(name: str, cells: Cells) -> Feature:
 
 
 def _category(name: str, values: Values) -> Feature:
-    many = (values.codes != codes.MISSING).sum() > _MOST_CATEGORIES
+    many = (values.codes < codes.MISSING).sum() > _MOST_CATEGORIES
     if not (chosen := values.commonest(FEWEST_OF_A_CATEGORY if many else 1).tolist()):
         raise InputError(
             "has too many distinct values, and none is common: is it an identifier? "
@@ -105,15 +109,26 @@ def _category(name: str, values: Values) -> Feature:
         )
     spellings = values.spellings
     names = [spellings.get(code) or codes.spell(code) for code in chosen]
-    labels = tuple(f'"{label}"' if label == OTHER else label for label in names)
-    return _by_value(name, "category", labels, {code: at for at, code in enumerate(chosen)})
+    labels = tuple(f'"{label}"' if label in (OTHER, GAPS, *PARTS) else label for label in names)
+    bins = {code: at for at, code in enumerate(chosen)}
+    # A text file cannot say that its NA is a value, but the reference has.
+    bins |= {code * codes.DOUBT: at for at, code in enumerate(chosen) if is_gap(names[at])}
+    return _by_value(name, "category", labels, bins, values)
 
 
-def _by_value(name: str, kind: str, labels: tuple[str, ...], bins: dict[float, int]) -> Feature:
-    other, bins = len(labels), bins | {codes.MISSING: len(labels) + 1}
-    edges = sorted({*bins, *(math.nextafter(code, math.inf) for code in bins)})
-    slots = other, *(bins.get(edge, other) for edge in edges)
-    return Feature(name, kind, (*labels, OTHER, GAPS), tuple(edges), slots)
+def _by_value(
+    name: str, kind: str, labels: tuple[str, ...], bins: dict[float, int], values: Values
+) -> Feature:
+    rare = codes.is_text(values.codes) & ~np.isin(values.codes, list(bins))
+    parts = PARTS if values.share(rare) >= _LONG_TAIL else ()
+    names, other = (*labels, OTHER, *parts, GAPS), len(labels)
+    # A word that was a gap in a reference of text must be one in typed rows too.
+    gaps = codes.MISSING, *codes.as_words(values.codes[values.codes > codes.MISSING]).tolist()
+    bins = dict.fromkeys(gaps, len(names) - 1) | bins
+    cuts = [codes.FIRST_TEXT * (1 + at / len(parts)) for at in range(len(parts) + 1) if parts]
+    edges = sorted({*bins, *(math.nextafter(code, math.inf) for code in bins), *cuts})
+    rest = (other + bisect_right(cuts, edge) % (len(parts) + 1) for edge in edges)
+    return Feature(name, kind, names, tuple(edges), (other, *map(bins.get, edges, rest)))
 
 
 def _number(name: str, values: Values) -> Feature:
@@ -129,10 +144,14 @@ def _number(name: str, values: Values) -> Feature:
     # An edge lies just below or just above its mark, so that single precision moves no value.
     starts, ends = {numbers[0], *cuts, *numbers[alone]}, {*numbers[alone], numbers[-1]}
     marks = sorted([*((float(m), False) for m in starts), *((float(m), True) for m in ends)])
-    room = np.diff(sorted(starts | ends)).min(initial=math.inf) / 4
+    places = np.array([-math.inf, *sorted(starts | ends), math.inf])
+    room, repeated = np.diff(places).min() / 4, set(numbers[weights >= FEWEST_OF_A_CATEGORY])
     edges = {}
     for mark, above in marks:
         margin = min(_SINGLE_ROUNDING * abs(mark) + _TINY, room)
+        if mark in repeated and (rounding := codes.rounding_of(mark)):
+            at = places.searchsorted(mark) + above
+            margin = min(margin + rounding, (places[at] - places[at - 1]) / 2 - room / 2)
         edge = max(mark + margin, math.nextafter(mark, math.inf)) if above else mark - margin
         edges[float(edge)] = mark, above
     inner = (_interval(low, high, whole) for low, high in pairwise(edges.values()))

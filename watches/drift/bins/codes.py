@@ -1,6 +1,7 @@
 """Any cell as one float, so that a window of mixed features is a matrix.
 
 A number stands for itself. Text becomes a hash beyond every number, and a gap has a code too.
+A word that a text file may have meant for a gap, such as NA, lies beyond the gap's code.
 """
 
 import hashlib
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.models.table import GAP_SPELLINGS
+from eigenwatch.models.table import DOUBTFUL
 from eigenwatch.models.text import plain_value
 
 Column = NDArray[Any]
@@ -24,11 +25,14 @@ FIRST_TEXT, LIST, MISSING = 1e52, 3e52, 4e52
 FALSE, TRUE = 2.0**-1000, 1 + 2.0**-40
 """Near enough to 0 and 1 to fall into a number's bins for those, yet known by name."""
 
-_NAMED = {"false": FALSE, "true": TRUE} | {gap.lower(): MISSING for gap in GAP_SPELLINGS}
+DOUBT = MISSING / FIRST_TEXT
+"""Times a word's code, the code of the same word in doubt. A power of two, so nothing is lost."""
+
+_NAMED = {"false": FALSE, "true": TRUE, "": MISSING}
 _SPELT = {FALSE: "false", TRUE: "true", LIST: "a list"}
 _SPELT |= {LARGEST_NUMBER: "inf", -LARGEST_NUMBER: "-inf"}
 _NUMERAL = re.compile(r"[-+]?(\d{1,15}(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_EXACT_INTEGERS = 10**15
+EXACT_INTEGERS = 10**15
 _LONGEST_NAME = 64
 _REMEMBERED = 1 << 15
 
@@ -45,7 +49,9 @@ def encode(column: Column) -> Vector:
     """
     if column.dtype == object:
         column = np.array([c if type(c) is float else _code(c) for c in column.ravel().tolist()])
-        beyond = (np.abs(column) > LARGEST_NUMBER) & ((column < FIRST_TEXT) | (column > MISSING))
+        beyond = (np.abs(column) > LARGEST_NUMBER) & (
+            (column < FIRST_TEXT) | (column > 2 * MISSING)
+        )
     else:
         beyond = np.abs(column) > LARGEST_NUMBER
     codes: Vector = np.where(beyond, np.copysign(LARGEST_NUMBER, column), column)
@@ -57,6 +63,11 @@ def is_text(codes: Vector) -> NDArray[np.bool_]:
     return (codes >= FIRST_TEXT) & (codes < LIST)
 
 
+def as_words(codes: Vector) -> Vector:
+    """With each doubt settled in favour of the word."""
+    return np.where(codes > MISSING, codes / DOUBT, codes)
+
+
 def recent_names() -> dict[float, str]:
     """For the texts that this process has encoded lately."""
     return {code: name_of(text) for text, code in (*_old.items(), *_young.copy().items())}
@@ -64,7 +75,7 @@ def recent_names() -> dict[float, str]:
 
 def name_of(text: str) -> str:
     """Printable, and of a bounded length."""
-    name = plain_value(text[: 4 * _LONGEST_NAME])
+    name = plain_value(text[: 4 * _LONGEST_NAME].removeprefix(DOUBTFUL))
     if not name.isprintable():
         name = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
     return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
@@ -78,8 +89,18 @@ def spell(code: float) -> str:
     """The name of a code that is not text."""
     if name := _SPELT.get(code):
         return name
-    whole = code == round(code) and abs(code) < _EXACT_INTEGERS
+    whole = code == round(code) and abs(code) < EXACT_INTEGERS
     return str(round(code)) if whole else f"{code:.7g}"
+
+
+def rounding_of(value: float) -> float:
+    """How far it may move and be the same, with two decimals and two digits left of it.
+
+    >>> rounding_of(1 / 7), rounding_of(1 / 700), rounding_of(0.25), rounding_of(1234)
+    (0.005, 5e-05, 0, 0)
+    """
+    decimals = max(2, 1 - math.floor(math.log10(max(abs(value), 1e-290))))
+    return 0 if math.isclose(round(value, decimals), value, abs_tol=1e-290) else 0.5 / 10**decimals
 
 
 def _code(cell: Any) -> float:
@@ -91,7 +112,7 @@ def _code(cell: Any) -> float:
         return TRUE if cell else FALSE
     if isinstance(cell, np.ndarray):
         return LIST if cell.size != 1 else float(cell.item())
-    if isinstance(cell, int) and abs(cell) >= _EXACT_INTEGERS:
+    if isinstance(cell, int) and abs(cell) >= EXACT_INTEGERS:
         return _remember(str(cell))
     return float(cell)
 
@@ -101,7 +122,8 @@ def _remember(text: str) -> float:
     plain = plain_value(text)
     if _NUMERAL.fullmatch(plain):
         return float(plain)
-    code = _NAMED.get(plain.lower()) or _hashed(plain)
+    word = plain.removeprefix(DOUBTFUL)
+    code = _NAMED.get(plain.lower()) or _hashed(word) * (1 if word == plain else DOUBT)
     if len(_young) >= _REMEMBERED:
         _young, _old = {}, _young
     if len(text) <= 4 * _LONGEST_NAME:

@@ -2,13 +2,32 @@
 
 from itertools import pairwise
 
-from eigenwatch.protocol.wire.records import Record
+import numpy as np
+from numpy.typing import NDArray
+
+from eigenwatch.protocol.wire.records import Local, Record
 from eigenwatch.system.errors import InputError
+from eigenwatch.watches.drift.bins.codes import MISSING
 from eigenwatch.watches.drift.bins.vectors import FAULTS, Cells
 
 TYPES = "number", "category", "boolean", "vector"
 GAPS, OTHER, NOT_A_NUMBER = "missing", "other", "not a number"
 """The names of the bins that no value of the reference gives its name to."""
+PARTS = tuple(f"{OTHER}, part {n}" for n in range(1, 9))
+"""Many rare texts are spread over these by their hashes, so that one which swells can be seen."""
+
+
+def quoted(value: str) -> str:
+    """A chat shows it as code, which a backtick of its own would end.
+
+    >>> quoted("a`*b*")
+    "`a'*b*`"
+    """
+    return "`" + value.replace("`", "'") + "`"
+
+
+def titled(feature: str, segment: str) -> str:
+    return f"{feature} for {quoted(segment)}" if segment else feature
 
 
 class Feature(Record, tag="feature"):
@@ -26,6 +45,8 @@ class Feature(Record, tag="feature"):
     """How many of its rows say as much as one independent row."""
     quantiles: tuple[float, ...] = ()
     """Of χ², for the level and for the clearing level."""
+    segment: Local[str] = ""
+    """If set, such as to "country=DE", only those rows are counted."""
 
     def __post_init__(self) -> None:
         counted = len(self.counts) == len(self.bins) and any(self.counts)
@@ -39,6 +60,21 @@ class Feature(Record, tag="feature"):
             and self.inflation >= 1
         ):
             raise InputError(f"the bins of {self.name!r} do not fit together")
+
+    @property
+    def title(self) -> str:
+        return titled(self.name, self.segment)
+
+    @property
+    def targets(self) -> NDArray[np.intp]:
+        """`slots`, with a doubtful word taken for a gap unless it has a bin of its own."""
+        slots, doubtful = np.array(self.slots), np.array([0, *self.edges]) > MISSING
+        return np.where(doubtful & np.isin(slots, self.others), len(self.bins) - 1, slots)
+
+    @property
+    def others(self) -> list[int]:
+        """The bins of a category's values that have none of their own."""
+        return [at for at, name in enumerate(self.bins) if name == OTHER or name in PARTS]
 
     @property
     def gaps_only(self) -> bool:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.watches.drift.bins.feature import Feature
+from eigenwatch.watches.drift.bins.split import Split
 
 Mask = NDArray[np.bool_]
 
@@ -20,11 +21,18 @@ _EMPTY_BIN = 1e-6
 
 
 class Histograms:
-    """Methods take counts for every bin, and return a value for each feature or each bin."""
+    """Methods take counts for every bin, and return a value for each feature or each bin.
 
-    def __init__(self, features: Sequence[Feature]) -> None:
-        self._features = features
-        self.sizes = np.array([len(feature.bins) for feature in features])
+    With a split, a row ends in the code of its column, and every feature comes again for each
+    segment.
+    """
+
+    def __init__(self, features: Sequence[Feature], split: Split | None = None) -> None:
+        self.features = [*features, *(split.features(features) if split else ())]
+        self.whole = np.arange(len(self.features)) < len(features)
+        """Which features count every row."""
+        self._split, self._columns = split, len(features)
+        self.sizes = np.array([len(feature.bins) for feature in self.features])
         self.size = int(self.sizes.sum())
         self._starts = np.cumsum(self.sizes) - self.sizes
         self.parts = [slice(s, s + n) for s, n in zip(self._starts, self.sizes, strict=True)]
@@ -33,28 +41,31 @@ class Histograms:
             [complex(at, edge) for at, f in enumerate(features) for edge in (-1e99, *f.edges)]
         )
         self._bins = np.concatenate(
-            [np.add(f.slots, start) for f, start in zip(features, self._starts, strict=True)]
+            [f.targets + start for f, start in zip(features, self._starts, strict=False)]
         )
 
     @cached_property
     def reference(self) -> Vector:
-        return self.shares(np.concatenate([f.counts for f in self._features], dtype=float))
+        return self.shares(np.concatenate([f.counts for f in self.features], dtype=float))
 
     @cached_property
     def faults(self) -> Mask:
-        return np.concatenate([np.isin(range(len(f.bins)), f.faults) for f in self._features])
+        each = (np.isin(range(len(f.bins)), [] if f.segment else f.faults) for f in self.features)
+        return np.concatenate(list(each))
 
     def bins_of(self, rows: Matrix) -> NDArray[np.intp]:
-        keys = np.arange(len(self.sizes)) + 1j * rows
+        keys = np.arange(self._columns) + 1j * rows[:, : self._columns]
         bins: NDArray[np.intp] = self._bins[self._edges.searchsorted(keys, "right") - 1]
         return bins
 
     def count(self, rows: Matrix) -> Vector:
-        counts, chunk = np.zeros(self.size), _CHUNK_VALUES // len(self.sizes)
+        counts, chunk = np.zeros(self.size), _CHUNK_VALUES // self._columns
         for start in range(0, len(rows), chunk):
-            counts += np.bincount(
-                self.bins_of(rows[start : start + chunk]).ravel(), None, self.size
-            )
+            bins = self.bins_of(some := rows[start : start + chunk])
+            if self._split:
+                segments = 1 + self._split.segment_of(some[:, -1])
+                bins = np.append(bins, bins + self._starts[self._columns * segments, None])
+            counts += np.bincount(bins.ravel(), None, self.size)
         return counts
 
     def stretches(self, rows: Matrix) -> Matrix:
@@ -75,6 +86,10 @@ class Histograms:
 
     def distances(self, shares: Vector, reference: Vector) -> Vector:
         return self.sums(divergence_terms(shares, reference))
+
+    def from_reference(self, counts: Vector) -> Vector:
+        """The distance of these counts, which is 0 where there are none."""
+        return self.distances(self.shares(counts), self.reference) * (self.sums(counts) > 0)
 
     def tangents(self, shares: Vector, reference: Vector) -> Vector:
         """Slopes, whose product with any shares is at most their distance, and equal at these."""

@@ -15,6 +15,7 @@ from eigenwatch.watches.drift.bins.codes import Column
 from eigenwatch.watches.drift.bins.examples import Examples
 from eigenwatch.watches.drift.bins.feature import Feature
 from eigenwatch.watches.drift.bins.histograms import Histograms
+from eigenwatch.watches.drift.bins.split import Split
 from eigenwatch.watches.drift.bins.vectors import as_vector, stacked
 from eigenwatch.watches.drift.events import Id
 from eigenwatch.watches.drift.maths.levels import (
@@ -59,7 +60,7 @@ class _Sampled:
         found = codes.encode(column)
         self._note_values(column, found)
         if listed and self.vectors is None:
-            self.vectors = np.where(self.codes == codes.MISSING, np.nan, 0).astype(object)
+            self.vectors = np.where(self.codes >= codes.MISSING, np.nan, 0).astype(object)
         if self.vectors is not None:
             self.vectors = np.concatenate((self.vectors, column[kept]))
         self.codes = np.concatenate((self.codes, found[kept]))
@@ -72,6 +73,7 @@ class _Sampled:
         if self.known is not None:
             self.known = np.union1d(self.known, found)
             self.known = self.known if len(self.known) <= _MOST_KNOWN else None
+        found = codes.as_words(found)
         rows = np.flatnonzero(codes.is_text(found))
         _, first, counts = np.unique(found[rows], return_index=True, return_counts=True)
         for row in rows[first[np.argsort(-counts)[:_NAMED_PER_TABLE]]]:
@@ -81,10 +83,10 @@ class _Sampled:
 class Reference:
     """Takes a file's tables, and keeps their rows in order: all, or of many a random part."""
 
-    def __init__(self, types: Mapping[str, str | None]) -> None:
+    def __init__(self, types: Mapping[str, str | None], by: str | None = None) -> None:
         """`types` has each feature's name, with its type if that is not to be inferred."""
-        self._types = types
-        self._columns = {name: _Sampled() for name in types}
+        self._types, self._by = types, by
+        self._columns = {name: _Sampled() for name in (*types, *filter(None, [by]))}
         self._random = np.random.default_rng(0)
         self._ids = np.empty(0, object)
         self._rows, self._kept_share = 0, 1.0
@@ -98,7 +100,7 @@ class Reference:
         named = numbers if ids is None else np.where(ids.astype(bool), ids, numbers)
         self._ids = np.concatenate((self._ids, named[kept]))
         for name, column in self._columns.items():
-            column.add(table[name], kept, self._types[name] not in (None, "vector"))
+            column.add(table[name], kept, self._types.get(name, "") not in (None, "vector"))
         width = sum(column.width for column in self._columns.values())
         while len(self._ids) > max(min(_MOST_ROWS, _MOST_VALUES // width), _ROWS_ALWAYS_KEPT):
             kept = self._random.random(len(self._ids)) < 1 / 2
@@ -106,7 +108,7 @@ class Reference:
             for column in self._columns.values():
                 column.thin(kept)
 
-    def fit(self, source: str) -> tuple[list[Feature], Background]:
+    def fit(self, source: str) -> tuple[tuple[Feature, ...], Split | None, Background]:
         if self._rows < FEWEST_REFERENCE_ROWS:
             raise InputError(
                 f"a reference of {self._rows} rows is too short to tell drift from chance: "
@@ -119,10 +121,11 @@ class Reference:
             except InputError as error:
                 raise InputError(f"the feature {name!r} {error}") from None
         rows = np.array([column.codes for column in self._columns.values()]).T
-        histograms = Histograms(features)
+        split = self._split(self._by) if self._by else None
+        histograms = Histograms(features, split)
         stretches = histograms.stretches(rows)
         inflation = measure_inflation(histograms, stretches)
-        if any(_is_sorted(rows[:, at]) for at, f in enumerate(features) if not f.cells):
+        if any(is_grouped(c.codes) for c in self._columns.values() if c.vectors is None):
             inflation[:] = 1  # as training sets often are, and then neighbours mean nothing
         known = {
             feature.name: values
@@ -131,7 +134,14 @@ class Reference:
             and (values := self._columns[feature.name].known) is not None
         }
         background = Background(source, examples, known)
-        return calibrated(features, stretches.sum(axis=0), inflation), background
+        return *calibrated(features, split, stretches.sum(axis=0), inflation), background
+
+    def _split(self, by: str) -> Split:
+        column = self._columns[by]
+        split = Split.of(by, Values.of(codes.as_words(column.codes), None, column.names))
+        if not split.names:
+            raise InputError(f"no value of {by!r} is common enough to be a segment")
+        return split
 
     def _feature(self, name: str, examples: dict[str, Examples]) -> Feature:
         column = self._columns[name]
@@ -150,7 +160,7 @@ def _as_id(cell: object) -> Id:
     return int(name) if name.isdecimal() and len(name) < 16 and str(int(name)) == name else name
 
 
-def _is_sorted(column: Vector) -> bool:
+def is_grouped(column: Vector) -> bool:
     """Whether a column of labels has all the rows of each label together."""
     groups, runs = len(np.unique(column)), np.count_nonzero(np.diff(column)) + 1
     return bool(2 < runs == groups <= len(column) / _ROWS_PER_GROUP)

@@ -51,7 +51,7 @@ class Cells(Record, tag="cells", dict=True):
         fitting = np.array([v is not None and v.shape == (self.length,) for v in vectors], bool)
         codes = np.full(len(vectors), float(self._bin(FAULTS[0])))
         others = np.flatnonzero(~fitting)
-        codes[others[encode(column[others]) == MISSING]] = MISSING
+        codes[others[encode(column[others]) >= MISSING]] = MISSING
         rows = np.flatnonzero(fitting)
         for start in range(0, len(rows), _CHUNK_ROWS):
             chunk = rows[start : start + _CHUNK_ROWS]

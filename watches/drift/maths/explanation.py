@@ -9,7 +9,7 @@ from eigenwatch.models.arrays import Vector
 from eigenwatch.system.phrases import listed
 from eigenwatch.watches.drift.bins.codes import spell
 from eigenwatch.watches.drift.bins.examples import Examples
-from eigenwatch.watches.drift.bins.feature import GAPS, OTHER, Feature
+from eigenwatch.watches.drift.bins.feature import GAPS, PARTS, Feature, quoted
 from eigenwatch.watches.drift.bins.histograms import two_bin_distance
 from eigenwatch.watches.drift.bins.vectors import FAR
 
@@ -26,15 +26,6 @@ def percent(share: float) -> str:
     """
     digits = 2 if share < 0.001 else 1 if min(share, 1 - share) < 0.02 else 0
     return f"{round(100 * share, digits):g}%"
-
-
-def quoted(value: str) -> str:
-    """A chat shows it as code, which a backtick of its own would end.
-
-    >>> quoted("a`*b*")
-    "`a'*b*`"
-    """
-    return "`" + value.replace("`", "'") + "`"
 
 
 def most_grown(before: Vector, after: Vector) -> list[int]:
@@ -65,12 +56,23 @@ def describe(feature: Feature, before: Vector, after: Vector, examples: Examples
             if typical
             else f"{name} {change}"
         )
+    if first in feature.others:
+        return _among_others(feature, before, after, first)
     change = f"{percent(shares[0])} → {percent(shares[1])}"
     if feature.type == "vector" and name == FAR:
         return f"unlike anything in the reference {change}"
-    if feature.type in ("category", "boolean") and name != GAPS:
-        return f"other values {change}" if name == OTHER else f"{quoted(name)} {change}"
-    return f"{name} {change}"
+    is_value = feature.type in ("category", "boolean") and name != GAPS
+    return f"{quoted(name) if is_value else name} {change}"
+
+
+def _among_others(feature: Feature, before: Vector, after: Vector, grown: int) -> str:
+    """If one of their parts has outgrown the rest, that is one value's doing."""
+    was, now = before[feature.others].sum(), after[feature.others].sum()
+    if PARTS[0] in feature.bins and was > before[grown]:
+        own = after[grown] - before[grown] * (now - after[grown]) / (was - before[grown])
+        if own > (now - was) / 2 and own > after[grown] / 3:
+            return f"one value that was rare or unseen is in about {percent(own)} of the rows"
+    return f"other values {percent(was)} → {percent(now)}"
 
 
 def _cells_that_grew(before: Vector, after: Vector, count: int) -> list[int]:

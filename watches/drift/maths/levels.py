@@ -7,15 +7,13 @@ Rows that resemble their neighbours say less than independent ones, which inflat
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.watches.drift.bins.feature import Feature
 from eigenwatch.watches.drift.bins.histograms import Histograms, two_bin_distance
-
-FeatureT = TypeVar("FeatureT", bound=Feature)
+from eigenwatch.watches.drift.bins.split import Split
 
 LEAST_EFFECT = 0.005
 """A share that goes from 5% to 9%, or a new category in one row of a hundred."""
@@ -43,7 +41,7 @@ class Levels:
     """Both levels of every feature, as functions of the pooled rows. Neither rises with them."""
 
     quantiles: Matrix
-    reference_rows: float
+    reference_rows: Vector | float
     inflation: Vector
     least: float
 
@@ -61,18 +59,25 @@ class Levels:
         return bits
 
 
-def calibrated(features: Sequence[FeatureT], counts: Vector, inflation: Vector) -> list[FeatureT]:
-    """The features, with a reference's counts and the quantiles that suit them."""
+def calibrated(
+    features: Sequence[Feature], split: Split | None, counts: Vector, inflation: Vector
+) -> tuple[tuple[Feature, ...], Split | None]:
+    """Both, with a reference's counts and the quantiles that suit them."""
+    found, parts = [], Histograms(features, split).parts
+    whole = tuple(map(round, counts.tolist()))
+    for feature, part, factor in zip(features, parts, inflation.tolist(), strict=False):
+        quantiles = chi_squares(feature, counts[part], _FALSE_ALARM / len(parts))
+        found.append(feature.replace(counts=whole[part], inflation=factor, quantiles=quantiles))
+    return tuple(found), split and split.replace(counts=whole[parts[len(features)].start :])
+
+
+def chi_squares(feature: Feature, counts: Vector, chance: float) -> tuple[float, ...]:
+    """What unchanged rows pass with this chance, and the same for the clearing level."""
     from scipy.special import chdtri  # only where a reference is fitted
 
-    found, chances = [], (_FALSE_ALARM / len(features), _STILL_ABOVE_CLEARING)
-    for feature, part, factor in zip(features, Histograms(features).parts, inflation, strict=True):
-        # A bin that the reference just missed is worth two degrees. A number's range has two.
-        freedom = np.count_nonzero(counts[part]) - 1 + (4 if feature.type == "number" else 2)
-        quantiles = tuple(chdtri(freedom, chances).tolist())
-        own = tuple(map(round, counts[part].tolist()))
-        found.append(feature.replace(counts=own, inflation=float(factor), quantiles=quantiles))
-    return found
+    # A bin that the reference just missed is worth two degrees. A number's range has two.
+    freedom = np.count_nonzero(counts) - 1 + (4 if feature.type == "number" else 2)
+    return tuple(chdtri(freedom, (chance, _STILL_ABOVE_CLEARING)).tolist())
 
 
 def measure_inflation(histograms: Histograms, stretches: Matrix) -> Vector:

@@ -52,6 +52,6 @@ class State:
         self._stated[:] = level if far else self._stated
         return far
 
-    def conclude(self, told: Vector, faulty: Mask, rows: float) -> None:
+    def conclude(self, told: Vector, faulty: Mask, rows: Vector) -> None:
         self.told[:], self.fault_told[faulty] = told, 1
         self.trusted_rows[:] = np.where(self.drifted, np.maximum(self.trusted_rows, rows), 0)

@@ -50,7 +50,7 @@ class DriftZone(Zone):
         return 0.0
 
     def distances(self, counts: Vector) -> Vector:
-        return self.histograms.distances(self.histograms.shares(counts), self.reference)
+        return self.histograms.from_reference(counts)
 
     def clearing(self, rows: Vector | float) -> Vector:
         """A drifted feature's stays that of its trusted rows, while there are fewer."""
@@ -60,7 +60,9 @@ class DriftZone(Zone):
         """Which features these counts make drifted, or leave so."""
         rows = self.histograms.sums(counts)
         bar = np.where(self.drifted, self.clearing(rows), self.levels.level(rows))
-        return np.where(rows > 0, self.distances(counts) > bar, self.drifted)
+        return np.where(
+            rows > 0, self.distances(counts) > bar, self.drifted & self.histograms.whole
+        )
 
     def outdated(self, counts: Vector, growth: float = _WORSE) -> Mask:
         """Which drifted features are far from their description. One that has eased is noted too,

@@ -8,14 +8,21 @@ KINDS.drift = {
   panels: (watches, page) => watches.map((watch) => driftPanel(watch, watch.kept, page)),
   tile(kept) {
     const features = kept.flatMap(({ latest }) => latest?.features ?? []);
-    return ["Drifted", `${whole(total(features, "drifted"))} of ${whole(features.length)}`, "features"];
+    const judged = features.filter((feature) => !untold(feature));
+    const rest = features.length - judged.length;
+    const note = rest ? `too few rows to tell for ${whole(rest)}` : "features";
+    return ["Drifted", judged.length ? `${whole(total(judged, "drifted"))} of ${whole(judged.length)}` : "?", note];
   },
 };
+
+/** No distance can pass a level of 1. */
+const untold = ({ drifted, level }) => !drifted && level >= 1;
 
 function driftPanel(watch, kept, page) {
   const { reference, latest } = kept;
   const features = reference.features
     .map((feature, index) => ({ ...feature, ...latest?.features[index], index }))
+    .map((feature) => ({ ...feature, name: feature.segment ? `${feature.name} for ${feature.segment}` : feature.name }))
     .sort((a, b) => (b.drifted ?? 0) - (a.drifted ?? 0) || b.distance / b.level - a.distance / a.level);
   const facts = [
     counted(features.length, "feature"),
@@ -60,7 +67,8 @@ function featureFigure({ name, type, bins, counts, distance, level, drifted }) {
   return html("figure.feature", { "data-key": `feature-${name}` },
     html("figcaption.row", {},
       html("h3.clip", { title: name }, name),
-      html("span.fine.clip.grow", {}, `${figure(distance, 2)} bits, level ${figure(level, 2)}`),
+      html("span.fine.clip.grow", {},
+        untold({ drifted, level }) ? "too few rows to tell" : `${figure(distance, 2)} bits, level ${figure(level, 2)}`),
       drifted && html("span.pill", { "data-tone": "warn" }, "drifted")),
     lines,
     used.length > drawn.length && html("p.fine", {}, `and ${whole(used.length - drawn.length)} that changed less`));

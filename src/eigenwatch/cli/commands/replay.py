@@ -22,8 +22,9 @@ from eigenwatch.cli.serving import complete
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.node.intake.feed import request_of
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.events import OnEvent
-from eigenwatch.protocol.events.processes import Notice, Warned
+from eigenwatch.protocol.events import Event, OnEvent, to_json
+from eigenwatch.protocol.events.answers import WatchEvent
+from eigenwatch.protocol.events.processes import Notice, Summary, Warned
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.backtest import Scoring, read_outages
 from eigenwatch.replay.inputs import Inputs, NodeSource
@@ -31,9 +32,10 @@ from eigenwatch.replay.pacing.coordinator import STEPS_PER_WINDOW
 from eigenwatch.replay.processes import MOST_PROCESSES, replay_cluster
 from eigenwatch.replay.simulated import replay_simulated
 from eigenwatch.system.errors import InputError
-from eigenwatch.system.options import join_names, option
+from eigenwatch.system.options import join_names, option, split_names
 from eigenwatch.tables import TableFormat
-from eigenwatch.tables.names import find_fields
+from eigenwatch.tables.names import find_fields, matching
+from eigenwatch.watches.kinds import kinds
 
 _DAY = "1d"
 Files = Annotated[list[str], Argument(metavar="FILE", help="One node for each file.")]
@@ -67,8 +69,10 @@ class _Replay:
     show: OnEvent
 
 
-def _numeric_columns(file: str, table_format: TableFormat, by: str | None) -> tuple[str, str]:
-    """As `--columns` takes them, and a sentence that says so."""
+def _numeric_columns(
+    file: str, table_format: TableFormat, by: str | None, watch: WatchOptions
+) -> tuple[str, str]:
+    """Those that `--columns` matches, as it takes them, and a sentence that says so."""
     from eigenwatch.tables.cells.numbers import holds_numbers
     from eigenwatch.tables.files import first_rows
 
@@ -80,9 +84,26 @@ def _numeric_columns(file: str, table_format: TableFormat, by: str | None) -> tu
     names = [name for name, cells in others.items() if holds_numbers(name, cells, table_format)]
     if not names:
         raise InputError(f"{file}: no column holds numbers, so say what to watch")
+    names = matching(split_names(watch.columns or "*"), names, split_names(watch.exclude))
     less = ", ".join(name for name in others if name not in names)
     said = f"watching {', '.join(names)}{less and f', and not {less}'}; choose with --columns"
     return join_names(names), said
+
+
+def _with_doubts(show: OnEvent) -> OnEvent:
+    """A watch that ends with too few rows to tell says so, or silence would pass for health."""
+    latest: dict[tuple[str, type], Event] = {}
+
+    def shown(event: Event) -> None:
+        if isinstance(event, WatchEvent):
+            latest[event.watch, type(event)] = event
+        elif isinstance(event, Summary):
+            doubts = (kind.doubt(to_json(last)) for last in latest.values() for kind in kinds())
+            for doubt in filter(None, doubts):
+                show(Warned(doubt).replace(step=event.step, time=event.time))
+        show(event)
+
+    return shown
 
 
 @contextlib.contextmanager
@@ -110,9 +131,9 @@ def _prepared(
     chosen = ""
     # A pipe cannot be read twice, and a long table's metrics may come anywhere in it.
     is_stored = Path(files[0]).is_file() or Path(files[0]).is_dir()
-    if watch.is_empty() and is_stored and not table.pivot:
-        columns, chosen = _numeric_columns(files[0], table_format, replay.by)
-        watch = watch.or_else(columns=columns)
+    if (watch.is_empty() or "*" in (watch.columns or "")) and is_stored and not table.pivot:
+        columns, chosen = _numeric_columns(files[0], table_format, replay.by, watch)
+        watch = replace(watch, columns=columns)  # type: ignore[call-arg]
     if table.time:
         watch = watch.or_else(window=_DAY)
     watches = watch.watches(table_format=table_format)
@@ -143,7 +164,7 @@ def _prepared(
                 show(Notice(chosen))
             for text in inputs.warnings:
                 show(Warned(text))
-            yield _Replay(fleet, sources, step_rows, show)
+            yield _Replay(fleet, sources, step_rows, _with_doubts(show))
 
 
 def run(

@@ -2,7 +2,7 @@
 
 import contextlib
 import zoneinfo
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 
 from eigenwatch.system.errors import InputError
@@ -11,17 +11,25 @@ from eigenwatch.tables.format import Pivot, TableFormat
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableOptions(OptionGroup):
+class SpellingOptions(OptionGroup):
     heading, advanced = "Reading files", True
-    time: str | None = option("COLUMN", "The column that dates each row.")
-    time_format: str | None = option("PATTERN", "Such as %d/%m/%Y; for numbers s, ms, us or ns.")
-    timezone: str | None = option(
-        "ZONE", "Of times that carry none, such as Europe/Berlin. Default: UTC."
-    )
     header: bool = switch("Without a header, columns are named 1, 2, 3...", True)
     decimal: str | None = option("MARK", "The decimal mark, if 1,234 could be either.")
     encoding: str = option("NAME", "The encoding of text input.", "utf-8")
     unit: list[str] | None = option("COLUMN=UNIT", "Read 1.2 s and 950 ms alike. Repeats.")
+
+    def table_format(self) -> TableFormat:
+        units = dict(split_pair("--unit", "COLUMN=UNIT", each, str) for each in self.unit or ())
+        return TableFormat(self.header, self.decimal, self.encoding, units=units)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableOptions(SpellingOptions):
+    time: str | None = option("COLUMN", "The column that dates each row.")
+    time_format: str | None = option("PATTERN", "Such as %d/%m/%Y; or s, ms, us, ns, mjd or jd.")
+    timezone: str | None = option(
+        "ZONE", "Of times that carry none, such as Europe/Berlin. Default: UTC."
+    )
     pivot: str | None = option("NAME=VALUE", "A long table's columns of metrics' names and values.")
     pivot_by: str | None = option(
         "A,B", "What a pivoted row's values share, besides --time and --by."
@@ -31,15 +39,12 @@ class TableOptions(OptionGroup):
         time = split_names(self.time)
         if self.timezone is not None and not time:
             raise InputError("--timezone describes the column that --time names")
-        return TableFormat(
-            self.header,
-            self.decimal,
-            self.encoding,
-            time,
-            self.time_format,
-            None if self.timezone is None else _zone(self.timezone),
-            self._pivot(time),
-            dict(split_pair("--unit", "COLUMN=UNIT", each, str) for each in self.unit or ()),
+        return replace(
+            super().table_format(),
+            time=time,
+            time_format=self.time_format,
+            timezone=None if self.timezone is None else _zone(self.timezone),
+            pivot=self._pivot(time),
         )
 
     def _pivot(self, time: tuple[str, ...]) -> Pivot | None:
