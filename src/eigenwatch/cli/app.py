@@ -16,7 +16,7 @@ from eigenwatch.system.processes import ERROR_PREFIX
 
 _HIDDEN = ""
 _JOBS = {
-    "Try it": {"demo": "demo", "simulate": "replay", "run": "replay"},
+    "Try it": {"demo": "demo", "simulate": "replay", "run": "replay", "compare": "compare"},
     "Watch a fleet": {"coordinator": "coordinator", "node": "node"},
     "See how it is": {"status": "status", "alerts": "status", "rows": "incidents"},
     "Act on it": dict.fromkeys(("acknowledge", "mute", "dismiss", "pin", "forget"), "incidents"),
