@@ -19,8 +19,8 @@ def watch_of(width: int, window: int) -> CovarianceWatch:
 
 
 def state_bytes(width: int) -> tuple[int, int]:
-    """In memory and in a checkpoint, after three weeks of generated heavy tails, a row a minute."""
-    rows = np.random.default_rng(0).standard_t(2, (21 * 1_440, width))
+    """In memory and in a checkpoint, after four weeks of generated heavy tails, a row a minute."""
+    rows = np.random.default_rng(0).standard_t(2, (28 * 1_440, width))
     tracemalloc.start()
     intake = Intake(watch_of(width, 2 * width))
     intake.push(rows, 60.0 * np.arange(len(rows)))

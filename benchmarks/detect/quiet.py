@@ -1,13 +1,14 @@
-"""False pages of `eigenwatch simulate` on generated data that never changes, at a row a minute."""
+"""False pages on generated data that never changes, at a row a minute."""
 
 import argparse
 
 import numpy as np
 from scipy.signal import lfilter
-from scoring import simulated_pages
+from scoring import START_S, Labelled, detected_pages, simulated_pages
 
 DAY = 1_440
 STEP_ROWS = 30
+LEARNING = 2 * DAY
 
 
 def generated(kind: str, random: np.random.Generator, days: int, width: int) -> np.ndarray:
@@ -31,19 +32,28 @@ KINDS = "Gaussian", "autocorrelated 0.9", "autocorrelated 0.99", "daily wave", "
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
-    parser.add_argument("--widths", nargs="+", type=int, default=(10,))
+    parser.add_argument("--widths", nargs="+", type=int, default=(1, 10, 40))
     parser.add_argument("--hosts", type=int, default=10)
-    parser.add_argument("--days", type=int, default=21)
+    parser.add_argument("--days", type=int, default=32)
+    parser.add_argument("--fleet", action="store_true", help="through `eigenwatch simulate`")
     options = parser.parse_args()
-    print("| Data | Columns | Pages on the first day | Later pages | Later host-days |")
-    print("|---|---:|---:|---:|---:|")
+    times_s = START_S + 60.0 * np.arange(options.days * DAY)
+    months = options.hosts * (len(times_s) - LEARNING) / (30 * DAY)
+    print("| Data | Columns | Pages a host in its first two days | Later, for each host-month |")
+    print("|---|---:|---:|---:|")
     for kind in options.kinds:
         for width in options.widths:
-            random, names = np.random.default_rng(width), map(str, range(options.hosts))
-            tables = {f"h{name}": generated(kind, random, options.days, width) for name in names}
-            pages = np.concatenate(list(simulated_pages(tables, 60, DAY, STEP_ROWS).values()))
-            counts = (pages < DAY).sum(), (pages >= DAY).sum(), options.hosts * (options.days - 1)
-            print(f"| {kind} | {width} |", *(f"{count} |" for count in counts), flush=True)
+            random = np.random.default_rng(width)
+            tables = (generated(kind, random, options.days, width) for _ in range(options.hosts))
+            hosts = (Labelled(rows, times_s) for rows in tables)
+            by_host = (
+                simulated_pages([*hosts], DAY, STEP_ROWS)
+                if options.fleet
+                else map(detected_pages, hosts)
+            )
+            pages = np.concatenate(list(by_host))
+            rates = (pages < LEARNING).sum() / options.hosts, (pages >= LEARNING).sum() / months
+            print(f"| {kind} | {width} |", *(f"{rate:.2f} |" for rate in rates), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,48 +1,75 @@
 """Labelled hosts, and pages scored against their labels host by host."""
 
 import json
+import math
 import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from eigenwatch.protocol.monitor.host_check import Host
+from eigenwatch.watches.covariance.watch import CovarianceWatch
+from eigenwatch.watches.host.self_check import SelfCheck
+
 START_S = 1_704_067_200
+DAY_S = 86_400
 SLACK_ROWS = 10
 """A page this soon after an anomaly's end still catches it."""
 NAMED_SHARE = 0.2
+BATCH_ROWS = 1_000
+
+
+class DataSet(NamedTuple):
+    period_s: int = 0
+    """For files without times."""
+    one_fleet: bool = True
+    within: float = math.inf
+    """A catch must come so many rows from the onset."""
+    window: int = 0
+    """By default, a day."""
+
+
+SETS = {
+    "smd": DataSet(60),
+    "skab": DataSet(1, one_fleet=False, within=60, window=200),
+    "nab": DataSet(one_fleet=False),
+    "services": DataSet(),
+}
 
 
 class Labelled(NamedTuple):
     rows: np.ndarray
-    start: int
+    times_s: np.ndarray
+    start: int = 0
     """Rows before this are only learnt from."""
-    anomalous: np.ndarray
-    """For each row from `start` on."""
+    anomalies: Sequence[Sequence[int]] = ()
+    """The first row of each, and the first after it."""
+    within: float = math.inf
 
-    def anomalies(self) -> list[tuple[int, int]]:
-        flips = self.start + np.flatnonzero(np.diff(self.anomalous, prepend=0, append=0))
-        return list(zip(flips[::2], flips[1::2], strict=True))
+    @property
+    def period_s(self) -> float:
+        return float(np.median(np.diff(self.times_s)))
 
-    def averaged(self, rows: int) -> "Labelled":
-        """As if each row were the mean of so many."""
-        labels = self.anomalous[: len(self.anomalous) // rows * rows].reshape(-1, rows).max(axis=1)
-        kept = self.rows[self.start % rows : self.start + rows * len(labels)]
-        return Labelled(kept.reshape(-1, rows, kept.shape[1]).mean(1), self.start // rows, labels)
+    @property
+    def calm_months(self) -> float:
+        rows = len(self.rows) - self.start - sum(end - first for first, end in self.anomalies)
+        return rows * self.period_s / (30 * DAY_S)
 
-    def score(self, pages: np.ndarray, within: float) -> np.ndarray:
+    def score(self, pages: np.ndarray) -> np.ndarray:
         """The pages, the anomalies caught, and the anomalies. A repeat is a false page."""
-        spare = sorted(page for page in pages if self.start <= page < len(self.rows))
-        count, anomalies = len(spare), self.anomalies()
-        for first, end in anomalies:
-            limit = min(end + SLACK_ROWS, first + within)
-            if catches := [page for page in spare if first <= page < limit]:
-                spare.remove(catches[0])
-        return np.array([count, count - len(spare), len(anomalies)])
+        pages = pages[pages >= self.start]
+        spare = np.sort(pages)
+        for first, end in self.anomalies:
+            inside = (spare >= first) & (spare < min(end + SLACK_ROWS, first + self.within))
+            spare = np.delete(spare, np.flatnonzero(inside)[:1])
+        return np.array([len(pages), len(pages) - len(spare), len(self.anomalies)])
 
 
 def f1(tally: np.ndarray) -> float:
@@ -50,33 +77,74 @@ def f1(tally: np.ndarray) -> float:
     return 2 * caught / (pages + anomalies)
 
 
-def load(name: str) -> dict[str, Labelled]:
-    folder, hosts = Path(os.environ["EIGENWATCH_DATA"]) / name, {}
-    for path in sorted(folder.glob("test/*.csv.gz")):
-        host = path.name.split(".")[0]
-        parts = [pd.read_csv(folder / part / path.name, header=None) for part in ("train", "test")]
-        labels = np.loadtxt(folder / "test_label" / f"{host}.txt.gz")
-        hosts[host] = Labelled(np.vstack(parts).astype(float), len(parts[0]), labels)
+def f1_by_set(pages_of: Callable[[Labelled], np.ndarray]) -> list[float]:
+    return [f1(sum(host.score(pages_of(host)) for host in load(name))) for name in SETS]
+
+
+def left_out(by_setting: np.ndarray) -> np.ndarray:
+    """Each set's F1 at the setting that was best on the others. Rows are settings."""
+    chosen = (by_setting.sum(axis=1, keepdims=True) - by_setting).argmax(axis=0)
+    return by_setting[chosen, np.arange(len(chosen))]
+
+
+def print_heading() -> None:
+    print("| F1 |", *(f"{name} |" for name in (*SETS, "Mean")))
+    print("|---|" + "---:|" * (len(SETS) + 1))
+
+
+def print_row(what: str, scores: Sequence[float]) -> None:
+    print(f"| {what} |", *(f"{score:.2f} |" for score in (*scores, np.mean(scores))), flush=True)
+
+
+@cache
+def load(name: str) -> list[Labelled]:
+    data, hosts = SETS[name], []
+    for table in _tables(Path(os.environ["EIGENWATCH_DATA"]) / name, data):
+        labels, times = table.pop("label"), table.pop("time")
+        flips = np.flatnonzero(np.diff(labels.fillna(0).to_numpy(int), prepend=0, append=0))
+        times_s = (times - pd.Timestamp(0)).dt.total_seconds().to_numpy()
+        start, anomalies = int(labels.notna().argmax()), flips.reshape(-1, 2).tolist()
+        hosts.append(Labelled(table.to_numpy(float), times_s, start, anomalies, data.within))
     return hosts
 
 
-def simulated_pages(
-    tables: dict[str, np.ndarray], period_s: int, window: int, step: int
-) -> dict[str, np.ndarray]:
+def _tables(folder: Path, data: DataSet) -> Iterator[pd.DataFrame]:
+    yield from map(pd.read_parquet, sorted(folder.glob("*.parquet")))
+    for path in sorted(folder.glob("test/*.csv.gz")):
+        train, test = (pd.read_csv(folder / p / path.name, header=None) for p in ("train", "test"))
+        labels = np.loadtxt(folder / "test_label" / path.name.replace(".csv", ".txt"))
+        table = pd.concat([train, test.assign(label=labels)], ignore_index=True)
+        yield table.assign(time=pd.to_datetime(START_S + data.period_s * table.index, unit="s"))
+
+
+def detected_pages(host: Labelled) -> np.ndarray:
+    """By the host's detectors alone: the row of each finding."""
+    columns = tuple(map(str, range(host.rows.shape[1])))
+    check, pages = SelfCheck(CovarianceWatch(columns, BATCH_ROWS), Host()), {}
+    for start in range(0, len(host.rows), BATCH_ROWS):
+        rows, times_s = (lines[start : start + BATCH_ROWS] for lines in (host.rows, host.times_s))
+        check.see(rows, times_s, complete=not np.isnan(rows).any())
+        pages |= {episode: f.found.row - 1 for episode, f in check.outbox.findings.items()}
+    return np.array(list(pages.values()), int)
+
+
+def simulated_pages(fleet: Sequence[Labelled], window: int, step: int) -> list[np.ndarray]:
     """By `eigenwatch simulate` with its defaults: the rows at which incidents first name a host."""
     with tempfile.TemporaryDirectory() as folder:
-        for host, rows in tables.items():
-            table = pd.DataFrame(rows).add_prefix("m")
-            times = pd.to_datetime(START_S + period_s * table.index, unit="s")
-            table.assign(time=times).to_parquet(f"{folder}/{host}.parquet")
+        for number, host in enumerate(fleet):
+            table = pd.DataFrame(host.rows).add_prefix("m")
+            times = pd.to_datetime(host.times_s, unit="s")
+            table.assign(time=times).to_parquet(f"{folder}/h{number}.parquet")
         command = [sys.executable, "-m", "eigenwatch", "simulate", *sorted(Path(folder).iterdir())]
-        command += ["--columns", ",".join(table), "--time", "time", "--json"]
-        command += ["--window", str(window), "--step", str(step)]
+        command += ["--columns", ",".join(table), "--time", "time", "--json", "--step", str(step)]
+        command += ["--window", str(window or max(int(DAY_S / host.period_s), 24))]
         printed = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
-    pages: dict[str, dict[int, int]] = {host: {} for host in tables}
+    told_s: list[dict[int, float]] = [{} for _ in fleet]
     for event in map(json.loads, printed.splitlines()):
         if event["event"] == "incident" and event["change"] != "closed":
-            for node in event["nodes"]:
-                if node is event["nodes"][0] or node["share"] >= NAMED_SHARE:
-                    pages[node["name"]].setdefault(event["incident"], event["step"] * step - 1)
-    return {host: np.array(list(rows.values())) for host, rows in pages.items()}
+            for rank, node in enumerate(event["nodes"]):
+                if event["cause"] == "node" or rank == 0 or node["share"] >= NAMED_SHARE:
+                    time_s = pd.Timestamp(event["time"]).timestamp()
+                    told_s[int(node["name"][1:])].setdefault(event["incident"], time_s)
+    both = zip(fleet, told_s, strict=True)
+    return [host.times_s.searchsorted(list(told.values()), "right") - 1 for host, told in both]
