@@ -140,3 +140,34 @@ def test_the_outbox_keeps_what_is_not_noted_and_forgets_the_mildest_first():
         outbox.take_note(Noted("w", episode, edition))
     *findings, troubles = outbox.news("h", "w")
     assert [finding.episode for finding in findings[:3]] == [0, 3, 5] and troubles.episodes == (0,)
+
+
+def unruly(random):
+    """Rows and times with every kind of trouble, at rates that change."""
+    width, count = random.integers(1, 6), 6_000
+    rows = random.standard_t(random.choice([2, 30]), (count, width)) * (random.random(width) < 0.8)
+    for _ in range(12):
+        start, length = random.integers(count), random.choice([1, 10, 300, 3_000])
+        change = random.choice([np.nan, 5, -50, 1e9, 1e55])
+        rows[start : start + length, random.random(width) < 0.5] += change
+    rows[random.random(rows.shape) < random.choice([0, 0.4], width)] = np.nan
+    steps_s = random.choice([0, 0.01, 1, 60, 300, 86_400], 3).repeat(count // 3)
+    steps_s[random.integers(count, size=2)] = random.choice([-1e7, 1e7, 3_600], 2)
+    return rows, START_S + steps_s.cumsum()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(6))
+def test_unruly_rows_give_the_same_finite_findings_in_any_batches(seed):
+    rows, times_s = unruly(np.random.default_rng(seed))
+    whole, cut = (Checked(rows.shape[1]) for _ in range(2))
+    whole.intake.push(rows, times_s)
+    for start in range(0, len(rows), 37):
+        cut.intake.push(rows[start : start + 37], times_s[start : start + 37])
+    cut.restart()
+    for ours, theirs in zip(
+        *(sorted(gist(h.findings), key=repr) for h in (whole, cut)), strict=True
+    ):
+        assert ours[:-1] == theirs[:-1] and ours[-1] == pytest.approx(theirs[-1])
+    columns = [column for finding in cut.findings for column in finding.columns]
+    assert np.isfinite([(c.share, c.expected, c.seen, c.mean_severity) for c in columns]).all()

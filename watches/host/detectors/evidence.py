@@ -1,5 +1,7 @@
 """What a person is shown of a move: when it began, and a chart."""
 
+from itertools import compress
+
 import numpy as np
 
 from eigenwatch.watches.host.detector import Chart, Instant
@@ -27,7 +29,7 @@ def onset(scorer: Scorer, bucket: int, ill: IllColumn) -> int:
     return bucket - int(np.nancumsum(nearer).argmax())
 
 
-def chart(scorer: Scorer, began: Instant, ill: list[IllColumn], bucket: int) -> Chart:
+def chart(scorer: Scorer, began: Instant, ill: list[IllColumn], bucket: int) -> Chart | None:
     """From the trouble's start on, the band stays where it was: it does not follow the fault."""
     history, ill, end = scorer.history, ill[:_CHARTED_COLUMNS], bucket + 1
     first, columns = max(end - _MOST_CHARTED, history.first), [one.column for one in ill]
@@ -44,4 +46,9 @@ def chart(scorer: Scorer, began: Instant, ill: list[IllColumn], bucket: int) -> 
     known, last = (~np.isnan(seen)).sum(axis=2), slice(step - 1, None, step)
     points = np.nansum(seen, axis=2) / np.where(known > 1, known, np.nan)
     band = (np.fmin(low, lately) - down)[:, last], (np.fmax(high, lately) + up)[:, last]
-    return Chart(rows[last].copy(), times_s[last].copy(), columns, points, *band)
+    # The leading column's gaps are left out, and so is any other column that has more.
+    if not (drawn := ~np.isnan(points[0])).any():
+        return None
+    whole = ~np.isnan(points[:, drawn]).any(axis=1)
+    lines = (line[whole][:, drawn] for line in (points, *band))
+    return Chart(rows[last][drawn], times_s[last][drawn], [*compress(columns, whole)], *lines)

@@ -19,7 +19,7 @@ from eigenwatch.watches.host.scoring.history import BucketHistory
 _GROWS_AT = 2_048
 """How many buckets a host gathers before it makes them larger."""
 _SHORTEST_S = 40.0
-_MOST_MERGED = 4
+MOST_MERGED = 4
 RUSH_S, RUSH_ROWS = 0.25, 64
 """Buckets that are so brief although so large are in a rush, in which `push` must stay cheap:
 they grow sooner, and are handed on a second's worth at a time."""
@@ -158,7 +158,7 @@ class Bucketer(Checkpointed):
         self._made += len(times_s)
         if self._made >= self._due:
             period_s = float(abs(times_s[-1] - self._since_s)) / self._made
-            factor = 2 if _MOST_MERGED * period_s >= _SHORTEST_S else _MOST_MERGED
+            factor = 2 if MOST_MERGED * period_s >= _SHORTEST_S else MOST_MERGED
             factor = 1 if period_s >= _SHORTEST_S else factor
             self.size, self._period_s, self._made = self.size * factor, period_s * factor, 0
             self._due = (

@@ -14,7 +14,7 @@ from eigenwatch.models.checkpointed import Checkpointed
 from eigenwatch.watches.host import constants
 from eigenwatch.watches.host.constants import WARM_UP
 from eigenwatch.watches.host.detector import Buckets, Mask, Rearrangement
-from eigenwatch.watches.host.scoring.buckets import RUSH_ROWS, RUSH_S
+from eigenwatch.watches.host.scoring.buckets import MOST_MERGED, RUSH_ROWS, RUSH_S
 from eigenwatch.watches.host.scoring.history import BucketHistory
 from eigenwatch.watches.host.scoring.rhythm import LASTING, SLOT_S, SUDDEN, Rhythm
 from eigenwatch.watches.host.scoring.signals import REACH, Signals, levels_of, median
@@ -65,9 +65,9 @@ class Scorer(Checkpointed):
     def follow(self, buckets: Buckets) -> None:
         """Take up a change in the size of the buckets."""
         history = self.history
-        if buckets.recalled:
+        if buckets.recalled or not history.size <= buckets.size <= MOST_MERGED * history.size:
             history.count, history.size = 0, buckets.size
-            history.add(buckets, slice(None))
+            history.add(buckets, slice(None if buckets.recalled else 0))
             self.recalled()
         elif buckets.size > history.size:
             history.regroup(buckets.size)
