@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
+from weakref import WeakKeyDictionary
 
 from eigenwatch.coordinator.fleet.advice import Advisor
 from eigenwatch.coordinator.fleet.membership import Membership, Presence
@@ -166,6 +167,7 @@ class CoordinatorMachine:
         self._stuck: dict[tuple[str, int], int] = {}
         self._next_tick_s = 0.0
         self._expect_until_s = math.inf
+        self._wait_until_s: WeakKeyDictionary[RootMonitor, float] = WeakKeyDictionary()
 
     @property
     def deadline_s(self) -> float:
@@ -187,6 +189,8 @@ class CoordinatorMachine:
         monitors = self.monitors.values()
         intakes = [i for member in self.membership.present() for i in member.intakes.values()]
         if any(intake.fault for intake in intakes) or self.membership.named(Presence.MISSING):
+            return "degraded"
+        if self.triage.fleet.coverage.lacking:
             return "degraded"
         if any(m.answer is None for m in monitors) or not all(i.ready for i in intakes):
             return "warming"
@@ -277,6 +281,7 @@ class CoordinatorMachine:
                 monitor = RootMonitor(number, watch, self._root, answers.get(watch.name))
             monitor.number, monitor.watch, self.monitors[watch.name] = number, watch, monitor
         self.triage.configure(self.monitors, self.fleet.incidents)
+        self.triage.fleet.coverage.expected = self.fleet.expected_nodes
 
     def _is_settled(self, watch: str) -> bool:
         monitor = self.monitors[watch]
@@ -346,7 +351,12 @@ class CoordinatorMachine:
         present = self.membership.present()
         for monitor in [m for m in self._to_regroup if not m.collecting]:
             intakes = [i for member in present if (i := member.intakes.get(monitor.watch.name))]
-            if monitor.epoch or (intakes and all(i.ready or i.fault for i in intakes)):
+            warm = [i.ready or i.fault for i in intakes]
+            if not monitor.epoch and any(warm) and not self.fleet.settings.paced:
+                # Where nodes keep coming, there may never be a moment at which all are warm.
+                until_s = now_s + self.fleet.settings.warmup_s
+                warm = warm if now_s < self._wait_until_s.setdefault(monitor, until_s) else [True]
+            if monitor.epoch or (warm and all(warm)):
                 self._to_regroup.remove(monitor)
                 covered = self.membership.covered(monitor.watch)
                 monitor.regroup(tuple(name for name in self.membership.top() if name in covered))
@@ -360,4 +370,5 @@ class CoordinatorMachine:
             wanted = self.fleet.expected_nodes if now_s < self._expect_until_s else 1
             if len(self.membership.members) < wanted or len(self.membership.statuses()) < wanted:
                 return False
+            self.triage.fleet.coverage.went_ahead = wanted < self.fleet.expected_nodes
         return not self.membership.named(Presence.EXPECTED)

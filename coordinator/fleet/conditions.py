@@ -3,14 +3,15 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
+from eigenwatch.coordinator.fleet.coverage import Coverage
 from eigenwatch.coordinator.fleet.membership import Member, Membership, Presence
 from eigenwatch.protocol.conditions.condition import ROWS, Condition
 from eigenwatch.protocol.events import OnEvent, to_json
 from eigenwatch.protocol.events.processes import MemberChanged, Notice, Warned
 from eigenwatch.protocol.monitor.root_monitor import RootMonitor
+from eigenwatch.protocol.tree import IntakeStatus
 from eigenwatch.system.durations import show_duration
 
-_AWAY = Presence.MISSING, Presence.EXPECTED
 _TIMEOUTS_TO_COVER = 4
 """Enough for members to return, and for a collection that stalls to begin again."""
 
@@ -20,6 +21,7 @@ class FleetReporter:
         self.monitors: Mapping[str, RootMonitor] = {}
         self.awaited: set[str] = set()
         """The kinds that somebody will `say`. From before a restart, they stand until then."""
+        self.coverage = Coverage(membership)
         self._own: dict[str, str | None] = {}
         self._membership, self._emit = membership, emit
         self._covered: dict[str, tuple[float, int]] = {}
@@ -43,10 +45,11 @@ class FleetReporter:
         ]
         covering = [name for name, monitor in self.monitors.items() if not monitor.empty]
         before = self._reported
-        self._reported = self._membership.revision, self._blind, covering, dict(self._own)
+        expected = self.coverage.expected, self.coverage.went_ahead
+        self._reported = self._membership.revision, self._blind, covering, dict(self._own), expected
         return self._reported != before
 
-    def report(self, standing: Sequence[Condition]) -> Iterator[Condition]:
+    def report(self, standing: Sequence[Condition], now_s: float) -> Iterator[Condition]:
         held = {(c.kind, c.watch, c.node): c for c in standing}
         yield from self._missing({c.node: c for c in standing if c.kind == "missing"})
         for name, member in self._membership.members.items():
@@ -63,6 +66,8 @@ class FleetReporter:
                 yield blind
             elif blind:
                 yield blind.replace(over=True, note=f"{watch} is watching again")
+        if not self._membership.settings.paced:
+            yield from self.coverage.report(standing, now_s)
         yield from (Condition(kind, text) for kind, text in self._own.items() if text)
         unsaid = (c for c in standing if not (c.watch or c.node or c.kind in self._own))
         yield from (c for c in unsaid if c.kind in self.awaited)
@@ -71,14 +76,17 @@ class FleetReporter:
         return self._membership.covered(self.monitors[watch].watch)
 
     def _last_covered(self, watch: str, now_s: float) -> tuple[float, int]:
-        """Hosts that are missing or stalled say so themselves, and a warm-up ends by itself."""
+        """Hosts that are missing, stalled or never warm are told of, but excuse no other host."""
         monitor = self.monitors[watch]
         at_s, collections = self._covered.get(watch, (now_s, 0))
         if monitor.empty:
             members = self._members_of(watch).values()
-            intakes = filter(None, (member.intake(watch) for member in members))
-            excused = any(member.presence in _AWAY for member in members)
-            excused |= any(intake.fault or not intake.ready for intake in intakes)
+            intakes = [intake for member in members if (intake := member.intake(watch))]
+            presences = {member.presence for member in members}
+            excused = Presence.MISSING in presences or any(intake.fault for intake in intakes)
+            excused &= not any(intake.left_out and not intake.fault for intake in intakes)
+            excused |= Presence.EXPECTED in presences
+            excused |= any(not (intake.ready or intake.fault) for intake in intakes)
         else:
             excused = not monitor.collecting or monitor.collections != collections
         return now_s if excused else at_s, monitor.collections
@@ -128,8 +136,15 @@ class FleetReporter:
                 self._emit(warning)
             about = {"plural": "get no complete rows", "topic": ROWS, "event": to_json(warning)}
             yield Condition("stalled", intake.fault, watch, name).replace(**about)
-        elif held and intake and (intake.flowing or intake.left_out) and not intake.fault:
+        elif held and intake and _has_recovered(held, intake):
             self._emit(notice := Notice(f"{name} has complete rows again", watch, name, "stalled"))
             yield held.replace(over=True, note=notice.text, event=to_json(notice))
         elif held:
             yield held
+
+
+def _has_recovered(held: Condition, intake: IntakeStatus) -> bool:
+    """A host that restarts without its state takes a column that it lost as one it never had."""
+    lost = set((held.event or {}).get("columns") or ())
+    lacks = any(count.name in lost and count.value == intake.rows for count in intake.missing)
+    return bool(intake.flowing or intake.left_out) and not (intake.fault or lacks)

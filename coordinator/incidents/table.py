@@ -18,7 +18,7 @@ from eigenwatch.protocol.events import Json, OnEvent, to_json
 from eigenwatch.protocol.events.incidents import INCIDENT, Alerting, Evidence, Incident, Mute
 from eigenwatch.protocol.events.processes import Notice
 from eigenwatch.system.errors import InputError
-from eigenwatch.system.phrases import listed
+from eigenwatch.system.phrases import listed, told_apart
 
 Source = tuple[str, str]
 DISMISSALS_KEPT = 200
@@ -282,7 +282,7 @@ class IncidentTable:
             elif unheard and (
                 attendance.is_heard(node, condition.watch) if node else not row.waited
             ):
-                self._clear(entry, entry.ending)
+                self._clear(entry, entry.ending or _forgotten(condition))
             elif condition.watch:
                 hosts = [node] if node else absent
                 waiting.update(name for name in hosts if attendance.is_awaited(name, unheard))
@@ -349,6 +349,18 @@ class IncidentTable:
 
 def cut_short(condition: Condition, note: str) -> Condition:
     return condition.replace(note=note, event=condition.event and to_json(Notice(note)))
+
+
+def _forgotten(finding: Condition) -> Condition | None:
+    """A host says how each of its findings ends. One that it only leaves out is no recovery."""
+    if not finding.node or finding.span is None:
+        return None
+    note = f"{finding.node} has restarted or lost track of this, so it may not be over"
+    for column in finding.columns[:1]:
+        if column.expected is not None and column.seen is not None:
+            before, after = told_apart(column.expected, column.seen)
+            note += f": {column.name} was {before}, and last {after}"
+    return finding.replace(note=note)
 
 
 def closing(state: Incident, note: str | None, quiet: bool, early: bool = False) -> Incident:

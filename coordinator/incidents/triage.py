@@ -87,7 +87,7 @@ class Triage:
                 if (conditions := reporter.report(news[watch])) is not None:
                     self.incidents.hold((watch, reporter.source), conditions)
         if self.fleet.has_changed(now):
-            self.incidents.hold(FLEET, self.fleet.report(self.incidents.standing(FLEET)))
+            self.incidents.hold(FLEET, self.fleet.report(self.incidents.standing(FLEET), now))
         self.incidents.advance()
 
 

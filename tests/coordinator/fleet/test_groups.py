@@ -54,7 +54,7 @@ def test_a_watch_without_a_group_covers_all_and_one_with_a_group_only_its_own():
     assert list(fleet.nodes["web1"].intakes) == ["covariance"]
 
 
-def test_a_host_that_no_watch_covers_is_told_of_and_pages_nobody():
+def test_a_host_that_no_watch_covers_is_an_incident_until_one_does():
     fleet = OnCall(WATCH.replace(group="db"), nodes=0, timeout_s=20)
     for name in ("db1", "web1"):
         join(fleet, name)
@@ -62,7 +62,12 @@ def test_a_host_that_no_watch_covers_is_told_of_and_pages_nobody():
     said = "is in the group 'web', so no watch covers it"
     assert f"web1 {said}" in [event["text"] for event in fleet.of_kind("warning")]
     assert status(fleet.coordinator)["nodes"][1]["troubles"] == [said]
-    assert not fleet.told()
+    fleet.restart()
+    fleet.wait(100)
+    assert [event.text for event in fleet.told()] == [f"web1 {said}"]
+    fleet.reconfigure(with_watches(fleet.fleet, WATCH))
+    fleet.wait(10)
+    assert not fleet.firing()
 
 
 def test_alerts_carry_the_group_and_tags_even_of_a_host_that_died_during_a_restart():
