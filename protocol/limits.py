@@ -23,6 +23,8 @@ MAX_TEXT_CHARACTERS = 4_096
 MAX_UNACKNOWLEDGED_FRAMES = 32
 MAX_WAITING_MESSAGES = 4 * MAX_NODES
 
+NODE_TIMEOUT_S = 20
+"""By default."""
 TICKS_PER_TIMEOUT = 4
 """Silence is counted in a process's own ticks, so one that was frozen blames nobody for it."""
 

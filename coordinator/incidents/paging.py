@@ -37,7 +37,7 @@ def is_much_worse(entry: Entry) -> bool:
 def news_due(row: Row) -> float:
     """When receivers must next be told, as the incident now stands."""
     entries = [entry for entry in row.lasting() if not entry.muted]
-    if any(entry.told is None for entry in entries):
+    if any(entry.told is None or is_much_worse(entry) for entry in entries):
         return -math.inf if row.sent < _SENT_AT_ONCE else row.sent_at + _SPREAD_PAUSE
     if any(not e.acknowledged and e.condition.severity > WORSE * (e.told or 0) for e in entries):
         return row.sent_at + _WORSE_PAUSE

@@ -119,6 +119,11 @@ class _Context:
     def lineup(self) -> Mapping[str, int]:
         return self.triage.attendance.lineup(self._watch)
 
+    def is_scoring(self, node: str) -> bool:
+        member = self.triage.attendance.members.get(node)
+        intake = member and member.intake(self._watch)
+        return bool(intake and intake.readiness and intake.readiness.scoring)
+
     def all_heard(self) -> bool:
         return all(self.triage.attendance.is_heard(name, self._watch) for name in self.members)
 

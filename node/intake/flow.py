@@ -32,6 +32,10 @@ class Supply:
     """Between its samples, if it takes them itself."""
 
 
+def no_rows_for(waited_s: float) -> str:
+    return f"has had no rows for {show_duration(float(f'{waited_s:.3g}'))}"
+
+
 class Flow:
     def __init__(self, watch: Watch) -> None:
         self.rows = self.skipped = 0
@@ -122,7 +126,7 @@ class Flow:
         elif supply.ended:
             self.flowing, self.fault = True, None
         elif overdue_s:
-            self.fault = f"has had no rows for {show_duration(float(f'{overdue_s:.3g}'))}"
+            self.fault = no_rows_for(overdue_s)
 
     def status(self, ready: bool) -> IntakeStatus:
         counts = zip(self._labels, self._missing.tolist(), strict=True)

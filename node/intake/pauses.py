@@ -6,7 +6,7 @@ _FLOOD_ROWS_PER_S = 5_000
 """Faster than this may be a backlog, which says nothing of the rows that will follow it."""
 _HABIT, _HABIT_MARGIN = 3, 2
 """One outage sets no precedent, and nor do two. The third longest pause does."""
-_USUAL, _USUAL_MARGIN = 10, 10
+USUAL, _USUAL_MARGIN = 10, 10
 """The tenth longest pause is an ordinary one, and a source may make one ten times as long."""
 _MEMORY_S = 15 * 86_400.0
 """Enough for three weekends."""
@@ -24,7 +24,7 @@ class Pauses:
         self.total_s += pause_s
         self.unhurried_s += pause_s * (rows < pause_s * _FLOOD_ROWS_PER_S)
         recent = [pause for pause in self.longest if pause[1] > self.total_s - _MEMORY_S]
-        self.longest = sorted([*recent, (pause_s, self.total_s)], reverse=True)[:_USUAL]
+        self.longest = sorted([*recent, (pause_s, self.total_s)], reverse=True)[:USUAL]
 
     def patience_s(self, timeout_s: float, warmup_s: float) -> float:
         """At least the node timeout; and the warm-up, until the source has shown a pace."""
@@ -34,5 +34,5 @@ class Pauses:
         least_s = max(timeout_s, 0 if shown else warmup_s)
         if not self.longest:
             return least_s
-        usual_s = self.longest[-1][0] if len(self.longest) == _USUAL else 0
+        usual_s = self.longest[-1][0] if len(self.longest) == USUAL else 0
         return max(least_s, _HABIT_MARGIN * self.longest[:_HABIT][-1][0], _USUAL_MARGIN * usual_s)

@@ -39,6 +39,9 @@ class Context(Protocol):
     def lineup(self) -> Mapping[str, int]:
         """The members whose rows count, each with a number that changes when it restarts."""
 
+    def is_scoring(self, node: str) -> bool:
+        """Whether this host judges its own rows by now."""
+
     def all_heard(self) -> bool:
         """Whether no member is missing, warming up or starved of rows."""
 

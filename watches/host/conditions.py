@@ -14,8 +14,10 @@ from eigenwatch.system.phrases import told_apart
 from eigenwatch.watches.host.messages import (
     FROZEN,
     GAPS,
+    MAX_NAMED_COLUMNS,
     MOVED,
     Dismissal,
+    Expected,
     Finding,
     Noted,
     OpenEpisodes,
@@ -39,17 +41,21 @@ class HostReporter(Reporter):
         self._watch, self._context = watch, context
         self._heard: dict[Episode, int] = {}
         """The edition that ended each, or -1. A host repeats one until it hears it was noted."""
-        self._last_moved: dict[str, float] = {}
+        self._last_moved: dict[tuple[str, str], float] = {}
+        """By host, with the column if it expected the move, and with none if it told of it."""
 
-    def moved_since(self, since: float) -> set[str]:
-        """The hosts that have had a move of their own at any time since then."""
-        self._last_moved = {name: at for name, at in self._last_moved.items() if at >= since}
+    def moved_since(self, since: float, column: str) -> set[str]:
+        """The hosts that have had a move of their own since then, or expected one of the column."""
+        self._last_moved = {key: at for key, at in self._last_moved.items() if at >= since}
         standing = self._context.standing(self.source)
         return {condition.node for condition in standing if condition.kind == MOVED}.union(
-            self._last_moved
+            node for node, own in self._last_moved if own in ("", column)
         )
 
     def report(self, news: Sequence[News]) -> Iterable[Condition] | None:
+        for usual in (one for one in news if isinstance(one, Expected)):
+            moved = ((usual.name, column) for column in usual.columns[:MAX_NAMED_COLUMNS])
+            self._last_moved |= dict.fromkeys(moved, self._context.now)
         if not (told := [one for one in news if isinstance(one, Finding | OpenEpisodes)]):
             return None
         held: dict[str, dict[int, list[Condition]]] = {}
@@ -118,8 +124,9 @@ class HostReporter(Reporter):
         first = finding.columns[0].name if finding.columns else ""
         if finding.severity > max(severities.values(), default=-math.inf):
             severities[first] = finding.severity
+        strengths = {c.name: c.mean_severity for c in finding.columns}
         for column, severity in severities.items():
-            yield whole.replace(column=column, severity=severity)
+            yield whole.replace(column=column, severity=severity, strength=strengths.get(column, 0))
 
     def _remember(self, finding: Finding) -> None:
         self._heard[Episode(finding.name, finding.episode)] = (
@@ -128,7 +135,7 @@ class HostReporter(Reporter):
         if len(self._heard) > _EPISODES_KEPT:
             del self._heard[next(iter(self._heard))]
         if finding.kind == MOVED:
-            self._last_moved[finding.name] = self._context.now
+            self._last_moved[finding.name, ""] = self._context.now
 
 
 def _settlement(finding: Finding) -> str | None:

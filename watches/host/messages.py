@@ -101,6 +101,13 @@ class OpenEpisodes(HostNews, tag="troubles"):
     episodes: tuple[int, ...]
 
 
+class Expected(HostNews, tag="expected"):
+    """These columns have just changed plainly, as they do at this time. No answer is due."""
+
+    counts_as = "symptom_"
+    columns: tuple[str, ...]
+
+
 class Noted(CheckRequest, tag="noted"):
     """Down to a host, which need not tell of this edition again."""
 

@@ -24,7 +24,15 @@ from eigenwatch.watches.host.detectors.gaps import Gaps
 from eigenwatch.watches.host.detectors.moves import Moves
 from eigenwatch.watches.host.excerpts import MOST_EXCERPTS, Excerpts
 from eigenwatch.watches.host.finding_builder import FindingBuilder
-from eigenwatch.watches.host.messages import Dismissal, Finding, Noted, RowsWanted, SharedRows
+from eigenwatch.watches.host.messages import (
+    MAX_NAMED_COLUMNS,
+    Dismissal,
+    Expected,
+    Finding,
+    Noted,
+    RowsWanted,
+    SharedRows,
+)
 from eigenwatch.watches.host.migration import migrated
 from eigenwatch.watches.host.outbox import Outbox
 from eigenwatch.watches.host.scoring.buckets import Bucketer
@@ -133,7 +141,15 @@ class SelfCheck(HostCheck):
         self._asked_at = read
         if read == asked_at and (buckets := self._bucketer.take()):  # a rush of rows has stopped
             self._judge(Arrival(np.empty(0), np.empty(0), read, buckets, 0, self._sensitivity))
-        return self.outbox.news(self._host.name, self._watch.name) if self.outbox.has_news else ()
+        about, expected = (self._host.name, self._watch.name), self._moves.expected
+        columns = set[int]()
+        while expected and expected[0][0] <= self.rows_read:
+            columns.update(expected.popleft()[1])
+        if columns:
+            named = sorted(columns)[:MAX_NAMED_COLUMNS]
+            yield Expected(*about, tuple(self._watch.labels[column] for column in named))
+        if self.outbox.has_news:
+            yield from self.outbox.news(*about)
 
     def answer(self, request: CheckRequest) -> Iterable[Message]:
         if isinstance(request, RowsWanted):

@@ -8,7 +8,6 @@ from support.on_call import OnCall
 from eigenwatch.models.moments import Moments
 from eigenwatch.models.transforms.columns import Transform
 from eigenwatch.watches.covariance.conditions.memory import Past, RecentMoments
-from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.maths.floor import Floor
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
@@ -84,7 +83,7 @@ def test_the_fleet_does_not_page_again_for_a_burst_that_its_host_has_told():
 
 @pytest.mark.parametrize("restart", [False, True])
 def test_the_same_hour_every_day_is_learnt_and_another_hour_is_news(restart):
-    watch = CovarianceWatch(("a", "b", "c"), 48, strategy=Escrow())
+    watch = CovarianceWatch(("a", "b", "c"), 48)
     fleet, tables = OnCall(watch, nodes=2, level=1), calm(2, 5 * 144)
     rows = np.arange(5 * 144)
     tables[:, (rows % 144 >= 72) & (rows % 144 < 78), 0] += 40

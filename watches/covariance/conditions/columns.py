@@ -22,14 +22,14 @@ def ill_columns(
     """
     leaders, known = foremost(columns)[:NAMED], {condition.column for condition in standing}
     for column in columns:
-        own = min(_own_severity(column), whole.severity)
+        own = min(own_severity(column), whole.severity)
         if column.name in leaders or column.name in known or own >= level:
             severity = whole.severity if column.name == leaders[0] else own
             shown = [*columns[:NAMED], column][: NAMED + (column not in columns[:NAMED])]
             yield whole.replace(column=column.name, severity=severity, columns=shown)
 
 
-def _own_severity(column: ColumnShare) -> float:
+def own_severity(column: ColumnShare) -> float:
     """Its log ratio of variances, with a shift of its mean counted as variance."""
     (mean, new_mean), (spread, new_spread) = column.mean or (0, 0), column.spread or (0, 0)
     after = new_spread**2 + (new_mean - mean) ** 2

@@ -60,7 +60,6 @@ class MovesReporter(Reporter):
             self._keep_at = math.inf
         if not news:
             return None
-        unwell = self._hosts.moved_since(context.now - _ECHO_SPANS * self._span)
         held, alert = {c.key: c for c in context.standing(self.source)}, None
         for event in news:
             if isinstance(event, Alert):
@@ -68,16 +67,20 @@ class MovesReporter(Reporter):
             elif isinstance(event, ModelBuilt):
                 self._keep_at = min(self._keep_at, context.now + self._span)
                 for move in self._moves_of(event, alert):
-                    if move.replaced or not (
-                        account_for(unwell, move.nodes) or self._is_usual(move)
-                    ):
+                    if move.replaced or not (self._hosts_know(move) or self._is_usual(move)):
                         self._add(move, held, event)
                 alert = None
                 held = {
                     k: c.replace(columns=refreshed(c.columns, (), event)) for k, c in held.items()
                 }
         # A host's own account, once it comes, is the sharper.
-        return [c for c in held.values() if c.kind != "fleet" or not account_for(unwell, c.nodes)]
+        return [c for c in held.values() if c.kind != "fleet" or not self._hosts_know(c)]
+
+    def _hosts_know(self, move: Move | Condition) -> bool:
+        """Whether those that made it have told of it, or have said that they expected it."""
+        column = move.column if isinstance(move, Condition) else move.columns[0].name
+        since = self._context.now - _ECHO_SPANS * self._span
+        return account_for(self._hosts.moved_since(since, column), move.nodes)
 
     def _moves_of(self, model: ModelBuilt, alert: Alert | None) -> Iterable[Move]:
         level = self._context.rules.level_at(self._comparison.tolerance(model))
@@ -96,6 +99,8 @@ class MovesReporter(Reporter):
             return False
         if move.culprit and move.fell and len(self._context.members) > 1:
             return True  # its burst is leaving the window
+        if move.culprit and self._context.is_scoring(move.culprit) and not move.is_relation:
+            return True  # it has seen the same rows, and knows its own past better
         routine = self._learnt.routine.holds(move, self._span)
         return routine or was_dismissed(move, self._context.dismissed())
 

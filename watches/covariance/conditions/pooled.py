@@ -10,7 +10,7 @@ from eigenwatch.protocol.conditions.ranking import NAMED, alike, culprit_of
 from eigenwatch.protocol.conditions.reporter import Context
 from eigenwatch.protocol.events.answers import ColumnShare, MovedCorrelation, NodeShare
 from eigenwatch.watches.covariance.comparison import Comparison
-from eigenwatch.watches.covariance.conditions.columns import with_means
+from eigenwatch.watches.covariance.conditions.columns import own_severity, with_means
 from eigenwatch.watches.covariance.conditions.memory import Past, RecentMoments
 from eigenwatch.watches.covariance.events import Alert, ModelBuilt
 from eigenwatch.watches.covariance.maths.floor import Floor
@@ -51,10 +51,18 @@ class Move:
     def culprit(self) -> str | None:
         return culprit_of(self.nodes)
 
+    @property
+    def is_relation(self) -> bool:
+        """Whether it lies more in how columns go together than in any one of them."""
+        return 2 * max(map(own_severity, self.columns), default=0.0) < self.severity
+
     def add(self, divergence: float, nodes: Sequence[NodeShare]) -> None:
+        """Each alert is measured against the model that the last one left, so the unit grows."""
         self.weight += divergence
         for node in nodes:
             self.weights[node.name] = self.weights.get(node.name, 0.0) + node.share * divergence
+        self.weight /= 1 + divergence
+        self.weights = {name: weight / (1 + divergence) for name, weight in self.weights.items()}
 
     def blame(self, comparison: Comparison, before: Moments, after: Moments, floor: Floor) -> None:
         self.columns = with_means(comparison.column_shares(before, after, floor), comparison.logged)

@@ -26,6 +26,7 @@ class _PastMove(msgspec.Struct):
     severity: float
     columns: list[ColumnShare]
     of_one_host: bool
+    is_relation: bool = False
 
 
 class Routine(msgspec.Struct):
@@ -34,14 +35,16 @@ class Routine(msgspec.Struct):
     def note(self, move: Move) -> None:
         """A move goes on changing until it ends."""
         columns = [ColumnShare(column.name, column.share) for column in move.columns[:NAMED]]
-        latest = _PastMove(move.first, move.began_s, move.severity, columns, bool(move.culprit))
+        kind = bool(move.culprit), move.is_relation
+        latest = _PastMove(move.first, move.began_s, move.severity, columns, *kind)
         self.moves = [*self._before(move)[1 - _MOST_MOVES :], latest]
 
     def holds(self, move: Move, span: float) -> bool:
         """Whether it is like those of this hour on two earlier days, or like usual bursts."""
         days, bursts = set(), 0
         for earlier in (m for m in self._before(move) if _MARGIN * m.severity >= move.severity):
-            bursts += earlier.of_one_host and move.last - earlier.first < MEMORY_SPANS * span
+            is_recent = move.last - earlier.first < MEMORY_SPANS * span
+            bursts += is_recent and earlier.of_one_host and earlier.is_relation == move.is_relation
             ago_s = move.began_s - earlier.began_s if move.began_s and earlier.began_s else 0.0
             day = round(ago_s / _DAY_S)
             same_hour = 1 <= day <= _DAYS_REMEMBERED and abs(ago_s - day * _DAY_S) <= _SAME_HOUR_S

@@ -1,5 +1,6 @@
 """A host whose rows leave what it expected of them. Separate troubles are separate moves."""
 
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -19,10 +20,12 @@ from eigenwatch.watches.host.detectors.ill_column import IllColumn
 from eigenwatch.watches.host.detectors.move import Move
 from eigenwatch.watches.host.messages import MOVED
 from eigenwatch.watches.host.scoring.scorer import ScoredBuckets, Scorer
+from eigenwatch.watches.host.scoring.signals import REACH
 
 _REMEMBERED = 64
 """So many moves that are over can still be dismissed."""
 _STRETCHES = 8
+_UNTOLD = 10_000
 
 
 @dataclass(slots=True)
@@ -40,6 +43,9 @@ class Moves(Detector):
 
     def __init__(self, width: int) -> None:
         self.scorer, self.moves = Scorer(width), _Moves()
+        self.expected = deque[tuple[int, list[int]]](maxlen=_UNTOLD)
+        """Each row at which columns changed plainly, and were no news. Its reader empties it."""
+        self._plain_at: dict[int, int] = {}
 
     @property
     def unscored(self) -> list[tuple[Instant, Instant]]:
@@ -61,6 +67,8 @@ class Moves(Detector):
             start = scorer.history.count
             scored, settled = scorer.score(buckets, slice(at, at + room), sensitivity), False
             at += room
+            if scored and scored.plain.any():
+                self._note_expected(scored)
             if scored is None:
                 self._note_unscored(start)
             elif moves or scored.scores.max() >= 1:
@@ -85,6 +93,7 @@ class Moves(Detector):
 
     def rearrange(self, columns: Rearrangement) -> Iterator[News]:
         self.scorer.rearrange(columns)
+        self.expected.clear()
         self.moves.past = {row: columns.of(reach) for row, reach in self.moves.past.items()}
         for move in tuple(self.moves.open):
             move.rearrange(columns)
@@ -92,6 +101,15 @@ class Moves(Detector):
                 move.trouble = replace(move.trouble, ended=columns.now, calm_rows_left=0)
                 self._close_if_over(move)
             yield News(columns.now.row, move.trouble)
+
+    def _note_expected(self, scored: ScoredBuckets) -> None:
+        """A step stays plain for as long as the signals reach back, and is noted once."""
+        expected = scored.plain & (scored.scores < 1)
+        for at in np.flatnonzero(expected.any(axis=1)).tolist():
+            bucket, columns = scored.start + at, np.flatnonzero(expected[at]).tolist()
+            if new := [c for c in columns if abs(bucket - self._plain_at.get(c, 0)) > REACH]:
+                self._plain_at |= dict.fromkeys(new, bucket)
+                self.expected.append((self.scorer.history.instant(bucket).row, new))
 
     def _note_unscored(self, start: int) -> None:
         history, unscored = self.scorer.history, self.moves.unscored

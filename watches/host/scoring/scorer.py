@@ -38,6 +38,8 @@ class ScoredBuckets(NamedTuple):
     """By bucket and column: its part in a change of many."""
     scores: Matrix
     """The larger of that and its own. 1 pages."""
+    plain: Mask
+    """Where a steady column has changed by more than its noise could, be that news or not."""
 
 
 class Scorer(Checkpointed):
@@ -89,8 +91,8 @@ class Scorer(Checkpointed):
             deviations = _excused(deviations, constants.FURTHER * self.dismissed)
         deviations = np.where(self._judged & ~np.isnan(deviations), deviations, 0)
         alone = scores_of(deviations, self.limits[:, :, None]) * sensitivity
-        parts = np.zeros(level.shape)
-        together = self._together.lengths((recent - lately) * weights) * sensitivity
+        parts, changes = np.zeros(level.shape), (recent - lately) * weights
+        together = self._together.lengths(changes) * sensitivity
         if together.max() >= constants.UNWELL:
             unexpected = (
                 constants.EXPLAINED * sensitivity * self._together.lengths(deviations[SUDDEN])
@@ -99,9 +101,8 @@ class Scorer(Checkpointed):
             # The column that is nearest its own limit takes that score, and the others their part.
             leading = alone[SUDDEN].max(axis=1, keepdims=True)
             parts = together[:, None] * alone[SUDDEN] / np.where(leading, leading, 1)
-        return ScoredBuckets(
-            start, signals, deviations, parts, np.maximum(parts, alone.max(axis=0))
-        )
+        scores, plain = np.maximum(parts, alone.max(axis=0)), np.abs(changes) > self._plain
+        return ScoredBuckets(start, signals, deviations, parts, scores, plain)
 
     def review(self) -> None:
         """Learn again if it is time, or if another column has been seen for long enough."""
@@ -172,8 +173,9 @@ class Scorer(Checkpointed):
         self._together = Together.of(changes, widest, block)
         varying = max(int((np.fmax.reduce(means) > np.fmin.reduce(means)).sum()), 1)
         self.limits = limits * varying**constants.CROWD
+        noise = constants.LIGHT * median(np.abs(changes)) + constants.FLOOR * np.abs(centres)
+        self._plain = np.where(steady & self._judged, noise, np.inf)
         if held >= history.capacity // 2:
-            noise = constants.LIGHT * median(np.abs(changes)) + constants.FLOOR * np.abs(centres)
             self.limits[:, SUDDEN, widest <= noise] = limits[:, SUDDEN, widest <= noise]
 
     def _find_levels(self, start: int) -> None:

@@ -16,6 +16,7 @@ from eigenwatch.cli.options.watches import WatchOptions
 from eigenwatch.cli.output.printer import daemon_output, with_few_alerts
 from eigenwatch.cli.serving import serve
 from eigenwatch.protocol.events.processes import Log
+from eigenwatch.protocol.limits import NODE_TIMEOUT_S
 from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.protocol.tree import Settings
@@ -63,7 +64,7 @@ class CoordinatorOptions(OptionGroup):
     allow: Path | None = option("DIR", "The keys that may join.", heading=KeyOptions.heading)
     token: str | None = option("TEXT", "What HTTP requests must carry.", heading=KeyOptions.heading)
     node_timeout: float = option(
-        "SECONDS", "A node that is silent this long is missing.", 20, heading=_MEMBERS
+        "SECONDS", "A node that is silent this long is missing.", NODE_TIMEOUT_S, heading=_MEMBERS
     )
     forget_after: str = option(
         "TIME|off", "Stop missing it after, say, 24h.", "off", heading=_MEMBERS

@@ -7,6 +7,7 @@ rows about which it is sure to say nothing.
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 
@@ -41,6 +42,7 @@ class EarlyCheck(SelfCheck):
     def silent_rows(self) -> float:
         """How many more of the rows shown may be read before it has something to tell."""
         rows = [self._untold[0][1].row] if self._untold else []
+        rows += [row for row, _ in islice(self._moves.expected, 1)]
         turns = (row for first, last in self._moves.unscored for row in (first.row - 1, last.row))
         rows += [row for row in turns if row > self._read]  # where scoring starts or stops
         return min(rows, default=math.inf) - self._read - 1
@@ -90,10 +92,11 @@ class LookaheadNode(PacedNode):
 
     def silent_rows(self) -> int:
         """How many more rows the node could read, and surely say nothing."""
-        if self._shown.keys() != self.machine.intakes.keys():
+        if self._shown.keys() != self.machine.intakes.keys() or self.machine.supply.fault:
             return 0
         left = self._held - self._taken
         silent = min(left - 1, _LOOK_AHEAD_ROWS)  # the input may end with this table
+        silent = min(silent, self._holes[0].row - self._taken) if self._holes else silent
         for name, (check, rows) in self._shown.items():
             coming = rows[len(rows) - left :][: int(min(silent, check.silent_rows))]
             silent = self.machine.silent_for(name, coming)

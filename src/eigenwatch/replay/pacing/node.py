@@ -1,15 +1,18 @@
 """A production node in a replay: it reads as far as it is told, and lives by the data's clock."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.table import Table
+from eigenwatch.node.intake.flow import no_rows_for
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.records import ProtocolError
+from eigenwatch.replay.pacing.holes import Hole, Holes
 from eigenwatch.replay.pacing.messages import BEFORE_ALL_S, NodeClock, Pace, Paced, earliest
 from eigenwatch.tables.format import TIME
 
@@ -25,13 +28,16 @@ class PacedNode:
         self.rows = 0
         self.last_row_s: float | None = None
         self._answers: dict[str, Paced] | None = None
-        self._tables = tables
+        self._tables, self._finder = tables, Holes()
+        self._stalled_at: Pace | None = None
         self._next_table()
 
     @property
     def next_change_s(self) -> float | None:
         """When a row next enters or leaves a window by time."""
         next_row_s = None if self._times_s is None else float(self._times_s[self._taken])
+        if self._holes and self._holes[0].row == self._taken:
+            next_row_s = self._holes[0].noticed_s
         return earliest([next_row_s, *(i.next_change_s for i in self.machine.intakes.values())])
 
     @property
@@ -65,11 +71,13 @@ class PacedNode:
         self._taken, self._held = 0, len(next(iter(self._table.values()), ()))
         self._blocks: dict[str, Matrix] = {}
         self._blocks_for: object = None
+        self._holes: deque[Hole] | None = None
         if not self._held:
             self.machine.end_input()
 
     def _read(self) -> None:
         while self._held and (end := self._end()) > self._taken:
+            self.machine.supply.fault = ""
             if self._blocks_for is not (watches := self.machine.watches):
                 self._blocks = {watch.name: watch.rows(self._table) for watch in watches}
                 self._blocks_for = watches
@@ -83,10 +91,31 @@ class PacedNode:
                 self._next_table()
 
     def _end(self) -> int:
-        """How much of the table in hand the pace asks for."""
-        if self.pace.until_s is not None and self._times_s is not None:
-            return int(self._times_s.searchsorted(self.pace.until_s, "right"))
-        return min(self._held, self._taken + self.pace.rows - self.rows)
+        """How much of the table in hand to read. A hole in its times takes a step of its own."""
+        pace, times_s = self.pace, self._times_s
+        end = min(self._held, self._taken + pace.rows - self.rows)
+        if times_s is None:
+            return end
+        if self._holes is None:
+            self._holes = deque(self._finder.find(times_s))
+        if pace.until_s is not None:
+            end = int(times_s.searchsorted(pace.until_s, "right"))
+        hole = self._holes[0] if self._holes and self._holes[0].row == self._taken else None
+        if hole and (end > hole.row if pace.until_s is None else pace.until_s >= hole.noticed_s):
+            self._holes.popleft()
+            if self._has_begun:
+                self.machine.supply.fault = no_rows_for(hole.waited_s)
+                self.last_row_s, self._stalled_at = hole.noticed_s, pace
+        stalled = self._stalled_at
+        if stalled and (stalled.rows, stalled.until_s) == (pace.rows, pace.until_s):
+            return self._taken
+        return min(end, self._holes[0].row) if self._holes else end
+
+    @property
+    def _has_begun(self) -> bool:
+        """The first window of rows is read at once."""
+        first = min(watch.window for watch in self.machine.watches)
+        return self.pace.until_s is not None or self.rows >= first
 
     def _prepare(self) -> None:
         """Called when the rows in hand have been made into each watch's block."""
