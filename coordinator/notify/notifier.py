@@ -150,10 +150,8 @@ class Notifier:
                 self.outcomes["dropped"] += 1
                 self._say(Warned, f"keeps refusing one message ({failure.cause}); skipped it")
                 return
-            jittered_s = pause_s * random.uniform(0.5, 1)
-            longest_s = self._timing.longest_retry_s
-            await asyncio.sleep(min(max(jittered_s, failure.retry_after_s), longest_s))
-            pause_s = min(2 * pause_s, longest_s)
+            await asyncio.sleep(max(pause_s * random.uniform(0.5, 1), failure.retry_after_s))
+            pause_s = min(2 * pause_s, self._timing.longest_retry_s)
 
     def _report(self, failing: bool, text: str) -> None:
         if failing != self.failing:

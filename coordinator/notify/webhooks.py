@@ -1,10 +1,13 @@
 """Where notifications go, and one attempt to reach there. A URL is a secret: none is ever shown."""
 
+import contextlib
 import hashlib
 import os
 import ssl
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 import aiohttp
@@ -12,10 +15,13 @@ from yarl import URL
 
 from eigenwatch.protocol.transport.address import is_loopback
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.urls import as_written
 
 MOST_RECEIVERS = 16
 _ALERTS_PATH = "/api/v2/alerts"
 _BAD_BODY = (400, 413, 422)
+_LONGEST_WAIT_S = 300
+"""However long a receiver asks for: a page must not wait for hours."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +33,8 @@ class Receiver:
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(f"{self.alertmanager} {self.url}".encode()).hexdigest()
+        """Of the URL's normal form, by which stores know what each receiver has been sent."""
+        return hashlib.sha256(f"{self.alertmanager} {URL(str(self.url))}".encode()).hexdigest()
 
 
 def receivers(webhooks: Sequence[str], alertmanagers: Sequence[str]) -> tuple[Receiver, ...]:
@@ -37,23 +44,21 @@ def receivers(webhooks: Sequence[str], alertmanagers: Sequence[str]) -> tuple[Re
     for flag, urls in (("webhook", webhooks), ("alertmanager", alertmanagers)):
         for number, text in enumerate(urls, start=1):
             name = f"{flag}-{number}"
-            url = checked_url(text, name)
-            if flag == "alertmanager":
-                path = url.raw_path.rstrip("/").removesuffix(_ALERTS_PATH) + _ALERTS_PATH
-                url = url.with_path(path, encoded=True).with_query(url.query)
+            url = checked_url(text, name, _alerts_path if flag == "alertmanager" else str)
             receiver = Receiver(name, url, flag == "alertmanager")
             if (twin := found.setdefault(receiver.fingerprint, receiver)) is not receiver:
                 raise InputError(f"{name} has the same URL as {twin.name}")
     return tuple(found.values())
 
 
-def checked_url(text: str, name: str) -> URL:
-    try:
-        url = URL(text)
-        if url.scheme in ("http", "https") and url.host and url.port and len(text.split()) == 1:
-            return url
-    except ValueError:
-        pass
+def _alerts_path(path: str) -> str:
+    return path.rstrip("/").removesuffix(_ALERTS_PATH) + _ALERTS_PATH
+
+
+def checked_url(text: str, name: str, path: Callable[[str], str] = str) -> URL:
+    with contextlib.suppress(ValueError):
+        if len(text.split()) == 1:
+            return as_written(text, path)
     raise InputError(f"{name} needs a URL like http://HOST:PORT/PATH or https://HOST/PATH")
 
 
@@ -82,8 +87,7 @@ async def post(
         async with request as answer:
             if 200 <= answer.status < 300:
                 return None
-            wait = answer.headers.get("Retry-After", "")
-            wait_s = float(wait) if wait.isascii() and wait.isdigit() else 0.0
+            wait_s = min(_asked_to_wait_s(answer.headers), _LONGEST_WAIT_S)
             return Failure(f"HTTP {answer.status}", answer.status in _BAD_BODY, wait_s)
     except TimeoutError:
         return Failure("no answer in time")
@@ -95,3 +99,20 @@ async def post(
         return Failure(os.strerror(error.errno) if error.errno else "the connection failed")
     except (aiohttp.ClientError, ValueError) as error:
         return Failure(type(error).__name__)
+
+
+def _asked_to_wait_s(headers: Mapping[str, str]) -> float:
+    """`Retry-After` is seconds or a date. That is by the receiver's clock, which `Date` shows."""
+    wait = headers.get("Retry-After", "").strip()
+    if wait.isascii() and wait.isdigit():
+        return float(wait)
+    until, now = _date(wait), _date(headers.get("Date", "")) or datetime.now(UTC)
+    return max((until - now).total_seconds(), 0) if until else 0
+
+
+def _date(text: str) -> datetime | None:
+    try:
+        date = parsedate_to_datetime(text)
+    except (ValueError, OverflowError):
+        return None
+    return date.replace(tzinfo=date.tzinfo or UTC)

@@ -68,7 +68,7 @@ class Inbox:
 
     def __init__(self):
         self.attempts, self.accepted = [], []
-        self.answer = lambda body: 200
+        self.answer, self.headers = lambda body: 200, {}
 
     async def __aenter__(self):
         app = web.Application()
@@ -89,7 +89,7 @@ class Inbox:
             await asyncio.Event().wait()
         if status == 200:
             self.accepted.append(body)
-        headers = {"Location": f"{self.url}/elsewhere"}
+        headers = {"Location": f"{self.url}/elsewhere", **self.headers}
         return web.Response(status=status, text=str(request.url), headers=headers)
 
     async def holds(self, count):

@@ -11,6 +11,7 @@ from yarl import URL
 from eigenwatch.node.sources import Scraping
 from eigenwatch.protocol import limits
 from eigenwatch.system.errors import EigenwatchError, InputError
+from eigenwatch.system.urls import as_written
 
 _LONGEST_URL = 6_000
 """Proxies refuse much longer ones, so such a query is posted."""
@@ -36,9 +37,7 @@ class Response:
 class Endpoint:
     def __init__(self, url: str, scraping: Scraping) -> None:
         try:
-            self._url, self._scraping = URL(url), scraping
-            if self._url.scheme not in ("http", "https") or not self._url.host:
-                raise ValueError
+            self._url, self._scraping = as_written(url), scraping
         except ValueError:
             raise InputError("the address of metrics looks like http://HOST:PORT/PATH") from None
         if sum(map(bool, (scraping.token, scraping.token_file, self._url.user))) > 1:
@@ -56,8 +55,8 @@ class Endpoint:
         """Call it from a thread that runs no event loop."""
         url, form = self._url.with_user(None), {name: str(value) for name, value in query.items()}
         if route:
-            url = url.with_path(url.path.rstrip("/") + route).with_query(url.query)
-            if len(str(whole := url.update_query(form))) <= _LONGEST_URL:
+            url = as_written(str(url), lambda path: path.rstrip("/") + route)
+            if len(str(whole := url.extend_query(form))) <= _LONGEST_URL:
                 url, form = whole, {}
         headers = {"Accept": accept, "User-Agent": "eigenwatch", **self._authorization()}
         try:

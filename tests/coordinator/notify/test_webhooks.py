@@ -1,10 +1,12 @@
 """Delivery from the store, to real sockets and a real Alertmanager."""
 
+import hashlib
 import json
 import sqlite3
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import aiohttp
 import numpy as np
@@ -13,7 +15,10 @@ import yaml
 from support.on_call import OnCall
 from support.operator import HASTY, MARKUP, Alertmanager, Inbox, Post
 from support.processes import eventually
+from yarl import URL
 
+from eigenwatch.coordinator.notify import notifier as notifier_module
+from eigenwatch.coordinator.notify import webhooks
 from eigenwatch.coordinator.notify.formats import Sender, plain_body
 from eigenwatch.protocol.events.incidents import Mute
 from eigenwatch.watches.threshold.ratio import RatioWatch
@@ -86,6 +91,44 @@ async def test_an_outage_delays_news_and_keeps_its_order(post, inbox, status):
     assert {request.path for request in inbox.attempts} == {"/hush"}
     assert post.said("warning") == [f"webhook-1 failed (HTTP {status}); it will be retried"]
     assert post.said("notice") == ["webhook-1 is reachable again"]
+
+
+async def test_a_signed_url_is_sent_as_written_and_known_as_before(post, inbox):
+    path = "/hook/a%2Fb%7e?sp=%2Ftriggers%2Frun&sig=x%2By%3d+z"
+    async with post.delivering(inbox.url + path) as notifier:
+        post.say("kind1")
+        await inbox.holds(1)
+    assert inbox.attempts[0].raw_path == path
+    stored = hashlib.sha256(f"False {URL(inbox.url + path)}".encode()).hexdigest()
+    assert notifier.receiver.fingerprint == stored
+    (receiver,) = webhooks.receivers([], [f"{inbox.url}/a%2Fb/?sig=%2F"])
+    assert receiver.url.raw_path_qs == "/a%2Fb/api/v2/alerts?sig=%2F"
+
+
+@pytest.mark.parametrize(
+    ("asked", "wait_s"),
+    [
+        ("120", 120),
+        ("9" * 400, 300),
+        ("Sun, 06 Nov 1994 08:51:00 GMT", 120),
+        ("Sunday, 06-Nov-94 08:51:00 GMT", 120),
+        ("Sun Nov  6 09:51:00 1994", 300),
+        ("Sun, 06 Nov 1994 08:00:00 GMT", 0),
+        ("soon", 0),
+    ],
+)
+async def test_a_receiver_may_ask_for_a_pause(post, inbox, monkeypatch, asked, wait_s):
+    async def pause(seconds):
+        pauses_s.append(seconds)
+
+    pauses_s = []
+    monkeypatch.setattr(notifier_module, "asyncio", SimpleNamespace(sleep=pause))
+    inbox.headers = {"Retry-After": asked, "Date": "Sun, 06 Nov 1994 08:49:00 GMT"}
+    inbox.answer = lambda body: 200 if pauses_s else 429
+    async with post.delivering(inbox.url):
+        post.say("kind1")
+        await inbox.holds(1)
+    assert pauses_s == [pytest.approx(wait_s, abs=HASTY.first_retry_s)]
 
 
 async def test_a_receiver_that_hangs_times_out(post, inbox):
