@@ -106,5 +106,7 @@ def _changes(old: CoordinatorConfig, new: CoordinatorConfig) -> str:
         "removed": [name for name in was if name not in now],
     }
     said = [f"{verb} {', '.join(names)}" for verb, names in watches.items() if names]
+    said = said or ["the same watches"]
+    said += ["other metrics"] * (old.fleet.settings.metrics != new.fleet.settings.metrics)
     count = len(new.receivers)
-    return "; ".join([*(said or ["the same watches"]), f"{count} receiver{'s' * (count != 1)}"])
+    return "; ".join([*said, f"{count} receiver{'s' * (count != 1)}"])

@@ -69,3 +69,22 @@ def serve():
     for process in started:
         process.kill()
         process.wait()
+
+
+@pytest.fixture(scope="module")
+def filled(serve, tmp_path_factory):
+    """Starts a Prometheus server that holds these samples: each a series, a value and a time."""
+
+    def start(samples, *options):
+        if not shutil.which("promtool"):
+            pytest.skip("install prometheus")
+        folder = tmp_path_factory.mktemp("prometheus")
+        lines = (f"{series} {value} {at_s}\n" for series, value, at_s in samples)
+        (folder / "samples").write_text("".join(lines) + "# EOF\n")
+        (folder / "empty.yml").touch()
+        fill = "promtool", "tsdb", "create-blocks-from", "openmetrics", "samples", "data"
+        subprocess.run(fill, cwd=folder, check=True, capture_output=True)
+        options += f"--config.file={folder}/empty.yml", f"--storage.tsdb.path={folder}/data"
+        return serve("prometheus", "/-/ready", *options, "--storage.tsdb.retention.time=99y")[0]
+
+    return start

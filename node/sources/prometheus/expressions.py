@@ -138,6 +138,24 @@ def selectors_of(expressions: Iterable[Expression]) -> list[Selector]:
     return list(dict.fromkeys(selector for found in nested for selector in found))
 
 
+def names_in(expression: Expression) -> set[str]:
+    """Of metrics and of labels."""
+    match expression:
+        case Selector(metric, matchers):
+            return {metric, *(matcher.label for matcher in matchers)}
+        case Aggregate(_, inner, grouping):
+            return names_in(inner) | grouping.labels
+        case Quantile(_, inner):
+            return names_in(inner)
+        case Operation(_, left, right, grouping):
+            return names_in(left) | names_in(right) | grouping.labels
+    return set()
+
+
+def any_of(label: str, values: Iterable[str]) -> Matcher:
+    return Matcher(label, "=~", "|".join(map(re.escape, sorted(values))))
+
+
 def zero_if_unmatched(term: Expression) -> bool:
     """A host that has answered no request with a 500 has no such series."""
     if isinstance(term, Aggregate):

@@ -17,6 +17,7 @@ from eigenwatch.node.sources.prometheus.expressions import (
     Expression,
     Matcher,
     Selector,
+    any_of,
     evaluate,
     selectors_of,
     spelt,
@@ -120,7 +121,7 @@ class Server:
         """
         matchers, self.complaints = self.matchers, {}
         if hosts is not None:
-            matchers += (Matcher(self.by, "=~", "|".join(map(re.escape, sorted(hosts)))),)
+            matchers += (any_of(self.by, hosts),)
         survey = self._surveyed(fields, times_s[0], times_s[-1], matchers)
         values, lacked = self._columns(survey, fields, times_s), np.full(len(times_s), math.nan)
         tables: dict[str, Table] = {}
@@ -213,9 +214,9 @@ class Server:
         self._survey = _Survey(asked, start_s, until_s, queries, expressions)
         return self._survey
 
-    def _paces_s(self, selector: Selector, span_s: float, end_s: float) -> set[float]:
+    def _paces_s(self, selector: Selector, span_s: float, end_s: float) -> dict[str, float]:
         """From the fullest series of each job, since the scrape interval is a job's setting."""
-        span, paces_s = f"[{duration(span_s)}]", set()
+        span, paces_s = f"[{duration(span_s)}]", {}
         fullest = f"topk by (job) (1, count_over_time({selector}{span}))"
         try:
             for one in api.results(self.endpoint, "query", query=fullest, time=end_s):
@@ -223,7 +224,8 @@ class Server:
                 query = f"{replace(selector, matchers=labels)}{span}"
                 for raw in api.results(self.endpoint, "query", query=query, time=end_s):
                     if len(times_s := raw.samples()[0]) > 1:
-                        paces_s.add(round(float(np.median(np.diff(times_s))), 3))
+                        pace_s = float(np.median(np.diff(times_s)))
+                        paces_s[one.metric.get("job", "")] = round(pace_s, 3)
         except api.TooLarge:
             if span_s < 2 * self.interval_s:
                 raise

@@ -14,6 +14,7 @@ from eigenwatch.node.sources.prometheus.expressions import (
     Quantile,
     Selector,
     Term,
+    any_of,
     selectors_of,
     spelt,
     zero_if_unmatched,
@@ -34,8 +35,8 @@ class Queries:
     interval_s: float
     metrics: Collection[str]
     types: Collection[tuple[str, str]]
-    paces_s: Mapping[str, Collection[float]]
-    """For each metric, the intervals at which its jobs are scraped."""
+    paces_s: Mapping[str, Mapping[str, float]]
+    """For each metric, the interval at which each job is scraped."""
 
     def of(self, term: Term) -> str:
         """A rate spans the whole step. A range that lacks a sample would be extrapolated, so there
@@ -70,9 +71,13 @@ class Queries:
 
     def _fresh(self, selector: Selector) -> str:
         """The hosts with a recent sample. After an outage of its own, a server repeats old ones."""
-        slowest_s = max(self.paces_s[selector.metric], default=columns.LOOKBACK_S)
-        lately = duration(max(self.interval_s, slowest_s * _JITTER))
-        return self._hosts(f"count_over_time({self.select(selector)}[{lately}])")
+        paces_s = self.paces_s[selector.metric]
+        ranges_s = {selector: self.interval_s if paces_s else self._reach_s(selector)}
+        for pace_s in {pace_s for pace_s in paces_s.values() if pace_s * _JITTER > self.interval_s}:
+            jobs = any_of("job", (job for job in paces_s if paces_s[job] == pace_s))
+            ranges_s[replace(selector, matchers=(*selector.matchers, jobs))] = pace_s * _JITTER
+        counts = (f"count_over_time({self.select(s)}[{duration(r)}])" for s, r in ranges_s.items())
+        return f"({' or '.join(map(self._hosts, counts))})"
 
     def _spell(self, expression: Expression, rate: Callable[[Selector], str]) -> str:
         match expression:
@@ -101,12 +106,12 @@ class Queries:
 
     def _pace_s(self, counter: Selector) -> float:
         """The slowest at which a step holds more than one rise, or 0."""
-        paces_s = self.paces_s[counter.metric]
+        paces_s = self.paces_s[counter.metric].values()
         return max((pace_s for pace_s in paces_s if pace_s * _JITTER < self.interval_s), default=0)
 
     def _reach_s(self, counter: Selector) -> float:
         """Far enough back for a step, and for two samples of the slowest job."""
-        slowest_s = max(self.paces_s[counter.metric], default=columns.LOOKBACK_S)
+        slowest_s = max(self.paces_s[counter.metric].values(), default=columns.LOOKBACK_S)
         return (max(self.interval_s, slowest_s) + slowest_s) * _JITTER
 
     def _step(self, counter: Selector) -> tuple[int, float]:
@@ -129,7 +134,10 @@ class Queries:
     def _with_births(self, counter: Selector, rate: str) -> str:
         if (created := columns.created_of(counter.metric)) not in self.metrics:
             return rate
-        chosen, step_s = self.select(counter), max([self.interval_s, *self.paces_s[counter.metric]])
+        chosen, step_s = (
+            self.select(counter),
+            max([self.interval_s, *self.paces_s[counter.metric].values()]),
+        )
         young = f"{self.select(Selector(created))} > time() - {step_s + self._reach_s(counter)}"
         new = f"{chosen} unless {chosen} offset {duration(step_s)}"
         return f"(({new} and ignoring (le) {young}) / {step_s} or {rate})"

@@ -17,6 +17,7 @@ from eigenwatch.node.sources.prometheus.expressions import (
     Selector,
     Term,
     evaluate,
+    names_in,
     selectors_of,
     spelt,
     terms_of,
@@ -106,8 +107,7 @@ class ExporterSource(SampledSource):
         self, fields: Sequence[str], now_s: float
     ) -> tuple[Exposition, dict[str, Expression]]:
         """Brings the selections up to date, unless it raises FetchError."""
-        asked = selectors_of(self._resolve(fields, {}).values())
-        names = [name for s in asked for name in (s.metric, *(m.label for m in s.matchers))]
+        names = (name for each in self._resolve(fields, {}).values() for name in names_in(each))
         accept = _ACCEPT if all(spelt(name) == name for name in names) else _ACCEPT_UTF8
         began_s = time.time()
         answer = self._endpoint.get(accept, MAX_SCRAPE_BYTES)

@@ -1,8 +1,5 @@
 """Replays from a real Prometheus server, filled with generated samples."""
 
-import shutil
-import subprocess
-
 import numpy as np
 import pyarrow.parquet
 import pytest
@@ -11,6 +8,7 @@ from eigenwatch.cli.options.prometheus import HistoryOptions
 from eigenwatch.node.sources import Scraping
 from eigenwatch.node.sources.prometheus.history import TIME_COLUMN
 from eigenwatch.node.sources.prometheus.scrape import ExporterSource
+from eigenwatch.system.errors import EigenwatchError
 
 START_S, SCRAPES, INTERVAL_S = 1_700_006_400, 400, 15
 SPAN = {"since": "2023-11-15T00:00Z", "until": "2023-11-15T01:39:45Z"}
@@ -34,23 +32,71 @@ def samples(host):
 
 
 @pytest.fixture(scope="module")
-def server(serve, tmp_path_factory):
-    if not shutil.which("promtool"):
-        pytest.skip("install prometheus")
-    folder = tmp_path_factory.mktemp("prometheus")
-    lines = [
-        f'{name},instance="{host}"}} {value} {START_S + scrape * INTERVAL_S}\n'
+def server(filled):
+    return filled(
+        (f'{name},instance="{host}"}}', value, START_S + scrape * INTERVAL_S)
         for host in "ab"
         for scrape, series in enumerate(samples(host))
         for name, value in series.items()
-    ]
-    lines.sort(key=lambda line: line.partition(" ")[0])
-    (folder / "samples").write_text("".join(lines) + "# EOF\n")
-    (folder / "empty.yml").touch()
-    fill = "promtool", "tsdb", "create-blocks-from", "openmetrics", "samples", "data"
-    subprocess.run(fill, cwd=folder, check=True, capture_output=True)
-    options = f"--config.file={folder}/empty.yml", f"--storage.tsdb.path={folder}/data"
-    return serve("prometheus", "/-/ready", *options, "--storage.tsdb.retention.time=99y")[0]
+    )
+
+
+def awkward_samples():
+    """An hour of 11 a second, which comes in bursts where it is scraped every 10 s."""
+    for at_s in range(0, 3600, 10):
+        bursty, now_s = at_s + 600 * ((at_s + 30) // 60), START_S + at_s
+        yield 'work_total{instance="bursty",job="a"}', bursty, now_s
+        yield 'work_total{instance="offbeat",job="a"}', bursty, now_s + 3.217
+        if at_s % 300 == 0:
+            yield 'work_total{instance="slow",job="b"}', 11 * at_s, now_s + 7
+        if not 1825 < at_s < 2075:
+            yield 'work_total{instance="gapped",job="a",team="x"}', 11 * at_s, now_s
+            yield 'up{instance="gapped",job="a",team="x"}', 1, now_s
+        yield 'asked_total{instance="born",code="200"}', at_s, now_s
+        if at_s >= 1810:
+            yield 'asked_total{instance="born",code="500"}', 120, now_s
+            yield 'asked_created{instance="born",code="500"}', START_S + 1805, now_s
+
+
+@pytest.fixture(scope="module")
+def awkward(filled):
+    """It refuses to load as much as an hour's query needs."""
+    return filled(awkward_samples(), "--query.max-samples=500")
+
+
+MINUTES_S = START_S + np.arange(600.0, 3600, 60)
+
+
+def rows_of(url, fields, hosts=None, **options):
+    server = HistoryOptions(prometheus=url, **options).server("instance")
+    return server.rows(fields, MINUTES_S, hosts)
+
+
+def test_a_rate_is_the_same_however_its_counter_is_scraped(awkward):
+    rows = rows_of(awkward, ["work_total"])
+    counts = {host: len(table[TIME_COLUMN]) for host, table in rows.items()}
+    assert counts == {"bursty": 50, "offbeat": 50, "slow": 50, "gapped": 47}
+    for table in rows.values():
+        np.testing.assert_allclose(table["work_total"], 11)
+
+
+def test_a_counter_that_is_born_in_a_burst_shows_it_once(awkward):
+    rates = rows_of(awkward, ["e"], metric=['e = asked_total{code="500"}'])["born"]["e"]
+    assert rates.tolist() == [0] * 21 + [2] + [0] * 28
+
+
+def test_a_query_is_the_servers_own_and_stops_while_its_host_is_not_scraped(awkward):
+    query = ["q = max by (instance) (clamp_max(work_total, 5)) # five"]
+    rows = rows_of(awkward, ["q"], query=query, match='team="x"')
+    assert {host: table["q"].tolist() for host, table in rows.items()} == {"gapped": [5] * 47}
+    server = HistoryOptions(prometheus=awkward, query=query).server("instance")
+    labels = server.hosts(["q"], START_S + 900, ["team"])
+    assert labels == {"bursty": {}, "offbeat": {}, "slow": {}, "gapped": {"team": "x"}}
+
+
+def test_some_hosts_can_be_asked_for_however_long_their_names(awkward):
+    hosts = ["slow", "bur.ty", *(f"[::1]:{port}" for port in range(300))]
+    assert [*rows_of(awkward, ["work_total"], hosts)] == ["slow"]
 
 
 def downloaded(server, tmp_path, fields, **options):
@@ -98,6 +144,12 @@ def test_a_backtest_finds_the_host_that_began_to_fail(cli, server):
         (["--by", "host"], "no label 'host'"),
         (["--by", "a) or (b"], "the name of a label"),
         (["--match", 'instance="c"'], "no such series"),
+        (["--columns", "q", "--query", "q=absent_metric"], "--query q has no result"),
+        (["--columns", "q", "--query", "q=sum(queue_length)"], "no label 'instance'"),
+        (["--columns", "q", "--query", "q=hits_total"], "2 series for one host"),
+        (["--columns", "q", "--query", "q=rate(hits_total)"], "refused: "),
+        (["--query", "queue=up"], "both --metric and --query"),
+        (["--query", 'up{a="b"}'], "takes NAME=PROMQL"),
         (["--since", "yesterday"], "takes an age"),
         (["--since", "1h"], "before --until"),
         (["rows.csv"], "either files"),
@@ -109,3 +161,13 @@ def test_a_backtest_that_cannot_work_says_why(cli, server, options, cause):
 
 def test_an_exporter_is_no_server(cli, exporter):
     assert "is no Prometheus server" in simulate(cli, exporter.url, "--columns", "a").refusal()
+
+
+@pytest.mark.parametrize(
+    ("status", "cause", "exit_code"), [(401, "--scrape-token", 2), (502, "HTTP 502", 1)]
+)
+def test_a_refused_token_is_bad_input_and_an_outage_is_not(exporter, status, cause, exit_code):
+    exporter.status = status
+    with pytest.raises(EigenwatchError, match=cause) as caught:
+        rows_of(exporter.url, ["a"])
+    assert caught.value.exit_code == exit_code

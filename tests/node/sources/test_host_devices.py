@@ -16,6 +16,12 @@ from eigenwatch.node.sources import host
             ["lo", "eth0", "eth0.7", "bond0", "br0", "veth1"],
             (20, 10),
         ),
+        (
+            ["class/net/eth0", "class/net/enP1s1", "class/net/enP1s1/master"],
+            [],
+            ["eth0", "enP1s1"],
+            (0, 10),
+        ),
         ([], [], ["lo", "eth0"], (0, 10)),  # in a container
     ],
 )

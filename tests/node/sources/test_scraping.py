@@ -2,9 +2,12 @@
 
 import base64
 import gzip
+import itertools
 import math
 import re
+import signal
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -120,6 +123,87 @@ def test_a_column_that_matches_nothing_says_so_once(exporter, column, said):
     assert len(scraper.log) == 1 and said in scraper.log[0]
 
 
+@pytest.mark.parametrize(
+    ("column", "text", "right"),
+    [
+        ("a", ' a {k="v",}\t7 \r\n\n#TYPE\n# EOF\n# more\n', 7),
+        ('a{k="} 1 # \\"\\n\\\\n"}', 'a{k="} 1 # \\"\\n\\\\n"} 7\na{k=""} 1\n', 7),
+        ('{"a.b","c.d"="é"}', '{"a.b","c.d"="é"} 3\n{"c.d"="é",e="f", "a.b"} 4\n{"a.b"} 1\n', 7),
+        ('max(sum by ("c.d") (a))', '{"a","c.d"="x",e="1"} 3\na{"c.d"="x"} 4\na 5\n', 7),
+        ("a", "a 7\na 1\n", 7),
+        ("max(a) + min(a)", 'a{k="1"} NaN\na{k="2"} 3\na{k="3"} 4\n', 7),
+        ("c", "# TYPE c gauge\nc 7\n# TYPE c_total counter\nc_total 1\n", 7),
+        ("c + c_total", "# TYPE c gauge\nc 7\n# TYPE c counter\nc_total 1\n# EOF\n", 7),
+        ("c + c_total", "# TYPE c counter\nc 7\n# TYPE c_total counter\nc_total 1\n", 0),
+        ('a{instance="x"}', 'a{instance="x"} 7\na{instance="y"} 1\n', 7),
+    ],
+)
+def test_pages_that_prometheus_takes(exporter, column, text, right):
+    scraper = Scraper(exporter)
+    assert [scraper.value(column, text, now_s) for now_s in (0, 1)][1] == right
+    assert ("allow-utf-8" in exporter.requests[0]["Accept"]) == ("." in column)
+
+
+def test_a_cached_sample_has_the_rate_of_its_own_times_until_it_is_stale(exporter):
+    scraper, stamps_s = (
+        Scraper(exporter),
+        {0: 0, 2: 0, 4: 5, 6: 5, 10: 10, 309: 10, 311: 10, 320: 20},
+    )
+    pages = {now_s: f"n_total {100 * at_s} {1000 * at_s}\n" for now_s, at_s in stamps_s.items()}
+    seen = [scraper.value("n_total", page, now_s) for now_s, page in pages.items()]
+    np.testing.assert_equal(seen, [NAN, NAN, 100, 100, 100, 100, NAN, 100])
+
+
+def test_a_counter_is_followed_whatever_the_order_of_its_labels(exporter):
+    scraper, pages = Scraper(exporter), ['n_total{a="1",b="2"} 5\n', 'n_total{b="2",a="1"} 8\n']
+    assert [scraper.value("n_total", page, at) for at, page in enumerate(pages)][1] == 3
+
+
+@pytest.mark.parametrize("metric", ["n_total", "n_bucket"])
+@pytest.mark.parametrize(("age_s", "right"), [(0, 21), (3600, 1), (-3600, 1)])
+def test_a_new_counter_counts_if_it_began_since_the_last_scrape(exporter, metric, age_s, right):
+    scraper, bound = Scraper(exporter), ',le="1"' * (metric == "n_bucket")
+    scraper.value(metric, f"{metric} 5\n")
+    born = f'{metric}{{code="500"{bound}}} 40\nn_created{{code="500"}} {time.time() - age_s}\n'
+    assert scraper.value(metric, f"{metric} 7\n{born}", 2) == right
+
+
+@pytest.mark.parametrize(
+    ("column", "label", "right", "said"),
+    [
+        ("a", "instance", NAN, 'Pick one, as in {instance="x"}'),
+        ("sum(a)", "instance", 3, "they are pooled"),
+        ("a", "host", 3, "several values of host"),
+        ("sum by (path) (a)", "path", NAN, "2 series for one host"),
+        ("sum(a / on () a)", "path", NAN, "one to one"),
+    ],
+)
+def test_what_is_not_one_hosts_number_is_said(exporter, column, label, right, said):
+    scraper, page = Scraper(exporter), f'a{{{label}="x"}} 1\na{{{label}="y"}} 2\n'
+    np.testing.assert_equal([scraper.value(column, page, at) for at in (0, 1)], [right] * 2)
+    assert len(scraper.log) == 1 and said in scraper.log[0]
+
+
+@pytest.mark.parametrize(
+    ("cards", "right"),
+    [("eth0 enP30832s1 lo", 1), ("enP4p65s0 docker0", 1), ("eth0 eth1", 2), ("enp3s0 enP2p1s0", 2)],
+)
+def test_the_preset_counts_a_virtual_function_once(exporter, cards, right):
+    scraper, line = Scraper(exporter), 'node_network_receive_bytes_total{{device="{}"}} {}\n'
+    pages = ("".join(line.format(card, at) for card in cards.split()) for at in (1, 2))
+    assert [scraper.value("net_in", page, at) for at, page in enumerate(pages)][1] == right
+
+
+def test_scrapes_that_outlast_the_interval_are_said_once(exporter, monkeypatch):
+    clock = SimpleNamespace(monotonic=itertools.count(step=3).__next__, time=time.time)
+    monkeypatch.setattr(scrape, "time", clock)
+    scraper = Scraper(exporter)
+    for now_s in range(5):
+        scraper.source.trouble = ""
+        scraper.value("a", "a 1\n", now_s)
+    assert scraper.log == [scraper.source.trouble] and "takes 3 seconds" in scraper.log[0]
+
+
 PAGE = 'b 1\nqueue{s="a"} 1000\nqueue{s="b"} 2000\nlast 1\n'
 
 
@@ -170,6 +254,9 @@ def trickle(stream):
         ({"status": 401}, "--scrape-token"),
         ({"status": 302, "headers": {"Location": "/other"}}, "redirects"),
         ({"text": "<html>"}, "a page, not metrics"),
+        ({"text": '{"status": "ok"}'}, "a page, not metrics"),
+        ({"text": "a{b=c} 1\n"}, "cannot be read"),
+        ({"text": "a 1\n", "headers": {"Content-Type": "application/openmetrics-text"}}, "cut"),
         ({"text": "a one\n"}, "cannot be read"),
         ({"text": "a 12", "headers": {"Content-Length": "7"}}, "cut short"),
         ({"text": "#" * (2 << 20)}, "over the limit of 1 MB"),
@@ -256,6 +343,24 @@ def test_a_node_with_the_preset_needs_no_source(cli, monkeypatch):
     monkeypatch.setattr(node_command, "serve", lambda source, _: print(source))
     assert cli("node", "--preset", "node", "--state=none").out == "http://localhost:9100/metrics\n"
     assert "--source" in cli("node").refusal()
+
+
+async def test_a_metric_that_the_coordinator_adds_reaches_a_running_node(
+    daemons, exporter, tmp_path
+):
+    exporter.text, config = 'q{k="x"} 2\nq{k="y"} 5\n', tmp_path / "fleet.toml"
+    config.write_text('columns = "all,own"\nmetric = ["all = q", "own = q"]\n')
+    where = "--bind", "tcp://127.0.0.1:0", "--http", "off", "--json"
+    root = await daemons.start("coordinator", "--config", config, "--window", 5, *where)
+    node = "node", "--coordinator", (await root.event("listening"))["address"], "--interval", 0.02
+    await daemons.start(*node, "--source", exporter.url, "--metric", "own = min(q)")
+    assert (await root.event("model"))["mean"] == [7, 2]
+    config.write_text('columns = "all,top"\nmetric = ["all = q", "top = max(q"]\n')
+    root.process.send_signal(signal.SIGHUP)
+    await eventually(lambda: "is no column of metrics" in "".join(root.out))
+    config.write_text(config.read_text().replace("max(q", "max(q)"))
+    root.process.send_signal(signal.SIGHUP)
+    assert (await root.event("model", columns=["all", "top"]))["mean"] == [7, 5]
 
 
 async def test_the_preset_watches_node_exporter_and_the_coordinator_hears_of_its_death(
