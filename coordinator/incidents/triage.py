@@ -38,7 +38,7 @@ class Triage:
         """A watch's conditions stand while its name has a reporter that speaks for them."""
         self.fleet.monitors, self.incidents.calls.callers = monitors, rules.callers
         self._reporters = {
-            name: list(monitor.watch.reporters(_Context(self, monitor, rules)))
+            name: list(monitor.watch.reporters(_Context(self, monitor, rules.of(name))))
             for name, monitor in monitors.items()
         }
         sources = {FLEET, *((name, r.source) for name, own in self._reporters.items() for r in own)}

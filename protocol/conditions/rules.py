@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from eigenwatch.models.moments import Moments
 from eigenwatch.protocol.limits import MAX_WAIT_S
@@ -23,7 +23,10 @@ class IncidentRules:
     """The short time in which the model must move that far."""
     hold: float | None = None
     references: Mapping[str, Sequence[Moments]] = field(default_factory=dict)
-    """Baselines from files, in consecutive blocks, by the name of their watch."""
+    """Baselines from files, in consecutive blocks, by the name of their watch.
+
+    One with no blocks asks for that watch's first model.
+    """
     pin_first_model: bool = False
     default_spans: Mapping[str, float] = field(default_factory=dict)
     """A replay's, by the name of the watch."""
@@ -36,6 +39,9 @@ class IncidentRules:
                 raise InputError(f"{name} must be a positive number, not {value:g}")
         if self.hold is not None and not 0 <= self.hold <= MAX_WAIT_S:
             raise InputError(f"--baseline-hold must be 0 or more, not {self.hold:g}")
+
+    def of(self, watch: str) -> "IncidentRules":
+        return replace(self, pin_first_model=True) if self.references.get(watch) == () else self
 
     def level_at(self, tolerance: float) -> float:
         return self.level or -1.1 * math.log1p(-tolerance)

@@ -6,8 +6,10 @@ import pytest
 
 from eigenwatch.cli.app import command_named, invocation
 from eigenwatch.cli.options.groups import options_of, updated
+from eigenwatch.cli.options.incidents import IncidentOptions
 from eigenwatch.cli.options.watches import WatchOptions
 from eigenwatch.system.errors import InputError
+from eigenwatch.tables import TableFormat
 
 
 @pytest.fixture
@@ -86,3 +88,20 @@ def test_every_flag_has_a_variable():
         command = command_named(name)
         lacking = [flag for flag, option in options_of(command).items() if not option.envvar]
         assert lacking == (["config"] if name == "init" else [])
+
+
+def test_each_watch_table_has_its_own_baseline(read, tmp_path):
+    (tmp_path / "good.csv").write_text("a\n" + "".join(f"{n % 7}\n" for n in range(500)))
+    tables = {
+        "file": f"baseline = '{tmp_path}/good.csv'",
+        "first": "baseline = 'current'",
+        "no": "",
+    }
+    toml = "window = 50\n" + "".join(
+        f"[[watch]]\nname = '{name}'\ncolumns = 'a'\n{line}\n" for name, line in tables.items()
+    )
+    rules = IncidentOptions().rules(*read(toml).with_baselines(), TableFormat())
+    assert sum(block.count for block in rules.references["file"]) == 500
+    assert [rules.of(name).pin_first_model for name in tables] == [False, True, False]
+    with pytest.raises(InputError, match="watch 4: --baseline applies to"):
+        read(f"{toml}[[watch]]\nratio = 'a,b'\nthreshold = 1\nbaseline = 'current'").watches()

@@ -85,12 +85,12 @@ class CoordinatorOptions(OptionGroup):
         from eigenwatch.coordinator.web.server import HttpConfig
 
         table_format = self.table.table_format()
-        watches = self.watch.watches(self.watch.window is not None, table_format)
+        watches, baselines = self.watch.with_baselines(self.watch.window is not None, table_format)
         fleet = Fleet(
             Settings(watches, self.node_timeout, self.warmup, metrics=self.server.metrics()),
             self.fanout,
             self.expect,
-            self.incidents.rules(watches, self.watch.baseline, table_format),
+            self.incidents.rules(watches, baselines, table_format),
             _seconds(self.forget_after, "--forget-after"),
         )
         http, served = self.http, None

@@ -136,7 +136,7 @@ def _prepared(
         watch = replace(watch, columns=columns)  # type: ignore[call-arg]
     if table.time:
         watch = watch.or_else(window=_DAY)
-    watches = watch.watches(table_format=table_format)
+    watches, baselines = watch.with_baselines(table_format=table_format)
     if any(one.group for one in watches):
         raise InputError("a replay has no groups: replay one group's rows, without `group`")
     settings = Settings(watches, limits.MAX_WAIT_S, limits.MAX_WAIT_S)
@@ -146,7 +146,7 @@ def _prepared(
     with _scratch_folder() as scratch:
         inputs = Inputs(watches, table_format, scratch, most_nodes)
         sources = inputs.sources(files, replay.by, replay.nodes)
-        rules = replay.rules(watches, watch.baseline, table_format)
+        rules = replay.rules(watches, baselines, table_format)
         fleet = Fleet(settings, replay.fanout, len(sources), rules)
         rows, hosts = [source.rows for source in sources], {source.name for source in sources}
         outages = read_outages(replay.known, table_format, hosts) if replay.known else None

@@ -1,9 +1,10 @@
 """The options that say what counts as an incident."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from eigenwatch.models.moments import Moments
 from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
@@ -33,21 +34,19 @@ class IncidentOptions(OptionGroup):
     )
 
     def rules(
-        self, watches: Sequence[Watch], baseline: str | None, table_format: TableFormat
+        self, watches: Sequence[Watch], baselines: Mapping[str, str], table_format: TableFormat
     ) -> IncidentRules:
-        if baseline is not None and not any(watch.takes_baseline for watch in watches):
-            raise InputError("--baseline applies to the --columns of a covariance, or to --drift")
-        references = {}
-        if baseline is not None and baseline != CURRENT:
-            references = {
-                watch.name: blocks
-                for watch in watches
-                for kind in kinds()
-                if (blocks := kind.read_baseline(baseline, watch, table_format))
-            }
+        references: dict[str, Sequence[Moments]] = {}
+        for watch in (watch for watch in watches if watch.name in baselines):
+            if (path := baselines[watch.name]) == CURRENT:
+                references[watch.name] = ()
+                continue
+            for kind in kinds():
+                if blocks := kind.read_baseline(path, watch, table_format):
+                    references[watch.name] = blocks
         levels = self.incident_level, self.incident_span, self.baseline_hold
         callers = _read_calls(self.calls) if self.calls else {}
-        return IncidentRules(*levels, references, baseline == CURRENT, callers=callers)
+        return IncidentRules(*levels, references, callers=callers)
 
 
 def _read_calls(path: str) -> dict[str, set[str]]:

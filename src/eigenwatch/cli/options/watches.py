@@ -27,10 +27,16 @@ class WatchOptions(_EveryKind):  # type: ignore[misc]
     def watches(
         self, required: bool = True, table_format: TableFormat = TableFormat()
     ) -> tuple[Watch, ...]:
-        """Those that the flags ask for, and then those of the `[[watch]]` tables."""
+        return self.with_baselines(required, table_format)[0]
+
+    def with_baselines(
+        self, required: bool = True, table_format: TableFormat = TableFormat()
+    ) -> tuple[tuple[Watch, ...], dict[str, str]]:
+        """The watches of the flags and then of the `[[watch]]` tables, and any baseline of each."""
         self.functions().load()
         asked = self._asked(required and not self.watch)
         watches = [watch for group in asked for watch in group.watches(table_format)]
+        baselines = _baselines(watches, self.baseline)
         for number, table in enumerate(self.watch or (), 1):
             try:
                 asked += (own := self._asked_by(table))
@@ -38,14 +44,17 @@ class WatchOptions(_EveryKind):  # type: ignore[misc]
                 if "group" in table:
                     limits.check_name(group := str(table["group"]), "group")
                     made = [w.replace(name=f"{w.name}/{group}", group=group) for w in made]
-                watches += _named(made, str(table["name"])) if "name" in table else made
+                watches += (made := _named(made, str(table["name"])) if "name" in table else made)
+                baselines |= _baselines(made, own[0].baseline)
+                _refuse_idle_baseline(table.get("baseline"), made)
             except InputError as error:
                 raise InputError(f"watch {table.get('name', number)!r}: {error}") from None
         for name, times in Counter(watch.name for watch in watches).items():
             if times > 1:
                 raise InputError(f"{times} watches are named {name!r}: give each its own `name`")
         _refuse_strays([name for name, value in vars(self).items() if value is not None], asked)
-        return tuple(watches)
+        _refuse_idle_baseline(self.baseline, watches)
+        return tuple(watches), baselines
 
     def is_empty(self) -> bool:
         return not self.watch and not self._asked(required=False)
@@ -76,6 +85,15 @@ class WatchOptions(_EveryKind):  # type: ignore[misc]
 
 def _named(watches: list[Watch], name: str) -> list[Watch]:
     return [w.replace(name=f"{name}/{w.name}" if watches[1:] else name) for w in watches]
+
+
+def _baselines(watches: list[Watch], baseline: str | None) -> dict[str, str]:
+    return {watch.name: baseline for watch in watches if baseline is not None}
+
+
+def _refuse_idle_baseline(baseline: object, watches: list[Watch]) -> None:
+    if baseline is not None and not any(watch.takes_baseline for watch in watches):
+        raise InputError("--baseline applies to the --columns of a covariance, or to --drift")
 
 
 def _refuse_strays(given: Collection[str], asked: list[KindOptions]) -> None:
