@@ -86,6 +86,7 @@ class DriftRoot(_DriftLedger, EscrowRoot):
     def begin(self, epoch: Epoch) -> None:
         super().begin(epoch)
         self._published_distances = self._zone.distances(epoch.start) if self._zone else np.zeros(1)
+        self._published_few = epoch.subtree.total[0] < FEWEST_ROWS
         self._next_publication_s, self.deadline_s = -math.inf, math.inf
 
     def check(self, now_s: float) -> bool:
@@ -128,7 +129,9 @@ class DriftRoot(_DriftLedger, EscrowRoot):
         distances, self.deadline_s = zone.distances(estimate), math.inf
         visible = _VISIBLE_MOVE * np.maximum(self._published_distances, zone.levels.level(rows))
         pooled = rows[zone.histograms.whole]
-        if not pooled.all() or (np.abs(distances - self._published_distances) <= visible).all():
+        few = np.median(pooled) < FEWEST_ROWS
+        still = (np.abs(distances - self._published_distances) <= visible).all()
+        if not pooled.all() or (still and few == self._published_few):
             return
         if now_s < self._next_publication_s:
             self.deadline_s = self._next_publication_s
@@ -136,7 +139,7 @@ class DriftRoot(_DriftLedger, EscrowRoot):
         self._next_publication_s = (
             now_s + _PUBLISH_EVERY_S + _PUBLISH_EVERY_S_PER_FEATURE * len(rows)
         )
-        self._published_distances = distances
+        self._published_distances, self._published_few = distances, few
         self.estimate = Collected(np.concatenate(([np.median(pooled)], estimate)))
 
 

@@ -182,6 +182,21 @@ def test_windows_too_short_to_show_any_drift_are_an_incident_until_the_fleet_gro
     assert fleet.of_kind("incident")[-1]["change"] == "closed"
 
 
+def test_a_window_by_time_that_pools_too_few_rows_is_an_incident_but_a_quiet_night_is_not():
+    fleet = OnCall(drift_cases.watch(1_000, span_s=3_600), nodes=1)
+
+    def serve(hours, rows):
+        for _ in range(2 * hours):
+            fleet.push("n0", drift_cases.rows(fleet.random, rows))
+            fleet.wait(1_800)
+        return [event.change for event in fleet.told() if event.cause == "blind"]
+
+    assert serve(1, 10) == [] and serve(2, 10) == ["opened"]
+    fleet.restart()
+    assert serve(1, 10) == ["opened"] and serve(1, 50) == ["opened", "closed"]
+    assert len(serve(12, 10)) == 2 and len(serve(14, 10)) == 3
+
+
 def test_a_feature_that_the_first_windows_give_no_bins_is_an_incident():
     random, fleet = np.random.default_rng(0), OnCall(Survey(NAMES, ("",) * 3, 400), nodes=1)
     fleet.feed_all(lambda _: np.where([0, 1, 0], MISSING, drift_cases.rows(random, 400)))
