@@ -42,7 +42,9 @@ class _Answer(msgspec.Struct):
 
 
 def results(endpoint: Endpoint, route: str, **query: object) -> list[Result]:
-    found: _Results = ask(endpoint, route, _Results, **query)
+    """The server gives up before we do, so that a slow query is told from a dead server."""
+    timeout_s = f"{0.9 * endpoint.timeout_s:.3f}"
+    found: _Results = ask(endpoint, route, _Results, timeout=timeout_s, **query)
     return found.result
 
 

@@ -44,6 +44,7 @@ class Endpoint:
             raise InputError("give one of --scrape-token, --scrape-token-file and USER:PASSWORD@")
         if not 0 < scraping.timeout_s <= limits.MAX_WAIT_S:
             raise InputError(f"the scrape timeout must be 0 to {limits.MAX_WAIT_S:,} seconds")
+        self.timeout_s = scraping.timeout_s
         self.name = str(self._url.with_user(None).with_query(None))
         """For messages: without the password, or a query that might hold one."""
         try:
@@ -62,8 +63,7 @@ class Endpoint:
         try:
             response = asyncio.run(self._get(url, form, headers, most_bytes))
         except TimeoutError:
-            timeout_s = self._scraping.timeout_s
-            raise FetchError(f"no whole answer within {timeout_s:g} seconds") from None
+            raise FetchError(f"no whole answer within {self.timeout_s:g} seconds") from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise FetchError(_cause_of(error)) from error
         if response.status in (401, 403):
@@ -77,7 +77,7 @@ class Endpoint:
     async def _get(
         self, url: URL, form: dict[str, str], headers: dict[str, str], most_bytes: int
     ) -> Response:
-        body, timeout = bytearray(), aiohttp.ClientTimeout(self._scraping.timeout_s)
+        body, timeout = bytearray(), aiohttp.ClientTimeout(self.timeout_s)
         request = aiohttp.request(
             "POST" if form else "GET",
             url,

@@ -200,6 +200,7 @@ class Server:
         asked, known = ([*fields], {**self.definitions}, [*self.queries], matchers), self._survey
         if known and known.asked == asked and known.start_s <= start_s and end_s <= known.end_s:
             return known
+        self._most_steps = min(2 * self._most_steps, _PAGE_STEPS)  # it may only have been busy
         span = {"start": start_s - _SURVEY_S, "end": end_s}
         metrics = api.ask(self.endpoint, "label/__name__/values", set[str], **span)
         about = api.ask(self.endpoint, "metadata", dict[str, list[dict[str, object]]])

@@ -138,7 +138,7 @@ def test_a_column_that_matches_nothing_says_so_once(exporter, column, said):
         ('a{instance="x"}', 'a{instance="x"} 7\na{instance="y"} 1\n', 7),
     ],
 )
-def test_pages_that_prometheus_takes(exporter, column, text, right):
+def test_loose_and_unusual_pages(exporter, column, text, right):
     scraper = Scraper(exporter)
     assert [scraper.value(column, text, now_s) for now_s in (0, 1)][1] == right
     assert ("allow-utf-8" in exporter.requests[0]["Accept"]) == ("." in column)
