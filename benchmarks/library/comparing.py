@@ -118,9 +118,9 @@ def false_alarms(options: argparse.Namespace) -> None:
         files = sorted(Path(folder, "beijing").glob("*.csv.gz"))
         sources["Beijing's air"] = pd.concat(map(pd.read_csv, files)), "station"
     for name, (rows, by) in sources.items():
-        for sizes in ((200, 100), (2_000, 2_000), (2_000, 20_000)):
+        for sizes, split in (((200, 100), None), ((2_000, 2_000), by), ((2_000, 10_000), by)):
             draws = (rows.take(random.choice(len(rows), sum(sizes), False)) for _ in range(runs))
-            flagged = [ours(some[: sizes[0]], some[sizes[0] :], by) for some in draws]
+            flagged = [ours(some[: sizes[0]], some[sizes[0] :], split) for some in draws]
             print(f"{name}, {sizes} rows: {sum(map(bool, flagged))} of {runs}", flush=True)
 
 

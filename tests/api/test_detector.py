@@ -53,6 +53,10 @@ def test_every_kind_of_row_gives_the_same_scores():
     singly = [detector.update(row)[0] for row in flat[795:810].to_dict("records")]
     assert singly == pytest.approx(SCORES[795:810])
     assert type(Detector(time="at").explain(pl.from_pandas(flat))) is pl.DataFrame
+    np.testing.assert_allclose(
+        Detector().update(TABLE.tz_localize("UTC").tz_convert("Asia/Tokyo")), SCORES
+    )
+    assert Detector().update(flat.b)[801] > 1
     assert Detector().explain(TABLE.b).iloc[801] > 1
 
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import uuid
 
 import numpy as np
 import pandas as pd
@@ -45,7 +46,7 @@ def some(column, value, every=10):
 def test_alike_tables_pass_and_what_is_skipped_is_said():
     report = compare(BEFORE, AFTER.round({"discount": 3}), by="country")
     assert report.passed and report.drifted == [] and report.broken == {}
-    assert set(report.skipped) == {"order", "token", "at"}
+    assert set(report.skipped) == {"order", "token", "at", "country"}
     assert "at was not judged for drift: it holds times" in str(report)
     assert set(report.segments) == {"DE", "NA", "US"} and set(report.untold) == {"IS"}
     assert "Too few rows to tell for country=IS" in str(report)
@@ -109,6 +110,29 @@ def test_a_sorted_table_hides_no_drift():
     current = AFTER.assign(age=AFTER.age + 4)
     for key in ("age", "plan"):
         assert compare(BEFORE.sort_values(key), current.sort_values(key)).drifted == ["age"]
+
+
+def test_runs_of_like_rows_are_allowed_for_only_if_the_reference_has_them():
+    slow = [{"x": np.random.default_rng(seed).normal(size=300).repeat(20)} for seed in (0, 1)]
+    assert compare(*slow).passed
+    assert compare(BEFORE, AFTER.assign(age=AFTER.age + 30 * (AFTER.index // 100 % 2))).drifted == [
+        "age"
+    ]
+
+
+def test_the_column_of_the_segments_and_a_named_one_can_be_broken():
+    assert list(compare(BEFORE, some("country", None), by="country").broken) == ["country"]
+    assert compare(BEFORE, AFTER.drop(columns="age"), "age").broken == {"age": ["is gone"]}
+    assert "was empty" in compare(BEFORE.assign(age=None), AFTER).broken["age"][0]
+    assert "age: missing 10% → 0%" in str(compare(some("age", None), BEFORE))
+
+
+def test_a_column_of_any_type_is_compared_or_skipped():
+    odd = pd.DataFrame(
+        {"band": pd.cut(AFTER.age, 3), "key": [uuid.UUID(int=n) for n in range(3_000)]}
+    )
+    report = compare(odd, odd.assign(band=odd.band[0]))
+    assert report.drifted == ["band"] and list(report.skipped) == ["key"]
 
 
 def test_every_kind_of_table_gives_the_same_report(tmp_path):

@@ -138,8 +138,11 @@ class Detector:
 
 
 def _is_series(rows: Any) -> bool:
-    """One column through time. Any other pandas Series is one row."""
-    return hasattr(rows, "iloc") and rows.ndim == 1 and rows.index.dtype.kind == "M"
+    """Whether it is one column through time. Any other pandas Series is one row."""
+    if not (hasattr(rows, "iloc") and rows.ndim == 1):
+        return False
+    kind = rows.index.dtype.kind
+    return bool(kind == "M" or (kind == "i" and isinstance(rows.name, str | None)))
 
 
 def _records(rows: Any) -> list[Any] | None:
@@ -201,7 +204,7 @@ def _times_s(rows: Any, time: str | None) -> Vector | None:
         except Exception:  # each kind of frame has an error of its own
             raise InputError(f"no column named {time!r} dates the rows") from None
     elif hasattr(rows, "iloc") and rows.ndim == 2 and rows.index.dtype.kind == "M":
-        cells = rows.index.values
+        cells = rows.index.to_numpy("datetime64[us]")
     elif hasattr(rows, "iloc") and isinstance(rows.name if rows.ndim == 1 else None, datetime):
         cells = [rows.name]
     else:

@@ -82,7 +82,7 @@ def as_frame(rows: Any, table_format: TableFormat, known: Sequence[str] = ()) ->
 def _parts(rows: Any) -> list[tuple[Any, Any]]:
     if hasattr(rows, "iloc"):
         return list((rows if rows.ndim == 2 else rows.to_frame()).items())
-    if hasattr(rows, "schema") and hasattr(rows, "__arrow_c_stream__"):
+    if hasattr(rows, "__arrow_c_stream__") and hasattr(rows, "schema"):
         table = pa.table(rows)
         return list(zip(table.column_names, table.columns, strict=True))
     if isinstance(rows, Mapping) and all(np.iterable(cells) for cells in rows.values()):
@@ -90,6 +90,8 @@ def _parts(rows: Any) -> list[tuple[Any, Any]]:
     if isinstance(rows, list | tuple) and rows and all(isinstance(row, Mapping) for row in rows):
         keys = dict.fromkeys(key for row in rows for key in row)
         return [(key, [row.get(key) for row in rows]) for key in keys]
+    if isinstance(rows, list | tuple):
+        rows = np.array(rows, object)
     if isinstance(rows, np.ndarray) and rows.dtype.names:
         return [(name, rows[name]) for name in rows.dtype.names]
     if isinstance(rows, np.ndarray) and rows.ndim in (1, 2):
@@ -106,6 +108,8 @@ def _column(cells: Any) -> Column:
         array = unencoded(single(cells if is_arrow else pa.array(cells, from_pandas=True)))
     except (pa.ArrowException, OverflowError, TypeError):  # cells of several types
         return Column(objects(map(raw_cell, cells)))
+    if isinstance(array.type, pa.BaseExtensionType):  # such as a UUID, an interval or a period
+        return Column(objects(map(raw_cell, array.to_pylist() if is_arrow else cells)))
     stored = _stored(array.type)
     if stored == "times":
         return Column(np.where(array.is_null(), np.nan, 0.0), None, stored)

@@ -9,7 +9,7 @@ import numpy as np
 
 from eigenwatch.comparison import faults
 from eigenwatch.comparison.columns import Column, Frame, as_frame
-from eigenwatch.comparison.pairs import Pair, is_sorted, paired, sampled
+from eigenwatch.comparison.pairs import Pair, is_sorted, paired, sampled, segmenting
 from eigenwatch.comparison.report import FeatureReport, Report
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.table import DOUBTFUL
@@ -70,14 +70,18 @@ def compare(
     names = [every[at] for at in chosen if every[at] not in keys]
     shared = [name for name in names if all(name in frame.names for frame in frames)]
     lone = [_lone(name, frames[0]) for name in names if name not in shared]
-    if not shared:
-        raise InputError(f"the tables have none of these columns in common: {listed(names)}")
-    old, new = (frame.read([*shared, *keys]) for frame in frames)
-    rows = len(old[shared[0]]), len(new[shared[0]])
+    if not (common := [name for name in frames[0].names if name in frames[1].names]):
+        raise InputError(f"the tables have no column in common: they have {listed(every)}")
+    read = [*shared, *keys] or common[:1]
+    old, new = (frame.read(read) for frame in frames)
+    rows = len(old[read[0]]), len(new[read[0]])
     if reason := _too_few(*rows):
         raise InputError(f"too few rows to tell: {reason}")
 
     pairs = [paired(name, old[name], new[name], name in named) for name in shared]
+    pairs += (segmenting(name, old[name], new[name]) for name in keys)
+    if not pairs:
+        return Report(*rows, lone)
     segments = _Segments(old[keys[0]], new[keys[0]]) if keys else None
     judge = _Judge(pairs, 1 + len(segments.keys if segments else ()))
     report = Report(*rows, [*lone, *judge.whole()], by=keys[0] if keys else None)
@@ -106,6 +110,8 @@ class _Segments:
     """The largest of those that have rows enough. The others share a last place."""
 
     def __init__(self, reference: Column, current: Column) -> None:
+        if reference.stored == "times":
+            raise InputError("times cannot name segments: make a column of their days, say")
         found = [codes.as_words(column.codes()) for column in (reference, current)]
         distinct, first, which = np.unique(np.concatenate(found), True, True)
         sides = np.split(which, [len(reference)])
@@ -114,8 +120,10 @@ class _Segments:
         self.untold: dict[Any, str] = {}
         places = np.full(len(distinct), _MOST_SEGMENTS)
         order = np.argsort(-new, kind="stable")
-        if new[order[:_MOST_SEGMENTS]].sum() < len(current) / 20:
-            raise InputError("too few rows to tell in any segment: is that column an identifier?")
+        if new.max() < FEWEST_ROWS:
+            raise InputError(
+                "too few rows to tell in any segment: split by a column of fewer values"
+            )
         for at in order.tolist():
             column, row = (
                 (reference, first[at]) if old[at] else (current, first[at] - len(reference))
@@ -161,13 +169,14 @@ class _Judge:
         """Each feature is looked at so many times: as a whole, and in each segment."""
         self._pairs, self._counts = pairs, list[list[Vector]]()
         self._chance = _FALSE_DRIFT / looks / max(sum(not pair.skipped for pair in pairs), 1)
-        histograms, self._inflation = Histograms([p.feature for p in pairs]), np.ones(len(pairs))
+        histograms, measured = Histograms([pair.feature for pair in pairs]), []
         for side in ("reference", "current"):
             each = [getattr(pair, side).stretches(len(pair.feature.bins)) for pair in pairs]
             self._counts.append([stretches.sum(axis=0) for stretches in each])
-            if not is_sorted(pairs, side):
-                measured = measure_inflation(histograms, np.hstack(each))
-                self._inflation = np.maximum(self._inflation, measured)
+            own = measure_inflation(histograms, np.hstack(each))
+            measured.append(np.ones(len(pairs)) if is_sorted(pairs, side) else own)
+        # Where the reference has no runs of like rows, those of today are a fault and no excuse.
+        self._inflation = measured[1].clip(measured[0], measured[0] ** 2)
 
     def whole(self) -> list[FeatureReport]:
         found, chance = {}, _FALSE_FAULT / faults.CHECKS / len(self._pairs)
@@ -211,7 +220,11 @@ class _Judge:
         feature = pair.feature
         if pair.skipped:
             return FeatureReport(feature.name, change=pair.skipped)
-        quantiles = np.array([chi_squares(feature, before, self._chance)])
+        # Bins with few rows stray further than χ² says. This is Williams's correction for that.
+        pooled = (before + after)[before + after > 0]
+        quantiles = np.array([chi_squares(feature, pooled, self._chance)]) * (
+            1 + (0.5 / pooled).mean()
+        )
         level = Levels(quantiles, before.sum(), inflation, LEAST_EFFECT).level(after.sum()).item()
         was, now = before / before.sum(), after / after.sum()
         distance, change = float(divergence_terms(now, was).sum()), ""

@@ -28,7 +28,8 @@ _LEAST_CHANGE, _MOST_CORRELATIONS = 0.1, 10
 def other_type(pair: Pair) -> str | None:
     was, now = pair.reference, pair.current
     if not (was.type and now.type):
-        return None
+        filled = (now.sample < codes.MISSING).sum() > len(now.sample) / 2
+        return f"was empty, and now holds {_HOLDS[now.type]}" if filled else None
     before, after = was.column.stored, now.column.stored
     if not (before and after) or before == after:
         if "times" in (before, after):  # a text file spells them

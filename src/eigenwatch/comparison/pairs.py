@@ -100,6 +100,13 @@ def paired(name: str, reference: Column, current: Column, named: bool) -> Pair:
     return Pair(feature, next(sides), next(sides), skipped, examples)
 
 
+def segmenting(name: str, reference: Column, current: Column) -> Pair:
+    """The column that names the segments, whose shares may change as they like."""
+    feature, columns = presence_feature(name), (reference, current)
+    sides = (Side(c, _bins(feature, codes.as_words(c.codes())), "", np.empty(0)) for c in columns)
+    return Pair(feature, next(sides), next(sides), "it names the segments")
+
+
 def _values(found: Vector, cells: codes.Column) -> Values:
     texts = np.flatnonzero(codes.is_text(found))
     _, first, counts = np.unique(found[texts], return_index=True, return_counts=True)

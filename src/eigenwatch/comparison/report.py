@@ -153,7 +153,8 @@ class Report:
     def remarks(self) -> Iterator[str]:
         """What it did not judge."""
         for name, why in self.skipped.items():
-            yield f"{name} was not judged for drift: {why}"
+            if name != self.by:
+                yield f"{name} was not judged for drift: {why}"
         blind = [key for key, part in self.segments.items() if not part.conclusive]
         if few := [*self.untold, *blind]:
             yield f"Too few rows to tell for {listed([self.label(key) for key in few])}"

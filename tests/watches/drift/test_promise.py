@@ -80,6 +80,27 @@ def test_the_promise_holds_as_windows_by_time_swell_and_drain():
     assert len(rig.of_kind("drifted")) == len(rig.of_kind("recovered")) == 3
 
 
+@pytest.mark.slow
+def test_the_promise_holds_in_segments_that_come_and_go(seed=0):
+    random = np.random.default_rng(seed)
+    reference = dict(zip(NAMES, drift_cases.REFERENCE.T, strict=True))
+    reference["shop"] = (random.random(2_000) < 0.3).astype(float)
+    watch = drift_cases.fitted(reference, 300, dict.fromkeys(NAMES, "category"), "shop")
+    rig, seen = Rig(watch, 4, 2, seed, Impairments(delay_s=(0, 0.05))), set()
+    for step in range(150):
+        shares = np.array([1, 0.4, 0.5 * (step // 35 % 2)])
+        for name in rig.names:
+            shops = random.choice(3, random.integers(1, 25), p=shares / shares.sum())
+            calm, hot = (drift_cases.rows(random, len(shops), h) for h in (0, step // 25 % 2 / 2))
+            rig.feed(name, np.column_stack((np.where(shops[:, None] > 0, hot, calm), shops)))
+        rig.settle()
+        zone = watch.zone(rig.monitor.answer.model.vector)
+        counts = watch.histograms.count(np.concatenate(list(rig.tables.values())))
+        assert (zone.verdicts(counts) == zone.drifted).all()
+        seen |= {watch.histograms.features[at].segment for at in np.flatnonzero(zone.drifted)}
+    assert seen - {""} == {"shop=1", "shop=other"} and rig.of_kind("recovered")
+
+
 def test_a_neighbourhood_is_convex_and_keeps_the_verdict():
     random, watch = np.random.default_rng(0), drift_cases.watch(100)
     heats = random.random((120, 3)) / 2

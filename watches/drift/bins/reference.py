@@ -163,4 +163,5 @@ def _as_id(cell: object) -> Id:
 def is_grouped(column: Vector) -> bool:
     """Whether a column of labels has all the rows of each label together."""
     groups, runs = len(np.unique(column)), np.count_nonzero(np.diff(column)) + 1
-    return bool(2 < runs == groups <= len(column) / _ROWS_PER_GROUP)
+    labels = (column == column.round()).all()  # as the codes of texts are, and not a slow gauge
+    return bool(labels and 2 < runs == groups <= len(column) / _ROWS_PER_GROUP)

@@ -45,6 +45,9 @@ def describe(feature: Feature, before: Vector, after: Vector, examples: Examples
     name, shares = feature.bins[first], (before[first], after[first])
     if feature.type == "number" and first < len(before) - 2:
         name, shares = _range_that_grew(feature, before, after, first)
+        # When gaps are filled, every range grows.
+        if -_growth(before, after)[-1] > _growth(*np.array(shares)) / 2:
+            name, shares = GAPS, (before[-1], after[-1])
     if examples.ids and (cells := _cells_that_grew(before, after, len(examples.ids))):
         turns = chain(
             *zip_longest(*(examples.like_the_change(cell, before, after) for cell in cells))
