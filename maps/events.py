@@ -89,6 +89,8 @@ class Assessment(Event, tag="assessment", frozen=True):
     classes: list[ClassEstimate]
     confusion: list[list[float]]
     """Shares of the map's area, with a row for each true class."""
+    skipped: int = 0
+    """Points whose class the analyst could not tell."""
     warnings: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
 

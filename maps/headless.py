@@ -40,7 +40,7 @@ async def make_map(rasters: Sequence[str], options: MapOptions, on_event: OnEven
             model = await asyncio.to_thread(inputs.trainer.fit, labels.classes, folds.training())
             notes.append(await asyncio.to_thread(inputs.trainer.test, labels.classes, folds))
             if points:  # a mismatch is better told before the work
-                reference_codes(points, {each.code: each.name for each in labels.classes})
+                reference_codes(points, labels.classes)
         if labels.smooth > 1 and not options.smooth:
             notes.append(Log(f"Smoothing by {labels.smooth}, as the labels were saved"))
         store = Path(f"{inputs.outputs[0]}.partial")
@@ -54,7 +54,7 @@ async def make_map(rasters: Sequence[str], options: MapOptions, on_event: OnEven
                 on_event(written.replace(tiles=inputs.tiles, resumed=resumed, seconds=seconds))
                 if points:
                     mapped = finished.classes_at(points.places)
-                    assessment = assess(points, mapped, written.classes, folds)
+                    assessment = assess(points, mapped, written.classes, folds, labels.classes)
                     for text in assessment.warnings:
                         on_event(Warned(text))
                     on_event(write_report(inputs.outputs[0], assessment))

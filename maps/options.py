@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from eigenwatch.maps.classifiers.layers import SMOOTH_SIZES
 from eigenwatch.maps.queue.order import Order
@@ -80,3 +80,8 @@ class MapOptions(OptionGroup):
     @property
     def plugin(self) -> str | None:
         return self.classifier or self.function
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that are given, of the options that saved labels also hold."""
+        return {name: value for name in ("smooth",) if (value := getattr(self, name))}

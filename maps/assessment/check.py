@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import shapely
 
@@ -56,10 +57,11 @@ class Check:
         self.file, self.points, self._place = file, given, place
         self.asked: list[CheckPoint] = []
         self.reserve: list[CheckPoint] = []
-        self._changed_s = 0.0
+        self._area = self._changed_s = 0.0
         """Lets a page tell which of two words about the check is the later."""
         if file and os.path.exists(file.path):
-            self._take(file, *_load(file.path, place))
+            asked, reserve, self._area = _load(file.path, place)
+            self._take(file, asked, reserve)
 
     @property
     def wants_sample(self) -> bool:
@@ -84,9 +86,10 @@ class Check:
             "changed": self._changed_s,
             "total": len(self.asked),
             "answered": sum(bool(point.name) for point in self.asked),
-            "skipped": sum(point.skipped for point in self.asked),
+            "skipped": self.points.skipped,
             "more": min(len(self.reserve), _MORE_POINTS),
             "point": current,
+            "last": len(self.asked[:current]) - 1,
             "place": None if current is None else places[current].tolist(),
         }
 
@@ -99,6 +102,7 @@ class Check:
         first = int(np.clip(_POINTS_PER_CLASS * len(sample.shares), *_FIRST_POINTS))
         # The file's features must tell of every stratum, however many there are.
         first = max(first, *(sample.strata.index(code) + 1 for code in set(sample.strata)))
+        self._area = sample.area
         self._save(drawn[:first], drawn[first:])
 
     def apply(self, step: Any, classes: Sequence[MapClass]) -> None:
@@ -121,17 +125,13 @@ class Check:
         """Answers hold names, because a removed class's code goes to the next that is added."""
         was = {each.code: each.name for each in before}
         renames = {was[c.code]: c.name for c in after if was.get(c.code, c.name) != c.name}
-        if not (renames and self.points):
+        if not (renames and self.file and self.points):
             return
         # Answers that merged could not be parted by an undo, so a removed class's step aside.
         answers = set(self.points.names)
         aside = {new: f"{new} (removed)" for old, new in renames.items() if {old, new} <= answers}
         renames = {f"{old} (removed)": old for old in renames} | aside | renames
-        if self.file:
-            asked = [replace(p, name=renames.get(p.name, p.name)) for p in self.asked]
-            self._save(asked, self.reserve)
-        else:
-            self.points = self.points._replace(names=[renames.get(n, n) for n in self.points.names])
+        self._save([replace(p, name=renames.get(p.name, p.name)) for p in self.asked], self.reserve)
 
     def _answer(self, number: int, name: str = "", skipped: bool = False) -> None:
         """With neither a name nor `skipped`, the point waits again."""
@@ -144,7 +144,7 @@ class Check:
 
     def _save(self, asked: list[CheckPoint], reserve: list[CheckPoint]) -> None:
         assert self.file is not None
-        own = {"reserve": [(p.x, p.y, p.stratum, p.weight) for p in reserve]}
+        own = {"area": self._area, "reserve": [(p.x, p.y, p.stratum, p.weight) for p in reserve]}
         properties = [
             {
                 "class": p.name or None,
@@ -162,10 +162,11 @@ class Check:
         on_ground = np.array([(p.x, p.y) for p in asked])
         places = self._place.to_pixels(on_ground, self._place.ground_crs)
         design = [p.stratum for p in asked], np.array([p.weight for p in asked])
-        self.points = Points(str(file.path), places, [p.name for p in asked], *design)
+        names, skipped = [p.name for p in asked], sum(p.skipped and not p.name for p in asked)
+        self.points = Points(str(file.path), places, names, *design, skipped, self._area)
 
 
-def _load(path: Path, place: Georeference) -> tuple[list[CheckPoint], list[CheckPoint]]:
+def _load(path: Path, place: Georeference) -> tuple[list[CheckPoint], list[CheckPoint], float]:
     """A GIS may have filled in classes, or reprojected the features."""
     with SAVED_CHECK.reading(path) as (own, listed):
         features = read_features(FeatureFile(str(path), "class"), lambda text: None)
@@ -178,4 +179,5 @@ def _load(path: Path, place: Georeference) -> tuple[list[CheckPoint], list[Check
             CheckPoint(x, y, text_of(f["stratum"]), f["weight"], name, bool(f.get("skipped")))
             for (x, y), name, f in zip(saved, features.names, fields, strict=True)
         ]
-        return asked, [CheckPoint(*row) for row in own["reserve"]]
+        reserve = [CheckPoint(*row) for row in own["reserve"]]
+        return asked, reserve, msgspec.convert(own.get("area", 0), float)

@@ -15,7 +15,7 @@ from eigenwatch.maps.background import Warn
 from eigenwatch.maps.classifiers.layers import Flags
 from eigenwatch.maps.classifiers.samples import Folds
 from eigenwatch.maps.events import Assessment, ClassArea, ClassEstimate
-from eigenwatch.maps.labels.classes import MAX_CODE
+from eigenwatch.maps.labels.classes import MAX_CODE, MapClass, coloured
 from eigenwatch.models.arrays import Vector
 from eigenwatch.protocol.events import to_json
 from eigenwatch.system.errors import InputError
@@ -24,13 +24,18 @@ from eigenwatch.tables.names import folded
 
 _FEW_POINTS = 10
 _SAME_TOTAL = 0.02
+_SAME_GROUND = 0.001
 _FORMULA_SIGNS = ("=", "+", "-", "@")
 
 _Codes = NDArray[np.int64]
 
 
 def assess(
-    points: Points, mapped: _Codes, areas: Sequence[ClassArea], training: Folds | None
+    points: Points,
+    mapped: _Codes,
+    areas: Sequence[ClassArea],
+    training: Folds | None,
+    classes: Sequence[MapClass] = (),
 ) -> Assessment:
     """`mapped` is the map's class at each point."""
     warnings: list[str] = []
@@ -41,7 +46,7 @@ def assess(
         raise InputError(f"no point of {points.source} lies where the map has data")
     if lost := int((answered & ~used).sum()):
         warn(f"{points.source}: left out {lost:,} points where the map has no data")
-    codes = reference_codes(points, {each.code: each.name for each in areas})
+    codes = reference_codes(points, classes or coloured((each.code, each.name) for each in areas))
     truth = np.array([codes.get(name, 0) for name in points.names])[used]
     sample = _sample(points, mapped, used, areas, warn)
     if training:
@@ -60,22 +65,24 @@ def assess(
         warn(f"{points.source}: the map has no class {listed}, so it is wrong at those points")
     rows = [*areas, *(ClassArea(code, name, 0, 0.0) for code, name in strangers.items())]
     assessment = _assessment(sample, mapped[used], truth, rows, points.strata is None)
-    return assessment.replace(warnings=tuple(warnings))
+    return assessment.replace(skipped=points.skipped, warnings=tuple(warnings))
 
 
-def reference_codes(points: Points, names: dict[int, str]) -> dict[str, int]:
-    """A point names its class, or gives its code. A class that the map lacks gets a free code."""
-    by_name = {folded(name): code for code, name in names.items()}
-    # Where classes are named 0, 2 and 10, and coded 1, 2 and 3, a number is a name.
-    by_code = all(name == str(code) or not name.isdecimal() for code, name in names.items())
-    by_name = ({str(code): code for code in names} if by_code else {}) | by_name
-    exact = {name: code for code, name in names.items()}
+def reference_codes(points: Points, classes: Sequence[MapClass]) -> dict[str, int]:
+    """By name alone, since a named class's code was made up here. A stranger gets a free code."""
     given = sorted(set(points.names) - {""})
-    codes = {name: exact.get(name) or by_name.get(folded(name), 0) for name in given}
+    names, used = {each.code: each.name for each in classes}, set(map(_key, given))
+    # Points that use a class's present name mean something else by its earlier ones.
+    renamed = (each for each in classes if _key(each.name) not in used)
+    by_key = {_key(name): each.code for each in renamed for name in each.formerly}
+    by_key |= {_key(name): code for code, name in names.items()}
+    exact = {name: code for code, name in names.items()}
+    codes = {name: exact.get(name) or by_key.get(_key(name), 0) for name in given}
     if not any(codes.values()):
         raise InputError(
             f"{points.source} has classes such as {given[0]!r}, and the map has "
-            f"{', '.join(map(repr, list(names.values())[:8]))}: try --validation-field"
+            f"{', '.join(map(repr, list(names.values())[:8]))}: name them alike in both files, "
+            "or choose other fields with --validation-field or --label-field"
         )
     for name in given:
         if not codes[name]:
@@ -84,6 +91,10 @@ def reference_codes(points: Points, names: dict[int, str]) -> dict[str, int]:
             free = (code for code in count(1) if code not in taken)
             codes[name] = own if own <= MAX_CODE and own not in taken else next(free)
     return codes
+
+
+def _key(name: str) -> str:
+    return name.lstrip("0") if name.isdecimal() else folded(name)
 
 
 def _sample(
@@ -117,7 +128,29 @@ def _sample(
     totals = np.bincount(strata[counted], points.weights[counted], len(sizes))
     own = strata[used]
     stand_for = sizes[own] * points.weights[used] / totals[own]
-    return StratifiedSample(own, stand_for, sizes[counts == 0].sum())
+    unsampled = sizes[counts == 0].sum()
+    if points.area == 0:
+        warn(
+            f"{points.source} is from a release that did not record the ground it sampled: "
+            "it holds only if the rasters, --bands, --mask and --nodata are as they were"
+        )
+    elif points.area and (new := _new_ground(points.area, strata, sizes, mapped > 0, areas)):
+        warn(
+            f"{new:.1%} of the map had no data when {points.source} was drawn, and widens the "
+            "margins: to check all of it, move that file away and start again"
+        )
+        unsampled += (stand_for.sum() + unsampled) * new / (1 - new)
+    return StratifiedSample(own, stand_for, unsampled)
+
+
+def _new_ground(
+    sampled: float, strata: NDArray[np.intp], sizes: Vector, kept: Flags, areas: Sequence[ClassArea]
+) -> float:
+    """The share of the map beyond what is left of the area `sampled`, which the points tell."""
+    left = StratifiedSample(strata, (sizes / np.bincount(strata))[strata]).share(kept)
+    old = sampled / sum(each.hectares or each.pixels for each in areas)
+    is_certain = old * min(left.value + left.margin, 1) < 1 - _SAME_GROUND
+    return 1 - old * left.value if is_certain else 0
 
 
 def _stratum_sizes(

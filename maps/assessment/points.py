@@ -1,13 +1,16 @@
 """Validation points: their places, their true classes, and how they were sampled."""
 
+from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import shapely
 
 from eigenwatch.maps.background import Warn
 from eigenwatch.maps.labels.classes import check_class_count
 from eigenwatch.maps.labels.features import FeatureFile, read_features
+from eigenwatch.maps.labels.saved import SAVED_CHECK
 from eigenwatch.maps.scene.grid import Georeference
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.protocol.limits import check_name
@@ -25,14 +28,25 @@ class Points(NamedTuple):
     strata: list[str] | None
     """Without them, the map's classes are the strata."""
     weights: Vector
+    skipped: int = 0
+    area: float | None = None
+    """Of the map on which the page drew them. An earlier release left it at 0."""
 
 
 def read_points(file: FeatureFile, place: Georeference, warn: Warn) -> Points:
     path, features = file.path, read_features(file, warn, ["stratum"], ["weight"])
     if not features.usable.any():
         raise InputError(f"{path} holds no point with a class")
-    if not features.usable.all():
-        warn(f"{path}: left out {(~features.usable).sum():,} points with no place or no class")
+    skipped, area = 0, None
+    if SAVED_CHECK.is_kind_of(Path(path)):
+        with SAVED_CHECK.reading(Path(path)) as (own, listed):
+            marks = (feature["properties"].get("skipped") for feature in listed)
+            skipped = sum(
+                bool(m) and not name for m, name in zip(marks, features.names, strict=True)
+            )
+            area = msgspec.convert(own.get("area", 0), float)
+    if left_out := int((~features.usable).sum()) - skipped:
+        warn(f"{path}: left out {left_out:,} points with no place or no class")
     if not np.isin(shapely.get_type_id(features.shapes[features.usable]), _POINT_TYPES).all():
         raise InputError(f"{path} holds lines or polygons, and --validation takes random points")
     check_class_count(len(names := set(features.names) - {""}))
@@ -52,7 +66,7 @@ def read_points(file: FeatureFile, place: Georeference, warn: Warn) -> Points:
         if (lacking := ~(np.isfinite(weights) & (weights > 0)) | np.equal(strata, "")).any():
             number = lacking.argmax() + 1
             raise InputError(f"{path}: point {number} lacks a stratum or a weight above 0")
-    return Points(path, places, [features.names[n] for n in owners], strata, weights)
+    return Points(path, places, [features.names[n] for n in owners], strata, weights, skipped, area)
 
 
 def _number(text: str) -> float:

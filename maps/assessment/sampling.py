@@ -19,6 +19,8 @@ class DrawnSample(NamedTuple):
     strata: list[int]
     shares: dict[int, float]
     """Of the map's area, by the code of each stratum."""
+    area: float
+    """That of the map, in hectares, or in pixels if it has no place on the Earth."""
 
 
 def interleaved(shares: Vector, most: NDArray[np.int64], count: int, seed: int) -> NDArray[np.intp]:
@@ -66,4 +68,5 @@ def draw_sample(finished: FinishedMap, count: int, seed: int, track: Track) -> D
     for stratum, code in enumerate(codes):
         places[strata == stratum] = lots[code][: (strata == stratum).sum(), 1:] + 0.5
     by_stratum = dict(zip(codes, shares.tolist(), strict=True))
-    return DrawnSample(places, [codes[stratum] for stratum in strata], by_stratum)
+    area = float(sum(sizes.values())) / (1e4 if finished.place.on_earth else 1)
+    return DrawnSample(places, [codes[stratum] for stratum in strata], by_stratum, area)

@@ -4,7 +4,7 @@ import colorsys
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec import Struct
@@ -29,10 +29,12 @@ _EXPECTED_COLOURS = {
 _COLOURS = ("#f28e2b", "#22b8cf", "#b46fe0", "#f06fb0", "#8f9b2d", "#5b5fd6", "#9c5b3b", "#63e6be")
 
 
-class MapClass(Struct, frozen=True):
+class MapClass(Struct, frozen=True, omit_defaults=True):
     code: int
     name: str
     colour: str
+    formerly: tuple[str, ...] = ()
+    """Its earlier names, which a file of validation points may still use."""
 
     def __post_init__(self) -> None:
         check_name(self.name, "class")
@@ -59,6 +61,8 @@ class Labels:
     examples: tuple[Example, ...] = ()
     smooth: int = 1
     """Kept with the examples, so that the same file always makes the same map."""
+    flags: dict[str, float] = field(default_factory=dict)
+    """The settings on the page's command line, which must not undo a later choice in the page."""
 
     def __post_init__(self) -> None:
         if type(self.smooth) is not int or self.smooth not in SMOOTH_SIZES:

@@ -62,13 +62,14 @@ def read_labels(file: FeatureFile, place: Georeference, warn: Warn) -> Labels:
     codes = [code_of[features.names[n]] for n in kept[owners]]
     ids = lasting_ids(on_ground, [saved_ids[n] if saved_ids else "" for n in kept[owners]])
     examples = tuple(map(Example, ids, codes, in_pixels, on_ground))
-    return Labels(classes, examples, saved.smooth if saved else 1)
+    return replace(saved or Labels(), classes=classes, examples=examples)
 
 
 def save_labels(labels: Labels, file: SavedFile) -> None:
     names = {each.code: each.name for each in labels.classes}
     properties = [{"class": names[e.code], "code": e.code, "id": e.id} for e in labels.examples]
-    own = {"classes": msgspec.to_builtins(labels.classes), "smooth": labels.smooth}
+    own = msgspec.to_builtins(replace(labels, examples=()))
+    del own["examples"]
     file.write(own, properties, [example.on_ground for example in labels.examples])
 
 

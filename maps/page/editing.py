@@ -2,6 +2,7 @@
 
 import secrets
 from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -44,6 +45,8 @@ class Editor:
         self.imported_folds = folds
         """Those of a label raster, which stands for its polygons until they are saved."""
         self.histories: dict[str, UndoHistory] = {}
+        self.follower: Callable[[Sequence[MapClass], Sequence[MapClass]], None] = lambda *_: None
+        """Told of the classes before and after each edit, which it may refuse."""
         self._place = place
         self._saved = False
 
@@ -78,7 +81,12 @@ class Editor:
         target.append(source.pop()[::-1])
 
     def _save(self, labels: Labels) -> None:
-        save_labels(labels, self.file)
+        self.follower(self.labels.classes, labels.classes)
+        try:
+            save_labels(labels, self.file)
+        except InputError:
+            self.follower(labels.classes, self.labels.classes)
+            raise
         self.labels, self._saved, self.imported_folds = labels, True, None
 
     def _edited(self, labels: Labels, edit: Any) -> Labels:
@@ -87,7 +95,9 @@ class Editor:
             case {"do": "add_class", "name": str(name)}:
                 classes = with_class(classes, class_name(name))
             case {"do": "rename_class", "code": int(code), "name": str(name)}:
-                classes = _changed(classes, code, name=class_name(name))
+                was = [old for c in classes if c.code == code for old in (*c.formerly, c.name)]
+                formerly = tuple(old for old in was if old != class_name(name))
+                classes = _changed(classes, code, name=class_name(name), formerly=formerly)
             case {"do": "recolour_class", "code": int(code), "colour": str(colour)}:
                 classes = _changed(classes, code, colour=colour)
             case {"do": "remove_class", "code": int(code)}:
@@ -109,7 +119,7 @@ class Editor:
                 return replace(labels, smooth=size)
             case _:
                 raise InputError("that is not an edit")
-        return Labels(classes, examples, labels.smooth)
+        return replace(labels, classes=classes, examples=examples)
 
     def _drawn(self, identity: str, code: int, rings: list[Any]) -> Example:
         try:
@@ -142,7 +152,8 @@ def _stepped(labels: Labels, before: Labels, after: Labels) -> Labels:
         if key in changed and key not in now:
             parts.insert(position, new[key])
     classes = tuple(part for part in parts if isinstance(part, MapClass))
-    return Labels(classes, tuple(part for part in parts if isinstance(part, Example)), parts[0])
+    examples = tuple(part for part in parts if isinstance(part, Example))
+    return replace(labels, classes=classes, examples=examples, smooth=parts[0])
 
 
 def _changed(classes: tuple[MapClass, ...], code: int, **changes: Any) -> tuple[MapClass, ...]:

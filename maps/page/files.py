@@ -46,6 +46,7 @@ class PageFiles:
         self._has_namesake = False
         self.editor = self._open_editor(self._labels_file(), track)
         self.check = self._open_check()
+        self.editor.follower = self.check.follow_renames
 
     def outputs(self) -> tuple[dict[int, Path], Json]:
         """With the map's tags. Chosen at each export, as another page may have taken the name."""
@@ -83,8 +84,13 @@ class PageFiles:
             labels = read_labels(imported, inputs.place, inputs.warn)
         if len(labels.examples) > MAX_EDITABLE:
             raise InputError(f"the labels hold over {MAX_EDITABLE:,} shapes, too many to edit")
-        labels = replace(labels, smooth=inputs.options.smooth or labels.smooth)
-        return Editor(labels, file, inputs.place, folds)
+        flags = inputs.options.settings
+        for name, value in flags.items():
+            if value != labels.flags.get(name):
+                labels = replace(labels, **{name: value})
+            elif value != (chosen := getattr(labels, name)):
+                inputs.warn(f"--{name} stays at {chosen:g}, as it was last set in the page")
+        return Editor(replace(labels, flags=flags), file, inputs.place, folds)
 
     def _open_check(self) -> Check:
         given, place = self._inputs.validation, self._inputs.place

@@ -51,7 +51,6 @@ class Session:
         await first_to_finish(self.job.run(self._take_tile), *duties)
 
     def edit(self, edit: Any, tab: str = "") -> None:
-        classes = self.editor.labels.classes
         try:
             self.editor.apply(edit, tab)
         finally:
@@ -59,7 +58,6 @@ class Session:
         self.training = True
         self._edited.set()
         self._outdate()
-        self.check.follow_renames(classes, self.editor.labels.classes)
 
     async def step_check(self, step: Any) -> None:
         """To start is to draw the sample, as soon as the map is finished."""
@@ -139,7 +137,8 @@ class Session:
         if points := self.check.telling_points:
             mapped = await asyncio.to_thread(finished.classes_at, points.places)
             try:
-                told = await asyncio.to_thread(assess, points, mapped, areas, self.folds)
+                classes = self.editor.labels.classes
+                told = await asyncio.to_thread(assess, points, mapped, areas, self.folds, classes)
                 measures["assessment"] = told
             except InputError as error:
                 measures["problem"] = str(error)

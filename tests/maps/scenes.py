@@ -9,10 +9,12 @@ from rasterio.transform import from_origin
 from rasterio.warp import transform_geom
 
 from eigenwatch.maps.assessment.check import Check
+from eigenwatch.maps.inputs import MapInputs
 from eigenwatch.maps.labels.examples import read_labels
 from eigenwatch.maps.labels.features import FeatureFile
 from eigenwatch.maps.labels.saved import SAVED_CHECK, SavedFile
 from eigenwatch.maps.options import MapOptions
+from eigenwatch.maps.page.files import PageFiles
 from eigenwatch.maps.scene.grid import Georeference
 from eigenwatch.maps.scene.opening import open_scene
 
@@ -70,6 +72,10 @@ def load_labels(path, place, warn):
 
 def load_check(path, place):
     return Check(place, SavedFile(SAVED_CHECK, path, {}))
+
+
+def open_page(scene="scene.tif", **options):
+    return PageFiles(MapInputs([scene], MapOptions(serve=True, **options), untracked), untracked)
 
 
 def untracked(stage, steps):

@@ -40,6 +40,7 @@ def test_a_check_opens_whole(mapped):
     assert [progress[key] for key in ("point", "answered", "total", "more")] == [20, 19, 150, 9]
     (told,) = mapped("scene.tif", "--labels", labels, "--validation", path).events("assessment")
     assert (told["points"], told["overall"]) == (19, 1)
+    assert told["skipped"] == 1 and "did not record the ground" in str(told["warnings"])
 
 
 def test_an_unfinished_map_resumes(mapped):

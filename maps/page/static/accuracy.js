@@ -1,5 +1,5 @@
 // How good the map is: by random points where there are any, and until then by held-out polygons.
-import { $, counted, element, figure, fill, percent, swatch } from "./elements.js";
+import { $, counted, element, fill, percent, rounded, swatch } from "./elements.js";
 
 const MATRIX_CLASSES = 8;
 
@@ -9,8 +9,9 @@ export function showAccuracy({ accuracy, measures, check, model }, classes) {
   const inColour = (rows) => rows.map((each) => ({ ...each, ...classes.find(({ code }) => code === each.code) }));
   let [overall, tested, table] = ["", "Draw two polygons of a class, and each will test the other.", () => ""];
   if (assessment) {
-    overall = `${percent(assessment.overall)} ± ${(100 * assessment.margin).toFixed(1)}${assessment.rough ? "*" : ""}`;
+    overall = rounded(100 * assessment.overall, 100 * assessment.margin).join("% ± ") + (assessment.rough ? "*" : "");
     tested = `of the map is right, by ${counted(assessment.points, "random point")}`;
+    if (assessment.skipped) tested += `; ${assessment.skipped} skipped, which may bias it`;
     table = () => estimatesTable(inColour(assessment.classes));
   } else if (byPolygons) {
     overall = percent(accuracy.overall);
@@ -51,11 +52,11 @@ function invitation(check) {
 const nameCell = (each) => element("th", { className: "clip", title: each.name }, swatch(each), element("span", {}, each.name));
 
 function estimatesTable(rows) {
-  const whole = (share) => `${Math.round(100 * share)}`;
-  const cell = (value, margin, rough, show, unit = "") =>
-    value === null
-      ? element("td", { className: "muted" }, "–")
-      : element("td", { className: rough ? "muted" : "" }, show(value) + unit, element("small", { className: "muted" }, `± ${show(margin)}${rough ? "*" : ""}`));
+  const cell = (value, margin, rough, unit = "%") => {
+    if (value === null) return element("td", { className: "muted" }, "–");
+    const [shown, within] = unit ? rounded(100 * value, 100 * margin) : rounded(value, margin);
+    return element("td", { className: rough ? "muted" : "" }, shown + unit, element("small", { className: "muted" }, `± ${within}${rough ? "*" : ""}`));
+  };
   const onEarth = rows[0].hectares !== null;
   const heads = [
     ["", ""],
@@ -68,11 +69,11 @@ function estimatesTable(rows) {
       "tr",
       {},
       nameCell(each),
-      cell(each.precision, each.precision_margin, each.rough.includes("precision"), whole, "%"),
-      cell(each.recall, each.recall_margin, each.rough.includes("recall"), whole, "%"),
+      cell(each.precision, each.precision_margin, each.rough.includes("precision")),
+      cell(each.recall, each.recall_margin, each.rough.includes("recall")),
       onEarth
-        ? cell(each.hectares, each.margin, each.rough.includes("share"), figure)
-        : cell(each.share, each.share_margin, each.rough.includes("share"), percent),
+        ? cell(each.hectares, each.margin, each.rough.includes("share"), "")
+        : cell(each.share, each.share_margin, each.rough.includes("share")),
     ),
   );
   const head = element("tr", {}, ...heads.map(([text, title]) => element("td", { className: "muted", title }, text)));

@@ -10,7 +10,6 @@ export class Checking {
   #check = null;
   #classes = [];
   #busy = false;
-  #answered = [];
   #viewBefore = null;
   #shown = null;
   #marks = L.layerGroup();
@@ -20,7 +19,7 @@ export class Checking {
     map.addLayer(this.#marks);
     $("start-check").onclick = () => this.#start();
     $("skip-point").onclick = () => this.#answer({ do: "skip" });
-    $("last-point").onclick = () => this.#goBack();
+    $("last-point").onclick = () => this.#step({ do: "reopen", point: this.#check.last });
     $("stop-check").onclick = () => this.#stop();
   }
 
@@ -61,15 +60,9 @@ export class Checking {
     $("accuracy").scrollIntoView({ block: "nearest" });
   }
 
-  async #answer(step) {
+  #answer(step) {
     const { point } = this.#check;
-    if (point !== null && (await this.#step({ ...step, point }))) this.#answered.push(point);
-    $("last-point").disabled = !this.#answered.length;
-  }
-
-  async #goBack() {
-    if (await this.#step({ do: "reopen", point: this.#answered.at(-1) })) this.#answered.pop();
-    $("last-point").disabled = !this.#answered.length;
+    if (point !== null) this.#step({ ...step, point });
   }
 
   /** A key pressed before the next point shows cannot be meant for it, and is ignored. */
@@ -85,12 +78,13 @@ export class Checking {
 
   #show() {
     if (this.#busy || !this.#check?.total) return;
-    const { point, place, total, answered, skipped } = this.#check;
+    const { point, last, place, total, answered, skipped } = this.#check;
     fill($("answers"), this.#classes, () => this.#classes.map((each, n) => this.#button(each, KEYS[n])));
     Object.assign($("check-progress"), { max: total, value: answered + skipped });
     $("check-title").textContent = point === null ? `All ${total} points are checked` : `Point ${point + 1} of ${total}: what is in the square?`;
     $("stop-check").firstChild.textContent = point === null ? "See the result" : "Pause";
     for (const button of [...$("answers").children, $("skip-point")]) button.disabled = point === null;
+    $("last-point").disabled = last < 0;
     if (String(place) === this.#shown) return;
     const zoom = this.#shown ? this.map.getZoom() : FIRST_ZOOM;
     this.#shown = String(place);

@@ -128,6 +128,9 @@ function bindControls() {
     nameBeingAdded = null;
     $("class-name").value ||= typed;
   };
+  // By the second click of a double click, the next point or class has moved under the pointer.
+  const ignoreRepeat = (event) => event.detail > 1 && event.target.closest("button") && event.stopPropagation();
+  document.querySelector("aside").addEventListener("click", ignoreRepeat, { capture: true });
   // Ahead of Leaflet, which takes some digits for zooming.
   document.addEventListener("keydown", takeKey, { capture: true });
 }

@@ -2,11 +2,23 @@
 
 import json
 from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from maps.scenes import GRID, NAMES, load_check, place_of, stripes, untracked, write
+from maps.scenes import (
+    GRID,
+    NAMES,
+    load_check,
+    open_page,
+    place_of,
+    square,
+    stripes,
+    untracked,
+    write,
+    write_geojson,
+)
 from rasterio.transform import from_origin
 
 from eigenwatch.maps.assessment.points import read_points
@@ -150,3 +162,48 @@ def test_a_damaged_check_is_refused(check, right, wrong, cause):
     path.write_text(path.read_text().replace(right, wrong, 1))
     with pytest.raises(InputError, match=cause):
         load_check(path, place_of("scene.tif"))
+
+
+@pytest.mark.parametrize(
+    ("sampled", "shown", "new"),
+    [
+        ((0, 100), (0, 100), 0),
+        ((0, 100), (0, 60), 0),
+        ((0, 40), (0, 100), 0.6),
+        ((0, 60), (30, 90), 0.5),
+    ],
+)
+def test_ground_that_a_check_never_sampled_widens_its_margins(mapped, folder, sampled, shown, new):
+    def rows(top, bottom):
+        return np.isin(np.indices((100, 150))[0], range(top, bottom))
+
+    check = load_check(folder / "check.geojson", place := place_of("scene.tif"))
+    check.start(sample_of(stripes() * rows(*sampled), place), CLASSES)
+    answer_truly(check, 60)
+    write("mask.tif", (~rows(*shown)).astype("u1"))
+    write_geojson(folder / "l.geojson", [(NAMES[n + 1], square(25 * n + 5, 35)) for n in range(3)])
+    asked = "--labels=l.geojson", "--mask=mask.tif", "--validation=check.geojson"
+    (told,) = mapped("scene.tif", *asked).events("assessment")
+    assert (told["overall"], told["margin"]) == pytest.approx((1, new), abs=0.09 if new else 1e-9)
+    assert ("had no data when" in str(told.get("warnings"))) == bool(new)
+
+
+def test_skipped_points_are_reported(check, cli, cluster):
+    answer_truly(check, 30)
+    for point in 30, 31:
+        check.apply({"do": "skip", "point": point}, CLASSES)
+    asked = "--labels=labels.geojson", "--validation=check.geojson", f"--coordinator={cluster}"
+    assert "Skipped points: 2." in cli("map", "scene.tif", *asked, "--out=map.tif").out
+    assert json.loads(Path("map.tif.assessment.json").read_text())["skipped"] == 2
+
+
+@pytest.mark.parametrize("meddled", ["check.geojson", "labels.edited.geojson"])
+def test_a_refused_rename_changes_neither_the_labels_nor_the_answers(check, folder, meddled):
+    answer_truly(check, 12)
+    page = open_page(labels="labels.geojson", validation="check.geojson")
+    page.editor.apply({"do": "smooth", "size": 3})
+    (folder / meddled).write_text((folder / meddled).read_text() + "\n")
+    with pytest.raises(InputError, match="another program"):
+        page.editor.apply({"do": "rename_class", "code": 3, "name": "sea"})
+    for each in page, open_page(labels="labels.geojson", validation="check.geojson"):
+        assert (each.editor.labels.classes, each.check.asked) == (CLASSES, check.asked)

@@ -5,8 +5,10 @@ import json
 
 import numpy as np
 import pytest
-from maps.scenes import GRID, NAMES, UTM, square, squares, write_geojson
+from maps.scenes import GRID, NAMES, UTM, open_page, square, squares, write_geojson
 from rasterio.warp import transform
+
+from eigenwatch.cli.commands.map.output import rounded
 
 USUAL = ("scene.tif", "--labels=labels.geojson")
 # Mapped as crops, 10 of 40 are forest. The 20 mapped as forest and the 10 as water are right.
@@ -53,14 +55,14 @@ def assessed(mapped):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda _: write_points(x=X, y=Y, cover=TRUE),
+        lambda _: write_points(x=X, y=Y, cover=NAMED),
         lambda _: write_points(
             id=range(70), Latitude=LAT, Longitude=LON, Class=map(str.upper, NAMED)
         ),
         lambda _: write_points(
-            delimiter=";", lon=with_commas(LON), lat=with_commas(LAT), label=TRUE * 1.0
+            delimiter=";", lon=with_commas(LON), lat=with_commas(LAT), label=NAMED
         ),
-        lambda _: write_points(x=X, y=Y, code=MAPPED, reference=TRUE),
+        lambda _: write_points(x=X, y=Y, code=MAPPED, reference=NAMED),
         as_geojson,
         beneath_a_title,
     ],
@@ -140,6 +142,7 @@ def test_points_on_a_label_raster_were_trained_on_too(mapped):
         (lambda _: write_points(x=LON, y=LAT, label=NAMED), "degrees go in lon and lat"),
         (lambda _: write_points(a=X, b=Y, label=NAMED), "needs the columns x and y"),
         (lambda _: write_points(x=X, y=Y, a=TRUE, b=TRUE), "--validation-field: a, b"),
+        (lambda _: write_points(x=X, y=Y, label=TRUE), "'1', and the map has 'crops'"),
         (lambda _: write_points(x=X, y=Y, label=TRUE + 10), "classes such as '11'"),
         (lambda _: write_points(x=["east", *X[1:]], y=Y, label=TRUE), "row 1: in column 'x'"),
         (lambda _: write_points(x=X, y=Y, label=TRUE, stratum=MAPPED), "both stratum and weight"),
@@ -160,3 +163,31 @@ def test_a_csv_of_points_is_labels_too(mapped):
     assert "--encoding" in mapped("scene.tif", *labels).refusal()
     areas = mapped("scene.tif", *labels, "--encoding=cp1252").events("map")[0]["classes"]
     assert [(a["name"], a["pixels"]) for a in areas] == [(f"é{n}", 5_000) for n in NAMES.values()]
+
+
+@pytest.mark.parametrize(("labels", "classes"), [("geojson", NAMED), ("tif", TRUE * 1.0)])
+def test_given_points_follow_a_renamed_class_after_a_restart(mapped, labels, classes):
+    points = write_points(x=X, y=Y, label=classes)
+    editor = open_page(labels=f"labels.{labels}", validation=points).editor
+    for code, name in (1, "wheat"), (2, "wood"), (1, "barley"):
+        editor.apply({"do": "rename_class", "code": code, "name": name})
+    outcome = mapped("scene.tif", "--labels", editor.file.path, "--validation", points)
+    (told,) = outcome.events("assessment")
+    assert (told["overall"], told["margin"]) == OVERALL
+    assert [each["name"] for each in told["classes"]][:2] == ["barley", "wood"]
+
+
+def test_an_earlier_name_does_not_merge_two_classes_of_the_points(mapped):
+    editor = open_page(labels="labels.geojson").editor
+    editor.apply({"do": "rename_class", "code": 3, "name": "marsh"})
+    points = write_points(x=X, y=Y, label=[*NAMED[:-5], *["marsh"] * 5])
+    outcome = mapped("scene.tif", "--labels", editor.file.path, "--validation", points)
+    assert outcome.events("assessment")[0]["classes"][2]["precision"] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize(
+    ("figure", "shown"),
+    [((48_213.7, 2_149.2), ("48,200", "2,100")), ((0.0432, 0.0061), ("0.0432", "0.0061"))],
+)
+def test_a_figure_is_rounded_to_its_margin(figure, shown):
+    assert rounded(*figure) == shown

@@ -8,6 +8,8 @@ import pytest
 from maps.scenes import NAMES, bands_of, place_of, read, stripes, write
 from playwright.sync_api import expect
 
+from eigenwatch.cli.commands.map.output import rounded
+
 MARKED_PIXEL = """() => {
     const box = (selector) => document.querySelector(selector).getBoundingClientRect();
     const [mark, view, scene] = [".check-mark", "#map", "img.leaflet-tile"].map(box);
@@ -79,7 +81,9 @@ def test_check_a_map_retrain_it_come_back_and_export(serve_stripes, headless, fo
     with open(download.value.path(), encoding="utf-8-sig") as file:
         assert sum(int(row["points"]) for row in csv.DictReader(file)) == 40
     beside = json.loads((folder / "scene.map.tif.assessment.json").read_text())
-    expect(page.locator("#overall")).to_contain_text(f"± {100 * beside['margin']:.1f}")
+    expect(page.locator("#overall")).to_contain_text(
+        "% ± ".join(rounded(100 * beside["overall"], 100 * beside["margin"]))
+    )
     outcome = headless("scene.tif", "--labels=labels.edited.geojson", "--validation", saved)
     assert np.array_equal(read("map.tif"), exported)
     (told,) = outcome.events("assessment")
@@ -91,7 +95,7 @@ def test_points_that_are_given_are_assessed_and_left_alone(serve_stripes, folder
     points = "x,y,class\n500055,5199505,crops\n500305,5199505,forest\n500555,5199505,forest\n"
     (folder / "p.csv").write_text(points)
     page = serve_stripes("--validation=p.csv").open_tab().page
-    expect(page.locator("#overall")).to_contain_text("66.7% ±")
+    expect(page.locator("#overall")).to_contain_text("67% ±")
     expect(page.locator("#advice")).to_contain_text("margins are rough")
     assert page.locator("#start-check").is_hidden()
 
@@ -101,5 +105,34 @@ def test_a_functions_map_is_assessed_by_its_codes(serve_stripes, folder):
     (folder / "p.csv").write_text("x,y,class\n500055,5199505,1\n500555,5199505,1\n")
     asked = "--function=maps.plugins:bright", "--validation=p.csv"
     page = serve_stripes(*asked, labels=None).open_tab().page
-    expect(page.locator("#overall")).to_contain_text("66.7% ±")
+    expect(page.locator("#overall")).to_contain_text("67% ±")
     assert page.locator("#tools").is_hidden() and page.locator("#smooth").is_hidden()
+
+
+@pytest.mark.slow
+def test_a_double_click_acts_once_and_back_outlasts_a_reload(serve_stripes):
+    analyst = serve_stripes().open_tab()
+    page, title = analyst.page, analyst.page.locator("#check-title")
+
+    def double_click(button, has_acted):
+        """Slowly enough for the page to move on between the clicks."""
+        button.click()
+        has_acted()
+        page.mouse.down(click_count=2)
+        page.mouse.up(click_count=2)
+
+    page.get_by_role("button", name="Check the map").click()
+    answer_truly(analyst, range(1, 16))
+    double_click(page.locator("#answers button").first, lambda: expect(title).to_contain_text("17"))
+    double_click(page.locator("#skip-point"), lambda: expect(title).to_contain_text("Point 18"))
+    page.reload()
+    expect(page.locator("#tested")).to_contain_text("16 random points; 1 skipped")
+    page.get_by_role("button", name="Go on checking: 17 of 150").click()
+    page.get_by_role("button", name="Back").click()
+    expect(title).to_contain_text("Point 17")
+    analyst.press("Escape")
+
+    rows = page.locator("#classes li")
+    double_click(rows.first.locator("button"), lambda: expect(rows).to_have_count(2))
+    analyst.add_class("cloud")
+    expect(rows).to_have_count(3)

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from maps.scenes import bands_of, squares, stripes, untracked, write, write_geojson
+from maps.scenes import bands_of, open_page, squares, stripes, untracked, write, write_geojson
 from rasterio.transform import from_origin
 
 from eigenwatch.maps.inputs import MapInputs
@@ -84,3 +84,8 @@ def test_another_scenes_labels_can_be_asked_for_and_stay_that_scenes():
     borrowed.add("second")
     assert "was made for a/scene.tif" in borrowed.warnings[0]
     assert Opened("a/scene.tif").names() == ["first", "second"]
+
+
+def test_the_same_command_does_not_reset_the_smoothing_chosen_in_the_page():
+    open_page(smooth=3).editor.apply({"do": "smooth", "size": 7})
+    assert [open_page(smooth=flag).editor.labels.smooth for flag in (3, None, 5)] == [7, 7, 5]

@@ -1,6 +1,7 @@
 """A map's events as JSON Lines, or as a progress bar and tables."""
 
 import json
+import math
 from functools import partial
 
 from rich import box
@@ -88,6 +89,8 @@ class Screen:
         self._print_whole(_estimates(event))
         if event.rough or any(each.rough for each in event.classes):
             self._people.print("* Too few points lie behind this figure to trust its margin.")
+        if event.skipped:
+            self._people.print(f"Skipped points: {event.skipped:,}. They may bias these figures.")
         more = f"{event.more_points:,} more points would halve them."
         self._people.print(f"Margins are for 95% confidence. {more}")
         self._people.print(f"Wrote {' and '.join(event.files)}")
@@ -132,15 +135,29 @@ def _confusion(event: PolygonAccuracy) -> Table:
 
 
 def _with_margin(share: float | None, margin: float | None, rough: bool) -> str:
-    return "- " if share is None else f"{share:.1%} ± {margin:.1%}{'*' if rough else ' '}"
+    if share is None or margin is None:
+        return "- "
+    return "{}% ± {}%{}".format(*rounded(100 * share, 100 * margin), "*" if rough else " ")
+
+
+def rounded(value: float, margin: float) -> tuple[str, str]:
+    """The margin to two digits, and the value to the same place.
+
+    >>> rounded(12_345.6, 1_278.9), rounded(0.5, 0.0123), rounded(55.55, 9.97), rounded(100, 1e-14)
+    (('12,300', '1,300'), ('0.500', '0.012'), ('56', '10'), ('100', '0'))
+    """
+    scale = margin if margin > 1e-9 * value else value / 10 or 10
+    places = 1 - math.floor(math.log10(float(f"{scale:.2g}")))
+    value_text, margin_text = (f"{round(n, places):,.{max(places, 0)}f}" for n in (value, margin))
+    return value_text, margin_text
 
 
 def _estimates(event: Assessment) -> Table:
     table = _table("Code", "Class", "Points", "Precision", "Recall", "Estimated area")
     for each in event.classes:
         area = _with_margin(each.share, each.share_margin, "share" in each.rough)
-        if each.hectares is not None:
-            area = f"{each.hectares:,.1f} ± {each.margin:,.1f} ha{area[-1]}"
+        if each.hectares is not None and each.margin is not None:
+            area = "{} ± {} ha{}".format(*rounded(each.hectares, each.margin), area[-1])
         precision = _with_margin(each.precision, each.precision_margin, "precision" in each.rough)
         recall = _with_margin(each.recall, each.recall_margin, "recall" in each.rough)
         table.add_row(str(each.code), each.name, f"{each.points:,}", precision, recall, area)
