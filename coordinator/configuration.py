@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from eigenwatch.coordinator.feeder import Feeder
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.coordinator.notify.webhooks import Receiver
 from eigenwatch.coordinator.web.server import HttpConfig
@@ -43,6 +44,7 @@ class CoordinatorConfig:
     keep_s: float = math.inf
     peer: str | None = None
     """Where the other coordinator of a pair listens."""
+    feeder: Feeder | None = None
 
     def __post_init__(self) -> None:
         if self.peer is not None:

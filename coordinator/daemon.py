@@ -5,16 +5,19 @@ import contextlib
 import secrets
 import socket
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from aiohttp import web
 
 from eigenwatch.coordinator.configuration import CoordinatorConfig, Reload
+from eigenwatch.coordinator.feeder import Feeder, Post
+from eigenwatch.coordinator.fleet.conditions import FEEDER
 from eigenwatch.coordinator.fleet.counts import Counts
 from eigenwatch.coordinator.machine import CoordinatorMachine, Service
 from eigenwatch.coordinator.notify.dispatcher import Dispatcher
@@ -34,7 +37,7 @@ from eigenwatch.protocol.events import Event, OnEvent
 from eigenwatch.protocol.events.processes import Listening, Log, Warned
 from eigenwatch.protocol.machine import Route
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish
-from eigenwatch.protocol.transport.keys import read_allowed
+from eigenwatch.protocol.transport.keys import Key, read_allowed
 from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches import kinds  # noqa: F401  (to read their records)
@@ -77,15 +80,19 @@ class _Daemon:
         self._first = config = reload.config
         self._key = config.security.key.public if config.security.key else None
         self._allowed = _allowed(config.allow) if config.allow else {}
+        self._agentless_key = Key.generate("agentless", self._key) if self._key else None
+        """It lasts as long as this process, and is never written down."""
+        self._own_keys = {
+            self._agentless_key and self._agentless_key.public,
+            config.peer and self._key,
+        }
         self._http, self._announced = config.http, False
         self._pair: Pair | None = None
         if config.peer:
             timeout_s, session = config.fleet.settings.timeout_s, secrets.randbits(62)
             self._pair = Pair(store, config.peer, self._key, timeout_s, session, self._start)
         self.turned: Pair | Journal = self._pair or self._start()
-        driver.link.admits = lambda key: (
-            key in self._allowed or (key == self._key and bool(config.peer))
-        )
+        driver.link.admits = lambda key: key in self._allowed or key in self._own_keys
         driver.link.patience_s = lambda: self._reload.config.fleet.settings.tick_s / 2
         self._listening = Listening(driver.link.listen(config.bind))
 
@@ -109,6 +116,10 @@ class _Daemon:
         machine.triage.clock.calendar = lambda node: time.time()
         machine.triage.clock.origin = time.time() - asyncio.get_running_loop().time()
         machine.services += [service(machine.board) for service in self._services]
+        machine.triage.fleet.awaited.add(FEEDER)
+        machine.membership.agentless_key = (
+            self._agentless_key.public if self._agentless_key else None
+        )
         if self._first.allow:
             machine.membership.allow(self._allowed)
         journal = Journal(machine, self._store)
@@ -122,7 +133,8 @@ class _Daemon:
         active = journal and not journal.machine.passive
         dispatcher = journal and Dispatcher(journal, wake)
         routes: list[web.AbstractRouteDef] = [*standby_routes(self._first.peer or "")]
-        jobs = [dispatcher.run] if dispatcher else []
+        jobs: list[Callable[[], Coroutine[Any, Any, None]]] = [dispatcher.run] if dispatcher else []
+        jobs.append(partial(self._feed, journal.machine) if journal and active else self._probe)
         if journal and dispatcher and active and self._http:
             counts = Counts(journal.machine.membership, wake)
             dashboard = Dashboard(journal, dispatcher.notifiers, counts, config.caption)
@@ -162,6 +174,31 @@ class _Daemon:
             turning = self._driver.run(self.turned, is_over)
             reloading = self._reload.run(take_up, self._announce)
             await first_to_finish(turning, reloading, *(job() for job in jobs))
+
+    async def _feed(self, machine: CoordinatorMachine) -> None:
+        """Run the agentless nodes, and start them again if a reload changes their rows."""
+        post = Post(machine, self._driver.wake, self._listening.address, self._agentless_key)
+        while True:
+            config = self._reload.config
+            if config.feeder:
+                feeding = config.feeder.feed(post, strict=config is self._first and not config.peer)
+                await first_to_finish(feeding, self._feeder_changed(config.feeder))
+            else:
+                machine.membership.vouch_for(())
+                machine.triage.fleet.say(FEEDER, None)
+                post.wake()
+                await self._feeder_changed(None)
+
+    async def _feeder_changed(self, feeder: Feeder | None) -> None:
+        while self._reload.config.feeder == feeder:
+            await self._reload.changed(self._reload.config)
+
+    async def _probe(self) -> None:
+        assert self._pair is not None
+        while True:
+            feeder = self._reload.config.feeder
+            self._pair.can_feed = feeder is not None and await feeder.is_reachable()
+            await asyncio.sleep(self._pair.timeout_s / 2)
 
     def _announce(self, event: Event) -> None:
         if journal := self._journal:

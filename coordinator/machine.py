@@ -7,6 +7,7 @@ from typing import Protocol
 from weakref import WeakKeyDictionary
 
 from eigenwatch.coordinator.fleet.advice import Advisor
+from eigenwatch.coordinator.fleet.conditions import FEEDER
 from eigenwatch.coordinator.fleet.membership import Membership, Presence
 from eigenwatch.coordinator.fleet.side_links import SideLinks
 from eigenwatch.coordinator.fleet.tree import Tree
@@ -188,7 +189,8 @@ class CoordinatorMachine:
         """`ok` only while the promise covers every member, as far as is known."""
         monitors = self.monitors.values()
         intakes = [i for member in self.membership.present() for i in member.intakes.values()]
-        if any(intake.fault for intake in intakes) or self.membership.named(Presence.MISSING):
+        starved = self.triage.fleet.holds(FEEDER) or any(intake.fault for intake in intakes)
+        if starved or self.membership.named(Presence.MISSING):
             return "degraded"
         if self.triage.fleet.coverage.lacking:
             return "degraded"
@@ -371,4 +373,4 @@ class CoordinatorMachine:
             if len(self.membership.members) < wanted or len(self.membership.statuses()) < wanted:
                 return False
             self.triage.fleet.coverage.went_ahead = wanted < self.fleet.expected_nodes
-        return not self.membership.named(Presence.EXPECTED)
+        return not any(member.unsettled for member in self.membership.members.values())

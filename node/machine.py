@@ -54,7 +54,7 @@ class NodeMachine:
         self.attachment = Attachment(join, coordinators, self.board)
         self.host = Host(name)
         self.resuming = False
-        """Whether a checkpoint is yet to be restored, which may hold troubles that still last."""
+        """Whether its past is yet to be restored, which may hold troubles that still last."""
         self.settings: Settings | None = None
         self.watches: tuple[Watch, ...] = ()
         """Those that cover its group: the same tuple until the node takes another place."""
@@ -121,6 +121,14 @@ class NodeMachine:
         if watch not in self._monitors:
             return 0
         return self._monitors[watch].silent_for(coming[: self.intakes[watch].steady_for(coming)])
+
+    def resume(self, intakes: dict[str, Intake], covered_s: float, now_s: float) -> None:
+        """Take intakes that have had this much of the past, which counts as warming up."""
+        assert self.settings is not None
+        self.intakes, self.resuming = intakes, False
+        if self.attachment.place:
+            self._take_place(self.attachment.place, now_s)
+        self._warm_at_s = now_s + self.settings.warmup_s - covered_s
 
     def end_input(self) -> None:
         self.supply.ended = True
@@ -255,7 +263,7 @@ class NodeMachine:
 
     def _end_warm_up(self) -> None:
         self._warm_at_s = math.inf
-        for intake in self.intakes.values():
+        for intake in () if self.resuming else self.intakes.values():
             intake.end_warm_up()
 
     def _report_status(self, place: Place) -> None:
@@ -267,6 +275,7 @@ class NodeMachine:
         health = (
             self._roll,
             self.ended,
+            self.resuming,
             [trouble.part for trouble in troubles],
             [intake.health for intake in self.intakes.values()],
         )
@@ -280,7 +289,8 @@ class NodeMachine:
             tally = {**self.board.traffic, "bad_lines": self.bad_lines}
             counts = tuple(Count(*item) for item in tally.items())
             about = self.host.name, place.channel_id, self._roll
-            self.board.tell(PARENT, Status(*about, intakes, counts, troubles, self.ended))
+            status = Status(*about, intakes, counts, troubles, self.ended, self.resuming)
+            self.board.tell(PARENT, status)
 
     def _pass_up(self, messages: Iterable[Message]) -> None:
         for message in messages:

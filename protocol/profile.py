@@ -8,7 +8,7 @@ from eigenwatch.system.errors import InputError
 
 _MOST_TAGS = 32
 _LABEL = re.compile(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]{0,127}")
-_OWN_LABELS = "alertname cause column group incident instance node priority severity watch"
+_OWN_LABELS = "alertname cause column group incident instance node priority segment severity watch"
 
 
 def check_tag_name(name: str) -> None:

@@ -229,6 +229,8 @@ class Status(NodeNews, tag="status"):
     troubles: tuple[PartFailure, ...] = ()
     ended: bool = False
     """Whether its input has ended."""
+    resuming: bool = False
+    """Whether its windows are about to be filled from the past."""
 
     @property
     def slot(self) -> Hashable:

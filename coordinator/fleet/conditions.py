@@ -12,6 +12,8 @@ from eigenwatch.protocol.monitor.root_monitor import RootMonitor
 from eigenwatch.protocol.tree import IntakeStatus
 from eigenwatch.system.durations import show_duration
 
+FEEDER = "prometheus"
+"""The kind of the fault that keeps all agentless nodes from their rows."""
 _TIMEOUTS_TO_COVER = 4
 """Enough for members to return, and for a collection that stalls to begin again."""
 
@@ -32,6 +34,9 @@ class FleetReporter:
     def say(self, kind: str, text: str | None) -> None:
         """A fault of the coordinator itself holds, or with no text, does not."""
         self._own[kind] = text
+
+    def holds(self, kind: str) -> bool:
+        return bool(self._own.get(kind))
 
     def has_changed(self, now_s: float) -> bool:
         self._covered = {name: self._last_covered(name, now_s) for name in self.monitors}
@@ -82,10 +87,10 @@ class FleetReporter:
         if monitor.empty:
             members = self._members_of(watch).values()
             intakes = [intake for member in members if (intake := member.intake(watch))]
-            presences = {member.presence for member in members}
-            excused = Presence.MISSING in presences or any(intake.fault for intake in intakes)
+            excused = any(member.presence is Presence.MISSING for member in members)
+            excused |= any(intake.fault for intake in intakes)
             excused &= not any(intake.left_out and not intake.fault for intake in intakes)
-            excused |= Presence.EXPECTED in presences
+            excused |= self.holds(FEEDER) or any(member.unsettled for member in members)
             excused |= any(not (intake.ready or intake.fault) for intake in intakes)
         else:
             excused = not monitor.collecting or monitor.collections != collections

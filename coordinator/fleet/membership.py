@@ -79,6 +79,12 @@ class Member:
         return key_of(self.route)
 
     @property
+    def unsettled(self) -> bool:
+        """Whether collections wait for it."""
+        resuming = self.presence is Presence.PRESENT and bool(self.status and self.status.resuming)
+        return resuming or self.presence is Presence.EXPECTED
+
+    @property
     def stalled(self) -> bool:
         return any(intake.fault for intake in self.intakes.values())
 
@@ -129,6 +135,9 @@ class Membership:
         self.shrank = False
         """Set when part of the tree is gone, so that no collection under way can finish."""
         self.keep_profile: Callable[[str, Profile | None], None] = lambda name, profile: None
+        self.agentless_key: str | None = None
+        """It serves for any name that has no key of its own."""
+        self._vouched: set[str] = set()
         self._allowed: Mapping[str, str] = {}
         self._hosts: set[str] = set()
         self._evictions: dict[str, tuple[str, Evict]] = {}
@@ -183,6 +192,8 @@ class Membership:
         self._board.names_by_key = names_by_key
         for name, member in list(self.members.items()):
             host = self._host_of(name)
+            if member.profile.agentless and host not in self._hosts:
+                continue
             if host not in self._hosts or (member.key and names_by_key.get(member.key) != host):
                 # It cannot be trusted to let its children go.
                 for child in self.tree.children(name) if member.place else ():
@@ -190,6 +201,18 @@ class Membership:
                     self._evictions[child] = self.members[child].address, eviction
                     self._board.post(*self._evictions[child])
                 self.forget(name, "removed")
+
+    def vouch_for(self, names: Collection[str], afresh: bool = False) -> None:
+        """These agentless nodes are not missed while their process starts, perhaps `afresh`.
+
+        The others are missed at once: it is their hosts that have gone.
+        """
+        self._vouched = set(names)
+        for name, member in list(self.members.items()):
+            if member.profile.agentless and (afresh or name not in self._vouched):
+                if member.place:
+                    self._detach(name)
+                self._give_up_on(name)
 
     def issue_channel_id(self) -> int:
         self._channel_id = self._channel_id % _LAST_CHANNEL_ID + 1
@@ -217,8 +240,8 @@ class Membership:
         return True
 
     def join(self, route: Route, join: Join) -> None:
-        if (key := key_of(route)) and (owner := self._allowed.get(key)) != self._host_of(join.name):
-            self._board.post(route, Refusal(f"its key belongs to {owner!r}, not {join.name!r}"))
+        if refusal := self._fault_of_key(key_of(route), join):
+            self._board.post(route, Refusal(refusal))
             return
         member = self.members.get(join.name)
         if member is None:
@@ -251,9 +274,12 @@ class Membership:
             return
         if len(status.intakes) != len(watches := self.watches_of(member)):
             raise ProtocolError("a status for other watches")
-        for event in failure_events(member.status, status, watches):
-            self._emit(event)
         before, member.status = member.status, status
+        resumed = bool(before and before.resuming and not status.resuming)
+        self.shrank |= resumed  # it may have dropped a request
+        if not status.resuming:
+            for event in failure_events(None if resumed else before, status, watches):
+                self._emit(event)
         self.revision += 1
         member.intakes, arrived = self._intakes_of(member), member.presence is not Presence.PRESENT
         if arrived:
@@ -266,7 +292,7 @@ class Membership:
             member.presence, self.changed = Presence.PRESENT, True
             self.keep_profile(status.name, member.profile)
             self.tree.confirm(status.name)
-        elif before and _warmth(before) != _warmth(status):
+        elif resumed or (before and _warmth(before) != _warmth(status)):
             self.changed = True
         if member.service and arrived:
             self._welcome_worker(member.service)
@@ -350,6 +376,16 @@ class Membership:
         host, _, process = name.rpartition("/")
         return host if process.isdecimal() and host and name not in self._hosts else name
 
+    def _fault_of_key(self, key: str | None, join: Join) -> str | None:
+        host = self._host_of(join.name)
+        if key is None:
+            return None
+        if key == self.agentless_key:
+            return f"the name {host!r} has a key of its own" if host in self._hosts else None
+        if (owner := self._allowed.get(key)) != host or join.profile.agentless:
+            return f"its key belongs to {owner!r}, not {join.name!r}"
+        return None
+
     def _placed(self, name: str, channel_id: int) -> Member | None:
         return self.members[name] if channel_id and self.channel_of(name) == channel_id else None
 
@@ -396,6 +432,8 @@ class Membership:
 
     def _give_up_on(self, name: str) -> None:
         member = self.members[name]
+        if member.profile.agentless and name in self._vouched:
+            return
         self.revision += 1
         if member.presence is Presence.EXPECTED and member.service:
             self._lose_worker(name, member.service)

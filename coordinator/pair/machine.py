@@ -52,6 +52,8 @@ class Pair:
         self.journal: Journal | None = None
         self.confirmed: int | None = None
         """While a standby is up to date: the id of the last event that it has."""
+        self.can_feed = False
+        """Whether it could run agentless nodes, which no standby need wait for."""
         self._store, self._peer, self._key, self._start = store, peer, key, start
         self._terms = msgspec.convert(store.note(_TERMS) or (), tuple[Term, ...])
         self._lower = next((t.lower == (t.peer == peer) for t in self._terms[-1:]), True)
@@ -176,7 +178,7 @@ class Pair:
         peer, role, (joins, self._joins) = self._answer, self.role, (self._joins, [])
         if self._is_peer_silent():
             was_active = role == ASKING and any(t.peer == self._peer for t in self._terms[-1:])
-            if role != ACTIVE and (joins or was_active):
+            if role != ACTIVE and (joins or was_active or self.can_feed):
                 self._lead(ACTIVE, "the other coordinator does not answer")
             elif role in (ASKING, STANDBY) and self._silent > 2 * _BEATS_PER_TIMEOUT:
                 self._lead(ALONE, "it hears neither the other coordinator nor any node")

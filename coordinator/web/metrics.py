@@ -16,6 +16,7 @@ from eigenwatch.coordinator.notify.notifier import Notifier
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.incidents import INCIDENT
+from eigenwatch.protocol.monitor.host_check import IllLevel
 from eigenwatch.watches.base import EventT, Family
 from eigenwatch.watches.kinds import kinds
 
@@ -23,6 +24,11 @@ _STATES = ("ok", "checking", "warming", "degraded")
 _NODE_STATES = ("ok", "warming", "joining", "idle", "stalled", "missing")
 _CAUSES = ("fleet", "node", "baseline", "drift", "blind")
 _OF_ONE_NODE = ("missing", "stalled")
+_BAND = {
+    "seen": "The level of a column that is in trouble.",
+    "low": "The lowest level that is expected of it.",
+    "high": "The highest level that is expected of it.",
+}
 _OUTCOMES = ("delivered", "failed", "dropped")
 
 
@@ -56,7 +62,7 @@ class _Fleet(Collector):
 
     def collect(self) -> Iterator[Metric]:
         own = self._nodes(), self._traffic(), self._watches(), self._incidents(), self._receivers()
-        for described in chain(*own, *(kind.metrics(self) for kind in kinds())):
+        for described in chain(*own, self._scores(), *(kind.metrics(self) for kind in kinds())):
             yield _family(*described)
 
     def answers(self, kind: type[EventT]) -> dict[str, EventT]:
@@ -85,6 +91,21 @@ class _Fleet(Collector):
         for count, meaning in (("rows", "Rows read."), ("skipped_rows", "Incomplete rows.")):
             tallies = [(node["name"], node[count]) for node in nodes if count in node]
             yield f"node_{count}_total", meaning, "node", tallies
+
+    def _scores(self) -> Iterator[Family]:
+        """A host that cannot be heard has no score, and not its last one."""
+        scores, ill = dict[tuple[str, str], float](), dict[tuple[str, str, str], IllLevel]()
+        for name, member in self._machine.membership.members.items():
+            for watch in filter(member.is_heard, member.intakes):
+                if (check := member.intakes[watch].readiness) and check.scoring:
+                    host = name, member.profile.group
+                    scores[host] = max(scores.get(host, 0), check.score)
+                    ill |= {(name, watch, level.column): level for level in check.ill}
+        meaning = "How far the host is from its own history. 1 is what it takes to page."
+        yield "node_score", meaning, "node group", [(*host, n) for host, n in scores.items()]
+        for part, meaning in _BAND.items():
+            samples = [(*labels, getattr(level, part)) for labels, level in ill.items()]
+            yield f"column_{part}", meaning, "node watch column", samples
 
     def _traffic(self) -> Iterator[Family]:
         """By sender, because a sum over the fleet would fall whenever one node restarted."""

@@ -56,6 +56,15 @@ class UnscoredRows(Record, tag="unscored"):
     last_s: float | None = None
 
 
+class IllLevel(Record, tag="ill level"):
+    """Where a column in trouble stands now, and between which values it is expected."""
+
+    column: str
+    seen: float
+    low: float
+    high: float
+
+
 class Readiness(Record, tag="readiness"):
     """Whether a check scores its rows yet, and if not, how far it has to go."""
 
@@ -63,6 +72,9 @@ class Readiness(Record, tag="readiness"):
     rows_left: int = 0
     seconds_left: float | None = None
     unscored: tuple[UnscoredRows, ...] = ()
+    score: float = 0.0
+    """Of its latest rows, where 1 pages."""
+    ill: tuple[IllLevel, ...] = ()
 
 
 class HostCheck(Checkpointed, ABC):

@@ -26,10 +26,12 @@ _BUSY_S = 0.002
 class Driver:
     """The one task that touches a process's sockets, but for `pulsing`."""
 
-    def __init__(self, on_event: OnEvent, security: Security = Security()) -> None:
+    def __init__(
+        self, on_event: OnEvent, security: Security = Security(), hub: Link | None = None
+    ) -> None:
         self._on_event = on_event
         self._woken = asyncio.Event()
-        self.link = Link(self.wake, security)
+        self.link = Link(self.wake, security, hub)
         self._sockets = threading.Lock()
         self._due_s = math.inf
 

@@ -33,7 +33,10 @@ Socket = zmq.Socket[bytes]
 class Link:
     """Belongs to the running event loop, and calls `wake` when frames may have arrived."""
 
-    def __init__(self, wake: Callable[[], None], security: Security = Security()) -> None:
+    def __init__(
+        self, wake: Callable[[], None], security: Security = Security(), hub: "Link | None" = None
+    ) -> None:
+        """Many links in one process share the threads of a `hub`, which answers for their keys."""
         self.admits: Callable[[str], bool] = lambda key: False
         """With a key, the allow-list: asked at each handshake, and again for each frame."""
         self.refused = 0
@@ -43,11 +46,16 @@ class Link:
         self._gate: Socket | None = None
         self._wake = wake
         self._loop = asyncio.get_running_loop()
-        self._context: zmq.Context[Socket] = zmq.Context()
+        self._hub = hub
+        self._context: zmq.Context[Socket] = hub._context if hub else zmq.Context()
         self._listener: Socket | None = None
         self._dialled: dict[str, Socket] = {}
         self._unanswered: dict[str | None, float] = {}
         """Since when. It outlasts a socket, so that dialling anew does not end the back-off."""
+
+    def make_room(self, sockets: int) -> None:
+        """Before the first socket is opened."""
+        self._context.max_sockets = sockets
 
     def listen(self, address: str) -> str:
         """Bind, and return the address with the port that was given for port 0."""
@@ -98,7 +106,7 @@ class Link:
                 if not _readable(socket):
                     break
                 self._unanswered.pop(address, None)
-                if address is not None or self._gate is None:
+                if address is not None or not self._security.key:
                     arrived.append((address or socket.recv(), _single_frame(socket)))
                     continue
                 # A ROUTER gives the caller's properties with its routing id too.
@@ -118,7 +126,8 @@ class Link:
     def close(self) -> None:
         for socket in self._every_socket():
             self._close(socket)
-        self._context.term()
+        if not self._hub:
+            self._context.term()
 
     def _sockets(self) -> list[tuple[str | None, Socket]]:
         listening = [] if self._listener is None else [(None, self._listener)]
@@ -146,8 +155,9 @@ class Link:
 
     def _demand_keys(self, listener: Socket, key: Key) -> None:
         """Without a ZAP handler, CURVE lets in anyone who knows our public key."""
-        self._gate = self._open(zmq.REP, "")
-        self._gate.bind("inproc://zeromq.zap.01")
+        if not self._hub:
+            self._gate = self._open(zmq.REP, "")
+            self._gate.bind("inproc://zeromq.zap.01")
         listener.curve_secretkey = bytes.fromhex(key.secret)
         listener.curve_server = True
         listener.zap_domain = b"eigenwatch"

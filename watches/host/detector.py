@@ -1,5 +1,6 @@
 """What a detector is given, and what it gives back. Columns go by their place in the row."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
@@ -118,6 +119,10 @@ class Detector(Checkpointed):
 
     def dismiss(self, found_row: int) -> None:
         """The trouble found at this row was none, and nor is the like."""
+
+    def last_unwell(self, found_row: int) -> float:
+        """The latest row that showed this open trouble, if it may outlast what it was found by."""
+        return math.inf
 
     def rearrange(self, columns: Rearrangement) -> Iterable[News]:
         """A trouble ends if none of its columns is watched any longer."""

@@ -36,7 +36,7 @@ class Outbox(Checkpointed):
             finding = finding.replace(trace=finding.trace or last.trace)
         self.findings[episode] = finding
         if len(self.findings) > MOST_WAITING:
-            self._drop(min(self.findings.values(), key=lambda f: (not f.ended, f.severity)))
+            self.drop(min(self.findings.values(), key=lambda f: (not f.ended, f.severity)))
 
     def take_place(self) -> None:
         """The coordinator may have missed anything, or be another."""
@@ -45,7 +45,7 @@ class Outbox(Checkpointed):
     def take_note(self, noted: Noted) -> None:
         finding = self.findings.get(noted.episode)
         if finding and finding.ended and finding.edition <= noted.edition:
-            self._drop(finding)
+            self.drop(finding)
 
     def news(self, node: str, watch: str) -> Iterator[Finding | OpenEpisodes]:
         unsent, self._unsent = self._unsent, {}
@@ -66,6 +66,6 @@ class Outbox(Checkpointed):
         self.findings = {f.episode: f for f in from_stored(_KeptFindings, data).findings}
         self.take_place()
 
-    def _drop(self, finding: Finding) -> None:
+    def drop(self, finding: Finding) -> None:
         del self.findings[finding.episode]
         self._unsent.pop(finding.episode, None)

@@ -6,12 +6,13 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector
 from eigenwatch.models.checkpointed import Arrays, learned_by
 from eigenwatch.protocol.monitor.host_check import (
     CheckRequest,
     Host,
     HostCheck,
+    IllLevel,
     Readiness,
     UnscoredRows,
 )
@@ -117,7 +118,7 @@ class SelfCheck(HostCheck):
                 times_s = (first.time_s, last.time_s) if dated else ()
                 unscored.append(UnscoredRows(first.row, last.row, *times_s))
         if scoring:
-            return Readiness(True, unscored=tuple(unscored))
+            return Readiness(True, 0, None, tuple(unscored), *self._standing())
         wanted = WARM_UP * self._bucketer.size
         rows_left = wanted - (read + 1 - unscored[-1].first_row if unscored else 0) % wanted
         seconds_left = rows_left * pace_s if dated and pace_s and pace_s > 0 else None
@@ -139,8 +140,8 @@ class SelfCheck(HostCheck):
     def news(self) -> Iterable[Message]:
         read, asked_at = self._progress.latest.row, self._asked_at
         self._asked_at = read
-        if read == asked_at and (buckets := self._bucketer.take()):  # a rush of rows has stopped
-            self._judge(Arrival(np.empty(0), np.empty(0), read, buckets, 0, self._sensitivity))
+        if read == asked_at:  # a rush of rows has stopped
+            self._judge_waiting()
         about, expected = (self._host.name, self._watch.name), self._moves.expected
         columns = set[int]()
         while expected and expected[0][0] <= self.rows_read:
@@ -189,10 +190,25 @@ class SelfCheck(HostCheck):
             # Above any edition that was sent between the checkpoint and a crash.
             self._least_edition = int(1_000 * calendar())
 
+    def _judge_waiting(self) -> None:
+        if buckets := self._bucketer.take():
+            read = self._progress.latest.row
+            self._judge(Arrival(np.empty(0), np.empty(0), read, buckets, 0, self._sensitivity))
+
     def _judge(self, arrival: Arrival) -> None:
         for kind, detector in self._detectors.items():
             if len(arrival.buckets if detector.needs_buckets else arrival.rows):
                 self._tell(kind, detector.see(arrival))
+
+    def _standing(self) -> tuple[float, tuple[IllLevel, ...]]:
+        """The scorer gets used to a fault, so an ill column is scored as when it fell ill."""
+        score, levels, builder = self._moves.score, {}, FindingBuilder(self._watch, True)
+        for ill in (ill for move in self._moves.moves.open for ill in move.ill):
+            own, band = ill.standing(self._progress.latest.time_s, self._sensitivity)
+            if np.isfinite(band := builder.unlogged(ill.column, band)).all():
+                score = max(score, own)
+                levels[ill.column] = IllLevel(self._watch.labels[ill.column], *band.tolist())
+        return min(score, LARGEST_VALUE), tuple(levels.values())
 
     def _times_s(self, count: int, given_s: Vector | None) -> Vector:
         """With no time column and no clock, a window counts as a day."""
@@ -234,11 +250,14 @@ class SelfCheck(HostCheck):
             )
             self.outbox.put(finding)
 
+    def _number(self, kind: str, news: News) -> int:
+        return next(self._host.episodes)
+
     def _episode_of(self, kind: str, news: News) -> int:
         episodes, key = self._progress.episodes, (kind, news.trouble.found.row)
         episode = next((number for number in reversed(episodes) if episodes[number] == key), None)
         if episode is None:
-            episodes[episode := next(self._host.episodes)] = key
+            episodes[episode := self._number(kind, news)] = key
             if self._excerpts:
                 self._excerpts.begin(episode, news.trouble, self._progress.latest.row)
             if len(episodes) > _EPISODES_REMEMBERED:

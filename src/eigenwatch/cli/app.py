@@ -22,7 +22,7 @@ _JOBS = {
     "Act on it": dict.fromkeys(("acknowledge", "mute", "dismiss", "pin", "forget"), "incidents"),
     "Give it keys": dict.fromkeys(("init", "add-host", "revoke"), "keys"),
     "Map rasters, and study galaxies": {"map": "map", "worker": "worker", "plane": "plane"},
-    _HIDDEN: {"paced-node": "paced"},
+    _HIDDEN: {"paced-node": "paced", "agentless-nodes": "agentless"},
 }
 """Each command, in the order of `--help`, with the module that holds its function."""
 _COMMANDS = {name: (job, module) for job in _JOBS for name, module in _JOBS[job].items()}

@@ -88,6 +88,10 @@ class Gaps(Detector):
         for outage in (*self._outages.open, *self._outages.past):
             outage.dismissed |= outage.trouble.found.row == found_row
 
+    def last_unwell(self, found_row: int) -> float:
+        own = (o.trouble for o in self._outages.open if o.trouble.found.row == found_row)
+        return max(((trouble.ended or trouble.found).row for trouble in own), default=0)
+
     def _see(self, buckets: Buckets, sensitivity: float) -> Iterator[News]:
         every = np.zeros_like(buckets.means) if buckets.gaps is None else buckets.gaps
         for gaps, row, time_s in zip(

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix
+from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.watches.host import constants
 from eigenwatch.watches.host.scoring.rhythm import LASTING, SUDDEN, slots_of
 from eigenwatch.watches.host.scoring.scorer import ScoredBuckets, Scorer
@@ -55,6 +55,14 @@ class IllColumn:
             expected, seen = recent - deviations[SUDDEN] if math.isnan(lately) else lately, recent
         usual = scorer.rhythm.usual[:, LASTING, :, column].copy()
         return cls(column, limits, usual, float(expected), seen)
+
+    def standing(self, time_s: float, sensitivity: float) -> tuple[float, Vector]:
+        """Its level's score; and that level, with the bounds at which its score would be 1."""
+        usual = self.usual[:, slots_of(time_s)]
+        low, high = np.fmin(usual[0], self.expected), np.fmax(usual[1], self.expected)
+        up, down = self.limits[:, LASTING] / sensitivity
+        score = max((self.level - high) / up, (low - self.level) / down)
+        return float(score), np.array([self.level, low - down, high + up])
 
     def follow(self, scorer: Scorer, scored: ScoredBuckets, at: int, sensitivity: float) -> bool:
         """Returns whether it is still ill."""

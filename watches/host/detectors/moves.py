@@ -46,6 +46,8 @@ class Moves(Detector):
         self.expected = deque[tuple[int, list[int]]](maxlen=_UNTOLD)
         """Each row at which columns changed plainly, and were no news. Its reader empties it."""
         self._plain_at: dict[int, int] = {}
+        self.score = 0.0
+        """Of the latest bucket."""
 
     @property
     def unscored(self) -> list[tuple[Instant, Instant]]:
@@ -66,7 +68,7 @@ class Moves(Detector):
             room = min(scorer.room, constants.CALMS_TO_SETTLE * calm, *soonest)
             start = scorer.history.count
             scored, settled = scorer.score(buckets, slice(at, at + room), sensitivity), False
-            at += room
+            at, self.score = at + room, float(scored.scores[-1].max()) if scored else 0.0
             if scored and scored.plain.any():
                 self._note_expected(scored)
             if scored is None:
@@ -90,6 +92,10 @@ class Moves(Detector):
             if move.trouble.found.row == found_row:
                 move.dismissed, reach = True, move.reach
         self.scorer.dismissed = np.maximum(self.scorer.dismissed, reach)
+
+    def last_unwell(self, found_row: int) -> float:
+        own = (move for move in self.moves.open if move.trouble.found.row == found_row)
+        return max((move.last_unwell.row for move in own), default=0)
 
     def rearrange(self, columns: Rearrangement) -> Iterator[News]:
         self.scorer.rearrange(columns)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from typer import Context
 
+from eigenwatch.cli.options.agentless import AgentlessOptions
 from eigenwatch.cli.options.common import DEFAULT_ADDRESS, DEFAULT_HTTP, DaemonOptions, KeyOptions
 from eigenwatch.cli.options.incidents import IncidentOptions
-from eigenwatch.cli.options.prometheus import ScrapeOptions
 from eigenwatch.cli.options.state import check_default_state, state_folder
 from eigenwatch.cli.options.tables import TableOptions
 from eigenwatch.cli.options.watches import WatchOptions
@@ -66,8 +66,10 @@ class CoordinatorOptions(OptionGroup):
     node_timeout: float = option(
         "SECONDS", "A node that is silent this long is missing.", NODE_TIMEOUT_S, heading=_MEMBERS
     )
-    forget_after: str = option(
-        "TIME|off", "Stop missing it after, say, 24h.", "off", heading=_MEMBERS
+    forget_after: str | None = option(
+        "TIME|off",
+        "Stop missing it after this. Default: off, or with --prometheus, 1h.",
+        heading=_MEMBERS,
     )
     warmup: float = option(
         "SECONDS", "A node counts after this, even with a short window.", 300, heading=_MEMBERS
@@ -75,7 +77,7 @@ class CoordinatorOptions(OptionGroup):
     expect: int = option("N", "The first model waits for N of them.", 1, heading=_MEMBERS)
     fanout: int = option("N", "The most children of any process.", 16, heading=_MEMBERS)
     incidents: IncidentOptions
-    server: ScrapeOptions
+    server: AgentlessOptions
     table: TableOptions
 
     def live(self, with_keys: bool = True) -> "CoordinatorConfig":
@@ -86,12 +88,14 @@ class CoordinatorOptions(OptionGroup):
 
         table_format = self.table.table_format()
         watches, baselines = self.watch.with_baselines(self.watch.window is not None, table_format)
+        forget = "1h" if self.server.prometheus else "off"
         fleet = Fleet(
             Settings(watches, self.node_timeout, self.warmup, metrics=self.server.metrics()),
             self.fanout,
             self.expect,
             self.incidents.rules(watches, baselines, table_format),
-            _seconds(self.forget_after, "--forget-after"),
+            _seconds(forget if self.forget_after is None else self.forget_after, "--forget-after"),
+            by_group=bool(self.server.group_by),
         )
         http, served = self.http, None
         if http != "off":
@@ -113,6 +117,7 @@ class CoordinatorOptions(OptionGroup):
             external_url=link and link.rstrip("/"),
             keep_s=_seconds(usual_keep if self.keep is None else self.keep, "--keep"),
             peer=self.peer,
+            feeder=self.server.feeder(watches, self.watch.functions().paths()),
         )
 
 
@@ -124,12 +129,14 @@ def coordinator(
 ) -> None:
     """Gather the nodes, open incidents, and serve the dashboard.
 
+        eigenwatch coordinator --prometheus http://localhost:9090 --preset node
         eigenwatch coordinator --preset node --webhook https://example.org/hook
         eigenwatch coordinator --columns latency,size --window 10m
         eigenwatch coordinator --drift age,score --baseline train.csv --window 1h
         eigenwatch coordinator --ratio failed,served --threshold 0.01 --window 1h
 
-    Then start `eigenwatch node` on each host. SIGHUP makes it read its --config again.
+    Without --prometheus, then start `eigenwatch node` on each host. SIGHUP makes it read its
+    --config again.
     """
     from eigenwatch.coordinator.daemon import run_coordinator
     from eigenwatch.maps.queue.queue import TileQueue

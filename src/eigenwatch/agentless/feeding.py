@@ -1,0 +1,239 @@
+"""The child process: it asks the server for every host's rows, and gives each node its own."""
+
+import asyncio
+import math
+import threading
+import time
+from collections.abc import AsyncIterator, Callable, Collection
+from concurrent.futures import Future
+from functools import partial
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from eigenwatch.agentless.node import History
+from eigenwatch.agentless.nodes import Nodes
+from eigenwatch.agentless.orders import Orders, Report
+from eigenwatch.models.table import Table
+from eigenwatch.node.sources.prometheus.history import TIME_COLUMN, Server
+from eigenwatch.protocol.transport.driver import first_to_finish
+from eigenwatch.system.durations import show_duration
+from eigenwatch.system.errors import EigenwatchError, InputError
+from eigenwatch.system.phrases import counted
+from eigenwatch.tables.source import select_rows
+from eigenwatch.watches.host.relearning import found_s
+
+T = TypeVar("T")
+_DAY_S = 86_400
+_PAGE_STEPS, _PAGE_ROWS = 2_000, 200_000
+_ROWS_AT_FIRST = 1_000_000
+"""With more history than this, a fleet begins with the last day."""
+_ROWS_BETWEEN_POLLS = 200_000
+_HOSTS_NAMED = 100
+"""A query for more is a query for all."""
+_SCRAPE_S = 10
+"""A sample is stored only once its scrape has ended, which by default may take this long."""
+_ROWS_TO_VANISH = 3
+_STARVED_S = 900
+"""Prometheus itself gives up on a series after five minutes."""
+_RETRY_S, _PROGRESS_S = 5, 10
+_CATCH_UP_STEPS, _CATCH_UP_PAUSE_S = 30, 0.1
+"""The pooled watches are shown so many stages of each page that was missed."""
+
+
+async def in_thread(ask: Callable[[], T]) -> T:
+    """Not an executor: a slow server must not hold up the exit."""
+    answer = Future[T]()
+
+    def run() -> None:
+        if answer.set_running_or_notify_cancel():
+            try:
+                answer.set_result(ask())
+            except Exception as error:
+                answer.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(answer)
+
+
+class Feeding:
+    """Rows fall on whole multiples of the interval, which are called steps."""
+
+    def __init__(
+        self, orders: Orders, server: Server, history_s: float, report: Callable[[Report], None]
+    ) -> None:
+        self._orders, self._server, self._report = orders, server, report
+        self._fields, self._interval_s = orders.query.fields, server.interval_s
+        self._step = self._due() - 1
+        """The last that the nodes have had."""
+        self._history = math.floor(history_s / self._interval_s)
+        """In steps."""
+        self._nodes = Nodes(orders, report)
+        self._absent_since: dict[str, int] = {}
+        self._blank = False
+        self._shallow: dict[str, None] = {}
+        """The hosts that have learnt only from the last day."""
+        self._said_s, self._complaints = time.monotonic(), set[str]()
+
+    async def run(self) -> None:
+        await first_to_finish(self._feed(), self._pulse())
+
+    async def _pulse(self) -> None:
+        while True:
+            self._report(Report())
+            await asyncio.sleep(self._orders.timeout_s)
+
+    async def _feed(self) -> None:
+        await self._check()
+        while True:
+            step = self._due()
+            fault = await self._find_hosts(step)
+            await self._follow(step)
+            await self._welcome()
+            if step < self._step - _ROWS_TO_VANISH:
+                fault = "the coordinator's clock has been set back behind the server's last row"
+            self._report(Report(fault=fault))
+            while self._due() == step:
+                if self._shallow:
+                    await self._deepen()
+                else:
+                    await asyncio.sleep(min(self._wait_s(step + 1), _RETRY_S))
+
+    def _wait_s(self, step: int) -> float:
+        return step * self._interval_s + min(self._interval_s, _SCRAPE_S) - time.time()
+
+    def _due(self) -> int:
+        return math.floor(-self._wait_s(0) / self._interval_s)
+
+    async def _check(self) -> None:
+        said, now_s = list[str](), time.time()
+        span_s = now_s - (self._history + 1) * self._interval_s, now_s
+        try:
+            await in_thread(lambda: self._server.check(self._fields, *span_s, said.append))
+        except EigenwatchError as error:
+            if self._orders.strict:
+                raise InputError(str(error)) from error
+            said.append(str(error))
+        for text in said:
+            self._report(Report(warning=text))
+
+    async def _ask(self, ask: Callable[[], T]) -> T:
+        """Until the server answers. Its failure is one fault, whatever the number of hosts."""
+        began_s = time.monotonic()
+        while True:
+            try:
+                return await in_thread(ask)
+            except EigenwatchError as error:
+                self._absent_since.clear()  # a server that restarts must find its targets again
+                if time.monotonic() - began_s >= self._orders.timeout_s:
+                    self._report(Report(fault=str(error)))
+            await asyncio.sleep(min(self._interval_s, _RETRY_S))
+
+    async def _find_hosts(self, step: int) -> str | None:
+        """If no host at all has a series, that is the server's fault, which it returns."""
+        query, at_s = self._orders.query, step * self._interval_s
+        labels = [*query.copied_labels, *filter(None, [query.group_by])]
+        found = await self._ask(lambda: self._server.hosts(self._fields, at_s, labels))
+        since = {h: self._absent_since.get(h, step) for h in self._nodes.keys() - found.keys()}
+        patience = max(_ROWS_TO_VANISH - 1, self._orders.timeout_s / self._interval_s)
+        gone = {host for host, first in since.items() if step - first >= patience}
+        self._absent_since = since
+        if not found and gone == self._nodes.keys() and len(gone) != 1:
+            self._blank = True
+            return f"{self._server.name} has no present series of the watched columns"
+        if self._blank:  # its targets come back one by one
+            self._blank, self._absent_since, gone = False, {}, set()
+        self._nodes.follow(found, gone)
+        return "" if found or gone else None
+
+    async def _pages(
+        self, first: int, last: int, hosts: Collection[str]
+    ) -> AsyncIterator[tuple[int, dict[str, Table]]]:
+        """Each with its last step."""
+        named = hosts if len(hosts) <= _HOSTS_NAMED and len(hosts) < len(self._nodes) else None
+        size = max(min(_PAGE_STEPS, _PAGE_ROWS // len(named or self._nodes or [0])), 1)
+        for start in range(first, last + 1, size) if hosts else ():
+            end = min(start + size, last + 1)
+            times_s = np.arange(start, end, dtype=float) * self._interval_s
+            tables = await self._ask(partial(self._server.rows, self._fields, times_s, named))
+            for text in self._server.complaints.keys() - self._complaints:
+                self._complaints.add(text)
+                self._report(Report(warning=text))
+            yield end - 1, {host: tables[host] for host in hosts if host in tables}
+
+    async def _follow(self, step: int) -> None:
+        """Give the nodes all that they have not had, which after an outage may be much."""
+        nodes = {host: node for host, node in self._nodes.items() if not node.machine.resuming}
+        self._step = max(self._step, step - self._history - 1)
+        async for last, tables in self._pages(self._step + 1, step, nodes):
+            stages = np.linspace(self._step, last, min(last - self._step, _CATCH_UP_STEPS) + 1)
+            for after_s, until_s in pairwise((stages.round() + 0.5) * self._interval_s):
+                for host, table in tables.items():
+                    start, end = table[TIME_COLUMN].searchsorted((after_s, until_s))
+                    if start < end:
+                        nodes[host].pour(select_rows(table, slice(start, end)))
+                await asyncio.sleep(_CATCH_UP_PAUSE_S)
+            self._step = last
+        self._step = max(self._step, step)
+        starved_s = _STARVED_S + _ROWS_TO_VANISH * self._interval_s
+        for node in nodes.values():
+            node.polls_in_vain += 1  # not steps, of which the server's own outage may leave many
+            if node.polls_in_vain * self._interval_s > starved_s:
+                node.machine.supply.fault = f"has had no rows for {show_duration(starved_s)}"
+
+    async def _welcome(self) -> None:
+        """New nodes learn their hosts' past."""
+        nodes, steps = self._nodes, self._history
+        await nodes.placed()
+        new = [host for host, node in nodes.items() if node.machine.resuming]
+        if len(new) * steps > _ROWS_AT_FIRST:
+            spans_s = (w.span_s or 0 for host in new for w in nodes[host].machine.watches)
+            steps = min(steps, math.ceil(max((_DAY_S, *spans_s)) / self._interval_s))
+        await self._learn(new, steps, "Learning")
+        checked = (h for h in new if any(i.self_check for i in nodes[h].machine.intakes.values()))
+        shallow = dict.fromkeys(checked if steps < self._history else ())
+        self._shallow |= shallow
+        if new:
+            span = show_duration(steps * self._interval_s) + "; the rest will follow" * bool(
+                shallow
+            )
+            self._report(
+                Report(notice=f"Watching {counted(len(new), 'host')}, from the last {span}")
+            )
+
+    async def _deepen(self) -> None:
+        """A few hosts at a time, so that the next rows need not wait."""
+        count = min(max(_ROWS_BETWEEN_POLLS // self._history, 1), _HOSTS_NAMED)
+        hosts = [*self._shallow][:count]
+        await self._learn([host for host in hosts if host in self._nodes], self._history)
+        self._shallow = dict.fromkeys([*self._shallow][count:])
+        if not self._shallow:
+            self._report(Report(notice="Every host has now learnt from its whole history"))
+        else:
+            self._show(f"Hosts that have yet to learn older history: {len(self._shallow):,}", 6)
+
+    async def _learn(self, hosts: list[str], steps: int, shown_as: str = "") -> None:
+        """A host with an open incident learns from as long before that as the others do."""
+        nodes, last, histories = self._nodes, self._step, dict[str, History]()
+        for host in hosts:
+            node = nodes[host]
+            histories[host] = History(node.machine, self._interval_s, node.past)
+        opened = {h: min(map(found_s, open_)) for h in hosts if (open_ := nodes[h].past.open)}
+        oldest = min((last, *(math.floor(at_s / self._interval_s) for at_s in opened.values())))
+        first = max(oldest, last - self._history) - steps
+        for stretch in ((first, last - steps - 1, opened), (last - steps, last, hosts)):
+            async for step, tables in self._pages(*stretch):
+                for host, table in tables.items():
+                    histories[host].pour(table)
+                    await asyncio.sleep(0)
+                if shown_as:
+                    done = max(1 - (last - step) / max(steps, 1), 0)
+                    self._show(f"{shown_as} the past of {counted(len(hosts), 'host')}: {done:.0%}")
+        for host, history in histories.items():
+            nodes[host].take(history, asyncio.get_running_loop().time())
+
+    def _show(self, progress: str, seldom: int = 1) -> None:
+        if time.monotonic() - self._said_s >= seldom * _PROGRESS_S:
+            self._said_s = time.monotonic()
+            self._report(Report(progress=progress))
