@@ -20,11 +20,11 @@ _NAME_IN_BRACES = rf"(?=\{{(?:[ \t]*{_PAIR}[ \t]*,)*+[ \t]*({_QUOTED}))"
 _LINE = re.compile(
     rf"^[ \t]*+(?:([a-zA-Z_:][\w:]*+)(?=[{{ \t])|{_NAME_IN_BRACES})(.*)", re.M | re.A
 )
-_TYPE = re.compile(rf"#[ \t]+TYPE[ \t]+({_NAME})[ \t]+(\w+)", re.A)
+_TYPE = re.compile(rf"^[ \t]*+#[ \t]+TYPE[ \t]+({_NAME})[ \t]+(\w+)", re.M | re.A)
 _SAMPLE = re.compile(
     rf'\s*+(?:\{{((?:[^"}}]++|{_QUOTED})*+)\}})?+\s*+(\S++)\s*+([^\s#]*+)\s*+(?:#.*)?'
 )
-_LABEL = re.compile(rf"\s*+(?:({_PAIR})|{_QUOTED})\s*+(?:,\s*+|$)|(.+)", re.A)
+_LABEL = re.compile(rf"\s*+(?:({_PAIR})|{_QUOTED})\s*+,?\s*+|(.+)", re.A)
 _LEAST_MILLISECONDS = 1e11
 """March 1973. As seconds, it is over 3,000 years away."""
 

@@ -81,7 +81,7 @@ class Selection:
 
     def values(self) -> Series | None:
         """None if it is unknown: if one counter's rate is, or none has a rate yet."""
-        readings = filter(None, self._readings.values())
+        readings = filter(None, reversed(self._readings.values()))  # so the first spelling wins
         if not self._counter:
             return {reading.labels: reading.value for reading in readings}
         rates = {reading.labels: reading.rate for reading in readings if reading.rate is not None}

@@ -131,6 +131,8 @@ def test_a_column_that_matches_nothing_says_so_once(exporter, column, said):
         ('{"a.b","c.d"="é"}', '{"a.b","c.d"="é"} 3\n{"c.d"="é",e="f", "a.b"} 4\n{"a.b"} 1\n', 7),
         ('max(sum by ("c.d") (a))', '{"a","c.d"="x",e="1"} 3\na{"c.d"="x"} 4\na 5\n', 7),
         ("a", "a 7\na 1\n", 7),
+        ("a", 'a{x="1" y="2"} 7\na{y="2",x="1",z=""} 1\n', 7),
+        ("a", "# HELP b # TYPE a counter\na 7\n", 7),
         ("max(a) + min(a)", 'a{k="1"} NaN\na{k="2"} 3\na{k="3"} 4\n', 7),
         ("c", "# TYPE c gauge\nc 7\n# TYPE c_total counter\nc_total 1\n", 7),
         ("c + c_total", "# TYPE c gauge\nc 7\n# TYPE c counter\nc_total 1\n# EOF\n", 7),
