@@ -78,7 +78,7 @@ def paired(name: str, reference: Column, current: Column, named: bool) -> Pair:
     """One that was `named` is compared even if it looks like an identifier or a time."""
     columns = reference, current
     cells, samples = reference.at(sampled(len(reference))), list(map(_sample, columns))
-    values = _values(samples[0], cells)
+    values = Values.of(samples[0], None, codes.commonest_names(cells, samples[0]))
     kinds = [_type(values), _type(Values.of(samples[1], None, {}))]
     skipped, examples = _unfit(name, reference, cells, samples[0], named), Examples()
     feature, found = presence_feature(name), None
@@ -105,13 +105,6 @@ def segmenting(name: str, reference: Column, current: Column) -> Pair:
     feature, columns = presence_feature(name), (reference, current)
     sides = (Side(c, _bins(feature, codes.as_words(c.codes())), "", np.empty(0)) for c in columns)
     return Pair(feature, next(sides), next(sides), "it names the segments")
-
-
-def _values(found: Vector, cells: codes.Column) -> Values:
-    texts = np.flatnonzero(codes.is_text(found))
-    _, first, counts = np.unique(found[texts], return_index=True, return_counts=True)
-    commonest = texts[first[np.argsort(-counts, kind="stable")[:256]]]
-    return Values.of(found, None, {found[row]: codes.name_of(str(cells[row])) for row in commonest})
 
 
 def is_sorted(pairs: list[Pair], side: str) -> bool:

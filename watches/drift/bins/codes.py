@@ -34,6 +34,7 @@ _SPELT |= {LARGEST_NUMBER: "inf", -LARGEST_NUMBER: "-inf"}
 _NUMERAL = re.compile(r"[-+]?(\d{1,15}(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 EXACT_INTEGERS = 10**15
 _LONGEST_NAME = 64
+_NAMED_PER_COLUMN = 256
 _REMEMBERED = 1 << 15
 
 # The texts that this process met lately, in two generations. Only they can be spelt.
@@ -71,6 +72,14 @@ def as_words(codes: Vector) -> Vector:
 def recent_names() -> dict[float, str]:
     """For the texts that this process has encoded lately."""
     return {code: name_of(text) for text, code in (*_old.items(), *_young.copy().items())}
+
+
+def commonest_names(column: Column, codes: Vector) -> dict[float, str]:
+    """For the texts of a column that might earn a bin. `codes` are those of its cells."""
+    rows = np.flatnonzero(is_text(codes := as_words(codes)))
+    _, first, counts = np.unique(codes[rows], return_index=True, return_counts=True)
+    commonest = rows[first[np.argsort(-counts)[:_NAMED_PER_COLUMN]]]
+    return {codes[row]: name_of(str(column[row])) for row in commonest}
 
 
 def name_of(text: str) -> str:

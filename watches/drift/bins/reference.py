@@ -26,7 +26,6 @@ from eigenwatch.watches.drift.maths.levels import (
 
 _MOST_ROWS, _MOST_VALUES, _ROWS_ALWAYS_KEPT = 200_000, 1 << 25, 4_000
 _MOST_KNOWN = 20_000
-_NAMED_PER_TABLE = 256
 _ROWS_PER_GROUP = 20
 
 
@@ -73,11 +72,7 @@ class _Sampled:
         if self.known is not None:
             self.known = np.union1d(self.known, found)
             self.known = self.known if len(self.known) <= _MOST_KNOWN else None
-        found = codes.as_words(found)
-        rows = np.flatnonzero(codes.is_text(found))
-        _, first, counts = np.unique(found[rows], return_index=True, return_counts=True)
-        for row in rows[first[np.argsort(-counts)[:_NAMED_PER_TABLE]]]:
-            self.names[found[row]] = codes.name_of(str(column[row]))
+        self.names |= codes.commonest_names(column, found)
 
 
 class Reference:

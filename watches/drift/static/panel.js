@@ -7,7 +7,7 @@ const BINS_DRAWN = 12;
 KINDS.drift = {
   panels: (watches, page) => watches.map((watch) => driftPanel(watch, watch.kept, page)),
   tile(kept) {
-    const features = kept.flatMap(({ latest }) => latest?.features ?? []);
+    const features = kept.flatMap(({ latest }) => latest?.features ?? []).filter(inUse);
     const judged = features.filter((feature) => !untold(feature));
     const rest = features.length - judged.length;
     const note = rest ? `too few rows to tell for ${whole(rest)}` : "features";
@@ -18,10 +18,14 @@ KINDS.drift = {
 /** No distance can pass a level of 1. */
 const untold = ({ drifted, level }) => !drifted && level >= 1;
 
+/** A segment is left out while it has no rows. */
+const inUse = ({ segment, counts }) => !segment || counts?.some(Boolean);
+
 function driftPanel(watch, kept, page) {
   const { reference, latest } = kept;
   const features = reference.features
     .map((feature, index) => ({ ...feature, ...latest?.features[index], index }))
+    .filter(inUse)
     .map((feature) => ({ ...feature, name: feature.segment ? `${feature.name} for ${feature.segment}` : feature.name }))
     .sort((a, b) => (b.drifted ?? 0) - (a.drifted ?? 0) || b.distance / b.level - a.distance / a.level);
   const facts = [
