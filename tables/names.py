@@ -44,15 +44,19 @@ def matching(wanted: Sequence[str], names: Sequence[str], less: Sequence[str] = 
 
     >>> matching(["Disk[*]", "cpu"], ["cpu", "disk[a]", "disk[b]"], less=["*b]"])
     ['disk[a]', 'cpu']
+    >>> matching(["M*"], ["M*", "Mag"]), matching(["*"], ["M*", "Mag"], less=["M*"])
+    (['M*'], ['Mag'])
     """
 
     found: list[str] = []
     for pattern in wanted:
-        matches = [name for name in names if _fits(name, pattern)] if "*" in pattern else [pattern]
+        is_name = "*" not in pattern or pattern in names  # such as a stellar mass, M*
+        matches = [pattern] if is_name else [name for name in names if _fits(name, pattern)]
         if not matches:
             raise InputError(f"no column matches {pattern!r}")
         found += [name for name in matches if name == pattern or name not in (*wanted, *found)]
-    kept = [name for name in found if not any(_fits(name, pattern) for pattern in less)]
+    patterns = [pattern for pattern in less if pattern not in names]
+    kept = [n for n in found if n not in less and not any(_fits(n, p) for p in patterns)]
     if found and not kept:
         raise InputError("every column is excluded")
     return kept

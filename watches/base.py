@@ -83,9 +83,8 @@ class KindOptions(OptionGroup, ABC):
 
     @property
     def column_names(self) -> tuple[str, ...]:
-        if "*" in (self.columns or ""):
-            raise InputError("a * in --columns needs a file to match: name the columns")
-        return tuple(matching(split_names(self.columns), (), split_names(self.exclude)))
+        names = split_names(self.columns)  # a replay has already matched any pattern
+        return tuple(matching(names, names, split_names(self.exclude)))
 
 
 @dataclass(frozen=True, slots=True)
