@@ -17,7 +17,7 @@ from msgspec import Meta, Raw, Struct, StructMeta
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.wire.records import LOCAL, ProtocolError, Record, RecordT, class_of
+from eigenwatch.protocol.wire.records import LOCAL, Line, ProtocolError, Record, RecordT, class_of
 
 Unsigned = Annotated[int, Meta(ge=0, le=(1 << 63) - 1)]
 _SCALARS = {
@@ -159,6 +159,8 @@ def _decoder(expected: Any, tag: str | None, named: bool) -> tuple[Any, _Decode,
 
 def _form(hint: Any) -> tuple[Any, _Finish | None]:
     """The type for msgspec to read in place of this one, and what then makes the value of it."""
+    if hint == Line:
+        return bytes, lambda reader, data: np.frombuffer(data, "<f8")
     if hint == Vector:
         return bytes, RecordReader.vector
     if isinstance(hint, StructMeta):

@@ -5,8 +5,8 @@
         leaving: bool = False
 
 Its annotations are its schema: `int` (not negative), `float` (finite), `bool`, `str`, `bytes`,
-`Vector` (finite), `tuple[X, ...]`, `X | None`, a plain struct, or a record class, which admits
-its subclasses. `__post_init__` checks the rest, and raises ValueError.
+`Vector` (finite), `Line`, `tuple[X, ...]`, `X | None`, a plain struct, or a record class, which
+admits its subclasses. `__post_init__` checks the rest, and raises ValueError.
 """
 
 import contextlib
@@ -23,6 +23,8 @@ ValueT = TypeVar("ValueT")
 LOCAL = "local"
 Local = Annotated[ValueT, LOCAL]
 """A field for this process alone, which is never sent or stored. It needs a default."""
+Line = Annotated[Vector, "gaps"]
+"""A vector that is only ever drawn, with NaN for a gap."""
 
 BY_TAG: dict[str, Any] = {}
 LOADERS: list[Callable[[], Iterator[object]]] = []

@@ -1,16 +1,18 @@
 """What a host finds in its own rows, the evidence for it, and the coordinator's answers."""
 
+import math
 from collections.abc import Hashable
 from itertools import pairwise
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.protocol.monitor.host_check import CheckRequest
 from eigenwatch.protocol.tree import HostNews
-from eigenwatch.protocol.wire.records import Record
+from eigenwatch.protocol.wire.records import Line, Record
 
 MOVED, GAPS, FROZEN, SILENT = KINDS = "moved", "gaps", "frozen", "silent"
 MAX_NAMED_COLUMNS = 256
 MAX_TRACE_POINTS = 240
+MAX_CHARTED_COLUMNS = 24
 MAX_SHARED_VALUES = 1 << 17
 
 
@@ -38,15 +40,15 @@ class Series(Record, tag="series"):
     """One column's means at each point of a trace, and the band in which they were expected."""
 
     name: str
-    seen: Vector
-    low: Vector
-    high: Vector
+    seen: Line
+    low: Line
+    high: Line
 
 
 class Trace(Record, tag="trace"):
     """The leading columns from before a trouble began. Each point stands for several rows."""
 
-    rows: Vector
+    rows: Line
     times_s: Vector | None
     series: tuple[Series, ...]
 
@@ -129,6 +131,10 @@ class RowsWanted(CheckRequest, tag="rows wanted"):
     counts_as = "symptom_"
     episode: int
 
+    @property
+    def key(self) -> Hashable:
+        return self.watch, self.episode
+
     def unanswered(self, node: str) -> tuple["SharedRows"]:
         return (SharedRows(node, self.watch, self.episode, "it no longer has that watch"),)
 
@@ -145,9 +151,42 @@ class SharedRows(HostNews, tag="shared rows"):
     values: bytes = b""
     """Row after row of little-endian float64, with NaN for a gap."""
 
+    @property
+    def key(self) -> Hashable:
+        return self.watch, self.episode
+
     def __post_init__(self) -> None:
         rows, surplus = divmod(len(self.values), 8 * max(len(self.columns), 1))
         if surplus or len(self.values) > 8 * MAX_SHARED_VALUES:
             raise ValueError("not whole rows, or too many")
         if self.times_s is not None and len(self.times_s) != rows:
             raise ValueError("not a time for each row")
+
+
+class ChartWanted(CheckRequest, tag="chart wanted"):
+    """Down to a host, which always answers. Times are the host's own."""
+
+    counts_as = "symptom_"
+    key: int
+    columns: tuple[str, ...]
+    span_s: float = 0.0
+    began_s: float | None = None
+    """In place of a span: the start of a trouble, which is drawn with what lies around it."""
+    end_s: float | None = None
+    """By default, the time of its latest row."""
+
+    def __post_init__(self) -> None:
+        if len(self.columns) > MAX_CHARTED_COLUMNS:
+            raise ValueError(f"a chart has at most {MAX_CHARTED_COLUMNS} columns")
+        if not all(math.isfinite(s or 0) for s in (self.span_s, self.began_s, self.end_s)):
+            raise ValueError("a chart's times must be finite")
+
+    def unanswered(self, node: str) -> tuple["SharedChart"]:
+        return (SharedChart(node, self.watch, self.key, "it keeps no history for that watch"),)
+
+
+class SharedChart(HostNews, tag="shared chart"):
+    counts_as = "symptom_"
+    key: int
+    refusal: str | None = None
+    trace: Trace | None = None

@@ -10,6 +10,7 @@ from eigenwatch.watches.host.detectors.moves import Moves
 from eigenwatch.watches.host.scoring.buckets import Bucketer
 from eigenwatch.watches.host.scoring.rhythm import SUDDEN
 from eigenwatch.watches.host.scoring.scorer import ScoredBuckets, Scorer
+from eigenwatch.watches.host.scoring.yardstick import band_of
 
 
 class _Recorder(Scorer):
@@ -24,12 +25,13 @@ class _Recorder(Scorer):
         times_s = buckets.times_s[part]
         figures = np.full((len(times_s), 3, self._width), np.nan)
         if scored := super().score(buckets, part, sensitivity):
-            figures[:, 0] = np.where(self._judged, scored.scores, np.nan)
+            figures[:, 0] = np.where(self.judged, scored.scores, np.nan)
         if scored and self.with_band:
-            low, high = self.rhythm.at(times_s)[0][:, SUDDEN]
-            lately, (up, down) = scored.signals.lately, self.limits[:, SUDDEN] / sensitivity
-            figures[:, 1], figures[:, 2] = np.fmin(low, lately) - down, np.fmax(high, lately) + up
-            figures[:, :, ~self._judged] = np.nan
+            usual, limits = self.rhythm.at(times_s)[0][:, SUDDEN], self.limits[:, SUDDEN]
+            figures[:, 1], figures[:, 2] = band_of(
+                usual, scored.signals.lately, limits / sensitivity
+            )
+            figures[:, :, ~self.judged] = np.nan
         self.figures.append(figures)
         return scored
 

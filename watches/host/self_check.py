@@ -27,15 +27,19 @@ from eigenwatch.watches.host.excerpts import MOST_EXCERPTS, Excerpts
 from eigenwatch.watches.host.finding_builder import FindingBuilder
 from eigenwatch.watches.host.messages import (
     MAX_NAMED_COLUMNS,
+    ChartWanted,
     Dismissal,
     Expected,
     Finding,
     Noted,
     RowsWanted,
+    SharedChart,
     SharedRows,
+    Trace,
 )
 from eigenwatch.watches.host.migration import migrated
 from eigenwatch.watches.host.outbox import Outbox
+from eigenwatch.watches.host.past import past_chart
 from eigenwatch.watches.host.scoring.buckets import Bucketer
 from eigenwatch.watches.host.scoring.rhythm import DAY_S
 
@@ -155,6 +159,9 @@ class SelfCheck(HostCheck):
     def answer(self, request: CheckRequest) -> Iterable[Message]:
         if isinstance(request, RowsWanted):
             return (self.rows_around(request.episode),)
+        if isinstance(request, ChartWanted):
+            about = self._host.name, self._watch.name, request.key
+            return (SharedChart(*about, trace=self.chart(request)),)
         if isinstance(request, Noted):
             self.outbox.take_note(request)
         elif isinstance(request, Dismissal):
@@ -164,6 +171,12 @@ class SelfCheck(HostCheck):
     def dismiss(self, episode: int) -> None:
         if known := self._progress.episodes.get(episode):
             self._detectors[known[0]].dismiss(found_row=known[1])
+
+    def chart(self, wanted: ChartWanted) -> Trace:
+        labels = self._watch.labels
+        columns = [labels.index(name) for name in wanted.columns if name in labels]
+        chart = past_chart(self._moves, wanted, columns, self._sensitivity)
+        return FindingBuilder(self._watch, self._progress.dated).trace(chart)
 
     def rows_around(self, episode: int) -> SharedRows:
         about = self._host.name, self._watch.name, episode

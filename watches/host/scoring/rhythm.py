@@ -72,6 +72,14 @@ class Rhythm(Checkpointed):
         habits = None if self._habits is None else self._habits.take(slots, axis=2)
         return self.usual.take(slots, axis=2, mode="wrap"), habits
 
+    def levels(self) -> tuple[Vector, Matrix, Mask]:
+        """Oldest first: each slot's start, the middle of each column's levels, and the faults."""
+        high, low = np.moveaxis(self._days[: self._known][::-1, :, LASTING], 1, 0)
+        first_s = (self._today + 1 - self._known) * DAY_S
+        starts_s = first_s + SLOT_S * np.arange(self._known * _SLOTS, dtype=float)
+        faulty = self._faulty[: self._known][::-1].reshape(-1, high.shape[-1])
+        return starts_s, (high - low).reshape(faulty.shape) / 2, faulty
+
     def rearrange(self, columns: Rearrangement) -> None:
         self._days, self._faulty = columns.of(self._days, np.nan), columns.of(self._faulty)
 

@@ -53,7 +53,7 @@ class Scorer(Checkpointed):
         """The furthest that a dismissed move took each column, up and down."""
         self.least_spreads: Vector = np.zeros(width)
         self.period_s, self.scoring = 0.0, False
-        self._judged: Mask = np.zeros(width, bool)
+        self.judged: Mask = np.zeros(width, bool)
         self._levels = np.zeros_like(self.history.means)
         """Beside the history: medians are slow, and every fit needs them."""
         self._fit_at = WARM_UP
@@ -89,7 +89,7 @@ class Scorer(Checkpointed):
         deviations = _excused(_outside(np.array([recent, level]), low, high) * weights, habits)
         if self.dismissed.any():
             deviations = _excused(deviations, constants.FURTHER * self.dismissed)
-        deviations = np.where(self._judged & ~np.isnan(deviations), deviations, 0)
+        deviations = np.where(self.judged & ~np.isnan(deviations), deviations, 0)
         alone = scores_of(deviations, self.limits[:, :, None]) * sensitivity
         parts, changes = np.zeros(level.shape), (recent - lately) * weights
         together = self._together.lengths(changes) * sensitivity
@@ -108,7 +108,7 @@ class Scorer(Checkpointed):
         """Learn again if it is time, or if another column has been seen for long enough."""
         count = self.history.count
         if count >= self._fit_at or (
-            count % WARM_UP == 0 and not self._judged.all() and (self._known() > self._judged).any()
+            count % WARM_UP == 0 and not self.judged.all() and (self._known() > self.judged).any()
         ):
             self.fit()
 
@@ -127,7 +127,7 @@ class Scorer(Checkpointed):
     def rearrange(self, columns: Rearrangement) -> None:
         self.history.rearrange(columns)
         self.rhythm.rearrange(columns)
-        self.dismissed, self._judged = columns.of(self.dismissed), columns.of(self._judged)
+        self.dismissed, self.judged = columns.of(self.dismissed), columns.of(self.judged)
         self._levels = columns.of(self._levels, np.nan)
 
     def recalled(self) -> None:
@@ -137,8 +137,8 @@ class Scorer(Checkpointed):
     def fit(self) -> None:
         """All that it goes by follows from the history and the rhythm."""
         history, first = self.history, self.history.first
-        self._judged = self._known()
-        self.scoring = history.count >= WARM_UP and bool(self._judged.any())
+        self.judged = self._known()
+        self.scoring = history.count >= WARM_UP and bool(self.judged.any())
         if not self.scoring:
             self._fit_at = history.count + WARM_UP - history.count % WARM_UP
             return
@@ -169,12 +169,12 @@ class Scorer(Checkpointed):
 
         block = self.buckets_in(_BLOCK_S, *_BLOCK_BUCKETS)
         block = min(block, max(held // _FEWEST_BLOCKS, _BLOCK_BUCKETS[0]))
-        widest = np.where(self._judged, limits[:, SUDDEN].max(axis=0), np.inf)
+        widest = np.where(self.judged, limits[:, SUDDEN].max(axis=0), np.inf)
         self._together = Together.of(changes, widest, block)
         varying = max(int((np.fmax.reduce(means) > np.fmin.reduce(means)).sum()), 1)
         self.limits = limits * varying**constants.CROWD
         noise = constants.LIGHT * median(np.abs(changes)) + constants.FLOOR * np.abs(centres)
-        self._plain = np.where(steady & self._judged, noise, np.inf)
+        self._plain = np.where(steady & self.judged, noise, np.inf)
         if held >= history.capacity // 2:
             self.limits[:, SUDDEN, widest <= noise] = limits[:, SUDDEN, widest <= noise]
 

@@ -63,6 +63,12 @@ def scores_of(deviations: Matrix, limits: Matrix) -> Matrix:
     return scores
 
 
+def band_of(usual: Matrix, lately: Matrix, limits: Matrix) -> Matrix:
+    """The low and the high end of what is expected: as is usual, as it lately was, or near that."""
+    (low, high), (up, down) = usual, limits
+    return np.array([np.fmin(low, lately) - down, np.fmax(high, lately) + up])
+
+
 class Together(NamedTuple):
     """The Mahalanobis length of all changes, in which columns that move as one count once."""
 
