@@ -5,9 +5,15 @@ from collections.abc import Sequence
 from eigenwatch.coordinator.incidents.culprits import Calls, Suspicion, suspicions
 from eigenwatch.coordinator.incidents.rows import Entry, Row
 from eigenwatch.protocol.conditions.condition import Condition
-from eigenwatch.protocol.conditions.ranking import NAMED
+from eigenwatch.protocol.conditions.ranking import NAMED, account_for, foremost
 from eigenwatch.protocol.events.answers import ColumnShare, NodeShare
-from eigenwatch.protocol.events.incidents import MOST_HOSTS, Episode, Incident, alertname_of
+from eigenwatch.protocol.events.incidents import (
+    MOST_HOSTS,
+    Episode,
+    IllHost,
+    Incident,
+    alertname_of,
+)
 from eigenwatch.system.phrases import listed
 
 _SENTENCES = 2
@@ -58,6 +64,7 @@ def describe(row: Row, members: int, calls: Calls) -> tuple[Incident, Condition]
         correlations=lead.correlations,
         nodes=_shares(hosts) if lead.node else lead.nodes,
         node_count=len(hosts) if lead.node else None,
+        callers=order[0][1].callers[:MOST_HOSTS],
         episodes=list(dict.fromkeys(episodes)),
         began=min(filter(None, (state.began, *(c.began for c in every))), default=None),
         began_row=lead.began_row,
@@ -70,6 +77,32 @@ def describe(row: Row, members: int, calls: Calls) -> tuple[Incident, Condition]
         acknowledged=_is_acknowledged(lasting) if lasting else state.acknowledged,
     )
     return described, lead
+
+
+def ill_hosts(row: Row) -> list[IllHost]:
+    """The worst first. A host's own account replaces what the pooled rows say of it."""
+    parts: dict[str, list[Entry]] = {}
+    for entry in sorted(row.entries.values(), key=lambda entry: -entry.condition.severity):
+        node, nodes = entry.condition.node, entry.condition.nodes
+        for name in [node] if node else foremost(nodes) * account_for(foremost(nodes), nodes):
+            parts.setdefault(name, []).append(entry)
+    return [_ill_host(n, [e for e in own if e.condition.node] or own) for n, own in parts.items()]
+
+
+def _ill_host(name: str, entries: Sequence[Entry]) -> IllHost:
+    own, over = [e.condition for e in entries], all(e.state == "cleared" for e in entries)
+    return IllHost(
+        name,
+        own[0].kind,
+        round(own[0].severity, 3),
+        list(dict.fromkeys(c.column for c in own if c.column))[:NAMED],
+        not own[0].node,
+        over,
+        min((c.began for c in own if c.began), default=None),
+        min((c.began_row for c in own if c.began_row), default=None),
+        max(c.ended or "" for c in own) if all(c.ended for c in own) else None,
+        max(c.ended_row or 0 for c in own) if all(c.ended_row for c in own) else None,
+    )
 
 
 def _why_first(lead: Condition, callers: list[str]) -> str:

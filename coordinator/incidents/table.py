@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from eigenwatch.coordinator.incidents import paging
 from eigenwatch.coordinator.incidents.attendance import Attendance, Clock
 from eigenwatch.coordinator.incidents.culprits import Calls
-from eigenwatch.coordinator.incidents.description import describe
+from eigenwatch.coordinator.incidents.description import describe, ill_hosts
 from eigenwatch.coordinator.incidents.grouping import incident_for, topic_of
-from eigenwatch.coordinator.incidents.mutes import MOST_MUTES, is_muted
+from eigenwatch.coordinator.incidents.mutes import MOST_MUTES, covering, is_muted
 from eigenwatch.coordinator.incidents.records import Records
 from eigenwatch.coordinator.incidents.rows import Entry, Row
 from eigenwatch.protocol.conditions.condition import MOVES, Condition, Key
@@ -104,12 +104,15 @@ class IncidentTable:
                 row.state = row.state.replace(alerts=row.state.alerts + 1)
                 self._records.put(row.name, row)
 
-    def acknowledge(self, number: int) -> Incident:
-        """It covers the conditions that hold now, and they are no news until much worse."""
+    def acknowledge(self, number: int, taken: bool = True) -> Incident:
+        """It covers the conditions that hold now, and they are no news until much worse.
+
+        If it is not `taken` after all, they are news again.
+        """
         row = self.rows[number]
         for entry in row.lasting():
-            if not entry.acknowledged:
-                entry.acknowledged, entry.told = True, entry.condition.severity
+            if entry.acknowledged != taken:
+                entry.acknowledged, entry.told = taken, entry.condition.severity if taken else None
                 self.touch(entry)
         self._review(row)
         return self._present(row)
@@ -141,6 +144,20 @@ class IncidentTable:
         self._records.put("mutes", self.mutes)
         self._emit(mute)
         self._expire_mutes()
+
+    def mute_incident(self, number: int, until: str) -> list[Mute]:
+        """It covers the conditions that hold now. A time that has passed lifts those mutes."""
+        conditions = [entry.condition for entry in self.rows[number].lasting()]
+        mutes = [Mute(node, column, until) for node, column in covering(conditions)]
+        for mute in mutes:
+            self.mute(mute)
+        if (
+            mutes
+            and mutes[0] not in self.mutes
+            and all(is_muted(c, self.mutes) for c in conditions)
+        ):
+            raise InputError("a wider mute covers it, which must be lifted by itself")
+        return mutes
 
     def reserve(self, number: int) -> None:
         """Numbers up to this one have been used."""
@@ -334,17 +351,18 @@ class IncidentTable:
         notes = list(dict.fromkeys(filter(None, (entry.condition.note for entry in cleared))))
         notes += [f"{listed(row.left)} left the fleet"] if row.left and not notes else []
         state = closing(row.state, "; ".join(notes[:NAMED]) or None, quiet=not row.sent)
-        self._emit(state.replace(ended=state.ended or self._clock.date()))
+        self._emit(state.replace(ended=state.ended or self._clock.date(), hosts=ill_hosts(row)))
 
     def _present(self, row: Row) -> Incident:
         """Calm is when only time, or more calm rows, stand between it and its close."""
         now, conditions = self._clock.now, [entry.condition for entry in row.lasting()]
-        if row.state.waiting_for or not conditions:
-            return row.state
+        state = row.state.replace(hosts=ill_hosts(row))
+        if state.waiting_for or not conditions:
+            return state
         if all(c.until is not None and c.until - now < 2 * (c.span or 0) for c in conditions):
             left = max(condition.until or 0 for condition in conditions) - now
-            return row.state.replace(calm=True, closes_in=round(max(left, 0.0), 3))
-        return row.state.replace(calm=row.state.closes_in_rows is not None)
+            return state.replace(calm=True, closes_in=round(max(left, 0.0), 3))
+        return state.replace(calm=state.closes_in_rows is not None)
 
 
 def cut_short(condition: Condition, note: str) -> Condition:

@@ -25,7 +25,7 @@ class Sender:
 
 def plain_body(event: Incident, sender: Sender) -> Json:
     """A threshold, a missing node and a stalled one are told as the events that show them."""
-    whole = to_json(event.replace(body=None, episodes=event.episodes[:MOST_HOSTS]))
+    whole = to_json(event.replace(body=None, hosts=[], episodes=event.episodes[:MOST_HOSTS]))
     text = _summary(event)
     if event.alertname == INCIDENT:
         # A chat shows only the text, and an incident's is the same when it opens and closes.

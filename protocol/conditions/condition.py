@@ -54,6 +54,7 @@ class Condition(msgspec.Struct, frozen=True, omit_defaults=True):
     began: str | None = None
     began_row: int | None = None
     ended: str | None = None
+    ended_row: int | None = None
     calm_rows_left: int = 0
     columns: list[ColumnShare] = []
     correlations: list[MovedCorrelation] = []

@@ -31,6 +31,24 @@ class Episode(msgspec.Struct, frozen=True):
     number: int
 
 
+class IllHost(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One host's part in an incident."""
+
+    name: str
+    kind: str
+    """That of its worst condition."""
+    severity: float
+    columns: list[str]
+    """The worst first."""
+    pooled: bool = False
+    """Whether it only stands out in a condition of the pooled rows."""
+    over: bool = False
+    began: str | None = None
+    began_row: int | None = None
+    ended: str | None = None
+    ended_row: int | None = None
+
+
 class Incident(Event, tag="incident", frozen=True):
     """The whole state of an incident, each time that there is something to say of it."""
 
@@ -78,6 +96,10 @@ class Incident(Event, tag="incident", frozen=True):
     episodes: list[Episode] = []  # noqa: RUF012
     labels: dict[str, str] = {}  # noqa: RUF012
     """The group and tags of the host that it named first, or the group of its watch."""
+    callers: list[str] = []  # noqa: RUF012
+    """The ill hosts that call the first of `nodes`, if that is why it is first."""
+    hosts: list[IllHost] = []  # noqa: RUF012
+    """All that have had a part in it. Not kept in the table's own state, nor sent to receivers."""
 
     @property
     def alertname(self) -> str:

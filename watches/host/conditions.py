@@ -21,6 +21,7 @@ from eigenwatch.watches.host.messages import (
     Finding,
     Noted,
     OpenEpisodes,
+    Trace,
 )
 
 _FAR = 2
@@ -91,6 +92,7 @@ class HostReporter(Reporter):
         if not earlier and any(episode in i.episodes for i in self._context.dismissed()):
             return  # its host was away, and is about to be taught
         topic, text, plural = _KINDS[finding.kind]
+        about = self._watch, finding.name, finding.began.row
         whole = Condition(
             finding.kind,
             text,
@@ -109,11 +111,12 @@ class HostReporter(Reporter):
                 ColumnShare(c.name, c.share, None, None, c.expected, c.seen)
                 for c in finding.columns
             ],
-            evidence=_evidence(finding),
+            evidence=evidence_of(finding.trace, *about) if finding.trace else None,
             shares_rows=finding.shares_rows,
         )
         if finding.ended:
             whole = whole.replace(ended=iso_date(finding.ended.time_s), note=_settlement(finding))
+            whole = whole.replace(ended_row=finding.ended.row)
             # One that was over before anybody could hear of it is news all the same, for a time.
             told = episode in self._heard or bool(earlier)
             whole = whole.replace(over=told, until=None if told else now + CALM_SPANS * span)
@@ -148,10 +151,7 @@ def _settlement(finding: Finding) -> str | None:
     return f"{finding.name} now takes the new level as normal: {what} was {before}, and is {after}"
 
 
-def _evidence(finding: Finding) -> Evidence | None:
-    if (trace := finding.trace) is None:
-        return None
+def evidence_of(trace: Trace, watch: str, node: str, began_row: int) -> Evidence:
     series = [Band(s.name, *map(finite_or_none, (s.seen, s.low, s.high))) for s in trace.series]
     times = None if trace.times_s is None else finite_or_none(trace.times_s)
-    about = finding.watch, finding.name, finding.began.row
-    return Evidence(0, *about, finite_or_none(trace.rows), series, times)
+    return Evidence(0, watch, node, began_row, finite_or_none(trace.rows), series, times)
