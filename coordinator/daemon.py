@@ -137,7 +137,7 @@ class _Daemon:
         jobs.append(partial(self._feed, journal.machine) if journal and active else self._probe)
         if journal and dispatcher and active and self._http:
             counts = Counts(journal.machine.membership, wake)
-            dashboard = Dashboard(journal, dispatcher.notifiers, counts, config.caption)
+            dashboard = Dashboard(journal, dispatcher.notifiers, counts, config.caption, wake)
             routes = [
                 *fleet_routes(journal, counts, wake),
                 *IncidentRoutes(journal, wake).routes(),

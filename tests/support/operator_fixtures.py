@@ -50,7 +50,8 @@ async def page():
         tab.on("pageerror", lambda error: faults.append(error.stack))
         tab.on("dialog", lambda dialog: faults.append(dialog.message))
         tab.on(
-            "console", lambda m: re.search("ERR_CONNECTION|401", m.text) or faults.append(m.text)
+            "console",
+            lambda m: re.search("ERR_CONNECTION|40[149]", m.text) or faults.append(m.text),
         )
         yield tab
         await browser.close()

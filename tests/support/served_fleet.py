@@ -37,7 +37,7 @@ class ServedFleet(Rig):
     async def served(self, token=None):
         """On the same port each time."""
         counts = Counts(self.coordinator.membership, self.turn)
-        dashboard = Dashboard(self.journal, [], counts, "")
+        dashboard = Dashboard(self.journal, [], counts, "", self.turn)
         routes = [*dashboard.routes(), *fleet_routes(self.journal, counts, self.turn)]
         routes += IncidentRoutes(self.journal, self.turn).routes()
         routes.append(metrics_route(self.journal, [], counts))

@@ -54,7 +54,7 @@ class Year:
         self.journal = Journal(self.fleet.coordinator, self.store, lambda: timestamp(self.now))
         self.fleet.network.wrap(COORDINATOR, self.journal)
         counts = SimpleNamespace(freshen=lambda: asyncio.sleep(0))
-        self.dashboard = Dashboard(self.journal, [], counts, "")
+        self.dashboard = Dashboard(self.journal, [], counts, "", lambda: None)
         self._metrics = metrics_route(self.journal, [], counts).handler
         self._nodes, self._keep_s = nodes, keep_s
         self._random, self._started = np.random.default_rng(0), 0

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -16,6 +16,8 @@ from eigenwatch.coordinator.notify.notifier import Notifier
 from eigenwatch.coordinator.store.encoding import StoredEvent
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.coordinator.web.assets import PANELS, page_routes, static_text
+from eigenwatch.coordinator.web.dashboard.charts import chart_route
+from eigenwatch.coordinator.web.dashboard.dismissals import Dismissals
 from eigenwatch.coordinator.web.dashboard.history import (
     VERSION,
     DashboardHistory,
@@ -28,7 +30,7 @@ from eigenwatch.protocol.transport.driver import first_to_finish
 _NOTE = "dashboard"
 _LAST_ALIVE = "last alive"
 _ALIVE_INTERVAL_S = 10
-_SAVE_INTERVAL_S = 60
+_SAVE_INTERVAL_S = 300
 _REST_PER_WORK = 4
 _HEAVY_BYTES = 17_000
 _PAGE_EVENTS = 50
@@ -37,13 +39,19 @@ _PAGE_EVENTS = 50
 
 class Dashboard:
     def __init__(
-        self, journal: Journal, notifiers: Sequence[Notifier], counts: Counts, caption: str
+        self,
+        journal: Journal,
+        notifiers: Sequence[Notifier],
+        counts: Counts,
+        caption: str,
+        wake: Callable[[], None],
     ) -> None:
         self._journal = journal
         self._machine = journal.machine
         self._notifiers = notifiers
         self._counts = counts
-        self._caption = caption
+        self._caption, self._wake = caption, wake
+        self._dismissals = Dismissals(journal, wake)
         saved = journal.store.note(_NOTE)
         usable = saved and saved["history"]["version"] == VERSION
         self._history = DashboardHistory(saved["history"] if usable else None)
@@ -58,11 +66,13 @@ class Dashboard:
             web.get(f"/static/{PANELS}", self._get_panels),
             *page_routes("dashboard.html"),
             web.get("/dashboard/data", self._get_data),
+            chart_route(self._machine, self._wake),
+            *self._dismissals.routes(),
         ]
 
     async def follow(self) -> None:
         """Keep the history up with the store, and save it so that a restart need not reread all."""
-        await first_to_finish(self._keep_up(), self._note_alive())
+        await first_to_finish(self._keep_up(), self._note_alive(), self._dismissals.run())
 
     async def _keep_up(self) -> None:
         saved, save_at_s = self._after, time.monotonic() + _SAVE_INTERVAL_S
@@ -103,9 +113,10 @@ class Dashboard:
             | {"answered": bool(monitor.answer), "empty": monitor.empty and not monitor.collecting}
             for monitor in self._machine.monitors.values()
         ]
-        edition = f"{self._run}-{self._after}"
         data: dict[str, Any] = {
-            "edition": edition,
+            "run": self._run,
+            "after": self._after,
+            "dismissing": self._dismissals.due_s,
             "caption": self._caption,
             "end": time.time(),
             "state": self._machine.state,
@@ -117,8 +128,10 @@ class Dashboard:
             "traffic": {**traffic(self._machine), "row_bytes": row_bytes(watches)},
             "failing": [notifier.receiver.name for notifier in self._notifiers if notifier.failing],
         }
-        if request.query.get("have") != edition:
-            data["history"] = self._history.kept
+        run, _, after = request.query.get("have", "").partition("-")
+        known = int(after[:18]) if run == self._run and after.isdecimal() else -1
+        if known != self._after:
+            data["history"] = self._history.since(known)
         return web.json_response(data, headers={"Cache-Control": "no-store"})
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from eigenwatch.coordinator.machine import Fleet
+from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.events import OnEvent
 from eigenwatch.replay.inputs import NodeSource, stored_tables
 from eigenwatch.replay.pacing.coordinator import PacedCoordinator, for_replay
@@ -12,7 +13,8 @@ from eigenwatch.replay.simulator.fleet import COORDINATOR, Simulation
 
 def replay_simulated(
     fleet: Fleet, sources: Sequence[NodeSource], step_rows: int, seed: int, on_event: OnEvent
-) -> None:
+) -> dict[str, NodeMachine]:
+    """Returns the nodes as they are at the end."""
     simulation = Simulation(for_replay(fleet), seed, on_event=on_event)
     network, lengths = simulation.network, [source.rows for source in sources]
     coordinator = PacedCoordinator(simulation.coordinator, step_rows, lengths)
@@ -40,3 +42,4 @@ def replay_simulated(
             break
     simulation.call_roll()
     on_event(coordinator.summary())
+    return simulation.nodes

@@ -28,3 +28,17 @@ async def test_the_worst_feature_comes_first_and_its_distance_is_exported(page):
     assert gauges["drifted"] == [0, 0, 1]
     assert gauges["distance"][2] == pytest.approx(truth[2], rel=0.2)
     assert gauges["distance"][0] < gauges["level"][0]
+
+
+async def test_an_incident_keeps_the_name_of_the_replica_that_stood_out(page):
+    random, fleet = np.random.default_rng(0), ServedFleet(drift_cases.watch(300), 3)
+    calm = 0, 0, 0
+    async with fleet.served() as url:
+        await page.goto(f"{url}/#incident-1")
+        for state, heats in ((None, calm), ("open", (0, 0, 1)), ("closed", calm)):
+            fleet.feed_all(lambda n, h=heats: drift_cases.rows(random, 300, h if n == 1 else calm))
+            if state:
+                await expect(page.locator(".incident .pill")).to_have_text(state)
+                await expect(page.locator("#culprit")).to_contain_text("Likeliest cause: n1.")
+                await expect(page.locator("#hosts a")).to_have_text(["n1"])
+                await expect(page.locator(".feature")).to_have_count(3)

@@ -9,10 +9,11 @@ from playwright.async_api import expect
 from support.operator import fetch, incident
 from support.processes import eventually
 
-from eigenwatch.cli.output.report import Replayed, report_page
+from eigenwatch.cli.output.report import Replayed, report_page, reporting
 from eigenwatch.coordinator.fleet.counts import Counts
 from eigenwatch.coordinator.web.dashboard import routes as dashboard
 from eigenwatch.coordinator.web.dashboard.history import (
+    INCIDENTS_KEPT,
     LISTED,
     OLDER_POINTS,
     RECENT_POINTS,
@@ -62,13 +63,16 @@ def test_a_long_history_stays_bounded_and_keeps_its_span_its_peaks_and_what_is_o
     assert max(np.diff(times)) < 3 * 3_000 / OLDER_POINTS
     assert {"at": 777, "divergence": 50} in watch["alerts"]
     assert (watch["alert_count"], len(history.kept["alerts"])) == (3_000, LISTED)
-    assert [i["incident"] for i in history.kept["incidents"]] == [0, *range(3_001 - LISTED, 3_001)]
+    assert [i["incident"] for i in history.kept["incidents"]] == [
+        0,
+        *range(3_001 - INCIDENTS_KEPT, 3_001),
+    ]
 
 
 @contextlib.asynccontextmanager
 async def served(post):
     board = dashboard.Dashboard(
-        post.journal, [], Counts(post.journal.machine.membership, lambda: None), ""
+        post.journal, [], Counts(post.journal.machine.membership, lambda: None), "", lambda: None
     )
     following = asyncio.create_task(board.follow())
     async with serve_http(HttpConfig("127.0.0.1:0"), board.routes()) as url:
@@ -86,7 +90,7 @@ async def test_a_restart_goes_on_from_the_saved_history(post, monkeypatch):
         await eventually(lambda: post.store.note("dashboard")["after"] == 121)
         data = json.loads(await fetch(url))
         assert data["history"]["watches"]["covariance"]["alert_count"] == 121
-        assert "history" not in json.loads(await fetch(f"{url}?have={data['edition']}"))
+        assert "history" not in json.loads(await fetch(f"{url}?have={data['run']}-{data['after']}"))
 
 
 async def test_the_page_stays_small_with_1000_nodes_and_512_columns(page, tmp_path):
@@ -114,31 +118,43 @@ async def test_the_page_stays_small_with_1000_nodes_and_512_columns(page, tmp_pa
     await expect(page.locator(".tree circle")).to_have_count(1_001)
     await page.get_by_text("Means, spreads and correlations").click()
     await expect(page.locator(".model")).to_contain_text("12 of 512 columns")
-    await page.locator("#history .entry button").first.click()
-    await expect(page.locator("#history .mover")).to_contain_text("host999")
-    await page.get_by_label("Find a node").press_sequentially("HOST777")
-    await expect(page.locator("#nodes td.clip")).to_have_text(["host777"])
+    await expect(page.locator("#map .crowd")).to_contain_text("976 more")
     assert await page.locator("*").count() < 5_000
+    await page.get_by_label("Find a host").press_sequentially("HOST777")
+    await expect(page.locator("#map .name")).to_have_text(["host777"])
 
 
-async def test_a_long_reports_worst_incident_is_found_by_sorting_and_from_the_chart(page, tmp_path):
-    watch, history = CovarianceWatch(("a", "b"), 10), DashboardHistory()
-    history.add(model_of(watch), 1)
-    for number in range(1, 41):
-        own = {"severity": 50 if number == 7 else 2, "text": f"trouble {number}", "cause": "fleet"}
-        own["nodes"] = [{"name": "web", "share": 0.92}, {"name": "db", "share": 0.08}]
-        for change, at in (("opened", 100 * number), ("closed", 100 * number + 60)):
-            history.add(from_json(incident(number, change) | own), at)
-    summary = Summary(*[1] * 13, [NodeTally("web", None, 4_100, 0, 0, 0, {})], steps=1)
-    data = Replayed(["generated"], [watch], 4_100, 1).page_data(history, {}, summary)
-    (report := tmp_path / "report.html").write_text(report_page(data))
+async def test_a_report_leaves_no_incident_out_and_its_history_is_filtered(page, tmp_path):
+    watch, count = CovarianceWatch(("a", "b"), 10), 1_200
+    replayed = Replayed(["generated"], [watch], 100 * count + 100, 1)
+    with reporting(tmp_path, replayed, lambda event: None) as record:
+        for n in range(1, count + 1):
+            own = {"severity": 50 if n == 7 else 2, "text": f"trouble {n}"}
+            own |= {"cause": "fleet" if n % 2 else "drift"}
+            own["columns"] = [{"name": "ab"[n % 3 > 0], "share": 1}]
+            own["hosts"] = [{"name": f"web{n % 20}", "kind": "", "severity": 2, "columns": []}]
+            for change, step in (("opened", 100 * n), ("closed", 100 * n + 60)):
+                record(from_json(incident(n, change) | own | {"step": step}))
+        record(Summary(*[1] * 13, [NodeTally("web", None, 4_100, 0, 0, 0, {})], steps=1))
 
-    await page.goto(report.as_uri())
-    await expect(page.locator("#history .line").first).to_have_text("trouble 40")
+    await page.goto((tmp_path / "report.html").as_uri())
+    await expect(page.locator("#headline")).to_have_text("1,200 incidents")
+    await expect(page.locator("#worst .line").first).to_have_text("trouble 7")
+    await page.get_by_role("link", name="History").press("Enter")
+    lines = page.locator("#history .line")
+    await expect(lines.first).to_have_text("trouble 1200")
     await page.get_by_role("button", name="Worst").press("Enter")
-    await expect(page.locator("#history .line").first).to_have_text("trouble 7")
-    band = await page.locator(".plot").first.locator(".band.event").nth(19).bounding_box()
-    await page.mouse.click(band["x"] + band["width"] / 2, band["y"] + 50)
-    chosen = page.locator("[data-incident='20']")
-    await expect(chosen).to_be_in_viewport()
-    await expect(chosen).to_contain_text("mostly web")
+    await expect(lines.first).to_have_text("trouble 7")
+
+    await page.get_by_label("Host").press_sequentially("web1")  # and not web10 to web19
+    await expect(page.locator("#found")).to_have_text("60 of 1,200")
+    for keys in ("a", "fl", "10000", "20000"):  # the column, the cause and the rows
+        await page.keyboard.press("Tab")
+        await page.keyboard.type(keys)
+    wanted = ["trouble 141"]
+    await expect(lines).to_have_text(wanted)
+    assert page.url.endswith("order=Worst&host=web1&column=a&cause=fleet&from=10000&to=20000")
+    await page.reload()
+    await expect(lines).to_have_text(wanted)
+    await lines.click()
+    await expect(page.locator("#alike .line").first).to_have_text("trouble 81")

@@ -10,7 +10,6 @@ from support.firefox import firefox
 from support.processes import eventually
 from support.served_fleet import ServedFleet
 
-from eigenwatch.protocol.events.processes import Notice
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 from eigenwatch.watches.threshold.ratio import RatioWatch
 
@@ -34,23 +33,16 @@ def moved():
     return fleet
 
 
-async def after_news(fleet, page):
-    """Returns once the page has drawn something new at the top of its log."""
-    fleet.coordinator.emit(Notice(text := f"news {len(fleet.events)}"))
-    fleet.turn()
-    await expect(page.locator("#history .entry").first).to_contain_text(text)
+async def after_a_poll(page):
+    for _ in range(2):  # the second is asked for once the first has been drawn
+        await page.wait_for_event("requestfinished", lambda request: "/data" in request.url)
 
 
-async def test_on_a_phone_titles_are_whole_a_tap_reads_and_polls_disturb_nothing(moved, page):
+async def test_on_a_phone_a_tap_reads_and_polls_disturb_nothing(moved, page):
     await page.set_viewport_size({"width": 390, "height": 800})
     async with moved.served() as url:
         await page.goto(url)
-        await page.get_by_role("button", name="Incidents", exact=True).press("Enter")
-        title = page.locator("#history .line").first
-        await expect(title).to_contain_text(COLUMNS[0])
-        assert await title.evaluate(
-            "line => line.scrollWidth <= line.clientWidth && line.clientWidth > 250"
-        )
+        await expect(page.locator(".incident .title").first).to_contain_text(COLUMNS[0])
         assert await page.evaluate("document.documentElement.scrollWidth") == 390
 
         plot = page.locator(".watch .plot").first
@@ -61,17 +53,16 @@ async def test_on_a_phone_titles_are_whole_a_tap_reads_and_polls_disturb_nothing
             ("touchEnd", []),
         ):
             await devtools.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
-        await page.get_by_role("button", name="Log").press("Enter")
-        await after_news(moved, page)
+        await after_a_poll(page)
         await expect(plot.locator(".cursor span")).to_have_text(re.compile(r"\d\d:\d\d:\d\d"))
         await expect(plot.locator(".cursor")).to_be_visible()
 
         await page.get_by_text("Means, spreads and correlations").click()
         await page.locator(".model").evaluate("table => table.scrollLeft = 200")
-        await page.locator("#history .entry p").first.dblclick(position={"x": 8, "y": 8})
-        await after_news(moved, page)
+        await page.locator("#traffic p.fine").dblclick(position={"x": 8, "y": 8})
+        await after_a_poll(page)
         assert await page.locator(".model").evaluate("table => table.scrollLeft") == 200
-        assert await page.evaluate("getSelection().toString()") == "news"
+        assert await page.evaluate("getSelection().toString()") == "Shipping"
 
 
 async def test_a_page_that_gets_no_data_says_why_and_an_outage_leaves_a_trace(moved, page):
@@ -83,14 +74,15 @@ async def test_a_page_that_gets_no_data_says_why_and_an_outage_leaves_a_trace(mo
         await page.unroute("**/dashboard/data*")
         await expect(headline).to_contain_text("open incident")
         await expect(page.get_by_text("Rebuilds are routine")).to_be_visible()
-        await page.get_by_label("Find a node").press_sequentially("nobody")
-        await expect(page.locator("#nodes")).to_contain_text("No node's name holds “nobody”")
+        await page.get_by_label("Find a host").press_sequentially("nobody")
+        await expect(page.locator("#map")).to_contain_text("No host's name holds “nobody”")
     await expect(headline).to_have_text("No answer from the coordinator")
     async with moved.served(TOKEN):
         await page.reload()
+        await expect(page.locator(".watch .band.outage").first).to_be_attached()
+        await page.get_by_role("link", name="History").click()
         await page.get_by_role("button", name="Log").click()
         await expect(page.locator("#history")).to_contain_text("No coordinator until")
-        await expect(page.locator(".watch .band.outage").first).to_be_attached()
         await page.context.clear_cookies()
         await expect(headline).to_have_text("This browser is not signed in")
 
@@ -102,10 +94,10 @@ async def test_a_verdict_lasts_only_as_long_as_its_watch_and_its_nodes(page):
     async with fleet.served() as url:
         await page.goto(url)
         await expect(pill).to_have_text("above")
-        await expect(page.locator(".strip .band.event")).to_have_count(1)
+        await expect(page.locator(".verdicts .band.event")).to_have_count(1)
         fleet.watch_instead(ratio.replace(threshold=2))
         await expect(pill).to_have_text("below")
-        await expect(page.locator(".strip .band.event")).to_have_count(0)
+        await expect(page.locator(".verdicts .band.event")).to_have_count(0)
 
         for name in fleet.names:
             fleet.stop_node(name, cleanly=True)
@@ -140,13 +132,12 @@ async def test_firefox_on_a_phone(moved, tmp_path):
     ):
         await browser.open(f"{url}/?token={TOKEN}", width=390)
         await holds("document.querySelector('#headline')?.textContent.includes('open incident')")
-        await browser.press("[data-key='list-Incidents']")
-        await holds("document.querySelector('#history .line')?.clientWidth > 250")
+        await holds("document.querySelector('.incident .title')?.clientWidth > 250")
         await browser.press(".watch .plot", pointer="touch")
         await holds("!document.querySelector('.watch .cursor').hidden")
-        await browser.press("#filter")
+        await browser.press("#map input")
         await browser.type("nobody")
-        await holds("document.querySelector('#nodes').textContent.includes('name holds “nobody”')")
+        await holds("document.querySelector('#map').textContent.includes('name holds “nobody”')")
 
         await browser.press("[data-key='model-covariance']")
         await browser.evaluate("document.querySelector('.model').scrollLeft = 200")

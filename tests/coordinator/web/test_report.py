@@ -49,7 +49,7 @@ async def test_the_report_stands_alone_and_names_stay_text(cli, page, tmp_path):
 
     await page.goto(alone.as_uri())
     await expect(page.locator("#caption")).to_have_text("A replay of <i>.jsonl")
-    await expect(page.locator("#nodes td.clip")).to_have_text([MARKUP, "constructor"])
+    assert sorted(await page.locator("#map .name").all_inner_texts()) == [MARKUP, "constructor"]
     await expect(page.locator("#overview .figure").nth(2)).to_have_text(str(len(alerts)))
     eigenvalues, loadings, _ = await page.locator(".chart").all()
     await expect(loadings.locator(".key").first).to_contain_text(column)
@@ -57,14 +57,34 @@ async def test_the_report_stands_alone_and_names_stay_text(cli, page, tmp_path):
     assert float(await reading.inner_text()) == pytest.approx(model["eigenvalues"][0], rel=0.01)
     assert page.requested == [alone.as_uri()]
 
+    await eigenvalues.scroll_into_view_if_needed()
     box = await eigenvalues.locator(".plot").bounding_box()
     await page.mouse.move(box["x"] + 0.1 * box["width"], box["y"] + 50)
     await page.mouse.down()
-    await page.mouse.move(box["x"] + 0.5 * box["width"], box["y"] + 50)
+    await page.mouse.move(box["x"] + 0.62 * box["width"], box["y"] + 50)
     # Half way through the jump, the window is a mixture of two means ten apart.
     assert float(await reading.inner_text()) > 15
     await page.mouse.up()
     await expect(page.get_by_role("button", name="Reset zoom")).to_be_visible()
+
+    await page.locator("#map a", has_text="constructor").press("Enter")
+    await expect(page.locator("#columns figcaption")).to_have_text([column, "b"])
+    await page.locator("#incidents .listed").last.press("Enter")
+    await expect(page.locator(".incident figcaption").first).to_have_text(column)
+    assert page.requested == [alone.as_uri()]
+
+
+async def test_without_times_an_incident_lasts_for_the_rows_that_were_ill(cli, page, tmp_path):
+    tables = np.random.default_rng(0).normal(size=(2, 1_000, 3))
+    tables[0, 500:540, 0] += 30
+    tables[1, 520:560, 0] += 60
+    options = "--columns=a,b,c", "--window=1000", "--step=50", f"--out={tmp_path}/out"
+    cli("simulate", *write_tables(tmp_path, tables), *options)
+    await page.goto((tmp_path / "out" / "report.html").as_uri() + "#incident-1")
+    began, lasted = re.search(
+        r"began at row (\d+) · lasted (\d+) rows", await page.locator(".facts").inner_text()
+    ).groups()
+    assert (int(began), int(lasted)) == (501, pytest.approx(60, abs=8))
 
 
 def test_only_an_earlier_report_is_replaced(cli, files, tmp_path):

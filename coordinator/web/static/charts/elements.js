@@ -58,7 +58,10 @@ function patch(old, fresh) {
   for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   for (const name of Object.keys(old.handlers ?? {})) old[name] = null;
   Object.assign(old, fresh.handlers, { handlers: fresh.handlers });
+  // Once it has been typed in, a field no longer follows its attribute.
+  const value = fresh.matches("input, select") ? fresh.value : undefined;
   patchChildren(old, [...fresh.childNodes]);
+  if (value !== undefined && old !== document.activeElement) old.value = value;
   return old;
 }
 

@@ -2,7 +2,8 @@
 // so a chart fits its box without being measured.
 "use strict";
 
-const SERIES_COLOURS = ["#5cc8ff", "#ffb454", "#b69cff", "#4cd495", "#ff8fc7", "#d4dce8"];
+const SERIES_COLOURS = [1, 2, 3, 4, 5, 6].map((number) => `var(--series-${number})`);
+const GAP_STEPS = 4;
 const LOG_TICKS = [[3.5, [1]], [1.6, [1, 3]], [0.8, [1, 2, 5]], [0, [1, 1.5, 2, 3, 5, 7]]];
 
 function linearScale(low, high) {
@@ -81,17 +82,20 @@ function stemChart({ alerts, tolerance, ...chart }) {
 }
 
 /** What a host saw of one column, in the band that it expected. `ats` places the points. */
-function evidenceChart({ name, seen, low, high }, ats, axis, bands) {
-  const span = { from: ats[0], to: Math.max(ats.at(-1), ats[0] + 1), axis };
+function evidenceChart({ name, seen, low, high }, ats, along, bands, pick) {
+  const span = { ...along, from: ats[0], to: Math.max(ats.at(-1), ats[0] + 1) };
   const known = [...seen, ...low, ...high].filter(Number.isFinite);
-  const [least, most] = [Math.min(...known), Math.max(...known)];
+  if (!known.length) return html("p.fine", {}, "No values in this period.");
+  // A column that is never negative needs no room below zero, although its band may reach there.
+  const floor = seen.some((value) => value < 0) ? -Infinity : 0;
+  const [least, most] = [Math.max(floor, Math.min(...known)), Math.max(...known)];
   const margin = 0.06 * (most - least) || Math.abs(most) / 10 || 1;
   const scale = linearScale(least - margin, most + margin);
-  const place = (value, index) => value !== null && `${across(span, ats[index])} ${scale.place(value).toFixed(2)}`;
-  const outline = present([high.map(place), low.map(place).reverse()]);
-  const strokes = seen.map(place).map((point, index, all) => (point ? `${all[index - 1] ? "L" : "M"}${point}h0` : ""));
+  const place = (line) => (index) => `${across(span, ats[index])} ${scale.place(Math.max(line[index], least)).toFixed(2)}`;
+  const outlines = runsOf(high, ats).map((run) => `M${[...run.map(place(high)), ...run.map(place(low)).reverse()].join("L")}Z`);
+  const strokes = runsOf(seen, ats).map((run) => `M${run.map(place(seen)).join("L")}h0`);
   const marks = [
-    outline.length && svg("path", { class: "expected", d: `M${outline.join("L")}Z` }),
+    svg("path", { class: "expected", d: outlines.join("") }),
     svg("path", { class: "series", d: strokes.join(""), stroke: "var(--warn)" }),
   ];
   const read = (at) => {
@@ -99,7 +103,19 @@ function evidenceChart({ name, seen, low, high }, ats, axis, bands) {
     return [figure(seen[index]), `${figure(low[index])} to ${figure(high[index])}`];
   };
   const keys = [["seen", "var(--warn)"], ["expected", "var(--accent)"]];
-  return timeChart({ label: name, span, bands, scale, marks, keys, read });
+  return timeChart({ label: name, span, bands, scale, marks, keys, read, pick });
+}
+
+/** The indexes of each stretch of a line without a gap, either in its values or in time. */
+function runsOf(line, ats) {
+  const steps = ats.slice(1).map((at, index) => at - ats[index]).sort((a, b) => a - b);
+  const [longest, runs] = [GAP_STEPS * steps[Math.floor(0.9 * steps.length)], []];
+  line.forEach((value, index) => {
+    if (value === null) return;
+    if (!index || line[index - 1] === null || ats[index] - ats[index - 1] > longest) runs.push([]);
+    runs.at(-1).push(index);
+  });
+  return runs;
 }
 
 /** `keys` holds the name and colour of each of `read`'s readings. `limit` draws a dashed line. */

@@ -1,4 +1,4 @@
-// The top of the page, the nodes and the traffic.
+// The fleet's page: how it is now, what needs attention, the tree and the traffic.
 "use strict";
 
 const STATES = {
@@ -7,8 +7,29 @@ const STATES = {
   warming: ["busy", "Not every node has filled its window."],
   degraded: ["warn", "What this page shows holds only for the nodes that are ok."],
 };
-const LISTED_NODES = 20;
+const WORST_IN_A_REPORT = 5;
 const NAMED_IN_A_LINE = 8;
+
+function fleetView(page) {
+  const ranges = page.chooseSpan("24 h");
+  const part = (tag, id, ...content) => html(tag, { id, "data-key": id }, content);
+  return [
+    part("section.stack", "attention", page.live && incidentCards(page), page.live && troubles(page)),
+    fleetMap(ranges, page),
+    !page.live && [worstIncidents(page), troubles(page)],
+    part("section.stack", "watches", watchPanels(page)),
+    html("div.halves", {},
+      part("section.panel.stack", "traffic", trafficPanel(page)),
+      part("section.panel.stack", "nodes", html("h2", {}, "The tree"), treeChart(page.data.nodes))),
+  ];
+}
+
+function worstIncidents(page) {
+  const worst = page.incidents.toSorted((a, b) => b.severity - a.severity).slice(0, WORST_IN_A_REPORT);
+  return worst.length && html("section.panel.stack", { id: "worst" },
+    html("div.row", {}, html("h2.grow", {}, "The worst incidents"), html("a", { href: "#history" }, `All ${whole(page.incidents.length)}`)),
+    incidentList(worst, "", page));
+}
 
 function total(items, field) {
   return items.reduce((sum, item) => sum + (item?.[field] ?? 0), 0);
@@ -35,7 +56,7 @@ function headline(page) {
 
 function replayHeadline(page) {
   const { nodes } = page.data;
-  const [count, open] = [total(page.keptWatches, "incident_count"), page.openIncidents.length];
+  const [count, open] = [page.incidents.length, page.openIncidents.length];
   const read = `${counted(total(nodes, "rows"), "row")} from ${counted(nodes.length, "node")}.`;
   const left = open ? ` ${whole(open)} still open at the end.` : "";
   if (!page.keptWatches.some(Boolean)) return ["warn", "Nothing was watched", `${read} The log says why.`];
@@ -116,57 +137,35 @@ function troubles(page) {
 
 /** A line for each thing that `noteOf` says, with the nodes of which it says that. */
 function notesCard(page, key, tone, title, meaning, noteOf) {
-  const alike = new Map();
-  for (const node of page.data.nodes) {
-    const note = noteOf(node);
-    if (note) (alike.get(note) ?? alike.set(note, []).get(note)).push(node.name);
-  }
+  const alike = grouped(page.data.nodes.filter(noteOf), noteOf);
   return alike.size && html(`article.panel.marked.${key}`, { "data-tone": tone },
     html("h3.title.toned", {}, title),
     meaning && html("p.muted", {}, meaning),
-    [...alike].slice(0, NAMED_IN_A_LINE).map(([note, names]) => html("p", {}, `${namesInALine(names)}: ${note}`)),
+    [...alike].slice(0, NAMED_IN_A_LINE).map(([note, nodes]) => html("p", {}, `${namesInALine(nodes.map(({ name }) => name))}: ${note}`)),
     alike.size > NAMED_IN_A_LINE && html("p.fine", {}, `and ${whole(alike.size - NAMED_IN_A_LINE)} more`));
 }
 
 /** Live, the hosts that are still learning. A report also says which rows went unscored. */
-function scoringCard(page) {
+function scoringNote({ scoring, rows_left, seconds_left, unscored = [] }, page) {
   const stretch = ({ first_row, last_row, start, end }) => start && page.axis !== ROW_AXIS
     ? `unscored from ${page.axis.name(seconds(start))} to ${page.axis.name(seconds(end))}`
     : `rows ${whole(first_row)} to ${whole(last_row)} unscored`;
-  const noteOf = ({ scoring, rows_left, seconds_left, unscored }) => (scoring === false || !page.live) && present([
+  return (scoring === false || !page.live) && present([
     unscored.map(stretch),
     scoring === false && `${counted(rows_left, "row")} to go${seconds_left ? `, about ${duration(seconds_left)}` : ""}`,
   ]).join("; ");
+}
+
+function scoringCard(page) {
   const learning = page.data.nodes.filter(({ scoring }) => scoring === false).length;
   return notesCard(page, "scoring", learning && !page.live ? "warn" : "busy",
     learning ? `${counted(learning, "node")} not scoring yet` : "Rows that went unscored",
-    "While a host's own detector learns what is usual, only the pooled model can notice a fault there.", noteOf);
+    "While a host's own detector learns what is usual, only the pooled model can notice a fault there.", (node) => scoringNote(node, page));
 }
 
 function namesInALine(names) {
   const rest = names.length - NAMED_IN_A_LINE;
   return names.slice(0, NAMED_IN_A_LINE).join(", ") + (rest > 0 ? ` and ${whole(rest)} more` : "");
-}
-
-function nodesPanel(page) {
-  const { nodes } = page.data;
-  if (!nodes.length) return [html("p.muted", {}, "None has joined yet.")];
-  const wanted = page.filter.toLowerCase();
-  const found = nodes
-    .filter(({ name }) => name.toLowerCase().includes(wanted))
-    .sort((a, b) => isTroubled(b) - isTroubled(a));
-  const headings = ["node", page.live && "state", "rows", "skipped"];
-  const rows = found.slice(0, LISTED_NODES).map((node) => html("tr", { "data-key": node.name },
-    html("td.clip", { title: `${node.name}, under ${node.parent ?? "the coordinator"}` }, node.name),
-    page.live && html("td.toned", { "data-tone": NODE_TONES[node.state] }, node.state),
-    [node.rows, node.skipped_rows].map((count) => html("td", {}, count === undefined ? "–" : whole(count)))));
-  return [
-    treeChart(nodes),
-    rows.length
-      ? html("table", {}, html("tr", {}, present(headings).map((name) => html("th", {}, name))), rows)
-      : html("p.muted", {}, `No node's name holds “${page.filter}”.`),
-    found.length > LISTED_NODES && html("p.fine", {}, `and ${whole(found.length - LISTED_NODES)} more`),
-  ];
 }
 
 function trafficPanel(page) {

@@ -32,11 +32,7 @@ function watchPanels(page) {
 /** What all of a watch's charts share. A click in an incident's band goes to the worst one there. */
 function timeline(watch, page) {
   const incidents = page.incidents.filter((incident) => incident.watch === watch.name);
-  const near = (page.span.to - page.span.from) / 100;
-  const pick = (at) => {
-    const [worst] = worstFirst(incidents.filter(({ opened, until }) => opened - near <= at && at <= until + near));
-    if (worst) page.reveal(worst.incident);
-  };
+  const pick = (at) => openAt(incidents, at, (page.span.to - page.span.from) / 100);
   return { span: page.span, bands: merged(incidents.map(({ opened, until }) => [opened, until])), pick };
 }
 

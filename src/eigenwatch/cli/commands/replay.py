@@ -21,6 +21,7 @@ from eigenwatch.cli.output.printer import replay_output
 from eigenwatch.cli.serving import complete
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.node.intake.feed import request_of
+from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events import Event, OnEvent, to_json
 from eigenwatch.protocol.events.answers import WatchEvent
@@ -67,6 +68,8 @@ class _Replay:
     sources: list[NodeSource]
     step_rows: int
     show: OnEvent
+    nodes: dict[str, NodeMachine]
+    """For the report to draw on, once the replay has filled it."""
 
 
 def _numeric_columns(
@@ -150,13 +153,14 @@ def _prepared(
         fleet = Fleet(settings, replay.fanout, len(sources), rules)
         rows, hosts = [source.rows for source in sources], {source.name for source in sources}
         outages = read_outages(replay.known, table_format, hosts) if replay.known else None
+        nodes: dict[str, NodeMachine] = {}
         with contextlib.ExitStack() as outputs:
             show = outputs.enter_context(replay_output(as_json, rows, step_rows))
             if replay.out:
                 from eigenwatch.cli.output.report import Replayed, reporting
 
                 names = [shown_as] if shown_as else files
-                subject = Replayed(names, settings.watches, max(rows), step_rows)
+                subject = Replayed(names, settings.watches, max(rows), step_rows, nodes)
                 show = outputs.enter_context(reporting(replay.out, subject, show))
             if outages is not None:
                 show = Scoring(outages, step_rows, bool(table.time), show)
@@ -164,7 +168,7 @@ def _prepared(
                 show(Notice(chosen))
             for text in inputs.warnings:
                 show(Warned(text))
-            yield _Replay(fleet, sources, step_rows, _with_doubts(show))
+            yield _Replay(fleet, sources, step_rows, _with_doubts(show), nodes)
 
 
 def run(
@@ -222,4 +226,4 @@ def simulate(
         job = stack.enter_context(
             _prepared(files, watch, replay, table, as_json, limits.MAX_NODES, server)
         )
-        replay_simulated(job.fleet, job.sources, job.step_rows, seed, job.show)
+        job.nodes.update(replay_simulated(job.fleet, job.sources, job.step_rows, seed, job.show))

@@ -6,14 +6,16 @@ import hashlib
 import json
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from eigenwatch.cli.output.report_charts import compact, host_charts
 from eigenwatch.coordinator.web.assets import static_text
 from eigenwatch.coordinator.web.dashboard.history import DashboardHistory, describe, row_bytes
+from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.events import Event, OnEvent, to_json
 from eigenwatch.protocol.events.incidents import Evidence
 from eigenwatch.protocol.events.processes import Listening, MemberChanged, ReplayProgress, Summary
@@ -25,7 +27,7 @@ _EVENTS, _REPORT = "events.jsonl", "report.html"
 _UNRECORDED = ReplayProgress, Listening, MemberChanged
 _NAMED_FILES = 2
 _LISTED = 1_000
-_CHARTED_INCIDENTS = 200
+_CHARTED_INCIDENTS = 500
 _MARK = '<meta name="generator" content="Eigenwatch report">'
 _ASSET = re.compile(
     r'<link rel="stylesheet" href="static/(.+?)">|<script src="static/(.+?)"></script>'
@@ -40,6 +42,8 @@ class Replayed:
     watches: Sequence[Watch]
     longest_rows: int
     step_rows: int
+    nodes: Mapping[str, NodeMachine] = field(default_factory=dict)
+    """As they are at the end, if they ran in this process."""
 
     def place(self, event: Event) -> float:
         """Along the charts: the data's own time if it has one, or else the row."""
@@ -67,14 +71,15 @@ class Replayed:
             "watches": list(map(describe, self.watches)),
             "traffic": {**traffic, "row_bytes": row_bytes(self.watches)},
             "history": history.kept,
-            "evidence": {number: to_json(evidence[number]) for number in charted},
+            "evidence": {number: compact(evidence[number]) for number in charted},
+            "charts": list(host_charts(self.nodes, worst, bool(summary.time))),
         }
 
 
 @contextlib.contextmanager
 def reporting(folder: Path, replayed: Replayed, show: OnEvent) -> Iterator[OnEvent]:
     """A replay that stops early leaves `events.jsonl.partial`, and any earlier report as it was."""
-    history, summaries = DashboardHistory(listed=_LISTED), list[Summary]()
+    history, summaries = DashboardHistory(listed=_LISTED, live=False), list[Summary]()
     evidence: dict[int, Evidence] = {}
     events = folder / f"{_EVENTS}.partial"
     with _explained(folder, InputError):
