@@ -61,6 +61,8 @@ class FleetReporter:
             for watch in self.monitors:
                 yield from self._stalled(name, member, watch, held.get(("stalled", watch, name)))
                 yield from self._crowded(name, member, watch, held.get(("crowded", watch, name)))
+        away = self._membership.restarting.keys() - self._membership.members.keys()
+        yield from (c for c in standing if c.watch and c.node in away)
         for watch, monitor in self.monitors.items():
             if watch in self._blind:
                 why = "cannot finish a collection" if not monitor.empty else "covers no host"

@@ -127,6 +127,8 @@ class Membership:
         """Channel ids count up from where `session` falls, far from an earlier coordinator's."""
         self.tree = tree
         self.members: dict[str, Member] = {}
+        self.restarting: dict[str, int] = {}
+        """Those that have just left, each with the tick until which that may be only a restart."""
         self.roll = 0
         self.changed = False
         """Set when a node arrives, leaves or finishes warming up. The caller clears it."""
@@ -339,6 +341,9 @@ class Membership:
     def tick(self, forget_after_s: float) -> None:
         self._ticks += 1
         self._called_this_tick = False
+        for name in [name for name, until in self.restarting.items() if until <= self._ticks]:
+            del self.restarting[name]
+            self.revision += 1
         if self._ticks % _ROLL_CALL_TICKS == 0:
             self.call_roll()
         for name, member in list(self.members.items()):
@@ -456,6 +461,8 @@ class Membership:
         """The node may be a worker, or the process that has forked some."""
         service = self.members[name].service or name
         self.forget(name)
+        if service == name:
+            self.restarting[name] = self._ticks + _CLOSING_TICKS
         for other, worker in self._workers(service).items():
             worker.closing_until = self._ticks + _CLOSING_TICKS
             if worker.lost:

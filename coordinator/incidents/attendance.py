@@ -40,6 +40,10 @@ class Attendance:
         own = (w for w in watches if w.name == watch)
         return member is not None and all(w.covers(member.profile.group) for w in own)
 
+    def may_return(self, name: str) -> bool:
+        """Restarting a node is the first thing that a person tries, and it must resolve nothing."""
+        return name in self.membership.restarting and name not in self.members
+
     def labels(self, node: str, watch: str) -> dict[str, str]:
         """For routing: a host's group and tags, or without a host, the watch's group."""
         if member := self.members.get(node):
@@ -53,9 +57,9 @@ class Attendance:
         return {name: m.join.incarnation for name, m in members if m.join and m.counts(watch)}
 
     def is_heard(self, name: str, watch: str) -> bool:
-        return self.members[name].is_heard(watch)
+        return name in self.members and self.members[name].is_heard(watch)
 
     def is_awaited(self, name: str, all_else_over: bool) -> bool:
         """Whether to tell people that an incident waits for it. A brief absence is no news."""
-        presence = self.members[name].presence
+        presence = self.members[name].presence if name in self.members else None
         return presence is Presence.MISSING or (all_else_over and presence is Presence.PRESENT)

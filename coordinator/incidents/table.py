@@ -277,6 +277,7 @@ class IncidentTable:
         absent, waiting, due = list[str](), set[str](), math.inf
         for watch in [entry.condition.watch for entry in lasting if not entry.condition.node][:1]:
             gone = {name for name in row.witnesses if not attendance.covers(watch, name)}
+            gone -= set(filter(attendance.may_return, gone))
             row.left = sorted({*row.left, *gone})[:NAMED]
             row.witnesses = (row.witnesses - gone).union(attendance.lineup(watch))
             absent = [name for name in row.witnesses if not attendance.is_heard(name, watch)]
@@ -291,7 +292,7 @@ class IncidentTable:
                 else:
                     self._end(entry, condition if node else None)
             unheard = entry.state == "unheard"
-            if entry.state == "cleared":
+            if entry.state == "cleared" or attendance.may_return(node):
                 continue
             if node and not attendance.covers(condition.watch, node):
                 left = "its group" if node in attendance.members else "the fleet"

@@ -123,3 +123,24 @@ def test_a_finding_that_its_host_has_forgotten_is_not_called_a_recovery():
     assert fleet.told()[-1].note == (
         "n0 has restarted or lost track of this, so it may not be over: a was 10, and last 25"
     )
+
+
+@pytest.mark.parametrize("returns", [False, True])
+def test_an_orderly_restart_of_a_stalled_node_resolves_nothing(returns):
+    fleet = OnCall(timeout_s=20)
+    fleet.feed_all(calm(rows=300).__getitem__)
+    fleet.push("n0", calm(1, 100)[0] * np.nan)
+    fleet.wait(1)
+    fleet.stop_node("n0", cleanly=True)
+    fleet.wait(30)
+    if returns:
+        fleet.start_node("n0")
+        fleet.wait(100)
+    assert set(fleet.pages()) == {(1, True)}
+    if returns:
+        fleet.push("n0", calm(1, 300)[0])
+    fleet.wait(40)
+    assert len(fleet.opened()) == 1 and not fleet.firing()
+    assert fleet.told()[-1].note == (
+        "n0 has complete rows again" if returns else "n0 left the fleet"
+    )

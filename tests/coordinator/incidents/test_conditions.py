@@ -138,6 +138,7 @@ def test_a_long_incident_does_not_remember_every_node_that_has_left():
         fleet.wait(1)
         fleet.feed(name, SICK)
         fleet.stop_node(name, cleanly=True)
+    fleet.wait(4 * fleet.fleet.settings.timeout_s)
     assert fleet.triage.incidents.rows[1].witnesses == {"n0", "n1"}
 
 

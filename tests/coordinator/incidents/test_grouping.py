@@ -67,11 +67,12 @@ def test_a_restart_neither_ends_a_storm_nor_prolongs_it(fleet, later_s, incident
 
 @pytest.mark.parametrize("alone", [True, False])
 @pytest.mark.parametrize("ended", [True, False])
-def test_a_host_that_leaves_and_comes_back_unwell_is_heard_again(fleet, alone, ended):
+@pytest.mark.parametrize("long", [True, False])
+def test_a_host_that_leaves_and_comes_back_unwell_is_heard_again(fleet, alone, ended, long):
     for name in ("n0",) if alone else ("n0", "n1"):
         fleet.find(name)
     fleet.stop_node("n0", cleanly=True)
-    fleet.wait(10)
+    fleet.wait(4 * fleet.fleet.settings.timeout_s if long else 10)
     fleet.start_node("n0")
     fleet.wait(10)
     fleet.feed("n0", fleet.random.normal(size=(300, 3)))
@@ -80,7 +81,7 @@ def test_a_host_that_leaves_and_comes_back_unwell_is_heard_again(fleet, alone, e
         fleet.find("n1", edition=1, ended=True)
     fleet.wait(1_000)
     assert len(fleet.open()) == (not ended)
-    assert len(fleet.opened()) == 1 + (alone and not ended)
+    assert len(fleet.opened()) == 1 + (long and alone and not ended)
 
 
 def test_an_open_incident_swallows_no_other_trouble(fleet):
