@@ -12,7 +12,7 @@ from eigenwatch.coordinator.incidents.grouping import incident_for, topic_of
 from eigenwatch.coordinator.incidents.mutes import MOST_MUTES, covering, is_muted
 from eigenwatch.coordinator.incidents.records import Records
 from eigenwatch.coordinator.incidents.rows import Entry, Row
-from eigenwatch.protocol.conditions.condition import MOVES, Condition, Key
+from eigenwatch.protocol.conditions.condition import MOVES, ROWS, Condition, Key
 from eigenwatch.protocol.conditions.ranking import NAMED
 from eigenwatch.protocol.events import Json, OnEvent, to_json
 from eigenwatch.protocol.events.incidents import INCIDENT, Alerting, Evidence, Incident, Mute
@@ -277,7 +277,7 @@ class IncidentTable:
         absent, waiting, due = list[str](), set[str](), math.inf
         for watch in [entry.condition.watch for entry in lasting if not entry.condition.node][:1]:
             gone = {name for name in row.witnesses if not attendance.covers(watch, name)}
-            gone -= set(filter(attendance.may_return, gone))
+            gone = {name for name in gone if not attendance.may_return(name)}
             row.left = sorted({*row.left, *gone})[:NAMED]
             row.witnesses = (row.witnesses - gone).union(attendance.lineup(watch))
             absent = [name for name in row.witnesses if not attendance.is_heard(name, watch)]
@@ -372,7 +372,7 @@ def cut_short(condition: Condition, note: str) -> Condition:
 
 def _forgotten(finding: Condition) -> Condition | None:
     """A host says how each of its findings ends. One that it only leaves out is no recovery."""
-    if not finding.node or finding.span is None:
+    if not finding.node or finding.span is None or finding.topic == ROWS:  # gaps show by themselves
         return None
     note = f"{finding.node} has restarted or lost track of this, so it may not be over"
     for column in finding.columns[:1]:
