@@ -4,16 +4,18 @@ import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 from eigenwatch.maps.assessment.estimates import assess, reference_codes, write_report
 from eigenwatch.maps.assessment.points import read_points
 from eigenwatch.maps.background import Track, in_thread
+from eigenwatch.maps.classifiers.change import CHANGED
 from eigenwatch.maps.classifiers.samples import Folds
 from eigenwatch.maps.events import StageProgress
 from eigenwatch.maps.inputs import MapInputs
-from eigenwatch.maps.labels.classes import Labels
+from eigenwatch.maps.labels.classes import CHANGE_CLASSES, Labels, as_kinds_of_change
 from eigenwatch.maps.labels.examples import read_labels
 from eigenwatch.maps.labels.rasters import sample_label_raster
 from eigenwatch.maps.labels.sampling import Sampler
@@ -33,19 +35,24 @@ async def make_map(rasters: Sequence[str], options: MapOptions, on_event: OnEven
     started_s = time.monotonic()
     with closing(await in_thread(partial(MapInputs, rasters, options), on_event)) as inputs:
         points = inputs.validation and read_points(inputs.validation, inputs.place, inputs.warn)
-        labels, folds, model = Labels(), None, None
+        labels, folds, model = Labels(CHANGE_CLASSES if inputs.change else ()), None, None
         notes: list[Event] = []
-        if not options.function:
+        if inputs.labels:
             labels, folds = await in_thread(partial(_read_labels, inputs), on_event)
-            model = await asyncio.to_thread(inputs.trainer.fit, labels.classes, folds.training())
-            notes.append(await asyncio.to_thread(inputs.trainer.test, labels.classes, folds))
-            if points:  # a mismatch is better told before the work
-                reference_codes(points, labels.classes)
+        if folds and folds.by_code:
+            fit = partial(inputs.trainer.fit, lone=bool(inputs.change))
+            model = await asyncio.to_thread(fit, labels.classes, folds.training())
+            if not inputs.change:
+                notes.append(await asyncio.to_thread(inputs.trainer.test, labels.classes, folds))
+        if points and labels.classes:  # a mismatch is better told before the work
+            reference_codes(points, labels.classes)
         if labels.smooth > 1 and not options.smooth:
             notes.append(Log(f"Smoothing by {labels.smooth}, as the labels were saved"))
+        if inputs.change and labels.threshold != 1 and not options.threshold:
+            notes.append(Log(f"The threshold is {labels.threshold:g}, as the labels were saved"))
         store = Path(f"{inputs.outputs[0]}.partial")
         async with open_job(inputs, store, on_event) as job:
-            job.start(model, options.smooth or labels.smooth)
+            job.start(model, replace(labels, **options.settings))
             resumed = await _map_tiles(job, [*map(Warned, inputs.warnings), *notes], on_event)
             if not (finished := FinishedMap(job)).is_empty:
                 write = partial(export, finished, labels.classes, inputs.outputs, {})
@@ -72,9 +79,10 @@ def _read_labels(inputs: MapInputs, track: Track) -> tuple[Labels, Folds]:
     if file.is_raster():
         labels, folds = sample_label_raster(file.path, inputs.reader, track)
     else:
-        labels = read_labels(file, inputs.place, inputs.warn)
-        folds = Sampler(inputs.reader).folds(labels, track)
-    if not folds.by_code:
+        labels, folds = read_labels(file, inputs.place, inputs.warn), None
+    labels = as_kinds_of_change(labels) if inputs.change else labels
+    folds = folds or Sampler(inputs.reader).folds(labels, track)
+    if not folds.by_code and (labels.examples or file.is_raster() or not inputs.change):
         raise InputError(
             f"no label in {file.path} lies on the scene where it has data: {file.placing_advice()}"
         )
@@ -82,7 +90,7 @@ def _read_labels(inputs: MapInputs, track: Track) -> tuple[Labels, Folds]:
         counts = f"{len(folds.barren):,} of {len(labels.examples):,}"
         inputs.warn(f"{counts} labels lie outside the scene or where it has no data")
     for each in labels.classes:
-        if each.code not in folds.by_code:
+        if each.code not in folds.by_code and not (inputs.change and each.code <= CHANGED):
             inputs.warn(f"the class {each.name!r} has no labelled pixel with data")
     return labels, folds
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from eigenwatch.maps.assessment.estimates import report_paths
 from eigenwatch.maps.background import Track
+from eigenwatch.maps.classifiers.change import ChangeModel
 from eigenwatch.maps.classifiers.training import Trainer
 from eigenwatch.maps.labels.features import FeatureFile
 from eigenwatch.maps.options import MapOptions
@@ -18,6 +19,8 @@ from eigenwatch.maps.scene.relevance import tile_weights
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.files import check_writable
 from eigenwatch.system.plugins import load_plugin
+
+_PATCHES = 256
 
 
 class MapInputs:
@@ -30,7 +33,10 @@ class MapInputs:
         self.trainer = Trainer(options.priors, plugin)
         self.labels = FeatureFile.named_in(options, "label", options.labels)
         self.validation = FeatureFile.named_in(options, "validation", options.validation)
-        out = options.out or Path(f"{Path(rasters[0]).stem}.map.tif")
+        dates = rasters[0], *(options.before or ())[:1]
+        self.stem = ".since.".join(Path(date).stem for date in dates)
+        """What default file names begin with."""
+        out = options.out or Path(f"{self.stem}.map.tif")
         layers = enumerate((out, options.confidence, options.unlike))
         self.outputs = {layer: path for layer, path in layers if path}
         self.reader = open_scene(rasters, options, self.warn)
@@ -41,13 +47,14 @@ class MapInputs:
         self._check_outputs()
         self.weights = tile_weights(options.relevance, self.reader, self.pyramid, track)
         self.tiles = int(np.count_nonzero(self.weights))
+        self.change = ChangeModel.fit(self.reader.patches(_PATCHES)) if options.before else None
 
     def close(self) -> None:
         self.reader.close()
 
     def _check_outputs(self) -> None:
         read = [file for source in self.reader.sources for file in source.raster.files]
-        read += *self.rasters, self.scene.mask, self.options.relevance
+        read += *self.rasters, self.scene.mask, self.scene.before_mask, self.options.relevance
         read += self.options.labels, self.options.validation
         taken = {os.path.realpath(path) for path in read if path}
         for path in (*self.outputs.values(), *report_paths(self.outputs[0])):

@@ -6,14 +6,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from eigenwatch.maps.classifiers.layers import SMOOTH_SIZES
+from eigenwatch.maps.classifiers.layers import SMOOTH_SIZES, check_threshold
 from eigenwatch.maps.queue.order import Order
 from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, option, switch
 
+SETTINGS = ("smooth", "threshold")
+"""The options that saved labels also hold."""
+
 _labels = partial(option, heading="Labels and classifiers")
 _scene = partial(option, heading="The scene")
+_change = partial(option, heading="Change between two dates")
 _accuracy = partial(option, heading="Accuracy")
 _page = partial(option, heading="The page")
 _tiles = partial(option, heading="Tiles and workers")
@@ -43,6 +47,10 @@ class MapOptions(OptionGroup):
     nodata: float | None = _scene("VALUE", "A stored value that also means no data, in any band.")
     mask: str | None = _scene("FILE[:BITS]", "Leave out pixels where it is not 0, or has the bits.")
 
+    before: list[str] | None = _change("FILE", "The earlier date. Repeats, for a file to a band.")
+    before_mask: str | None = _change("FILE[:BITS]", "Like --mask, for that date.")
+    threshold: float | None = _change("FACTOR", "Above 1 finds less. Default: 1, or as saved.")
+
     validation: str | None = _accuracy("FILE", "Random points and their true class.")
     validation_field: str | None = _accuracy("NAME", "Their class's field.")
     validation_layer: str | None = _accuracy("NAME", "In a file with several.")
@@ -68,6 +76,12 @@ class MapOptions(OptionGroup):
             raise InputError("give --classifier or --function, not both")
         if self.function and (self.labels or self.confidence or self.unlike):
             raise InputError("--function takes no --labels, and makes no --confidence or --unlike")
+        if self.before and (self.function or self.confidence):
+            raise InputError("--before takes no --function, and makes no --confidence")
+        if not self.before and (self.before_mask or self.threshold is not None):
+            raise InputError("--before-mask and --threshold need the earlier date, in --before")
+        if self.threshold is not None:
+            check_threshold(self.threshold)
         if self.smooth not in (None, *SMOOTH_SIZES):
             raise InputError(f"--smooth is an odd number up to {SMOOTH_SIZES[-1]}, such as 3")
         if not 0 < self.tile_timeout < math.inf:
@@ -83,5 +97,4 @@ class MapOptions(OptionGroup):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Those that are given, of the options that saved labels also hold."""
-        return {name: value for name in ("smooth",) if (value := getattr(self, name))}
+        return {name: value for name in SETTINGS if (value := getattr(self, name))}

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eigenwatch.maps.scene.pyramid import Bytes
+from eigenwatch.system.errors import InputError
 
 Codes = NDArray[np.uint8] | NDArray[np.uint16]
 Flags = NDArray[np.bool_]
@@ -15,6 +16,11 @@ Values = NDArray[Any]
 
 SMOOTH_SIZES = range(1, 16, 2)
 """The votes of the largest square still fit a byte."""
+
+
+def check_threshold(factor: float) -> None:
+    if not 0.25 <= factor <= 4:
+        raise InputError("the threshold is a factor from 0.25 to 4, where 1 is the automatic one")
 
 
 class Layers(NamedTuple):

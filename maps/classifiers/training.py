@@ -28,13 +28,18 @@ class Trainer:
         self._priors = priors
         self._weights = {} if priors in ("counts", "equal") else _weights(priors)
 
-    def fit(self, classes: Sequence[MapClass], samples: dict[int, PixelSample]) -> MapModel:
+    def fit(
+        self, classes: Sequence[MapClass], samples: dict[int, PixelSample], lone: bool = False
+    ) -> MapModel:
+        """A `lone` class will do for kinds of change."""
         by_code = {each.code: each for each in classes}
-        if len(samples) < 2:
+        if len(samples) < 2 and not lone:
             found = f"only {by_code[next(iter(samples))].name!r} has any" if samples else "none has"
             raise InputError(f"a map needs two classes with labelled pixels, and {found}")
         priors = [self._prior(by_code[code], sample.count) for code, sample in samples.items()]
         fitted = Gaussian.fit([sample.moments for sample in samples.values()], priors)
+        if len(samples) == 1 and not fitted.scale.any():
+            raise InputError("a lone kind of change needs examples of more than one pixel value")
         by_class = _plugin_pixels(list(samples.values()), priors) if self.plugin else []
         pixels = np.concatenate([np.empty(0), *(part.ravel() for part in by_class)])
         return MapModel(tuple(samples), fitted, pixels, tuple(map(len, by_class)))

@@ -4,13 +4,14 @@ import colorsys
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from eigenwatch.maps.classifiers.change import CHANGED, UNCHANGED
 from eigenwatch.maps.classifiers.gaussian import MAX_CLASSES
-from eigenwatch.maps.classifiers.layers import SMOOTH_SIZES
+from eigenwatch.maps.classifiers.layers import SMOOTH_SIZES, check_threshold
 from eigenwatch.protocol.limits import check_name
 from eigenwatch.system.errors import InputError
 
@@ -44,6 +45,12 @@ class MapClass(Struct, frozen=True, omit_defaults=True):
             raise InputError(f"a colour is written like #3987e5, not {self.colour!r}")
 
 
+CHANGE_CLASSES = (
+    MapClass(UNCHANGED, "unchanged", "#39424e", (str(UNCHANGED),)),
+    MapClass(CHANGED, "changed", "#ff3d8b", (str(CHANGED),)),
+)
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Example:
     id: str
@@ -61,12 +68,15 @@ class Labels:
     examples: tuple[Example, ...] = ()
     smooth: int = 1
     """Kept with the examples, so that the same file always makes the same map."""
+    threshold: float = 1.0
+    """For a change map, as a multiple of the automatic one."""
     flags: dict[str, float] = field(default_factory=dict)
     """The settings on the page's command line, which must not undo a later choice in the page."""
 
     def __post_init__(self) -> None:
         if type(self.smooth) is not int or self.smooth not in SMOOTH_SIZES:
             raise InputError(f"smoothing takes an odd number up to {SMOOTH_SIZES[-1]}")
+        check_threshold(self.threshold)
         check_class_count(len(self.classes))
         codes = {each.code for each in self.classes}
         if not len(self.classes) == len(codes) == len({each.name for each in self.classes}):
@@ -111,3 +121,19 @@ def coloured(codes_and_names: Iterable[tuple[int, str]]) -> tuple[MapClass, ...]
     for code, name in sorted(codes_and_names):
         classes = with_class(classes, name, code)
     return classes
+
+
+def as_kinds_of_change(labels: Labels) -> Labels:
+    """A change map's own two classes come first, and keep their codes."""
+    own = {name: each for each in CHANGE_CLASSES for name in (each.name, *each.formerly)}
+    classes = {each.code: each for each in CHANGE_CLASSES}
+    taken, codes = {*classes, *(each.code for each in labels.classes)}, {}
+    free = (code for code in range(1, MAX_CODE) if code not in taken)
+    for each in labels.classes:
+        if same := own.get(each.name.lower()):
+            new = each if each.formerly == same.formerly else same  # as saved, it keeps its colour
+        else:
+            new = each if each.code > CHANGED else structs.replace(each, code=next(free))
+        classes[new.code], codes[each.code] = new, new.code
+    examples = tuple(replace(each, code=codes[each.code]) for each in labels.examples)
+    return replace(labels, classes=tuple(classes.values()), examples=examples)

@@ -13,6 +13,7 @@ from eigenwatch.maps.background import Track
 from eigenwatch.maps.classifiers.layers import Layers
 from eigenwatch.maps.events import TileFailed, TileMade
 from eigenwatch.maps.inputs import MapInputs
+from eigenwatch.maps.labels.classes import Labels
 from eigenwatch.maps.output.store import TileStore, fingerprint_of
 from eigenwatch.maps.queue.messages import MapModel, TileRecipe, View
 from eigenwatch.maps.queue.order import Order
@@ -50,11 +51,13 @@ class MapJob:
                 View(0, max(x - reach, 0), max(y - reach, 0), x + reach + 1, y + reach + 1)
             )
 
-    def start(self, model: MapModel | None, smooth: int) -> None:
+    def start(self, model: MapModel | None, labels: Labels) -> None:
         """Ask for every tile that the store does not hold from this same recipe."""
         inputs, options, weights = self.inputs, self.inputs.options, self.inputs.weights
-        extras = bool(model and (options.serve or options.confidence or options.unlike))
-        method = model, options.plugin, smooth, extras, options.tile_timeout
+        if change := inputs.change:
+            change = change.replace(threshold=change.threshold * labels.threshold)
+        extras = bool((model or change) and (options.serve or options.confidence or options.unlike))
+        method = model, options.plugin, labels.smooth, extras, options.tile_timeout, change
         recipe = TileRecipe(inputs.scene, options.tile_size, inputs.pyramid.levels, *method)
         fingerprint = fingerprint_of(recipe, inputs.trainer.plugin)
         if fingerprint == self.fingerprint and not self.failed:

@@ -47,6 +47,8 @@ class Editor:
         self.histories: dict[str, UndoHistory] = {}
         self.follower: Callable[[Sequence[MapClass], Sequence[MapClass]], None] = lambda *_: None
         """Told of the classes before and after each edit, which it may refuse."""
+        self.fixed: Sequence[int] = ()
+        """The codes of classes that cannot be renamed or removed."""
         self._place = place
         self._saved = False
 
@@ -92,6 +94,8 @@ class Editor:
     def _edited(self, labels: Labels, edit: Any) -> Labels:
         classes, examples = labels.classes, labels.examples
         match edit:
+            case {"do": "rename_class" | "remove_class", "code": int(code)} if code in self.fixed:
+                raise InputError("a change map keeps its classes unchanged and changed")
             case {"do": "add_class", "name": str(name)}:
                 classes = with_class(classes, class_name(name))
             case {"do": "rename_class", "code": int(code), "name": str(name)}:
@@ -117,6 +121,8 @@ class Editor:
                 examples = tuple(each for each in examples if each is not erased)
             case {"do": "smooth", "size": int(size)}:
                 return replace(labels, smooth=size)
+            case {"do": "threshold", "factor": int(factor) | float(factor)}:
+                return replace(labels, threshold=factor)
             case _:
                 raise InputError("that is not an edit")
         return replace(labels, classes=classes, examples=examples)
@@ -139,7 +145,9 @@ class Editor:
 
 def _stepped(labels: Labels, before: Labels, after: Labels) -> Labels:
     now, old, new = (
-        {None: each.smooth, **{c.code: c for c in each.classes}, **{e.id: e for e in each.examples}}
+        {None: (each.smooth, each.threshold)}
+        | {c.code: c for c in each.classes}
+        | {e.id: e for e in each.examples}
         for each in (labels, before, after)
     )
     changed = {key for key in old | new if old.get(key) != new.get(key)}
@@ -153,7 +161,8 @@ def _stepped(labels: Labels, before: Labels, after: Labels) -> Labels:
             parts.insert(position, new[key])
     classes = tuple(part for part in parts if isinstance(part, MapClass))
     examples = tuple(part for part in parts if isinstance(part, Example))
-    return replace(labels, classes=classes, examples=examples, smooth=parts[0])
+    smooth, threshold = parts[0]
+    return Labels(classes, examples, smooth, threshold, labels.flags)
 
 
 def _changed(classes: tuple[MapClass, ...], code: int, **changes: Any) -> tuple[MapClass, ...]:

@@ -19,7 +19,7 @@ from eigenwatch.maps.assessment.check import Check
 from eigenwatch.maps.assessment.points import read_points
 from eigenwatch.maps.background import Track
 from eigenwatch.maps.inputs import MapInputs
-from eigenwatch.maps.labels.classes import Labels
+from eigenwatch.maps.labels.classes import CHANGE_CLASSES, Labels, as_kinds_of_change
 from eigenwatch.maps.labels.examples import read_labels
 from eigenwatch.maps.labels.features import FeatureFile
 from eigenwatch.maps.labels.rasters import sample_label_raster, trace_label_raster
@@ -42,7 +42,9 @@ class PageFiles:
 
     def __init__(self, inputs: MapInputs, track: Track) -> None:
         self._inputs, self._raster = inputs, inputs.scene.grid
-        self._digest, self._stem = _digest(self._raster), Path(inputs.rasters[0]).stem
+        self._digest, self._stem = _digest(self._raster), inputs.stem
+        before = inputs.options.before
+        self._before = before and (_digest(before[0]) or _seen_from(Path(), before[0]))
         self._has_namesake = False
         self.editor = self._open_editor(self._labels_file(), track)
         self.check = self._open_check()
@@ -84,13 +86,16 @@ class PageFiles:
             labels = read_labels(imported, inputs.place, inputs.warn)
         if len(labels.examples) > MAX_EDITABLE:
             raise InputError(f"the labels hold over {MAX_EDITABLE:,} shapes, too many to edit")
+        labels = as_kinds_of_change(labels) if inputs.change else labels
         flags = inputs.options.settings
         for name, value in flags.items():
             if value != labels.flags.get(name):
                 labels = replace(labels, **{name: value})
             elif value != (chosen := getattr(labels, name)):
                 inputs.warn(f"--{name} stays at {chosen:g}, as it was last set in the page")
-        return Editor(replace(labels, flags=flags), file, inputs.place, folds)
+        editor = Editor(replace(labels, flags=flags), file, inputs.place, folds)
+        editor.fixed = [each.code for each in CHANGE_CLASSES if inputs.change]
+        return editor
 
     def _open_check(self) -> Check:
         given, place = self._inputs.validation, self._inputs.place
@@ -154,9 +159,12 @@ class PageFiles:
             return False
 
     def _origin(self, file: Path) -> Json:
-        return {"scene": _seen_from(file, self._raster), "digest": self._digest}
+        origin = {"scene": _seen_from(file, self._raster), "digest": self._digest}
+        return origin | ({"before": self._before} if self._before else {})
 
     def _made(self, file: Path, origin: Json) -> bool:
+        if origin.get("before") != self._before:
+            return False
         recorded = str(origin.get("scene"))
         if recorded == _seen_from(file, self._raster):
             return True

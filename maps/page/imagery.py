@@ -8,6 +8,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
@@ -28,13 +29,15 @@ _TRUE_COLOUR_NAMES = (("red", "green", "blue"), ("b4", "b3", "b2"), ("b04", "b03
 
 
 class Imagery:
-    def __init__(self, scene: Scene, pyramid: Pyramid) -> None:
+    def __init__(self, scene: Scene, pyramid: Pyramid, dates: int = 1) -> None:
         self._scene = scene
         self._pyramid = pyramid
         self._own = threading.local()
         self._threads = ThreadPoolExecutor(2, "imagery")
         with closing(SceneReader(scene)) as reader:
-            self.names = _band_names(reader)
+            self.bands = reader.bands
+            self.names = _band_names(reader, reader.bands // dates)
+            """Those of the later date. The earlier date's bands follow in the same order."""
             self.true_colour = _true_colour(reader, self.names)
             pixels = _some_pixels(reader, pyramid)
         self._limits = _stretch(pixels)
@@ -65,11 +68,13 @@ class Imagery:
         return file.getvalue()
 
 
-def _band_names(reader: SceneReader) -> list[str]:
-    stems = [Path(source.path).stem for source in reader.sources]
+def _band_names(reader: SceneReader, count: int) -> list[str]:
+    ends = accumulate(len(source.channels) for source in reader.sources)
+    sources = reader.sources[: list(ends).index(count) + 1]
+    stems = [Path(source.path).stem for source in sources]
     shared = re.sub(r"[^_\-. ]*$", "", os.path.commonprefix(stems))  # noqa: RUF071
     names = []
-    for stem, source in zip(stems, reader.sources, strict=True):
+    for stem, source in zip(stems, sources, strict=True):
         file = stem.removeprefix(shared) if len(set(stems)) > 1 else "Band"
         for band, colour in source.channels:
             numbered = f"{file} {band}" if source.raster.count > 1 or file == "Band" else file
@@ -79,7 +84,7 @@ def _band_names(reader: SceneReader) -> list[str]:
 
 
 def _true_colour(reader: SceneReader, names: list[str]) -> list[int]:
-    tags = [colour for source in reader.sources for _, colour in source.channels]
+    tags = [colour for source in reader.sources for _, colour in source.channels][: len(names)]
     for known in ([name.lower() for name in names], tags):
         for wanted in _TRUE_COLOUR_NAMES:
             if set(wanted) <= set(known):

@@ -51,7 +51,8 @@ async def serve_map(rasters: Sequence[str], options: MapOptions, on_event: OnEve
         folder = cached(f"overviews-1-{scene_key}")
         build = partial(with_overviews, inputs.reader, inputs.pyramid.levels, folder)
         inputs.scene = await in_thread(build, on_event)
-        imagery = stack.enter_context(contextlib.closing(Imagery(inputs.scene, inputs.pyramid)))
+        imagery = Imagery(inputs.scene, inputs.pyramid, dates=2 if options.before else 1)
+        stack.callback(imagery.close)
         session = Session(job, files, on_event)
         url = await stack.enter_async_context(serve_http(http, _Routes(session, imagery).routes()))
         for text in inputs.warnings:
@@ -95,7 +96,7 @@ class _Routes:
         asked = {name: int(value) for name, value in request.match_info.items()}
         tile = Tile(asked["level"], asked["x"], asked["y"])
         bands = asked["red"], asked["green"], asked["blue"]
-        exists = self._session.inputs.pyramid.holds(tile) and max(bands) < len(self._imagery.names)
+        exists = self._session.inputs.pyramid.holds(tile) and max(bands) < self._imagery.bands
         if not exists or asked["brightness"] not in BRIGHTNESS:
             raise web.HTTPNotFound
         try:

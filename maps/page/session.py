@@ -114,11 +114,13 @@ class Session:
         if not self.inputs.options.function:
             self.folds = await in_thread(partial(self._sampler.folds, labels))
             folds = imported or self.folds
-            model = await asyncio.to_thread(trainer.fit, labels.classes, folds.training())
+            if folds.by_code or not self.inputs.change:
+                fit = partial(trainer.fit, lone=bool(self.inputs.change))
+                model = await asyncio.to_thread(fit, labels.classes, folds.training())
         self.problem = None
-        self.job.start(model, labels.smooth)
+        self.job.start(model, labels)
         self._announce()
-        if model and not self._edited.is_set():
+        if model and not (self.inputs.change or self._edited.is_set()):
             self.accuracy = await asyncio.to_thread(trainer.test, labels.classes, folds)
 
     async def _finished(self) -> FinishedMap:

@@ -119,10 +119,11 @@ class Viewer:
 
 def scene_state(inputs: MapInputs, imagery: Imagery) -> Json:
     pyramid, others = inputs.pyramid, len(inputs.rasters) - 1
+    since = f", since {Path(before[0]).name}" if (before := inputs.options.before) else ""
     return {
         "kind": "scene",
         "key": f"{cache_key(inputs.scene)}-{pyramid.tile_size}",
-        "name": Path(inputs.rasters[0]).name + (f" and {others} more" if others else ""),
+        "name": Path(inputs.rasters[0]).name + (f" and {others} more" if others else "") + since,
         "width": pyramid.width,
         "height": pyramid.height,
         "tileSize": pyramid.tile_size,
@@ -132,6 +133,7 @@ def scene_state(inputs: MapInputs, imagery: Imagery) -> Json:
         "focus": inputs.focus,
         "brightness": imagery.brightness,
         "warnings": inputs.warnings,
+        "twoDates": bool(inputs.change),
         "learns": not inputs.options.function,
     }
 
@@ -152,6 +154,8 @@ def _labels_state(editor: Editor) -> Json:
         "classes": editor.labels.classes,
         "examples": features,
         "smooth": editor.labels.smooth,
+        "threshold": editor.labels.threshold,
+        "fixed": editor.fixed,
         "file": str(editor.file.path),
     }
 

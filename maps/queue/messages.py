@@ -9,6 +9,7 @@ import zlib
 
 import numpy as np
 
+from eigenwatch.maps.classifiers.change import ChangeModel
 from eigenwatch.maps.classifiers.gaussian import Gaussian
 from eigenwatch.maps.classifiers.layers import SMOOTH_SIZES
 from eigenwatch.maps.queue.order import Order
@@ -52,6 +53,14 @@ class Scene(Record, tag="tile-scene"):
     """With 0, any value but 0 in the mask hides a pixel."""
     overviews: str | None = None
     """A folder of levels that were built for this scene."""
+    before_mask: str | None = None
+    before_mask_bits: int = 0
+    """With two dates, the later half of the bands is the earlier date's."""
+
+    @property
+    def masks(self) -> list[tuple[str, int]]:
+        both = (self.mask, self.mask_bits), (self.before_mask, self.before_mask_bits)
+        return [(path, bits) for path, bits in both if path is not None]
 
 
 class MapModel(Record, tag="tile-model"):
@@ -74,6 +83,8 @@ class TileRecipe(Record, tag="tile-recipe"):
     smooth: int = 1
     extras: bool = False
     timeout_s: float = 600.0
+    change: ChangeModel | None = None
+    """With this, `model` only names the kinds of change."""
 
     def __post_init__(self) -> None:
         self.pyramid()

@@ -122,8 +122,8 @@ def check_overlap(raster: Dataset, grid: Dataset, warn: Warn | None = None) -> N
     covered = _share_inside(grid, raster)
     if not covered and not _share_inside(raster, grid):
         raise InputError(
-            f"{raster.name} does not overlap {grid.name}. Several rasters are bands of one "
-            "scene; to join neighbouring scenes, make a VRT mosaic"
+            f"{raster.name} does not overlap {grid.name}. Several rasters are bands or dates of "
+            "one scene; to join neighbouring scenes, make a VRT mosaic"
         )
     if warn and covered < 0.9:
         warn(f"{raster.name} covers only {covered:.0%} of {grid.name}")

@@ -6,6 +6,7 @@ import math
 import os
 import re
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from rasterio.enums import ColorInterp, MaskFlags
@@ -27,28 +28,39 @@ _FINER_AREA = 2
 
 
 def open_scene(rasters: Sequence[str], options: MapOptions, warn: Warn) -> SceneReader:
-    mask, bits = _split_mask(options.mask)
+    """With `--before`, the earlier date's bands follow the later date's."""
+    masks = _split_mask(options.mask), _split_mask(options.before_mask)
+    masking = [mask for mask, _ in masks if mask]
     # A wildcard over a download also catches its cloud band.
-    paths = [path for path in map(_absolute, rasters) if path != mask]
-    if not paths:
+    dates = [
+        [path for path in map(_absolute, named) if path not in masking]
+        for named in (rasters, options.before)
+        if named
+    ]
+    if not all(dates):
         raise InputError("there is no raster to map besides the mask")
     with contextlib.ExitStack() as stack:
-        opened = {p: stack.enter_context(_open_checked(p)) for p in (*paths, mask) if p}
-        grid = opened[paths[0]]
-        sources = _sources([(path, opened[path]) for path in paths], options.bands)
+        opened = {p: stack.enter_context(_open_checked(p)) for p in chain(*dates, masking)}
+        grid = opened[dates[0][0]]
+        by_date = [_sources([(p, opened[p]) for p in paths], options.bands) for paths in dates]
+        sources = tuple(chain(*by_date))
         used = [opened[path] for path in dict.fromkeys(source.path for source in sources)]
         for raster in used:
             check_overlap(raster, grid, warn)
         _check_resolution(used, grid, warn)
-        if mask:
-            check_overlap(opened[mask], grid, warn)
-            _check_bits(opened[mask], bits)
-        else:
+        for mask, bits in masks:
+            if mask:
+                check_overlap(opened[mask], grid, warn)
+                _check_bits(opened[mask], bits)
+        if not masking:
             _check_collars(used, options.nodata is not None, warn)
         stamps = [stamp_of(f) for path, raster in opened.items() for f in (path, *raster.files)]
     # NaN and infinity are never data in any case.
     nodata = options.nodata if math.isfinite(options.nodata or 0) else None
-    reader = SceneReader(Scene(paths[0], grid.width, grid.height, sources, "", nodata, mask, bits))
+    size = grid.width, grid.height
+    reader = SceneReader(Scene(dates[0][0], *size, sources, "", nodata, *masks[0], None, *masks[1]))
+    if options.before:
+        _check_dates(reader.sources[: len(by_date[0])], reader.sources[len(by_date[0]) :], warn)
     if reader.bands > MAX_BANDS:
         raise InputError(
             f"{reader.bands} bands are too many: choose up to {MAX_BANDS} with --bands"
@@ -75,6 +87,17 @@ def _open_checked(path: str) -> Dataset:
     if any("complex" in kind for kind in raster.dtypes):
         raise InputError(f"{path} holds complex numbers: map their amplitude")
     return raster
+
+
+def _check_dates(after: list[Aligned], before: list[Aligned], warn: Warn) -> None:
+    counts = [sum(len(source.channels) for source in date) for date in (after, before)]
+    if counts[0] != counts[1]:
+        raise InputError(
+            f"the later date has {counts[0]} bands and the earlier has {counts[1]}: "
+            "choose as many of each with --bands, or repeat --before for each file"
+        )
+    if not 1 / _FINER_AREA < _pixels_in_one(before[0].raster, after[0].raster) < _FINER_AREA:
+        warn("the dates' pixels differ in size, so edges may show as change: average the finer")
 
 
 def _check_resolution(rasters: list[Dataset], grid: Dataset, warn: Warn) -> None:

@@ -24,6 +24,7 @@ _FIRST_LEVEL = 2
 """Level 1 would be three quarters of the work, and is quick to read from the rasters."""
 _READ_PIXELS = 256
 """A row of such squares of an untiled raster still fits GDAL's cache."""
+_PATCH_PIXELS = 32
 _LAYOUT = {
     "tiled": True,
     "blockxsize": _READ_PIXELS >> _FIRST_LEVEL,
@@ -45,7 +46,7 @@ class SceneReader:
             if self.grid.shape != self.extent.shape:
                 raise InputError(f"{scene.grid} has another size on this host")
             self.sources = [self.align(s.path, s.bands, s.alpha) for s in scene.sources]
-            self.mask = None if scene.mask is None else self.align(scene.mask)
+            self.masks = [self.align(path) for path, _ in scene.masks]
             self._opened = self._opened.pop_all()
         self.bands = sum(len(source.channels) for source in self.sources)
 
@@ -79,12 +80,28 @@ class SceneReader:
             stored, present = source.read(full, box.shape, self.scene.nodata)
             bands += source.decoded(stored)
             valid &= present
-        if self.mask is not None:
+        for mask, (_, bits) in zip(self.masks, self.scene.masks, strict=True):
             # Quality bands tag their fill value as nodata, and its bits count all the same.
-            (flags,), _ = self.mask.read(full, box.shape)
-            bits = np.uint64(self.scene.mask_bits)
-            valid &= (flags.astype(np.uint64) & bits if bits else flags) == 0
+            (flags,), _ = mask.read(full, box.shape)
+            valid &= (flags.astype(np.uint64) & np.uint64(bits) if bits else flags) == 0
         return np.stack(bands), valid
+
+    def patches(self, count: int) -> list[tuple[Values, Flags]]:
+        """Small squares spread evenly over the data: about `count` full ones, or all there is."""
+        columns, rows = (-(-side // _PATCH_PIXELS) for side in self.extent[2:])
+        found: list[tuple[Values, Flags]] = []
+        wanted = count * _PATCH_PIXELS**2
+        # The R2 sequence is even wherever it is cut short, and keeps in step with no pattern.
+        spread = np.arange(1, 32 * count)[:, None] * (0.7548776662, 0.5698402910) % 1
+        places = (spread * (columns, rows)).astype(int) * _PATCH_PIXELS
+        for x, y in dict.fromkeys(map(tuple, places.tolist())):
+            box = Box(x, y, x + _PATCH_PIXELS, y + _PATCH_PIXELS).within(self.extent)
+            bands, valid = self.read(box)
+            if valid.any() or not found:
+                found.append((bands, valid))
+            if (wanted := wanted - valid.sum()) <= 0:
+                break
+        return found
 
     def _overview(self, level: int) -> Dataset | None:
         """A worker that cannot read the built levels reads the rasters themselves, more slowly."""
@@ -102,7 +119,7 @@ class SceneReader:
 def with_overviews(reader: SceneReader, levels: int, folder: Path, track: Track) -> Scene:
     """Builds coarser copies of a scene that has none. The rasters are never written to."""
     scene = reader.scene
-    rasters = filter(None, (*reader.sources, reader.mask))
+    rasters = *reader.sources, *reader.masks
     if max(scene.width, scene.height) <= _SMALL_PIXELS or all(map(_has_overviews, rasters)):
         return scene
     make_folder(folder)

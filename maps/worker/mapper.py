@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from eigenwatch.maps.classifiers.change import BLUR_REACH, CHANGED, UNCHANGED, ChangeModel
 from eigenwatch.maps.classifiers.classifier import Classifier
 from eigenwatch.maps.classifiers.layers import Flags, Layers, Values, majority
 from eigenwatch.maps.queue import messages as tiles
@@ -28,14 +29,22 @@ class TileMaker:
         self._plugin = plugin
         self._classifier = Classifier(recipe.model, plugin) if recipe.model else None
         codes = (0, *(recipe.model.codes if recipe.model else range(1, 256)))
+        if recipe.change:
+            codes = (
+                0,
+                *sorted({UNCHANGED, CHANGED, *(recipe.model.codes if recipe.model else ())}),
+            )
         self._codes: Values = np.array(codes, np.uint8 if max(codes) < 256 else np.uint16)
 
     def make(self, number: int) -> Layers:
         tile = self._pyramid.tile(number)
         box = self._pyramid.box(tile)
         # With a margin of its neighbours' pixels, a smoothed tile meets them without a seam.
-        wider = box.grown(self._recipe.smooth // 2).within(self._pyramid.extent(tile.level))
-        classes, *extras = self._classify(*self.reader.read(wider, tile.level))
+        change = self._recipe.change
+        margin = self._recipe.smooth // 2 + (BLUR_REACH if change else 0)
+        wider = box.grown(margin).within(self._pyramid.extent(tile.level))
+        pixels = self.reader.read(wider, tile.level)
+        classes, *extras = self._compare(change, *pixels) if change else self._classify(*pixels)
         if self._recipe.smooth > 1:
             classes = majority(classes, self._recipe.smooth)
         inner = box.slices_in(wider)
@@ -52,6 +61,21 @@ class TileMaker:
                 planes.append(np.zeros(valid.shape, np.uint8))
                 planes[-1].reshape(-1)[slice(None) if everywhere else valid.ravel()] = values
         return planes
+
+    def _compare(self, change: ChangeModel, bands: Values, valid: Flags) -> list[Bytes]:
+        strength = change.strength(bands, valid)
+        changed = valid & (strength > 1)
+        classes = valid.astype(np.uint8) + changed
+        if self._classifier and self._recipe.model:
+            # A change that is unlike every example has no kind.
+            kinds, _, unlike = self._classifier.classify(bands[:, changed], extras=True)
+            assert unlike is not None
+            numbers = np.searchsorted(self._codes, (0, *self._recipe.model.codes))
+            classes[changed] = np.where(unlike <= 100, numbers[kinds], CHANGED)
+        if not self._recipe.extras:
+            return [classes]
+        percent = np.clip(np.ceil(100 * strength), 1, 255).astype(np.uint8) * valid
+        return [classes, np.zeros_like(classes), percent]
 
     def _apply_function(self, bands: Values, valid: Flags) -> Bytes:
         assert self._plugin is not None
@@ -103,7 +127,12 @@ class Mapper:
         if recipe.plugin is not None and recipe.plugin not in self._plugins:
             raise InputError(f"it was not started with --plugin {recipe.plugin}")
         scene = recipe.scene
-        for path in (scene.grid, scene.mask, *(source.path for source in scene.sources)):
+        for path in (
+            scene.grid,
+            scene.mask,
+            scene.before_mask,
+            *(source.path for source in scene.sources),
+        ):
             if path is not None and not self._may_open(path):
                 raise InputError(f"{path} is outside its --raster-folder")
         if scene.overviews and not self._may_open(scene.overviews):

@@ -34,6 +34,16 @@ def bands_of(truth, noise=20):
     return np.moveaxis(values, -1, 0).clip(1).astype(np.uint16)
 
 
+def two_dates():
+    """Writes before.tif and after.tif. Returns 1 for flooded forest, and 2 for cleared."""
+    kinds = np.zeros((100, 150), np.uint8)
+    kinds[20:50, 27:47], kinds[60:80, 102:122] = 1, 2
+    later = bands_of(np.choose(kinds, (stripes(), 3, 1))[::-1])[:, ::-1]  # with other noise
+    write("before.tif", bands_of(stripes()))
+    write("after.tif", later * np.float32(1.5) + 200)
+    return kinds
+
+
 def sparse(truth):
     """Labels: a patch in each stripe."""
     rows, columns = np.indices(truth.shape)

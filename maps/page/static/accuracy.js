@@ -3,11 +3,12 @@ import { $, counted, element, fill, percent, rounded, swatch } from "./elements.
 
 const MATRIX_CLASSES = 8;
 
-export function showAccuracy({ accuracy, measures, check, model }, classes) {
+export function showAccuracy({ accuracy, measures, check, model }, classes, twoDates) {
   const assessment = measures?.assessment;
   const byPolygons = typeof accuracy?.overall === "number";
   const inColour = (rows) => rows.map((each) => ({ ...each, ...classes.find(({ code }) => code === each.code) }));
   let [overall, tested, table] = ["", "Draw two polygons of a class, and each will test the other.", () => ""];
+  if (twoDates) tested = "Check random points to measure the changed area, with its margin.";
   if (assessment) {
     overall = rounded(100 * assessment.overall, 100 * assessment.margin).join("% ± ") + (assessment.rough ? "*" : "");
     tested = `of the map is right, by ${counted(assessment.points, "random point")}`;

@@ -1,7 +1,7 @@
 // The list of classes. Rows are changed in place, so another tab's edit disturbs no typing here.
 import { $, counted, element, figure } from "./elements.js";
 
-export function showClasses(classes, choose, edit) {
+export function showClasses({ classes, fixed }, choose, edit) {
   const list = $("classes");
   const rows = new Map([...list.children].map((row) => [row.shown.code, row]));
   for (const [code, row] of rows) if (!classes.some((each) => each.code === code)) row.remove();
@@ -12,6 +12,7 @@ export function showClasses(classes, choose, edit) {
     if (name.readOnly) name.value = each.name;
     colour.ariaLabel = `Colour of ${each.name}`;
     remove.title = `Remove ${each.name} and its polygons`;
+    remove.style.visibility = fixed.includes(each.code) ? "hidden" : "";
     row.shown = each;
     if (list.children[n] !== row) list.insertBefore(row, list.children[n] ?? null);
   });
@@ -59,7 +60,7 @@ export function showMeasures(examples, measures) {
   for (const row of $("classes").children) {
     const { code } = row.shown;
     const area = measures?.areas.find((each) => each.code === code);
-    const parts = [examples.filter(({ properties }) => properties.code === code).length];
+    const parts = area && !examples.length ? [] : [examples.filter(({ properties }) => properties.code === code).length];
     if (area) parts.push(area.hectares === null ? counted(area.pixels, "pixel") : `${figure(area.hectares)} ha`);
     row.querySelector("span").textContent = parts.join(" · ");
   }

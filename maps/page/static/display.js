@@ -8,13 +8,14 @@ export class Display {
 
   constructor(map, scene, results, plan) {
     Object.assign(this, { results, key: `display-${scene.key}` });
-    const usual = { bands: scene.trueColour, brightness: scene.brightness, layer: "classes", opacity: 60, states: true };
+    const usual = { bands: scene.trueColour, brightness: scene.brightness, layer: "classes", opacity: 60, states: true, divider: 50 };
     this.kept = { ...usual, ...JSON.parse(sessionStorage[this.key] ?? "{}") };
     if (this.kept.view) returnTo(map, this.kept.view);
     else if (scene.focus) map.setView([scene.focus[1], scene.focus[0]], 0);
     else showWhole(map, scene, $("tools"), $("queue"));
     map.on("moveend", () => this.keep({ view: [map.getCenter(), map.getZoom()] }));
-    this.#offerPicture(scene.bands, [imageryOn(map, scene), (look) => plan.showPicture(look)]);
+    const showers = [imageryOn(map, scene), (look) => plan.showPicture(look)];
+    this.#offerPicture(scene.bands, scene.twoDates ? [...showers, this.#offerSwipe(map, scene)] : showers);
     this.#offerOverlay();
   }
 
@@ -41,6 +42,26 @@ export class Display {
     $("bands").classList.toggle("long", names.some((name) => name.length > 7));
     Object.assign($("brightness"), { value: this.kept.brightness, onchange: show });
     show();
+  }
+
+  /** The earlier date lies over the later, left of the divider. Returns the function that shows it. */
+  #offerSwipe(map, scene) {
+    const pane = map.createPane("before");
+    const clip = () => {
+      const { x } = map.containerPointToLayerPoint([(map.getSize().x * this.kept.divider) / 100, 0]);
+      pane.style.clipPath = `polygon(-1e6px -1e6px, ${x}px -1e6px, ${x}px 1e6px, -1e6px 1e6px)`;
+      $("swipe").style.setProperty("--at", `${this.kept.divider}%`);
+    };
+    const oninput = () => {
+      this.keep({ divider: $("divider").valueAsNumber });
+      clip();
+    };
+    Object.assign($("divider"), { value: this.kept.divider, oninput });
+    pane.style.zIndex = 250;
+    map.on("move moveend resize", clip);
+    clip();
+    const show = imageryOn(map, scene, "before");
+    return (look) => show({ ...look, bands: look.bands.map((band) => band + scene.bands.length) });
   }
 
   #offerOverlay() {

@@ -49,13 +49,19 @@ function takeLabels(message) {
   const isNew = ({ code }) => !before?.classes.some((each) => each.code === code);
   const added = labels.classes.find((each) => isNew(each) && each.name === nameBeingAdded);
   if (added) nameBeingAdded = null;
-  showClasses(labels.classes, choose, edit);
+  showClasses(labels, choose, edit);
   display.colourClasses(labels.classes);
   drawing.show(labels);
   $("smooth").value = labels.smooth;
+  showThreshold(labels.threshold);
   const lostItsClass = !chosen() && drawing.active;
   choose((added ?? chosen() ?? (lostItsClass ? null : labels.classes[0]))?.code);
   showPanels();
+}
+
+function showThreshold(factor) {
+  $("threshold").value = Math.log2(factor);
+  $("threshold-factor").textContent = `× ${factor.toFixed(2)}`;
 }
 
 function takeStatus(message) {
@@ -82,7 +88,7 @@ function showPanels() {
   showMeasures(labels.examples, status?.measures);
   document.body.classList.toggle("outdated", !status?.measures?.hold);
   $("accuracy").hidden = !scene.learns && !status?.measures?.assessment;
-  if (status) showAccuracy(status, labels.classes);
+  if (status) showAccuracy(status, labels.classes, scene.twoDates);
   checking.follow(status?.check, labels.classes);
   showTools();
   showHint();
@@ -95,6 +101,9 @@ function open(message) {
   $("scene-size").textContent =
     `${scene.width.toLocaleString("en")} × ${counted(scene.height, "pixel")} · ${counted(scene.bands.length, "band")}`;
   for (const part of document.querySelectorAll(".for-learning")) part.hidden = !scene.learns;
+  for (const part of document.querySelectorAll(".for-change")) part.hidden = !scene.twoDates;
+  for (const part of document.querySelectorAll(".for-one-date")) part.hidden = scene.twoDates;
+  if (scene.twoDates) $("class-name").placeholder = "Kind of change, such as flood";
   map = createMap($("map"), scene);
   results = new Results(map, scene, (asked) => server.send(asked));
   plan = new Plan($("plan"), map, scene);
@@ -118,6 +127,9 @@ function bindControls() {
   $("smooth").onchange = async () => {
     if (!(await edit({ do: "smooth", size: Number($("smooth").value) }))) $("smooth").value = labels.smooth;
   };
+  const factor = () => Number((2 ** $("threshold").valueAsNumber).toFixed(2));
+  $("threshold").oninput = () => showThreshold(factor());
+  $("threshold").onchange = async () => (await edit({ do: "threshold", factor: factor() })) || showThreshold(labels.threshold);
   $("new-class").onsubmit = async (event) => {
     event.preventDefault();
     const typed = $("class-name").value;
@@ -196,7 +208,7 @@ function showHint() {
   const taught = new Set(labels.examples.map(({ properties }) => properties.code));
   let text = status?.trouble ?? status?.problem;
   if (scene.learns && labels.classes.length < 2) text = "Add two or more classes, such as water and forest.";
-  else if (scene.learns && taught.size < 2)
+  else if (scene.learns && !scene.twoDates && taught.size < 2)
     text = "Choose a class and draw around an example of it. The map appears once two classes have one.";
   $("hint").textContent = notice?.text ?? text ?? "";
   $("hint").dataset.tone = notice?.tone ?? "";
@@ -209,7 +221,7 @@ function showReadout({ latlng }) {
     status?.model && !checking.active ? results.pixel(viewOf(map, scene)[0], column, row) : {};
   const name = code && (labels.classes.find((each) => each.code === code)?.name ?? `class ${code}`);
   const parts = [`column ${column}, row ${row}`, name, confidence && `${confidence}% confident`];
-  parts.push(unlike > 100 && "unlike anything trained", cause && `failed: ${cause}`);
+  parts.push(scene.twoDates ? unlike && `${unlike}% of the threshold` : unlike > 100 && "unlike anything trained", cause && `failed: ${cause}`);
   $("readout").textContent = parts.filter(Boolean).join(" · ");
   $("readout").hidden = !sceneBounds(scene).contains(latlng);
 }

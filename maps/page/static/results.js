@@ -3,6 +3,7 @@
 import { L, tileOptions } from "./view.js";
 
 const HEADER_BYTES = 16;
+const UNCHANGED = 1;
 
 export const RAMPS = {
   confidence: {
@@ -10,6 +11,13 @@ export const RAMPS = {
     to: 100,
     ends: ["40% or less", "certain"],
     colours: ["#ff5d47ff", "#ffc14dff", "#35507aff", "#16233aff"],
+  },
+  strength: {
+    layer: "unlike",
+    from: 40,
+    to: 220,
+    ends: ["no change", "twice the threshold"],
+    colours: ["#16233aff", "#b46fe0ff", "#ff6ec7ff", "#fff3b0ff"],
   },
   unlike: {
     from: 80,
@@ -57,7 +65,8 @@ export class Results {
   constructor(map, scene, send) {
     this.scene = scene;
     this.send = send;
-    const grid = L.gridLayer({ ...tileOptions(scene), zIndex: 2, updateWhenZooming: false });
+    map.createPane("results").style.zIndex = 300;
+    const grid = L.gridLayer({ ...tileOptions(scene), pane: "results", updateWhenZooming: false });
     grid.createTile = ({ x, y, z }, done) => this.#create([-z || 0, x, y], done);
     grid.on("tileunload", ({ tile }) => this.#forget(tile));
     grid.addTo(map);
@@ -69,8 +78,9 @@ export class Results {
   }
 
   colour(layer, classes) {
-    this.#layer = layer;
+    this.#layer = RAMPS[layer]?.layer ?? layer;
     this.#table = layer === "classes" ? classTable(classes) : rampTable(RAMPS[layer]);
+    if (this.scene.twoDates && layer === "classes") this.#table[UNCHANGED] = 0; // the dates show through
     this.#tiles.forEach((tile) => this.#paint(tile));
   }
 

@@ -59,10 +59,10 @@ export function imageryUrl(scene, { bands, brightness }, level, x, y) {
 }
 
 /** Returns a function that shows three bands. The old picture stays until the new has loaded. */
-export function imageryOn(map, scene) {
+export function imageryOn(map, scene, pane = "tilePane") {
   const layers = [];
   return ({ bands, brightness }) => {
-    const layer = L.tileLayer("", { ...tileOptions(scene), zIndex: 1 });
+    const layer = L.tileLayer("", { ...tileOptions(scene), zIndex: 1, pane });
     layer.getTileUrl = ({ x, y, z }) => imageryUrl(scene, { bands, brightness }, -z, x, y);
     layer.once("load", () => layers.splice(0, layers.indexOf(layer)).forEach((old) => old.remove()));
     layers.push(layer.addTo(map));

@@ -28,6 +28,7 @@ def map(
 
     eigenwatch map --demo --serve
     eigenwatch map scene.tif --labels fields.gpkg --out map.tif
+    eigenwatch map after.tif --before before.tif --serve
     """
     require("map", "rasterio", "pyogrio", "shapely", "scipy", "PIL")
     if options.serve:
@@ -36,9 +37,11 @@ def map(
         require("dask", "distributed")
     if options.demo == bool(rasters):
         raise InputError("name the rasters to map, or else try --demo")
+    if options.demo and options.before:
+        raise InputError("--demo has one date, and takes no --before")
     if not (options.serve or options.out or options.demo):
         raise InputError("give --out FILE to write the map, or --serve to draw it in a browser")
-    if not (options.serve or options.labels or options.function or options.demo):
+    if not (options.serve or options.labels or options.function or options.before or options.demo):
         raise InputError("give the --labels to learn from, or draw them with --serve")
     from eigenwatch.cli.commands.map.output import Screen
     from eigenwatch.maps.scene.rasters import configure_gdal
