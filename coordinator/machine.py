@@ -208,7 +208,14 @@ class CoordinatorMachine:
         Nodes learn settings with their places, so they are all placed again, as after a restart.
         A watch that has not changed keeps its answer, and one that reads the same rows its windows.
         """
-        configured, fleet = fleet, fleet.for_groups(self._groups).succeeded(self.successors)
+        configured, fleet = fleet, fleet.for_groups(self._groups)
+        by_name, successors = {w.name: w for w in fleet.settings.watches}, {}
+        for key, successor in self.successors.items():
+            if not (watch := by_name.get(successor.name)) or to_stored(watch) == key:
+                successors[key] = successor
+            elif heir := watch.inherit(successor):
+                successors[to_stored(watch)] = heir
+        fleet, self.successors = fleet.succeeded(successors), successors
         if (digest_of(fleet.settings), fleet.fanout) != (
             digest_of(self.fleet.settings),
             self.fleet.fanout,

@@ -76,11 +76,17 @@ def _answer(store: "Store", watch: Watch) -> Answer | None:
 def _successor(store: "Store", watch: Watch) -> Watch | None:
     for configured, successor in (store.note(SUCCESSORS) or {}).items():
         stored = bytes.fromhex(configured)
-        if _asks_the_same(stored, watch) or stored == version_2_digest(watch):
-            try:
-                return from_stored(Watch, bytes.fromhex(successor))  # type: ignore[type-abstract]
-            except ProtocolError:
+        same = _asks_the_same(stored, watch) or stored == version_2_digest(watch)
+        try:
+            found = from_stored(Watch, bytes.fromhex(successor))  # type: ignore[type-abstract]
+        except ProtocolError:
+            if same:
                 store.warn(f"the reference of {watch.name} is damaged, so a new one will be taken")
+            continue
+        if same:
+            return found
+        if found.name == watch.name and (heir := watch.inherit(found)):
+            return heir
     return None
 
 

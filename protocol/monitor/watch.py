@@ -174,6 +174,10 @@ class Watch(Record, _Common, dict=True):
     def covers(self, group: str) -> bool:
         return self.group in (None, group)
 
+    def inherit(self, successor: "Watch") -> "Watch | None":
+        """What ran in place of this watch under its earlier settings, under the present ones."""
+        return None
+
     def same_rows(self, other: "Watch") -> bool:
         """Whether a window filled for `other` serves this watch as it is."""
         names = "row_meaning", "labels", "window", "span_s", "transforms"

@@ -16,7 +16,7 @@ from eigenwatch.models.zone import EmptyZone
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.protocol.monitor.host_check import Host
-from eigenwatch.protocol.monitor.watch import Collected, Ruling
+from eigenwatch.protocol.monitor.watch import Collected, Ruling, Watch
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.base import CURRENT
@@ -84,6 +84,17 @@ class Survey(FeatureWatch, tag="survey"):
         if self.features:
             return super().statistic
         return SumsStatistic(len(self.labels), 0, lambda rows: np.empty(0))
+
+    def inherit(self, successor: Watch) -> Watch | None:
+        """Settings are often tuned during a drift, which must not then become the reference."""
+        if not (isinstance(successor, DriftWatch) and successor.raw_fields == self.raw_fields):
+            return None
+        types = (feature.type for feature in successor.features)
+        if any(asked not in ("", had) for asked, had in zip(self.types, types, strict=False)):
+            return None
+        names = "window", "span_s", "least", "strategy", "group"
+        heir = successor.replace(**{name: getattr(self, name) for name in names})
+        return heir if len(heir.features) == len(self.names) else None
 
     def zone(self, model: Vector) -> EmptyZone:
         return EmptyZone()

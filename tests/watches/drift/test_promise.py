@@ -218,6 +218,29 @@ def test_a_window_by_time_that_pools_too_few_rows_is_an_incident_but_a_quiet_nig
     assert len(serve(12, 10)) == 2 and len(serve(14, 10)) == 3
 
 
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("change", [{"least": 0.006}, {"window": 600}])
+def test_tuning_a_watch_does_not_take_a_drift_as_its_reference(restart, change):
+    survey = Survey(NAMES, ("",) * 3, 400)
+    fleet = OnCall(survey, nodes=1, timeout_s=20)
+
+    def feed(heat):
+        fleet.push("n0", drift_cases.rows(fleet.random, 600, (heat, 0, 0)))
+        fleet.wait(5)
+
+    feed(0), feed(1)
+    tuned = with_watches(fleet.fleet, survey.replace(**change))
+    if restart:
+        fleet.fleet = tuned
+        fleet.restart()
+    else:
+        fleet.reconfigure(tuned)
+    fleet.wait(40)
+    feed(1)
+    assert [event.columns[0].name for event in fleet.firing()] == ["a"]
+    assert all(getattr(fleet.monitor.watch, name) == value for name, value in change.items())
+
+
 def test_a_feature_that_the_first_windows_give_no_bins_is_an_incident():
     random, fleet = np.random.default_rng(0), OnCall(Survey(NAMES, ("",) * 3, 400), nodes=1)
     fleet.feed_all(lambda _: np.where([0, 1, 0], MISSING, drift_cases.rows(random, 400)))
