@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenwatch.node.intake.pauses import Pauses
+from eigenwatch.node.intake.pauses import USUAL, Pauses
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.tree import Count, IntakeStatus, Settings
 from eigenwatch.system.durations import show_duration
@@ -46,7 +46,9 @@ class Flow:
         self.pauses = Pauses()
         self._had = np.zeros(len(self._labels), bool)
         self._missing, self._missing_runs = np.zeros((2, len(self._labels)), np.int64)
-        self._stall_rows = max(10, min(watch.window // 10, 1_000))
+        self._least_rows = self._stall_rows = max(10, min(watch.window // 10, 1_000))
+        self._runs = Pauses([(1.0, math.inf)] * USUAL)
+        """Of incomplete rows, in rows. A host that reports only now and then is allowed to."""
         self._incomplete_run = self._stalled = self._arrived = 0
         self.waited_s, self._turn_s = 0.0, math.inf
 
@@ -67,6 +69,7 @@ class Flow:
         self.rows += rows
         self._arrived += rows
         if self._incomplete_run or self.lacking:
+            self._note_runs([self._incomplete_run])
             self._incomplete_run = self._missing_runs[:] = 0
             self._note_columns(self._labels)
 
@@ -84,6 +87,8 @@ class Flow:
         self._arrived += int(complete.sum())
         self._missing += rows - present.sum(axis=0)
         self._missing_runs = np.where(seen, present[::-1].argmax(axis=0), self._missing_runs + rows)
+        runs = np.diff(np.flatnonzero(complete), prepend=-1 - self._incomplete_run) - 1
+        self._note_runs(runs[runs > 1].tolist())
         self._incomplete_run = (
             int(complete[::-1].argmax()) if complete.any() else self._incomplete_run + rows
         )
@@ -144,7 +149,7 @@ class Flow:
 
     def left_out(self, ready: bool) -> tuple[str, ...]:
         """A column that is only slow to come, such as a rate, is not yet said to be lacking."""
-        return self.lacking if self.rows >= self._stall_rows or (ready and self.rows) else ()
+        return self.lacking if self.rows >= self._least_rows or (ready and self.rows) else ()
 
     def restore(self, status: IntakeStatus) -> None:
         missing = {count.name: count.value for count in status.missing}
@@ -155,11 +160,18 @@ class Flow:
 
     def learned(self) -> bytes:
         """What still holds after a restart, or under a watch of other columns."""
-        return msgspec.msgpack.encode((self.had, self.pauses))
+        return msgspec.msgpack.encode((self.had, self.pauses, self._runs))
 
     def recall(self, learned: bytes) -> None:
-        had, self.pauses = msgspec.msgpack.decode(learned, type=tuple[set[str], Pauses])
+        kinds = tuple[set[str], Pauses, Pauses]
+        had, self.pauses, self._runs = msgspec.msgpack.decode(learned, type=kinds)
+        self._note_runs([])
         self._note_columns(had)
+
+    def _note_runs(self, lengths: list[int]) -> None:
+        for length in (length for length in lengths if length > 1):
+            self._runs.add(float(length), 0)
+        self._stall_rows = int(self._runs.patience_s(self._least_rows, 0))
 
     def _note_columns(self, had: Collection[str]) -> None:
         had = {*had, *self.had}
