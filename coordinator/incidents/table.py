@@ -124,7 +124,7 @@ class IncidentTable:
         if state.dismissed:
             return state
         state = closing(state, "dismissed", quiet=not (row and row.sent), early=bool(row))
-        state = state.replace(dismissed=True, ongoing=bool(row))
+        state = state.replace(dismissed=True, ongoing=bool(row), hosts=[])
         if row:
             row.state = state
             for entry in row.lasting():

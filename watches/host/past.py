@@ -11,6 +11,7 @@ from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.watches.host.constants import LATELY
 from eigenwatch.watches.host.detector import Chart, Mask
 from eigenwatch.watches.host.detectors.evidence import BUCKETS_BEFORE, LEAST_STEP, QUIETER
+from eigenwatch.watches.host.detectors.ill_column import NO_LIMIT
 from eigenwatch.watches.host.detectors.moves import Moves
 from eigenwatch.watches.host.messages import MAX_TRACE_POINTS, ChartWanted
 from eigenwatch.watches.host.scoring.history import BucketHistory
@@ -42,6 +43,7 @@ def past_chart(moves: Moves, wanted: ChartWanted, columns: list[int], sensitivit
         for ill in (ill for move in moves.moves.open for ill in move.ill):
             # The scorer may have got used to the fault.
             usual[:, :, ill.column], limits[:, ill.column] = ill.usual, ill.limits[:, SUDDEN]
+        limits[limits <= NO_LIMIT] = 0
         lately = _lately(np.where(faulty, np.nan, seen))
         band = band_of(usual[:, slots_of(times_s)], lately, limits / (sensitivity * QUIETER))
         band[:, :, ~scorer.judged] = np.nan

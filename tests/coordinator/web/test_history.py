@@ -5,6 +5,7 @@ import contextlib
 import json
 
 import numpy as np
+import pytest
 from playwright.async_api import expect
 from support.operator import fetch, incident
 from support.processes import eventually
@@ -124,6 +125,7 @@ async def test_the_page_stays_small_with_1000_nodes_and_512_columns(page, tmp_pa
     await expect(page.locator("#map .name")).to_have_text(["host777"])
 
 
+@pytest.mark.slow
 async def test_a_report_leaves_no_incident_out_and_its_history_is_filtered(page, tmp_path):
     watch, count = CovarianceWatch(("a", "b"), 10), 1_200
     replayed = Replayed(["generated"], [watch], 100 * count + 100, 1)

@@ -71,6 +71,7 @@ async def test_the_map_leads_to_a_host_whose_charts_are_never_stored(fleet, page
             assert answer.status == status
 
 
+@pytest.mark.slow
 async def test_every_view_fits_a_phone_with_long_names_and_follows_its_theme(fleet, page):
     await page.set_viewport_size({"width": 360, "height": 740})
     spilling = """[...document.querySelectorAll(".panel")]

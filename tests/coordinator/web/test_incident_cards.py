@@ -2,6 +2,7 @@
 
 import re
 
+import aiohttp
 import numpy as np
 import pytest
 from playwright.async_api import expect
@@ -60,6 +61,7 @@ async def test_a_cards_chart_keeps_up_and_it_says_when_it_will_close(ward, page)
         await expect(card).to_contain_text(re.compile(r"Calm now\. It closes (after|in) \d"))
 
 
+@pytest.mark.slow
 async def test_a_person_acts_and_undoes_with_the_keyboard_alone(ward, page, monkeypatch):
     marks, incidents = page.locator(".incident .pill"), ward.coordinator.triage.incidents
 
@@ -154,6 +156,7 @@ async def test_an_incidents_page_names_every_host_and_why_one_is_first(page):
         await expect(page.locator("main")).to_contain_text("there is no incident 99")
 
 
+@pytest.mark.slow
 async def test_a_coordinator_without_its_state_shows_no_old_chart_under_a_new_incident(page):
     address = "127.0.0.1:0"
     for column in "ab":
@@ -192,3 +195,15 @@ async def test_a_node_whose_file_has_ended_is_no_fault(page):
         await page.goto(url)
         await expect(page.locator(".trouble")).to_contain_text("1 node finished")
         await expect(page.locator("#headline")).to_have_text("No open incidents")
+
+
+async def test_a_mute_says_when_it_cannot_be_narrow_or_cannot_be_lifted():
+    fleet = holding(ill("n1", "a"), Condition("other", "wrong"))
+    async with fleet.served() as url, aiohttp.ClientSession(url) as session:
+        for path, status, words in (
+            ("incidents/2/mute?for=1h", 409, "only a mute of everything"),
+            ("mutes?node=n*&for=1h", 200, "n*"),
+            ("incidents/1/mute?for=0", 409, "a wider mute covers it"),
+        ):
+            answer = await session.post(f"/api/{path}")
+            assert (answer.status, words in await answer.text()) == (status, True)

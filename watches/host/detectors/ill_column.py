@@ -15,7 +15,7 @@ from eigenwatch.watches.host.scoring.scorer import ScoredBuckets, Scorer
 from eigenwatch.watches.host.scoring.signals import REACH
 from eigenwatch.watches.host.scoring.yardstick import LEAST_LIMIT, scores_of
 
-_NO_LIMIT = 100 * LEAST_LIMIT
+NO_LIMIT = 100 * LEAST_LIMIT
 _FURTHER = 0.1
 """Of its limit. A level that goes less far than this beyond where it has been stands still."""
 
@@ -48,7 +48,7 @@ class IllColumn:
         deviations, limits = scored.deviations[:, at, column], scorer.limits[:, :, column]
         recent, lately, level = (signal.item(at, column) for signal in scored.signals)
         # A column that has only ever been zero has no size, so it takes that of this value.
-        limits = np.where(limits > _NO_LIMIT, limits, constants.FLOOR * abs(deviations).max())
+        limits = np.where(limits > NO_LIMIT, limits, constants.FLOOR * abs(deviations).max())
         if scores_of(deviations, limits).argmax() == LASTING:
             expected, seen = level - deviations[LASTING], level
         else:

@@ -100,7 +100,7 @@ function evidenceChart({ name, seen, low, high }, ats, along, bands, pick) {
   ];
   const read = (at) => {
     const index = Math.max(0, ats.findLastIndex((point) => point <= at));
-    return [figure(seen[index]), `${figure(low[index])} to ${figure(high[index])}`];
+    return [figure(seen[index]), `${figure(low[index] && Math.max(floor, low[index]))} to ${figure(high[index])}`];
   };
   const keys = [["seen", "var(--warn)"], ["expected", "var(--accent)"]];
   return timeChart({ label: name, span, bands, scale, marks, keys, read, pick });

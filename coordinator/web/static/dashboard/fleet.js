@@ -109,7 +109,7 @@ function costs(page) {
   return present([
     line("Shipping every row", rows, "row", traffic.row_bytes && rows * traffic.row_bytes),
     line("Watching", traffic.messages, "message", traffic.bytes),
-    traffic.symptom_messages && line("Hosts' findings", traffic.symptom_messages, "message", traffic.symptom_bytes),
+    traffic.symptom_messages && line("Hosts' findings and charts", traffic.symptom_messages, "message", traffic.symptom_bytes),
     // A replay's overhead is mostly its own pacing, which a live fleet does not have.
     page.live && line("Joining and liveness", traffic.overhead_messages, "message", traffic.overhead_bytes),
   ]);

@@ -32,7 +32,7 @@ function hostHeading(node, open, page) {
   return html("section.panel.marked.stack", { id: "host", "data-key": "host", "data-tone": tone },
     html("div.row.wrap", {}, html("h3.heading", {}, name), state && html("span.pill", {}, state)),
     facts.length && html("p.muted", {}, facts.join(" · ")),
-    open.map(({ incident, text }) => html("p", {}, html("a", { href: `#incident-${incident}` }, `Incident ${incident}`), ` is open: ${text}`)),
+    open.map((one) => html("p", {}, html("a", { href: `#incident-${one.incident}` }, `Incident ${one.incident}`), ` is open: ${summaryOf(one)}`)),
     warnings.map((text) => html("p.toned", { "data-tone": "warn" }, `${name}: ${text}`)),
     scoring && html("p.muted", {}, `${node.scoring ? "Its detector" : "Not scoring yet"}: ${scoring}.`));
 }

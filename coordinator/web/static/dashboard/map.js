@@ -74,20 +74,23 @@ function namedLane(lane, page) {
       stateWords(node) || (score ? `score ${figure(score, 2)}` : "")));
 }
 
-/** The hosts for which there is no room, each as a thin line. */
+/** The hosts for which there is no room. Each that has a mark is a thin line. */
 function crowdLane(lanes, page) {
+  const marked = lanes.filter(({ marks }) => marks.length);
+  const drawn = marked.length ? marked : lanes;
   const under = ({ currentTarget, clientY }) => {
     const { top, height } = currentTarget.getBoundingClientRect();
-    return lanes[clamp(Math.floor((lanes.length * (clientY - top)) / height), 0, lanes.length - 1)].node.name;
+    return drawn[clamp(Math.floor((drawn.length * (clientY - top)) / height), 0, drawn.length - 1)].node.name;
   };
-  const marked = lanes.filter(({ marks }) => marks.length).length;
-  const style = `height: ${clamp(2 * marked + (lanes.length - marked) / 20, 14, CROWD_PX)}px`;
-  const words = [...grouped(lanes, ({ node }) => (node.scoring === false && node.state !== "missing" ? "not scoring" : stateWords(node)))];
+  const style = `height: ${clamp(3 * marked.length, 16, CROWD_PX)}px`;
+  const wordOf = ({ node, score }) =>
+    (isTroubled(node) ? node.state : node.scoring === false ? "not scoring" : score ? "with a score" : stateWords(node));
+  const words = [...grouped(lanes, wordOf)];
   const click = (event) => (location.hash = linkTo("host", { name: under(event) }));
   const pointermove = (event) => (event.currentTarget.title = under(event));
   return html("div.lane.crowd", {},
     html("span.muted", {}, `${whole(lanes.length)} more`),
-    html("span.marks", { style, click, pointermove }, lanesPicture(lanes, page.span)),
+    html("span.marks", { style, click, pointermove }, lanesPicture(drawn, page.span)),
     html("span.status", {}, words.filter(([word]) => word).map(([word, own]) => `${whole(own.length)} ${word}`).join(", ")));
 }
 
@@ -97,11 +100,14 @@ function fleetMap(ranges, page) {
   const lanes = hosts.filter(({ name, group }) => matches(name) || (group && matches(group)))
     .map((node) => laneOf(node, page)).sort(worseLane);
   const [more, all] = page.fold("all-hosts", false, `All ${counted(lanes.length, "host")} by name`);
-  const named = new Set(lanes.slice(0, all ? Infinity : NAMED_HOSTS));
-  const groups = [...grouped(lanes, ({ node }) => node.group ?? "")].map(([group, own], _, groups) => {
+  const byGroup = grouped(lanes, ({ node }) => node.group ?? "");
+  // No group pushes all the others out of sight.
+  const leading = [...byGroup.values()].flatMap((own) => own.slice(0, NAMED_HOSTS / Math.min(byGroup.size, 3))).sort(worseLane);
+  const named = new Set(all || lanes.length <= NAMED_HOSTS ? lanes : leading.slice(0, NAMED_HOSTS));
+  const groups = [...byGroup].map(([group, own]) => {
     const crowd = own.filter((lane) => !named.has(lane));
     return html("div", { "data-key": `group-${group}` },
-      (group || groups.length > 1) && html("h3.group", {}, group || "No group", html("span.fine", {}, `\u2002${counted(own.length, "host")}`)),
+      (group || byGroup.size > 1) && html("h3.group", {}, group || "No group", html("span.fine", {}, `\u2002${counted(own.length, "host")}`)),
       own.filter((lane) => named.has(lane)).map((lane) => namedLane(lane, page)),
       crowd.length && crowdLane(crowd, page));
   });
