@@ -26,6 +26,7 @@ def sheet_text(data: bytes, selection: Selection, decimal: str) -> str:
         raise InputError(
             f"it is a spreadsheet or archive that cannot be read ({error}): save it as CSV"
         ) from None
+    sheets.sort(key=lambda sheet: -sheet.height)  # if no name tells, it is not the cover sheet
     tops = (islice(sheet.iter_rows(), _LINES_SEARCHED) for sheet in sheets)
     names = [[*{str(cell).strip().lower() for row in top for cell in row}] for top in tops]
     sheet = sheets[selection.choose([(s.name, n) for s, n in zip(sheets, names, strict=True)])]

@@ -9,6 +9,7 @@ import pytest
 
 from eigenwatch.models.transforms.columns import Transform, Transformer
 from eigenwatch.system.errors import InputError
+from eigenwatch.tables import TableFormat, column_names
 
 NOON = datetime(2024, 3, 1, 12)
 NOON_S = NOON.replace(tzinfo=UTC).timestamp()
@@ -34,6 +35,11 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_columns(read, decimal):
     rows = [["March"], [], ["at", "A", "b"], [NOON, 1.234, 2], [NOON, "#DIV/0!", 1e-7]]
     found = read(workbook(notes=[["x", 1]], data=rows), time="at", decimal=decimal)
     assert found == {"a": [1.234, None], "b": [2, 1e-7], "time": [NOON_S] * 2}
+
+
+def test_with_no_names_to_go_by_the_longest_sheet_is_read(tmp_path):
+    (path := tmp_path / "book").write_bytes(workbook(cover=[["x"], ["y"]], data=[["a"], [1], [2]]))
+    assert column_names(str(path), TableFormat()) == ["a"]
 
 
 def test_a_workbook_that_leaves_a_doubt_is_refused(read):
