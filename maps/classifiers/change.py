@@ -25,19 +25,42 @@ _LEAST_VARIANCE = 1e-6
 """Of a combination of bands, or of its change, beside the bands' own. Less is rounding error."""
 _MOST_SHRINKAGE = 3
 """The weights favour small differences. With few bands, the noise would shrink to nothing."""
+_RARE = 0.001
+_BROAD_SHARE = 0.75
+"""The broad fit is the less sensitive, so it need only come this near the edge of its noise."""
 _STRONGEST = 2.5
 """In thresholds. A stronger change would be blurred into its unchanged neighbours."""
 
 _Floats = NDArray[np.float32]
 
 
-class ChangeModel(Record, tag="tile-change"):
+class Alteration(Record, tag="tile-alteration"):
     """Pixels hold the later date's bands, and then the earlier date's."""
 
     origin: Vector
     weights: Vector
     """A row for each difference between the dates, in standard deviations of unchanged ground."""
-    threshold: float
+    threshold: float = 1.0
+
+    def lengths(self, bands: Values, valid: Flags) -> _Floats:
+        """In thresholds."""
+        with np.errstate(over="ignore", invalid="ignore"):  # of nodata values
+            centred = bands.reshape(len(bands), -1) - self.origin[:, None]
+            differences = self.weights.reshape(-1, len(bands)) @ centred
+            lengths = np.sqrt(np.einsum("ij,ij->j", differences, differences)) / self.threshold
+        return np.where(valid, np.fmin(lengths.reshape(valid.shape), 1e30), 0).astype(np.float32)
+
+
+class ChangeModel(Record, tag="tile-change"):
+    """A change must show in two fits.
+
+    Nielsen's narrows down to the steadiest ground. Where one date is noisier, it then takes other
+    kinds of ground for change. A broad fit, which leaves out only outliers, knows those too.
+    """
+
+    fits: tuple[Alteration, ...]
+    factor: float = 1.0
+    """The analyst's, on both thresholds."""
 
     @classmethod
     def fit(cls, patches: Sequence[tuple[Values, Flags]]) -> "ChangeModel":
@@ -47,24 +70,25 @@ class ChangeModel(Record, tag="tile-change"):
             raise InputError("the two dates have too few pixels with data in common to compare")
         count = min(_FITTED_VALUES // len(pixels), pixels.shape[1])
         chosen = np.random.default_rng(0).choice(pixels.shape[1], count, replace=False)
-        origin, weights = _alteration(pixels[:, chosen].astype(np.float64))
-        model = cls(origin, weights.ravel(), 1.0)
-        lengths = [_blurred(model._lengths(*patch), patch[1])[patch[1]] for patch in patches]
-        return model.replace(threshold=_threshold(np.concatenate(lengths), len(weights)))
+        fits = []
+        for broad in False, True:
+            fit = _alteration(pixels[:, chosen].astype(np.float64), broad)
+            lengths = np.hstack(
+                [_blurred(fit.lengths(*each), each[1])[each[1]] for each in patches]
+            )
+            noise = _noise(lengths, len(fit.weights) // len(pixels))
+            threshold = _BROAD_SHARE * noise if broad else _otsu(lengths, noise)
+            fits.append(fit.replace(threshold=threshold))
+        return cls(tuple(fits))
 
     def strength(self, bands: Values, valid: Flags) -> _Floats:
         """Above 1 is change. Each pixel's depends on those within `BLUR_REACH`."""
-        return _blurred(np.minimum(self._lengths(bands, valid) / self.threshold, _STRONGEST), valid)
-
-    def _lengths(self, bands: Values, valid: Flags) -> _Floats:
-        with np.errstate(over="ignore", invalid="ignore"):  # of nodata values
-            centred = bands.reshape(len(bands), -1) - self.origin[:, None]
-            differences = self.weights.reshape(-1, len(bands)) @ centred
-            lengths = np.sqrt(np.einsum("ij,ij->j", differences, differences))
-        return np.where(valid, np.fmin(lengths.reshape(valid.shape), 1e30), 0).astype(np.float32)
+        lengths = (fit.lengths(bands, valid) / self.factor for fit in self.fits)
+        least: _Floats = np.min([_blurred(np.minimum(n, _STRONGEST), valid) for n in lengths], 0)
+        return least
 
 
-def _alteration(pixels: Matrix) -> tuple[Vector, Matrix]:
+def _alteration(pixels: Matrix, broad: bool) -> Alteration:
     """Each round weighs every pixel by the chance that it has not changed."""
     from scipy.special import chdtrc, chdtri  # slow to load, and workers do not need it
 
@@ -87,10 +111,13 @@ def _alteration(pixels: Matrix) -> tuple[Vector, Matrix]:
         squares = ((weights @ centred) ** 2).sum(axis=0)
         shrinkage = np.median(squares) / chdtri(len(weights), 0.5)
         earlier = chances
-        chances = chdtrc(len(weights), squares / max(shrinkage / _MOST_SHRINKAGE, 1))
+        if broad:
+            chances = (squares < max(shrinkage, 1) * chdtri(len(weights), _RARE)).astype(float)
+        else:
+            chances = chdtrc(len(weights), squares / max(shrinkage / _MOST_SHRINKAGE, 1))
         if abs(chances - earlier).mean() < 1e-3:
             break
-    return first + mean, weights
+    return Alteration(first + mean, weights.ravel())
 
 
 def _whiten(covariance: Matrix) -> Matrix:
@@ -103,12 +130,16 @@ def _whiten(covariance: Matrix) -> Matrix:
     return rows
 
 
-def _threshold(lengths: _Floats, freedom: int) -> float:
-    """Otsu's, which alone would split an unchanged scene, but never within the noise."""
+def _noise(lengths: _Floats, freedom: int) -> float:
+    """The length that unchanged ground seldom passes."""
     from scipy.special import chdtri
 
-    usual, rare = np.sqrt(chdtri(freedom, (0.5, 0.001)))
-    noise = max(np.median(lengths), usual) * max(rare / usual, 2)
+    usual, rare = np.sqrt(chdtri(freedom, (0.5, _RARE)))
+    return float(max(np.median(lengths), usual) * max(rare / usual, 2))
+
+
+def _otsu(lengths: _Floats, noise: float) -> float:
+    """Otsu's threshold would split even an unchanged scene, so it stays above the noise."""
     # A few clouds would otherwise be a class of their own, and hide all lesser change.
     ordered = np.sort(np.minimum(lengths, 4 * noise)).astype(np.float64)
     below, sums = np.arange(1, len(ordered)), np.cumsum(ordered - ordered.mean())[:-1]

@@ -54,8 +54,7 @@ class MapJob:
     def start(self, model: MapModel | None, labels: Labels) -> None:
         """Ask for every tile that the store does not hold from this same recipe."""
         inputs, options, weights = self.inputs, self.inputs.options, self.inputs.weights
-        if change := inputs.change:
-            change = change.replace(threshold=change.threshold * labels.threshold)
+        change = inputs.change and inputs.change.replace(factor=labels.threshold)
         extras = bool((model or change) and (options.serve or options.confidence or options.unlike))
         method = model, options.plugin, labels.smooth, extras, options.tile_timeout, change
         recipe = TileRecipe(inputs.scene, options.tile_size, inputs.pyramid.levels, *method)

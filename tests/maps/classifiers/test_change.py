@@ -134,3 +134,10 @@ def test_each_pair_of_dates_has_its_own_labels_which_keep_their_two_classes(kind
 def test_dates_that_cannot_be_compared_get_one_line(mapped, kinds, earlier, arguments, cause):
     write("before.tif", **earlier)
     assert cause in mapped(*DATES, *arguments).refusal()
+
+
+def test_rarer_ground_is_no_change_where_one_date_is_noisier():
+    random = np.random.default_rng(0)
+    before = random.normal(500, 30, (4, 120, 120))
+    before[:, :25] += random.normal(0, 400, (4, 25, 120)) + 1_000
+    assert found(random.normal(before, 40), before).mean() < 0.01
