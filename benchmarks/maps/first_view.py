@@ -4,8 +4,8 @@
 
 The scene is that of gigapixel.py, which has no overviews. The clock runs from the start of the
 command until every tile in a 1,360 by 860 window of Chromium shows its picture and its classes:
-once with an empty cache, and again with the overviews but no tiles. Reading every block of the
-scene once, which a view of all of it cannot do without, is the baseline.
+once with an empty cache, and again with the overviews that were then built, but no tiles. Reading
+every block of the scene once is the baseline.
 """
 
 import argparse
@@ -41,7 +41,9 @@ def first_view(browser, scene, labels, cache):
                 page.goto(url)
                 page.wait_for_function(VIEW_IS_MAPPED, timeout=600_000, polling=100)
                 cpu_s = sum(sum(each.cpu_times()[:2]) for each in (server, *server.children()))
-                return serving_s, time.perf_counter() - start_s, cpu_s
+                view_s = time.perf_counter() - start_s
+                page.get_by_text("Refining").wait_for(state="hidden", timeout=600_000)
+                return serving_s, view_s, cpu_s
         finally:
             server.terminate()
 

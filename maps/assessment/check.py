@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 import shapely
 
-from eigenwatch.maps.assessment.points import Points
+from eigenwatch.maps.assessment.points import Points, sampled_area
 from eigenwatch.maps.assessment.sampling import DrawnSample
 from eigenwatch.maps.labels.classes import MapClass
 from eigenwatch.maps.labels.features import FeatureFile, read_features, text_of
@@ -180,4 +179,4 @@ def _load(path: Path, place: Georeference) -> tuple[list[CheckPoint], list[Check
             for (x, y), name, f in zip(saved, features.names, fields, strict=True)
         ]
         reserve = [CheckPoint(*row) for row in own["reserve"]]
-        return asked, reserve, msgspec.convert(own.get("area", 0), float)
+        return asked, reserve, sampled_area(own)

@@ -1,7 +1,7 @@
 """Validation points: their places, their true classes, and how they were sampled."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
@@ -13,6 +13,7 @@ from eigenwatch.maps.labels.features import FeatureFile, read_features
 from eigenwatch.maps.labels.saved import SAVED_CHECK
 from eigenwatch.maps.scene.grid import Georeference
 from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.protocol.events import Json
 from eigenwatch.protocol.limits import check_name
 from eigenwatch.system.errors import InputError
 
@@ -44,7 +45,7 @@ def read_points(file: FeatureFile, place: Georeference, warn: Warn) -> Points:
             skipped = sum(
                 bool(m) and not name for m, name in zip(marks, features.names, strict=True)
             )
-            area = msgspec.convert(own.get("area", 0), float)
+            area = sampled_area(own)
     if left_out := int((~features.usable).sum()) - skipped:
         warn(f"{path}: left out {left_out:,} points with no place or no class")
     if not np.isin(shapely.get_type_id(features.shapes[features.usable]), _POINT_TYPES).all():
@@ -67,6 +68,12 @@ def read_points(file: FeatureFile, place: Georeference, warn: Warn) -> Points:
             number = lacking.argmax() + 1
             raise InputError(f"{path}: point {number} lacks a stratum or a weight above 0")
     return Points(path, places, [features.names[n] for n in owners], strata, weights, skipped, area)
+
+
+def sampled_area(own: Json) -> float:
+    """From our own member of a saved check."""
+    area: float = msgspec.convert(own.get("area", 0), Annotated[float, msgspec.Meta(ge=0, le=1e18)])
+    return area
 
 
 def _number(text: str) -> float:

@@ -95,12 +95,14 @@ class Gaussian(Record, tag="tile-gaussian"):
         scaled = terms[1 : bands + 1]
         exact = np.result_type(pixels.dtype, np.float32)
         origin, scale = self.origin.astype(exact)[:, None], self.scale.astype(exact)[:, None]
+        may_overflow = pixels.dtype.kind == "f" or 256.0**pixels.itemsize * scale.max() > _FARTHEST
         for start in range(0, count, chunk):
             part = slice(start, min(start + chunk, count))
             size = part.stop - start
             with np.errstate(over="ignore"):
-                np.multiply(pixels[:, part] - origin, scale, out=scaled[:, :size])
-            np.clip(scaled, -_FARTHEST, _FARTHEST, out=scaled)
+                np.multiply(pixels[:, part].astype(exact) - origin, scale, out=scaled[:, :size])
+            if may_overflow:
+                np.clip(scaled, -_FARTHEST, _FARTHEST, out=scaled)
             row = bands + 1
             for band in range(bands):
                 np.multiply(scaled[band:], scaled[band], out=terms[row : row + bands - band])

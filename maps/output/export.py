@@ -22,7 +22,7 @@ from eigenwatch.system.files import replacing
 
 _DRAFT = {"driver": "GTiff", "count": 1, "nodata": 0, "tiled": True, "sparse_ok": True}
 _DRAFT |= {"compress": "packbits", "bigtiff": "if_safer"}
-_COG = {"compress": "deflate", "level": 4, "bigtiff": "if_safer"}
+_COG = {"compress": "deflate", "level": 4, "bigtiff": "if_safer", "num_threads": "all_cpus"}
 _DESCRIPTIONS = ("class", "confidence (%)", "distance to the nearest class (over 100 is unlike)")
 
 

@@ -27,6 +27,8 @@ from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.system.errors import EigenwatchError
 
 _NARROW_STRIP_PIXELS = 4_096
+_DRAFT = 1 << 60
+"""Set in the stored fingerprint of a tile from a sparse read, so that it is made again."""
 
 
 @contextlib.asynccontextmanager
@@ -44,6 +46,7 @@ class MapJob:
         """Of the present recipe, or 0 with none."""
         self.done = np.zeros(inputs.pyramid.count, bool)
         self.failed: dict[int, str] = {}
+        self._draft = False
         self._wake: Callable[[], None] = lambda: None
         if inputs.focus:  # the view is the nine tiles about it
             (x, y), reach = inputs.focus, inputs.pyramid.tile_size
@@ -59,9 +62,9 @@ class MapJob:
         method = model, options.plugin, labels.smooth, extras, options.tile_timeout, change
         recipe = TileRecipe(inputs.scene, options.tile_size, inputs.pyramid.levels, *method)
         fingerprint = fingerprint_of(recipe, inputs.trainer.plugin)
-        if fingerprint == self.fingerprint and not self.failed:
+        if (fingerprint, inputs.scene.draft) == (self.fingerprint, self._draft) and not self.failed:
             return  # a new name or colour is no new model
-        self.fingerprint, self.failed = fingerprint, {}
+        self.fingerprint, self.failed, self._draft = fingerprint, {}, inputs.scene.draft
         self.done[:] = False
         self.done[self.store.tiles_of(fingerprint)] = True
         self.done &= weights > 0  # an earlier run may have had other relevance
@@ -93,7 +96,12 @@ class MapJob:
 
     def _take(self, on_tile: Callable[[int, Event], None], event: Event) -> None:
         assert isinstance(event, TilesDelivered)
-        self.store.put(self.fingerprint, [each for each in event.results if each.failure is None])
+        drafts = self.inputs.pyramid.starts[1] if self._draft else self.inputs.pyramid.count
+        self.store.put(
+            (each.tile, self.fingerprint | _DRAFT * (each.tile >= drafts), each.layers)
+            for each in event.results
+            if each.failure is None
+        )
         for result in event.results:
             tile = self.inputs.pyramid.tile(result.tile)
             if result.failure is None:

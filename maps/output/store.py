@@ -5,13 +5,13 @@ import hashlib
 import inspect
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from eigenwatch.maps.queue.messages import Result, TileRecipe
+from eigenwatch.maps.queue.messages import TileRecipe
 from eigenwatch.system.errors import EigenwatchError, InputError
 from eigenwatch.system.files import stamp_of
 from eigenwatch.system.plugins import Plugin
@@ -62,8 +62,8 @@ class TileStore:
         if is_empty:
             self.path.unlink(missing_ok=True)
 
-    def put(self, fingerprint: int, results: Sequence[Result]) -> None:
-        rows = [(result.tile, fingerprint, result.layers) for result in results]
+    def put(self, rows: Iterable[tuple[int, int, bytes]]) -> None:
+        """Each is a tile, its fingerprint and its packed layers."""
         with self._using() as db:
             db.executemany("REPLACE INTO tiles VALUES (?, ?, ?)", rows)
 

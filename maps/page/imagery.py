@@ -14,13 +14,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from eigenwatch.maps.queue.messages import Scene
+from eigenwatch.maps.inputs import MapInputs
 from eigenwatch.maps.scene.pyramid import Pyramid, Tile
 from eigenwatch.maps.scene.reader import SceneReader
 from eigenwatch.models.arrays import Matrix
 
 _STRETCH_PERCENTILES = (2, 98)
 _STRETCH_PIXELS = 512
+_STRETCH_PATCHES = 64
 _GAMMA = 0.8
 BRIGHTNESS = range(-2, 11)
 """Each step multiplies the light by the square root of 2."""
@@ -29,17 +30,16 @@ _TRUE_COLOUR_NAMES = (("red", "green", "blue"), ("b4", "b3", "b2"), ("b04", "b03
 
 
 class Imagery:
-    def __init__(self, scene: Scene, pyramid: Pyramid, dates: int = 1) -> None:
-        self._scene = scene
-        self._pyramid = pyramid
+    def __init__(self, inputs: MapInputs) -> None:
+        self._inputs, self._pyramid = inputs, inputs.pyramid
         self._own = threading.local()
         self._threads = ThreadPoolExecutor(2, "imagery")
-        with closing(SceneReader(scene)) as reader:
+        with closing(SceneReader(inputs.scene)) as reader:
             self.bands = reader.bands
-            self.names = _band_names(reader, reader.bands // dates)
+            self.names = _band_names(reader, reader.bands // (2 if inputs.change else 1))
             """Those of the later date. The earlier date's bands follow in the same order."""
             self.true_colour = _true_colour(reader, self.names)
-            pixels = _some_pixels(reader, pyramid)
+            pixels = _some_pixels(reader, inputs.pyramid)
         self._limits = _stretch(pixels)
         self.brightness = _fitting_brightness(pixels, self._limits, self.true_colour)
 
@@ -52,8 +52,11 @@ class Imagery:
         return await loop.run_in_executor(self._threads, self._draw, tile, list(bands), brightness)
 
     def _draw(self, tile: Tile, bands: list[int], brightness: int) -> bytes:
-        if not hasattr(self._own, "reader"):
-            self._own.reader = SceneReader(self._scene)
+        old = getattr(self._own, "reader", None)
+        if not old or old.scene is not self._inputs.scene:  # it is no longer a draft
+            self._own.reader = SceneReader(self._inputs.scene)
+            if old:
+                old.close()
         values, valid = self._own.reader.read(self._pyramid.box(tile), tile.level)
         low, high = self._limits[:, bands, None, None]
         span = np.where(high > low, high - low, 1) / 2 ** (brightness / 2)
@@ -97,8 +100,9 @@ def _some_pixels(reader: SceneReader, pyramid: Pyramid) -> Matrix:
     levels = range(pyramid.levels)
     level = next((n for n in levels if max(pyramid.extent(n)) <= _STRETCH_PIXELS), levels[-1])
     pieces = (reader.read(box, level) for box in pyramid.extent(level).pieces(reader.piece_side))
+    patches = reader.patches(_STRETCH_PATCHES) if reader.scene.draft else pieces
     stride = 1 + reader.bands // 16
-    pixels = np.hstack([values[:, valid][:, ::stride] for values, valid in pieces])
+    pixels = np.hstack([values[:, valid][:, ::stride] for values, valid in patches])
     return pixels.astype(float) if pixels.size else np.zeros((reader.bands, 1))
 
 

@@ -47,11 +47,9 @@ async def serve_map(rasters: Sequence[str], options: MapOptions, on_event: OnEve
         scene_key, labels = cache_key(inputs.scene), files.editor.file.path
         tiles = f"tiles-{scene_key}-{options.tile_size}-{cache_key(labels.absolute())[:8]}.sqlite"
         job = await stack.enter_async_context(open_job(inputs, cached(tiles), on_event))
-        # The store's lock comes first, so that a second page is refused before this long step.
         folder = cached(f"overviews-1-{scene_key}")
-        build = partial(with_overviews, inputs.reader, inputs.pyramid.levels, folder)
-        inputs.scene = await in_thread(build, on_event)
-        imagery = Imagery(inputs.scene, inputs.pyramid, dates=2 if options.before else 1)
+        inputs.scene = with_overviews(inputs.reader, inputs.pyramid.levels, folder)
+        imagery = Imagery(inputs)
         stack.callback(imagery.close)
         session = Session(job, files, on_event)
         url = await stack.enter_async_context(serve_http(http, _Routes(session, imagery).routes()))

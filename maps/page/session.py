@@ -18,11 +18,15 @@ from eigenwatch.maps.labels.sampling import Sampler
 from eigenwatch.maps.output.export import export
 from eigenwatch.maps.output.job import FinishedMap, MapJob, Superseded
 from eigenwatch.maps.page.files import PageFiles
+from eigenwatch.maps.scene.reader import build_overviews
 from eigenwatch.protocol.events import Event, Json, OnEvent, to_json
+from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.protocol.transport.driver import first_to_finish
 from eigenwatch.system.errors import EigenwatchError, InputError
 
 _FINISHED_CHECK_S = 0.05
+_HEAD_START_S = 3
+"""For the first view, before the whole scene is read for its overviews."""
 
 
 class Session:
@@ -48,7 +52,7 @@ class Session:
         self._edited.set()
         self._unmeasured.set()
         duties = self._retrain_on_edits(), self._measure_when_finished(), self._export_on_request()
-        await first_to_finish(self.job.run(self._take_tile), *duties)
+        await first_to_finish(self.job.run(self._take_tile), self._refine(), *duties)
 
     def edit(self, edit: Any, tab: str = "") -> None:
         try:
@@ -95,6 +99,18 @@ class Session:
     def _take_tile(self, tile: int, event: Event) -> None:
         self._on_event(event)
         self._announce(tile)
+
+    async def _refine(self) -> None:
+        """Builds the overviews, and then has the drafts made again from them."""
+        if (scene := self.inputs.scene).draft:
+            await asyncio.sleep(_HEAD_START_S)
+            try:
+                await in_thread(partial(build_overviews, scene, self.inputs.pyramid.levels))
+            except EigenwatchError as error:
+                self._on_event(Warned(f"zooming out will be slow, with no overviews: {error}"))
+            self.inputs.scene = scene.replace(draft=False)
+            self._edited.set()
+        await asyncio.Future()
 
     async def _retrain_on_edits(self) -> None:
         """Edits that come during a training are all covered by the next."""

@@ -122,7 +122,7 @@ def scene_state(inputs: MapInputs, imagery: Imagery) -> Json:
     since = f", since {Path(before[0]).name}" if (before := inputs.options.before) else ""
     return {
         "kind": "scene",
-        "key": f"{cache_key(inputs.scene)}-{pyramid.tile_size}",
+        "key": f"{cache_key(inputs.scene.replace(draft=False))}-{pyramid.tile_size}",
         "name": Path(inputs.rasters[0]).name + (f" and {others} more" if others else "") + since,
         "width": pyramid.width,
         "height": pyramid.height,
@@ -133,6 +133,7 @@ def scene_state(inputs: MapInputs, imagery: Imagery) -> Json:
         "focus": inputs.focus,
         "brightness": imagery.brightness,
         "warnings": inputs.warnings,
+        "draft": inputs.scene.draft,
         "twoDates": bool(inputs.change),
         "learns": not inputs.options.function,
     }
@@ -169,6 +170,7 @@ def _status_state(session: Session, tab: str) -> Json:
     return {
         "kind": "status",
         "model": job.fingerprint & _SHORT,
+        "draft": session.inputs.scene.draft,
         "training": session.training,
         "problem": session.problem,
         "trouble": silent or owner.refusal,

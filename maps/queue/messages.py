@@ -39,7 +39,7 @@ class RasterBands(Record, tag="tile-source"):
 
 
 class Scene(Record, tag="tile-scene"):
-    """Bands from one or more rasters, on the grid of the raster `grid`."""
+    """Bands from one or more rasters, on the grid of the raster `grid`. An earlier date's last."""
 
     grid: str
     width: int
@@ -55,7 +55,8 @@ class Scene(Record, tag="tile-scene"):
     """A folder of levels that were built for this scene."""
     before_mask: str | None = None
     before_mask_bits: int = 0
-    """With two dates, the later half of the bands is the earlier date's."""
+    draft: bool = False
+    """Whether `overviews` are still being built, so that coarse levels must be read sparsely."""
 
     @property
     def masks(self) -> list[tuple[str, int]]:

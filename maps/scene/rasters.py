@@ -1,6 +1,7 @@
 """Opening a raster, and reading it on the scene's grid as GDAL understands it."""
 
 import contextlib
+import math
 import os
 import re
 import warnings
@@ -117,6 +118,13 @@ class Aligned:
             for value in {tag, nodata} - {None}:
                 valid &= _differs(band, value)
         return bands, valid
+
+    def decodes(self, box: Box, shape: tuple[int, int]) -> int:
+        """About how many pixels GDAL must decode to read the box thinned to that shape."""
+        if self.raster.driver == "GTiff" and not (self.raster.compression or self.warped):
+            return shape[0] * shape[1]
+        sides = zip(box.shape, shape, (self.warped or self.raster).block_shapes[0], strict=True)
+        return math.prod(min(kept, -(-whole // block)) * block for whole, kept, block in sides)
 
     def decoded(self, stored: list[Values]) -> Iterator[Values]:
         """What the values mean: a palette's colours, or numbers after their scale and offset."""

@@ -25,6 +25,8 @@ _FIRST_LEVEL = 2
 _READ_PIXELS = 256
 """A row of such squares of an untiled raster still fits GDAL's cache."""
 _PATCH_PIXELS = 32
+_DRAFT_PIXELS = 1 << 22
+"""How many of a raster's pixels a draft of one tile may decode."""
 _LAYOUT = {
     "tiled": True,
     "blockxsize": _READ_PIXELS >> _FIRST_LEVEL,
@@ -41,7 +43,9 @@ class SceneReader:
         self.scene = scene
         self.extent = Box(0, 0, scene.width, scene.height)
         self._overviews: dict[int, Dataset | None] = {}
-        with contextlib.ExitStack() as self._opened:
+        # GDAL then takes from an uncompressed GeoTIFF only the rows that are asked for.
+        direct = rasterio.Env(GTIFF_DIRECT_IO=True) if scene.draft else contextlib.nullcontext()
+        with direct, contextlib.ExitStack() as self._opened:
             self.grid = self._open(scene.grid)
             if self.grid.shape != self.extent.shape:
                 raise InputError(f"{scene.grid} has another size on this host")
@@ -74,15 +78,29 @@ class SceneReader:
             stack = overview.read(window=window_of(box))
             return stack[:-1], stack[-1] > 0
         full = Box(*(edge << level for edge in box)).within(self.extent)
+        shape = box.shape
+        while level and self.scene.draft and max(shape) > 1 and self._is_costly(full, shape):
+            shape = -(-shape[0] // 2), -(-shape[1] // 2)
+        bands, valid = self._thinned(full, shape)
+        if shape == box.shape:
+            return bands, valid
+        rows, columns = (np.arange(n) * few // n for n, few in zip(box.shape, shape, strict=True))
+        return bands[:, rows[:, None], columns], valid[rows[:, None], columns]
+
+    def _is_costly(self, box: Box, shape: tuple[int, int]) -> bool:
+        rasters = (each for each in (*self.sources, *self.masks) if not _has_overviews(each))
+        return any(each.decodes(box, shape) > _DRAFT_PIXELS for each in rasters)
+
+    def _thinned(self, full: Box, shape: tuple[int, int]) -> tuple[Values, Flags]:
         bands: list[Values] = []
-        valid = np.ones(box.shape, bool)
+        valid = np.ones(shape, bool)
         for source in self.sources:
-            stored, present = source.read(full, box.shape, self.scene.nodata)
+            stored, present = source.read(full, shape, self.scene.nodata)
             bands += source.decoded(stored)
             valid &= present
         for mask, (_, bits) in zip(self.masks, self.scene.masks, strict=True):
             # Quality bands tag their fill value as nodata, and its bits count all the same.
-            (flags,), _ = mask.read(full, box.shape)
+            (flags,), _ = mask.read(full, shape)
             valid &= (flags.astype(np.uint64) & np.uint64(bits) if bits else flags) == 0
         return np.stack(bands), valid
 
@@ -116,19 +134,23 @@ class SceneReader:
         return self._opened.enter_context(contextlib.closing(open_raster(path)))
 
 
-def with_overviews(reader: SceneReader, levels: int, folder: Path, track: Track) -> Scene:
-    """Builds coarser copies of a scene that has none. The rasters are never written to."""
+def with_overviews(reader: SceneReader, levels: int, folder: Path) -> Scene:
+    """A large scene that has none gets coarser copies in the folder, and is a draft until then."""
     scene = reader.scene
     rasters = *reader.sources, *reader.masks
     if max(scene.width, scene.height) <= _SMALL_PIXELS or all(map(_has_overviews, rasters)):
         return scene
     make_folder(folder)
-    scene = scene.replace(overviews=str(folder))
+    built = all(_overview_path(folder, level).exists() for level in range(_FIRST_LEVEL, levels))
+    return scene.replace(overviews=str(folder), draft=not built)
+
+
+def build_overviews(scene: Scene, levels: int, track: Track) -> None:
+    assert scene.overviews is not None
     for level in range(_FIRST_LEVEL, levels):
-        if not (path := _overview_path(folder, level)).exists():
-            with contextlib.closing(SceneReader(scene)) as finer:
+        if not (path := _overview_path(scene.overviews, level)).exists():
+            with contextlib.closing(SceneReader(scene.replace(draft=False))) as finer:
                 _build_overview(finer, level, levels, path, track)
-    return scene
 
 
 def _overview_path(folder: str | Path, level: int) -> Path:

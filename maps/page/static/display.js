@@ -41,6 +41,7 @@ export class Display {
     });
     $("bands").classList.toggle("long", names.some((name) => name.length > 7));
     Object.assign($("brightness"), { value: this.kept.brightness, onchange: show });
+    this.showPicture = show;
     show();
   }
 

@@ -67,6 +67,10 @@ function showThreshold(factor) {
 function takeStatus(message) {
   if (status && message.export?.state !== status.export?.state) tellOfExport(message.export ?? {});
   status = message;
+  if (scene.draft !== status.draft) {
+    scene.draft = status.draft;
+    display.showPicture();
+  }
   $("map").classList.toggle("has-model", status.model !== 0);
   results.follow(status);
   plan.follow(status);

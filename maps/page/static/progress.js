@@ -6,6 +6,7 @@ function stateInAWord(status) {
   if (!status) return ["Reconnecting", "bad"];
   if (status.trouble) return ["Stalled", "bad"];
   if (status.training) return ["Training", "busy"];
+  if (status.draft) return ["Refining the view", "busy"];
   if (!status.model) return ["Needs examples", "warn"];
   if (status.done < status.total)
     return status.workers === 0 ? ["Waiting for workers", "warn"] : ["Mapping", "busy"];

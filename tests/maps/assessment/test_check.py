@@ -153,6 +153,7 @@ def test_a_bad_step_changes_nothing(check, step):
         ('"format": 1', '"format": 2', "its format is 2"),
         ('"weight": 0.', '"weight": -0.', "a weight from 0 to 1"),
         ('"stratum"', '"layer"', "it lacks 'stratum'"),
+        ('"area": ', '"area": NaN, "was": ', "Expected `float` >= 0"),
         ('"Point"', '"Spot"', "not a point"),
         ('"reserve": [', '"reserve": [7, ', "damaged"),
     ],

@@ -138,6 +138,6 @@ def test_dates_that_cannot_be_compared_get_one_line(mapped, kinds, earlier, argu
 
 def test_rarer_ground_is_no_change_where_one_date_is_noisier():
     random = np.random.default_rng(0)
-    before = random.normal(500, 30, (4, 120, 120))
-    before[:, :25] += random.normal(0, 400, (4, 25, 120)) + 1_000
+    before = random.normal(500, 10, (4, 120, 120))
+    before[:, :20] += random.normal(150, 150, (4, 20, 120))
     assert found(random.normal(before, 40), before).mean() < 0.01

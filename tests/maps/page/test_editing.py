@@ -28,7 +28,7 @@ from eigenwatch.maps.labels.rasters import trace_label_raster
 from eigenwatch.maps.labels.saved import SAVED_LABELS, SavedFile
 from eigenwatch.maps.page.editing import Editor
 from eigenwatch.maps.scene.pyramid import Pyramid
-from eigenwatch.maps.scene.reader import SceneReader, with_overviews
+from eigenwatch.maps.scene.reader import SceneReader, build_overviews, with_overviews
 from eigenwatch.system.errors import InputError
 
 BENT = [
@@ -210,7 +210,10 @@ def test_a_patch_across_the_pieces_that_are_read_is_one_polygon(folder):
 def test_overviews_that_another_user_keeps_private_are_done_without(folder):
     values = np.random.default_rng(0).integers(1, 9, (1, 16, 2101)).astype(np.uint8)
     reader, pyramid = reader_of(write("long.tif", values)), Pyramid.whole(2101, 16, 256)
-    stranger = SceneReader(with_overviews(reader, pyramid.levels, folder / "cache", untracked))
+    build_overviews(
+        with_overviews(reader, pyramid.levels, folder / "cache"), pyramid.levels, untracked
+    )
+    stranger = SceneReader(with_overviews(reader, pyramid.levels, folder / "cache"))
     (folder / "cache").chmod(0)
     is_root = os.getuid() == 0
     try:
@@ -233,11 +236,24 @@ def test_overviews_are_built_once_and_keep_the_mask(folder):
         stages.append(stage)
         return iter(steps)
 
-    scene = with_overviews(reader, pyramid.levels, folder / "cache", track)
-    assert with_overviews(reader, pyramid.levels, folder / "cache", track) == scene
+    draft = with_overviews(reader, pyramid.levels, folder / "cache")
+    for _ in range(2):
+        build_overviews(draft, pyramid.levels, track)
+    scene = with_overviews(reader, pyramid.levels, folder / "cache")
+    assert (draft.draft, scene.draft) == (True, False)
     assert len(stages) == pyramid.levels - 2 == 3
     for level in range(2, pyramid.levels):
         bands, valid = SceneReader(scene).read(pyramid.extent(level), level)
         assert np.array_equal(bands, values[:, :: 1 << level, :: 1 << level])
         assert np.array_equal(valid, bands.all(axis=0))
         assert reader.read(pyramid.extent(level), level)[0].shape == bands.shape
+
+
+@pytest.mark.parametrize(("compress", "blocks"), [("none", 256), ("deflate", 64)])
+def test_a_draft_decodes_few_blocks_unless_the_file_is_uncompressed(folder, compress, blocks):
+    numbers = np.arange(256, dtype=np.uint8).reshape(16, 16)
+    write("large.tif", numbers.repeat(256, 0).repeat(256, 1), tiled=True, compress=compress)
+    reader = SceneReader(with_overviews(reader_of("large.tif"), 5, folder / "cache"))
+    (values,), valid = reader.read(reader.extent.at(4), 4)
+    assert valid.all() and len(np.unique(values)) == blocks
+    assert abs(values.astype(int) - numbers.repeat(16, 0).repeat(16, 1)).max() <= 17

@@ -3,6 +3,7 @@
 import io
 import json
 from pathlib import Path
+from urllib.request import urlopen
 
 import numpy as np
 import pytest
@@ -153,3 +154,19 @@ def test_the_page_opens_on_the_whole_scene_with_nothing_in_the_way(serve, cluste
     (tools,), (zoom,) = boxes("#tools"), boxes(".leaflet-control-zoom")
     assert view.contains(tools) and not tools.intersects(zoom)
     assert all(each.bounds[2] - each.bounds[0] > 250 for each in boxes(".band"))
+
+
+@pytest.mark.slow
+def test_a_large_scene_shows_a_draft_and_then_refines_it(serve, cluster, folder):
+    """Its stripes are far finer than the blocks that a draft picks."""
+    truth = np.tile(stripes(150, 100), (41, 28))[:4096, :4096]
+    write("large.tif", truth, tiled=True, compress="deflate")
+    asked = "--labels=labels.geojson", "--tile-size=512", f"--coordinator={cluster}"
+    analyst = serve("large.tif", *asked).open_tab(1000, 800)
+    analyst.expect_state("Up to date")
+    analyst.wait_until_all("done")
+    pictures = "[...document.querySelectorAll('img.leaflet-tile')]"
+    analyst.page.wait_for_function(f"{pictures}.every((img) => !img.src.includes('draft'))")
+    (drawn,) = analyst.in_view("(tile) => tile.firstChild.toDataURL()").values()
+    colours = np.array(Image.open(urlopen(drawn)))[0, :, 0]
+    assert np.array_equal(np.diff(colours) != 0, np.diff(truth[0, ::8]) != 0)
