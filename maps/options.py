@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from eigenwatch.maps.classifiers.layers import SMOOTH_SIZES, check_threshold
 from eigenwatch.maps.queue.order import Order
-from eigenwatch.protocol.transport.address import split_address
+from eigenwatch.protocol.transport.address import coordinators_in
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, option, switch
 
@@ -87,7 +87,7 @@ class MapOptions(OptionGroup):
         if not 0 < self.tile_timeout < math.inf:
             raise InputError("--tile-timeout is a positive number of seconds")
         if self.coordinator is not None:
-            split_address(self.coordinator)
+            coordinators_in(self.coordinator)
         elif self.workers == 0:
             raise InputError("with --workers 0, give the --coordinator of a running cluster")
 

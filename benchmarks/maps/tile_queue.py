@@ -48,7 +48,7 @@ class Job:
     def __init__(self, address, side, order=Order.VIEW):
         self.done = set()
         self._side = side
-        self._owner = OwnerMachine(time.monotonic_ns(), address, order)
+        self._owner = OwnerMachine(time.monotonic_ns(), [address], order)
         self._driver = Driver(lambda event: self.done.update(r.tile for r in event.results))
 
     def look_at(self, view):

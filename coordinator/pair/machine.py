@@ -25,7 +25,7 @@ from eigenwatch.protocol.events.processes import Log, Notice
 from eigenwatch.protocol.limits import TICKS_PER_TIMEOUT
 from eigenwatch.protocol.machine import Effects, Route, key_of
 from eigenwatch.protocol.transport.switchboard import Switchboard
-from eigenwatch.protocol.tree import Join
+from eigenwatch.protocol.tree import Leave
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.system.errors import InputError
@@ -86,7 +86,7 @@ class Pair:
             if isinstance(message, Beat):
                 with self._board.dropping():
                     self._hear(route, message)
-            elif isinstance(message, Join) and self._is_peer_silent():
+            elif not isinstance(message, Leave) and self._is_peer_silent():  # a node, or a map
                 self._joins.append((route, data))
 
     def advance(self, now_s: float) -> Effects:

@@ -23,6 +23,7 @@ from eigenwatch.maps.scene.pyramid import Box
 from eigenwatch.maps.worker.pool import WorkerPool, open_pool
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.protocol.events import Event, OnEvent
+from eigenwatch.protocol.transport.address import coordinators_in
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.system.errors import EigenwatchError
 
@@ -41,7 +42,9 @@ async def open_job(inputs: MapInputs, store: Path, on_event: OnEvent) -> AsyncIt
 class MapJob:
     def __init__(self, inputs: MapInputs, pool: WorkerPool, store: TileStore) -> None:
         self.inputs, self.store, self._pool = inputs, store, pool
-        self.owner = OwnerMachine(secrets.randbits(62), pool.address, _order(inputs))
+        self.owner = OwnerMachine(
+            secrets.randbits(62), coordinators_in(pool.address), _order(inputs)
+        )
         self.fingerprint = 0
         """Of the present recipe, or 0 with none."""
         self.done = np.zeros(inputs.pyramid.count, bool)

@@ -1,11 +1,13 @@
 """The owner of a job, as a pure state machine: submit it, move the view, take deliveries."""
 
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from eigenwatch.maps.queue import messages as tiles
+from eigenwatch.maps.queue.line import QueueLine
 from eigenwatch.maps.queue.messages import (
     Delivery,
     Follow,
@@ -22,7 +24,6 @@ from eigenwatch.maps.scene.pyramid import Bytes
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.protocol.transport.switchboard import Switchboard
-from eigenwatch.protocol.wire.codec import Message
 
 _RECEIPT_EVERY = 8
 
@@ -42,16 +43,15 @@ class _Edition:
 class OwnerMachine:
     """Emits `TilesDelivered`: each tile once, from the latest recipe, in order of completion."""
 
-    def __init__(self, job: int, coordinator: str, order: Order) -> None:
+    def __init__(self, job: int, coordinators: Sequence[str], order: Order) -> None:
         self.deadline_s = 0.0
         self.job_status: JobStatus | None = None
-        self._silent_ticks = 0
         self.answered = self.queue_is_full = False
         self.waiting = 0
         self._job = job
-        self._coordinator = coordinator
         self._order = order
         self._board = Switchboard()
+        self._line = QueueLine(coordinators, self._board)
         self._view: View | None = None
         self._weights: Bytes = np.empty(0, np.uint8)
         self._edition: _Edition | None = None
@@ -59,7 +59,7 @@ class OwnerMachine:
 
     @property
     def silent_s(self) -> float:
-        return self._silent_ticks * tiles.TICK_S
+        return self._line.silent_ticks * tiles.TICK_S
 
     @property
     def refusal(self) -> str | None:
@@ -79,7 +79,7 @@ class OwnerMachine:
             Submit(self._job, self._editions, recipe, self._order.value, packed, self._view)
         )
         self.job_status = None
-        self._post(self._edition.submit)
+        self._line.post(self._edition.submit)
 
     def waits_for_any(self, below: int) -> bool:
         return self.waiting > 0 and bool(self._weights[:below].any())
@@ -90,21 +90,21 @@ class OwnerMachine:
             self._follow(self._edition)
 
     def withdraw(self) -> None:
-        self._edition, self.job_status, self.waiting, self._silent_ticks = None, None, 0, 0
-        self._post(Withdraw(self._job))
+        self._edition, self.job_status, self.waiting, self._line.silent_ticks = None, None, 0, 0
+        self._line.post(Withdraw(self._job))
 
     def receive(self, route: Route, data: bytes, now_s: float) -> None:
-        for message in self._board.receive(route, data)[1]:
+        for message in self._line.receive(route, data):
             edition = self._edition
             if not (edition and isinstance(message, Delivery | JobStatus | Unknown)):
                 continue
             if (message.job, message.edition) != (self._job, edition.submit.edition):
                 continue
-            self._silent_ticks, self.answered = 0, True
+            self._line.silent_ticks, self.answered = 0, True
             self.queue_is_full = isinstance(message, Unknown) and message.full
             if not isinstance(message, Unknown):
                 self._take(edition, message)
-            elif edition.admitted:  # the coordinator has restarted
+            elif edition.admitted:  # the coordinator has restarted, or its standby has taken over
                 self.submit(edition.submit.recipe, self._weights)
 
     def advance(self, now_s: float) -> Effects:
@@ -137,17 +137,16 @@ class OwnerMachine:
                 self._follow(edition)
 
     def _tick(self, edition: _Edition) -> None:
-        self._silent_ticks += 1
-        if not self._silent_ticks % tiles.WORKER_TIMEOUT_TICKS:
-            self._board.hang_up(self._coordinator)
+        if self._line.miss_answer():
+            # No two queues may hold one edition, or receipts for one would count at the other.
+            if not edition.admitted:
+                self._editions += 1
+                edition.submit = edition.submit.replace(edition=self._editions)
         elif edition.admitted:
             self._follow(edition)
         else:
-            self._post(edition.submit)
+            self._line.post(edition.submit)
 
     def _follow(self, edition: _Edition) -> None:
         edition.acknowledged = edition.received
-        self._post(Follow(self._job, edition.submit.edition, edition.received, self._view))
-
-    def _post(self, message: Message) -> None:
-        self._board.post(self._coordinator, message)
+        self._line.post(Follow(self._job, edition.submit.edition, edition.received, self._view))

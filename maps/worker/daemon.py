@@ -9,7 +9,7 @@ from collections.abc import Callable
 from eigenwatch.maps.queue.messages import Lease, Return
 from eigenwatch.maps.worker.machine import WorkerMachine
 from eigenwatch.protocol.events import OnEvent
-from eigenwatch.protocol.transport.address import split_address
+from eigenwatch.protocol.transport.address import coordinators_in
 from eigenwatch.protocol.transport.driver import Driver
 from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.system.errors import EigenwatchError
@@ -26,8 +26,7 @@ async def run_worker(
     security: Security = Security(),
 ) -> None:
     """Serve until cancelled. Each thread calls `new_work`, as open rasters cannot be shared."""
-    split_address(coordinator)
-    machine = WorkerMachine(name, coordinator)
+    machine = WorkerMachine(name, coordinators_in(coordinator))
     with Driver(on_event, security) as driver:
         leases = _LeaseThread(machine, driver, new_work)
         try:

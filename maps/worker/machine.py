@@ -1,7 +1,10 @@
 """A worker as a pure state machine: pull a lease, stay in touch, return it with the next pull."""
 
+from collections.abc import Sequence
+
 from eigenwatch.maps.events import WorkerReady
 from eigenwatch.maps.queue import messages as tiles
+from eigenwatch.maps.queue.line import QueueLine
 from eigenwatch.maps.queue.messages import Busy, Idle, Lease, Pull, Quit, Result, Return
 from eigenwatch.protocol.events.processes import Log
 from eigenwatch.protocol.machine import Effects, Route
@@ -9,21 +12,20 @@ from eigenwatch.protocol.transport.switchboard import Switchboard
 
 
 class WorkerMachine:
-    def __init__(self, name: int, coordinator: str) -> None:
+    def __init__(self, name: int, coordinators: Sequence[str]) -> None:
         self.lease: Lease | None = None
         """For the shell to work on, and then to `finish`. It always has its recipe."""
         self.deadline_s = 0.0
         self._name = name
-        self._coordinator = coordinator
         self._board = Switchboard()
+        self._line = QueueLine(coordinators, self._board)
         self._pull = Pull(name, 0, None)
         self._previous: Lease | None = None
         self._overdue_s = 0.0
-        self._unanswered_ticks = 0
         self._connected = False
 
     def receive(self, route: Route, data: bytes, now_s: float) -> None:
-        for message in self._board.receive(route, data)[1]:
+        for message in self._line.receive(route, data):
             if not isinstance(message, Lease | Idle):
                 continue
             self._note_answer()
@@ -48,7 +50,7 @@ class WorkerMachine:
         return self._board.flush()
 
     def quit(self) -> Effects:
-        self._board.post(self._coordinator, Quit(self._name))
+        self._line.post(Quit(self._name))
         return self._board.flush()
 
     def _begin(self, lease: Lease, now_s: float) -> None:
@@ -64,21 +66,18 @@ class WorkerMachine:
     def _pull_next(self, last: Return | None) -> None:
         self.lease = None
         self._pull = Pull(self._name, self._pull.serial + 1, last)
-        self._board.post(self._coordinator, self._pull)
+        self._line.post(self._pull)
 
     def _tick(self) -> None:
-        self._unanswered_ticks += self.lease is None
-        if self._unanswered_ticks and not self._unanswered_ticks % tiles.WORKER_TIMEOUT_TICKS:
-            # A fresh connection drops the pulls that piled up, and looks the name up again.
-            self._board.hang_up(self._coordinator)
-            if self._unanswered_ticks == tiles.WORKER_TIMEOUT_TICKS:
+        if self.lease is None and self._line.miss_answer():
+            if self._line.silent_ticks == tiles.WORKER_TIMEOUT_TICKS:
                 self._connected = False
-                self._board.emit(Log(f"No answer from {self._coordinator}"))
+                self._board.emit(Log(f"No answer from {self._line.address}"))
         else:
-            self._board.post(self._coordinator, Busy(self._name) if self.lease else self._pull)
+            self._line.post(Busy(self._name) if self.lease else self._pull)
 
     def _note_answer(self) -> None:
-        self._unanswered_ticks = 0
+        self._line.silent_ticks = 0
         if not self._connected:
             self._connected = True
-            self._board.emit(WorkerReady(f"Pulling tiles from {self._coordinator}"))
+            self._board.emit(WorkerReady(f"Pulling tiles from {self._line.address}"))

@@ -2,13 +2,12 @@
 
 import contextlib
 import signal
-import socket
 from dataclasses import replace
 
 import pytest
 from support.operator import fetch
 from support.pair_storm import PairStorm
-from support.processes import eventually
+from support.processes import eventually, free_addresses
 
 import eigenwatch
 from eigenwatch.coordinator.pair import messages, replica
@@ -21,15 +20,6 @@ from eigenwatch.protocol.wire.forms import encode_record
 
 WATCH = "--columns=a,b", "--window=5", "--node-timeout=2", "--json"
 ROWS = "a,b\n" + "".join(f"{n},{n * n % 7}\n" for n in range(5))
-
-
-def free_addresses(count):
-    """Each of a pair must know the other's port before either starts."""
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    addresses = [f"tcp://127.0.0.1:{one.getsockname()[1]}" for one in sockets]
-    for one in sockets:
-        one.close()
-    return addresses
 
 
 @pytest.mark.parametrize(

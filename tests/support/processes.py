@@ -5,6 +5,7 @@ import contextlib
 import inspect
 import io
 import json
+import socket
 import sys
 from asyncio.subprocess import PIPE
 from dataclasses import dataclass
@@ -23,6 +24,15 @@ async def eventually(condition, what="the condition"):
             return value
         assert asyncio.get_running_loop().time() < deadline, f"gave up waiting for {what}"
         await asyncio.sleep(0.02)
+
+
+def free_addresses(count):
+    """Each of a pair must know the other's port before either starts."""
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    addresses = [f"tcp://127.0.0.1:{one.getsockname()[1]}" for one in sockets]
+    for one in sockets:
+        one.close()
+    return addresses
 
 
 @dataclass

@@ -38,11 +38,11 @@ class World:
 
     def add_worker(self):
         name = self.random.getrandbits(60)
-        self.machines[b"worker %d" % name] = WorkerMachine(name, "queue")
+        self.machines[b"worker %d" % name] = WorkerMachine(name, ["queue"])
 
     def add_owner(self, view=None):
         name = self.random.getrandbits(60)
-        owner = self.machines[b"owner %d" % name] = OwnerMachine(name, "queue", Order.VIEW)
+        owner = self.machines[b"owner %d" % name] = OwnerMachine(name, ["queue"], Order.VIEW)
         owner.look_at(view)
         owner.submit(RECIPE, np.ones(TILES, np.uint8))
         return owner

@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 from maps.scenes import bands_of, read, reader_of, stripes, write
-from support.processes import eventually
+from support.processes import eventually, free_addresses
 
 from eigenwatch.maps.queue.messages import Lease, TileRecipe
 from eigenwatch.maps.worker.mapper import Mapper
@@ -90,6 +90,28 @@ async def test_a_keyed_cluster_finishes_a_map_across_a_restart(daemons, folder, 
     assert np.array_equal(read("map.tif"), stripes())
     os.kill(worker.process.pid, signal.SIGTERM)
     assert (await worker.finish()).code == 0
+
+
+@pytest.mark.slow
+async def test_a_map_resumes_when_the_standby_takes_over(daemons, folder, gate):
+    """There is no node, so it is the map that makes the standby take over."""
+    binds = free_addresses(2)
+    serve = "coordinator", "--columns=a", "--window=9", "--http=off", "--node-timeout=2", "--json"
+    pair = [
+        await daemons.start(*serve, f"--bind={bind}", f"--peer={peer}")
+        for bind, peer in (binds, binds[::-1])
+    ]
+    joins = f"--coordinator={','.join(binds)}", "--json"
+    await daemons.start("worker", *joins, "--plugin=maps.plugins:Gated")
+    asks = "map", "scene.tif", "--labels=labels.tif", "--out=map.tif", "--tile-size=32", GATED
+    job = await daemons.start(*asks, *joins)
+    gate.allow(5)
+    await eventually(lambda: len(job.events("tile")) == 5)
+    await max(pair, key=lambda one: [n["time"] for n in one.events("notice")][-1:]).kill()
+    gate.allow(2 * TILES)
+    assert len((await job.finish()).events("tile")) == TILES
+    assert np.array_equal(read("map.tif"), stripes())
+    assert all("is active" in one.events("notice")[-1]["text"] for one in pair)
 
 
 def test_a_worker_opens_only_rasters_in_its_folders(folder):

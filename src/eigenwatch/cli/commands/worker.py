@@ -20,7 +20,7 @@ def _ready(event: WorkerReady) -> Iterator[str]:
 
 def worker(
     *,
-    coordinator: str = option("ADDRESS", "Where the coordinator is.", DEFAULT_ADDRESS),
+    coordinator: str = option("ADDRESS", "The coordinator, or a pair as A,B.", DEFAULT_ADDRESS),
     plugin: list[str] | None = option(
         "MODULE:NAME", "A classifier or function that maps may use. Repeats."
     ),
