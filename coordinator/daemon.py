@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import secrets
 import socket
 import time
@@ -219,10 +220,10 @@ class _Daemon:
 
     async def _follow_allow_list(self, folder: Path) -> None:
         """Adding or revoking a host is adding or deleting its file."""
-        names, refused, link, journal = set[Path](), 0, self._driver.link, self._journal
+        names, refused, link, journal = set[str](), 0, self._driver.link, self._journal
         while True:
             await asyncio.sleep(_ALLOW_LIST_INTERVAL_S)
-            if (present := set(folder.glob("*"))) != names:
+            if (present := _names_in(folder)) != names:
                 names = present
                 try:
                     self._allowed = _allowed(folder)
@@ -253,6 +254,13 @@ async def _tidy(store: Store, reload: Reload) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(min(_TIDY_INTERVAL_S, *limits_s)):
                 await reload.changed(config)
+
+
+def _names_in(folder: Path) -> set[str]:
+    try:
+        return set(os.listdir(folder))  # a glob takes ten times as long
+    except OSError:
+        return set()
 
 
 def _allowed(folder: Path) -> dict[str, str]:

@@ -44,6 +44,7 @@ from eigenwatch.system.errors import InputError
 PROFILE = "profile of "
 _MOST_SETTINGS_BYTES = limits.MAX_FRAME_BYTES - 4_096
 _COLLECTION_TICKS = 3 * limits.TICKS_PER_TIMEOUT
+_MOST_DOUBLINGS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,6 +167,7 @@ class CoordinatorMachine:
         self._to_regroup: list[RootMonitor] = []
         self._review_due = False
         self._stuck: dict[tuple[str, int], int] = {}
+        self._restarts = 0
         self._next_tick_s = 0.0
         self._expect_until_s = math.inf
         self._wait_until_s: WeakKeyDictionary[RootMonitor, float] = WeakKeyDictionary()
@@ -344,7 +346,11 @@ class CoordinatorMachine:
         # A collection can stall without a loss if a node drops its request as invalid.
         under_way = [(name, m.epoch) for name, m in self.monitors.items() if m.collecting]
         self._stuck = {key: self._stuck.get(key, 0) + 1 for key in under_way}
-        if any(ticks > _COLLECTION_TICKS for ticks in self._stuck.values()):
+        if not (under_way or self._to_regroup):
+            self._restarts = 0
+        # Or the fleet may only be overloaded, so each try gets twice as long as the last.
+        if any(ticks > _COLLECTION_TICKS << self._restarts for ticks in self._stuck.values()):
+            self._restarts = min(self._restarts + 1, _MOST_DOUBLINGS)
             self.emit(Warned("a collection did not finish; starting another"))
             self.membership.changed = self.membership.shrank = True
 

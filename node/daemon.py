@@ -104,9 +104,9 @@ async def joined(
         machine.resuming = checkpointer is not None
         driver.link.admits = machine.admits
         driver.link.patience_s = lambda: machine.settings.tick_s if machine.settings else math.inf
-        stack.enter_context(driver.pulsing(machine.board.pulses))
         turned = wrap(machine)
         await driver.run(turned, done=lambda: machine.settings is not None)
+        stack.enter_context(driver.pulsing(machine.board.pulses))
         if checkpointer:
             checkpointer.resume(machine)
             machine.resuming = False

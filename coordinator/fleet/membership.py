@@ -1,5 +1,6 @@
 """Who is in the fleet: placing nodes that join, and noticing those that are gone."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -149,6 +150,8 @@ class Membership:
         self._emit = board.emit
         self._queue: dict[str, tuple[Route, Join]] = {}
         self._ticks = 0
+        self._expected = deque([0], limits.TICKS_PER_TIMEOUT + 1)
+        """How many were, at each tick of the last timeout."""
         self._called_this_tick = False
 
     def resume(self, known: Mapping[str, str | None], missing: Collection[str]) -> None:
@@ -346,10 +349,13 @@ class Membership:
             self.revision += 1
         if self._ticks % _ROLL_CALL_TICKS == 0:
             self.call_roll()
+        # An overloaded fleet comes back slowly. While it is still doing so, nobody is missed.
+        self._expected.append(len(self.named(Presence.EXPECTED)))
+        returning = self._expected[-1] < self._expected[0]
         for name, member in list(self.members.items()):
             if member.presence in (Presence.EXPECTED, Presence.NEW):
                 member.ticks_left -= 1
-                if member.ticks_left <= 0:
+                if member.ticks_left <= 0 and not returning:
                     self._give_up_on(name)
             elif member.presence is Presence.MISSING and not member.place:
                 member.missing_s += self.settings.tick_s
@@ -377,9 +383,13 @@ class Membership:
                 self._place(route, join, parent)
 
     def _host_of(self, name: str) -> str:
-        """The workers of one server join as HOST/PID, unless that name has a key of its own."""
+        """Whose key a name needs: its own, a shared one for HOST/*, or for HOST/PID its host's."""
         host, _, process = name.rpartition("/")
-        return host if process.isdecimal() and host and name not in self._hosts else name
+        if not host or name in self._hosts:
+            return name
+        if f"{host}/*" in self._hosts:
+            return f"{host}/*"
+        return host if process.isdecimal() else name
 
     def _fault_of_key(self, key: str | None, join: Join) -> str | None:
         host = self._host_of(join.name)

@@ -23,6 +23,7 @@ from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.system.errors import InputError
 
 JOIN_INTERVAL_S = 0.5
+_LONGEST_JOIN_INTERVAL_S, _BACK_OFF = 2.0, 1.2
 _JOINS_PER_SOCKET = 10
 
 
@@ -34,6 +35,7 @@ class Attachment:
         self.place: Place | None = None
         self.next_join_s = 0.0
         self._joins_sent = 0
+        self._pause_s, self._longest_pause_s = JOIN_INTERVAL_S, _LONGEST_JOIN_INTERVAL_S
         self.coordinators = coordinators
         self._coordinator = coordinators[0]
         """The last that answered is asked first, since a standby takes over when nodes come."""
@@ -58,7 +60,8 @@ class Attachment:
             self._board.hang_up(coordinator)
         self._coordinator = str(route)
         self._board.dial(PARENT, message.channel_id, message.address or self._coordinator)
-        self.place = message
+        self.place, self._pause_s = message, JOIN_INTERVAL_S
+        self._longest_pause_s = min(message.settings.tick_s / 2, _LONGEST_JOIN_INTERVAL_S)
         self._log(f"placed under {message.parent or 'the coordinator'}")
         return message
 
@@ -87,7 +90,9 @@ class Attachment:
                 self._log(f"lost {self.place.parent or 'the coordinator'}; asking for a new place")
                 self._detach(avoid=self.place.parent)
         if self.place is None and now_s >= self.next_join_s:
-            self.next_join_s = now_s + JOIN_INTERVAL_S
+            # A fleet that keeps asking at full speed leaves its coordinator no time to answer.
+            self.next_join_s = now_s + max(self._pause_s, JOIN_INTERVAL_S)
+            self._pause_s = min(self._pause_s * _BACK_OFF, self._longest_pause_s)
             self._ask_to_join()
 
     def leave(self, on_purpose: bool) -> None:

@@ -16,7 +16,7 @@ from eigenwatch.protocol.machine import Effects, Machine, Route
 from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.protocol.transport.link import Link
 
-_PULSE_INTERVAL_S = 0.2
+_SHORTEST_PULSE_S, _LONGEST_PULSE_S = 0.2, 2.0
 _LONGEST_COVER_S = 60
 _LONG_TURN_S, _BREATH_S = 0.2, 0.02
 _BUSY_S = 0.002
@@ -92,12 +92,16 @@ class Driver:
         """
         loop, stopped = asyncio.get_running_loop(), threading.Event()
 
+        def pause_s() -> float:
+            """Pulses that come sooner than they need to would add to an overload."""
+            return min(max(self.link.patience_s() / 3, _SHORTEST_PULSE_S), _LONGEST_PULSE_S)
+
         def cover() -> None:
             worked_s = time.process_time()
-            while not stopped.wait(_PULSE_INTERVAL_S):
+            while not stopped.wait(pause_s()):
                 before_s, worked_s = worked_s, time.process_time()
                 late_s = time.monotonic() - self._due_s
-                if _PULSE_INTERVAL_S < late_s < _LONGEST_COVER_S and worked_s - before_s > _BUSY_S:
+                if _SHORTEST_PULSE_S < late_s < _LONGEST_COVER_S and worked_s - before_s > _BUSY_S:
                     with self._sockets:
                         for route, data in pulses():
                             self.link.send(route, data)

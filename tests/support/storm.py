@@ -228,7 +228,8 @@ class Storm:
         self.thaw()
         if not self.coordinator_up:
             self.toggle_coordinator()
-        self.wait(6 * TIMEOUT_S)
+        # One that has never had a place does not know the timeout, and asks only every 2 s.
+        self.wait(6 * TIMEOUT_S + 2 * sum(not node.settings for node in self.rig.nodes.values()))
         self.fill_windows()
 
     def check(self):

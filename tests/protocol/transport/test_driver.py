@@ -17,7 +17,9 @@ from eigenwatch.protocol.tree import Settings
 async def test_a_node_waits_for_a_coordinator_that_computes_but_not_for_one_that_hangs(daemons):
     events, fleet = [], LiveFleet(daemons)
     machine = CoordinatorMachine(Fleet(Settings((), 1, 1)), 1)
-    with Driver(events.append) as driver, driver.pulsing(machine.board.pulses):
+    driver = Driver(events.append)
+    driver.link.patience_s = lambda: machine.fleet.settings.tick_s
+    with driver, driver.pulsing(machine.board.pulses):
         fleet.address = driver.link.listen(fleet.address)
         running = asyncio.create_task(driver.run(machine))
         node = await fleet.start_node("x")

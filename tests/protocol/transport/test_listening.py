@@ -70,7 +70,7 @@ async def test_what_a_node_advertises(listen, advertise, expected, monkeypatch):
     bound, events, bind = [], [], Link.listen
     monkeypatch.setattr(Link, "listen", lambda *given: bound.append(bind(*given)) or bound[0])
     with link(Key.generate("a")) as own:
-        address = await listen_for_children(own, LOCAL, listen, advertise, events.append)
+        address = await listen_for_children(own, [LOCAL], listen, advertise, events.append)
     assert (address, events) == (expected.format(port=split_address(bound[0])[1]), [])
 
 
@@ -78,7 +78,7 @@ async def test_a_node_warns_when_the_coordinators_name_leads_to_loopback():
     events = []
     with link() as own:
         # The resolver reads 127.1 as 127.0.0.1, as it may read a host's own name.
-        await listen_for_children(own, "tcp://127.1:7400", None, None, events.append)
+        await listen_for_children(own, ["tcp://127.1:7400"], None, None, events.append)
     assert [(event.kind(), "--listen" in event.text) for event in events] == [("warning", True)]
 
 

@@ -40,6 +40,16 @@ async def test_a_key_admits_the_workers_of_its_host_and_its_revocation_removes_t
     await eventually(lambda: not fleet.status()["nodes"], "the revocation")
 
 
+async def test_a_shared_key_admits_any_name_under_its_prefix(fleet):
+    fleet.key_file("a/*").parent.mkdir()
+    shared = fleet.add_host("a/*")
+    fleet.add_host("a/own")
+    await fleet.start()
+    for name in ("a", "a/own", "a/x/y", "b/x"):
+        assert isinstance(await fleet.call(shared).ask(join(name)), Refusal)
+    assert isinstance(await fleet.call(shared).ask(join("a/x")), Place)
+
+
 async def test_a_parent_admits_only_its_children_and_each_under_its_own_name(fleet):
     keys = {name: fleet.add_host(name) for name in ("parent", "uncle", "a", "b")}
     await fleet.start(fanout=2)
