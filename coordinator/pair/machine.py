@@ -33,6 +33,7 @@ from eigenwatch.system.errors import InputError
 _TERMS, _TERMS_KEPT = "terms", 256
 _BEATS_PER_TIMEOUT = 2 * TICKS_PER_TIMEOUT
 _BEATS_PER_SOCKET = 2 * _BEATS_PER_TIMEOUT
+_BEATS_TO_REPLACE = 15 * _BEATS_PER_TIMEOUT
 
 
 class Pair:
@@ -66,6 +67,8 @@ class Pair:
         self._joins: list[tuple[Route, bytes]] = []
         self._silent = self._behind = 0
         """In its own beats, so that one that was frozen blames nobody."""
+        self._excused = 0
+        """For how many more beats a peer that was stopped on purpose is not missed."""
         self._next_beat_s, self._turn_s = 0.0, math.inf
         self._doubting = self._speak = False
 
@@ -115,7 +118,7 @@ class Pair:
         """The standby need not wait a timeout for one that says that it is leaving."""
         effects = self.journal.machine.stop() if self.journal else Effects()
         self._replicate()
-        self.role, self._speak = LEAVING if self.role == ACTIVE else self.role, True
+        self.role, self._speak = LEAVING, True
         return self._with_beat(effects)
 
     def _hear(self, route: Route, beat: Beat) -> None:
@@ -140,6 +143,7 @@ class Pair:
             self._speak = True
         self._behind *= self._silent <= _BEATS_PER_TIMEOUT  # one that is back has yet to lag
         self._answer, self._silent, self._doubting = beat, 0, False
+        self._excused = _BEATS_TO_REPLACE * (beat.role == LEAVING)
         self._lower = (
             beat.peer < self._peer if beat.peer != self._peer else self._session < beat.session
         )
@@ -163,6 +167,7 @@ class Pair:
 
     def _tick(self) -> None:
         self._silent, self._behind, self._speak = self._silent + 1, self._behind + 1, True
+        self._excused -= self._excused > 0
         if self._silent > _BEATS_PER_TIMEOUT:
             self._doubting, self.confirmed = False, None
         if self._silent % _BEATS_PER_SOCKET == 0:
@@ -237,6 +242,8 @@ class Pair:
     def _report_peer(self, journal: Journal) -> None:
         triage = journal.machine.triage
         triage.incidents.parity = int(self._lower)
+        if self._excused:
+            return
         if self._behind > _BEATS_PER_TIMEOUT:
             state = "does not answer" if self._silent > _BEATS_PER_TIMEOUT else "cannot keep up"
             result = "no node has come here" if self.role == ALONE else "none stands by"

@@ -8,6 +8,7 @@ import pytest
 from support.operator import fetch
 from support.pair_storm import PairStorm
 from support.processes import eventually, free_addresses
+from support.storm import TIMEOUT_S
 
 import eigenwatch
 from eigenwatch.coordinator.pair import messages, replica
@@ -116,6 +117,24 @@ def test_a_standby_that_hears_nobody_pages_for_that_and_stays_a_standby():
     storm.calm_down()
     storm.check()
     assert not [event for event in storm.rig.firing() if event.cause == "standby"]
+
+
+@pytest.mark.parametrize("role", ["active", "standby"])
+def test_one_that_is_stopped_on_purpose_is_missed_only_if_it_stays_away(role):
+    storm = PairStorm(0, "ratio-escrow")
+    storm.calm_down()
+    (host,) = (host for host in storm.rig.hosts if host.pair.role == role)
+
+    def pages_after(timeouts):
+        storm.network.run_until(storm.network.now_s + timeouts * TIMEOUT_S)
+        return [event.change for event in storm.rig.told() if event.cause == "standby"]
+
+    for away, pages in ((14, []), (16, ["opened"])):
+        storm.network.carry_out(host.address, host.pair.stop())
+        host.crash()
+        assert pages_after(away) == pages
+        host.start()
+        assert pages_after(3) == pages + ["closed"] * len(pages)
 
 
 def test_a_host_with_a_key_cannot_speak_as_the_peer():
