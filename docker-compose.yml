@@ -1,4 +1,5 @@
 # A whole fleet on one machine, with keys on: docker compose up --scale node=8 --scale worker=2
+# For a pair of coordinators, set COMPOSE_PROFILES=standby: the other services read that too.
 # docs/deploy.md lists the FLEET_ variables. Paths in options are relative to /var/lib/eigenwatch.
 name: eigenwatch
 
@@ -27,18 +28,19 @@ x-replica: &replica
     start_period: 30s
 
 x-joining: &joining
-  EIGENWATCH_COORDINATOR: tcp://${FLEET_HOST:-coordinator}:7400
+  EIGENWATCH_COORDINATOR: tcp://${FLEET_HOST:-coordinator}:7400${COMPOSE_PROFILES:+,tcp://${FLEET_HOST:-standby}:7410}
   EIGENWATCH_KEY: private/host.key
   EIGENWATCH_ALLOW: allowed
 
 services:
-  coordinator:
+  coordinator: &coordinator
     <<: *daemon
     command: [coordinator]
-    environment:
+    environment: &coordinating
       EIGENWATCH_CONFIG: private/coordinator.toml
       EIGENWATCH_ALLOW: allowed
       EIGENWATCH_BIND: tcp://${FLEET_HOST:-0.0.0.0}:7400
+      EIGENWATCH_PEER: ${COMPOSE_PROFILES:+tcp://${FLEET_HOST:-standby}:7410}
       EIGENWATCH_HTTP: ${FLEET_HOST:-0.0.0.0}:7480
       EIGENWATCH_COLUMNS: ${FLEET_COLUMNS:-cpu,memory}
       EIGENWATCH_WINDOW: ${FLEET_WINDOW:-120}
@@ -48,11 +50,28 @@ services:
     volumes:
       - coordinator:/var/lib/eigenwatch/private
       - allowed:/var/lib/eigenwatch/allowed
-    healthcheck:
-      test: [CMD, eigenwatch, status]
+    healthcheck: &serving
+      test: [CMD, healthcheck.py, "http://${FLEET_HOST:-127.0.0.1}:7480/healthz"]
       interval: 10s
       timeout: 15s
       start_period: 30s
+
+  standby:
+    <<: *coordinator
+    profiles: [standby]
+    depends_on:
+      coordinator:
+        condition: service_healthy # it has made the key that they share
+    environment:
+      <<: *coordinating
+      EIGENWATCH_BIND: tcp://${FLEET_HOST:-0.0.0.0}:7410
+      EIGENWATCH_PEER: tcp://${FLEET_HOST:-coordinator}:7400
+      EIGENWATCH_HTTP: ${FLEET_HOST:-0.0.0.0}:7481
+      EIGENWATCH_STATE: private/standby
+    ports: ["127.0.0.1:7481:7481"]
+    healthcheck:
+      <<: *serving
+      test: [CMD, healthcheck.py, "http://${FLEET_HOST:-127.0.0.1}:7481/healthz"]
 
   node:
     <<: *replica

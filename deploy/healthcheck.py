@@ -2,12 +2,13 @@
 """Exits 0 if this container's node or worker holds a lasting connection that it dialled.
 
 A daemon that cannot reach the fleet, or whose key is refused, has none. Asking the coordinator
-instead would put its token in every replica.
+instead would put its token in every replica. A coordinator's container gives a URL to ask.
 """
 
 import sys
 import time
 from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
 
 import psutil
 
@@ -23,6 +24,9 @@ def dialled(daemon: psutil.Process) -> set[tuple[str, int]]:
 
 def main() -> None:
     try:
+        if sys.argv[1:]:
+            build_opener(ProxyHandler({})).open(sys.argv[1]).close()
+            return
         daemon = psutil.Process(int(Path("private/daemon.pid").read_text()))
         before = dialled(daemon)
         time.sleep(_LASTING_S)  # a refused handshake is a connection too, for a moment

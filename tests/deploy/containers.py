@@ -28,11 +28,12 @@ def services(variables):
         return variables.get(found[1]) or found[2]
 
     text = re.sub(r"\$\{(\w+):-([^}]*)\}", value, (ROOT / "docker-compose.yml").read_text())
+    text = re.sub(r"\$\{(\w+):\+([^}]*)\}", lambda m: m[2] * (m[1] in variables), text)
     return yaml.safe_load(text)["services"]
 
 
 def environment_of(service):
-    return {name: str(value) for name, value in service["environment"].items()}
+    return {name: str(value or "") for name, value in service["environment"].items()}
 
 
 class Container:

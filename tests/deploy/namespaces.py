@@ -40,6 +40,7 @@ class Network:
             cable = f"type veth peer name eth0 netns {self._prefix}{host}"
             self._ip("switch", f"link add name to-{host} up master wires {cable}")
             self._ip(host, f"address add {self.addresses[host]}/24 dev eth0", "link set eth0 up")
+            self._ip(host, "link set lo up")
 
     def inside(self, host):
         """What to put before a command to run it on a host."""

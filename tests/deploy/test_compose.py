@@ -1,6 +1,7 @@
 """docker-compose.yml and the image's files, as far as they can be run without an engine."""
 
 import asyncio
+import contextlib
 import json
 import os
 import random
@@ -17,6 +18,9 @@ from support.processes import eventually
 
 from eigenwatch.http_client import HttpClient
 from eigenwatch.protocol.transport.keys import Key, read_allowed
+from eigenwatch.system.errors import EigenwatchError
+
+PAIR = {"COMPOSE_PROFILES": "standby"}
 
 
 @pytest.fixture
@@ -29,11 +33,10 @@ def host():
 
 @pytest.fixture
 async def up(host, tmp_path):
-    defined = services({"FLEET_HOST": host, "FLEET_WINDOW": "10", "FLEET_INTERVAL": "0.1"})
-    made = []
+    common, made = {"FLEET_HOST": host, "FLEET_WINDOW": "10", "FLEET_INTERVAL": "0.1"}, []
 
-    async def start(service):
-        made.append(Container(defined[service], tmp_path))
+    async def start(service, **variables):
+        made.append(Container(services(common | variables)[service], tmp_path))
         await made[-1].start()
         return made[-1]
 
@@ -97,11 +100,32 @@ async def test_the_services_make_their_keys_raise_an_alert_and_finish_a_map(up, 
     assert not await node.healthy()
 
 
+@pytest.mark.slow
+async def test_the_profiles_standby_takes_over(up, host):
+    first = await up("coordinator", **PAIR)
+    await eventually(first.healthy)
+    second, node = await up("standby", **PAIR), await up("node", **PAIR)
+    await eventually(second.healthy)
+    token = tomllib.loads((first.folder / "private/coordinator.toml").read_text())["token"]
+
+    def watching(port):
+        with contextlib.suppress(EigenwatchError):  # it is changing its role
+            status = HttpClient(f"{host}:{port}", token).call("GET", "/api/status")
+            return status["state"] == "ok" and status["nodes"][0]["name"].endswith(node.hostname)
+
+    pair = {7480: first, 7481: second}
+    for _ in range(2):
+        port = await eventually(lambda: next(filter(watching, pair), None), "an active one")
+        assert (await pair.pop(port).stop()).code == 0
+
+
 @pytest.mark.skipif(not shutil.which("docker-compose"), reason="needs docker-compose")
-def test_compose_reads_the_file_as_these_tests_do():
+@pytest.mark.parametrize("variables", [{}, PAIR])
+def test_compose_reads_the_file_as_these_tests_do(variables):
     command = "docker-compose", "--env-file", os.devnull, "config", "--format", "json"
-    shown = subprocess.check_output(command, cwd=ROOT, env={"PATH": os.environ["PATH"]})
-    theirs, ours = json.loads(shown)["services"], services({})
+    shown = subprocess.check_output(command, cwd=ROOT, env={"PATH": os.environ["PATH"]} | variables)
+    theirs, ours = json.loads(shown)["services"], services(variables)
+    ours = {name: one for name, one in ours.items() if variables or "profiles" not in one}
     assert theirs.keys() == ours.keys()
     for name, service in ours.items():
         assert theirs[name]["command"] == service["command"]
@@ -113,7 +137,8 @@ def test_compose_reads_the_file_as_these_tests_do():
 
 def test_the_image_is_given_every_package_and_does_not_run_as_root():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    needed = [*project["tool"]["setuptools"]["package-dir"].values(), project["project"]["readme"]]
+    needed = ["src", project["project"]["readme"]]
+    needed += [path.resolve().name for path in ROOT.glob("src/eigenwatch/*") if path.is_symlink()]
     *scripts, _ = dockerfile("COPY").split()
     sent = (ROOT / ".dockerignore").read_text().splitlines()
     assert [path for path in (*needed, *scripts) if f"!{path}" not in sent] == []

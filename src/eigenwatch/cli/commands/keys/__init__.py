@@ -12,7 +12,7 @@ from eigenwatch.cli.commands.keys.fleet_folder import write_fleet
 from eigenwatch.cli.options.common import DEFAULT_ADDRESS, DEFAULT_HTTP
 from eigenwatch.cli.options.groups import updated
 from eigenwatch.cli.options.watches import WatchOptions
-from eigenwatch.protocol.transport.address import split_address
+from eigenwatch.protocol.transport.address import coordinators_in
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import option
 
@@ -67,7 +67,7 @@ def add_host(
 
     The key serves a node, a worker or a map's client.
     """
-    split_address(coordinator)
+    coordinators_in(coordinator)
     key_file = out or Path(re.sub(r"^[.-]|[^\w.-]", "_", name) + ".key")
     allow_list.add(_required(allow), name, key_file)
     joining = shlex.join(["--coordinator", coordinator, "--key", key_file.name])
