@@ -7,6 +7,7 @@ from pathlib import Path
 
 import intake
 import latency
+import live_fleet
 import scale
 import traffic
 
@@ -15,6 +16,7 @@ PARTS = {
     "traffic": traffic.measure,
     "liveness": traffic.liveness,
     "scale": scale.measure,
+    "live": live_fleet.measure,
     "latency": latency.measure,
     "intake": intake.measure,
     "footprint": intake.footprint,
