@@ -1,9 +1,12 @@
 """The pooled model pages only for what no host can judge by itself. Rows are generated."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+import pytest
 from support.fleets import calm, write_tables
-from support.on_call import OnCall
+from support.on_call import WATCH, OnCall
 
 DAY = 288
 
@@ -39,6 +42,19 @@ def test_a_shift_too_small_for_any_host_pages_if_all_have_it(cli, tmp_path):
     options = "--window=300", "--step=5", "--incident-span=150"
     (incident,) = opened(cli, *write_tables(tmp_path, tables), *options)
     assert (incident["cause"], incident["columns"][0]["name"]) == ("fleet", "a")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_windows_that_are_filling_page_for_a_jump_and_not_for_noise(seed):
+    fleet, rows = OnCall(WATCH, nodes=0, timeout_s=20), calm(1, 90, seed)[0]
+    fleet.reconfigure(replace(fleet.fleet, settings=fleet.fleet.settings.replace(warmup_s=300)))
+    fleet.start_node("slow")
+    rows[-2:, 0] += 15
+    for number, row in enumerate(rows):
+        assert number > 88 or not fleet.told()
+        fleet.push("slow", row[None])
+        fleet.wait(15)
+    assert [incident.cause for incident in fleet.firing()] == ["fleet"]
 
 
 def test_a_fault_that_doubles_is_sent_at_once():

@@ -57,7 +57,7 @@ async def test_only_news_is_sent(post, inbox):
         post.say("hidden", column="c")
         post.end("hidden", column="c")
         post.say("fleet", severity=1.0)
-        post.say("fleet", severity=2.1)
+        post.say("fleet", severity=1.9)
         post.end("fleet")
         bodies = await inbox.holds(2)
     assert [(body["incident"], body["status"]) for body in bodies] == [

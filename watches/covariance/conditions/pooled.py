@@ -20,6 +20,7 @@ from eigenwatch.watches.covariance.maths.severity import exceeds
 _ALERTS_KEPT = 1_000
 _WEIGHINGS_PER_SPAN = 4
 _WORSE = 1.1
+_DEVIATIONS = 3
 
 
 @dataclass(slots=True, eq=False)
@@ -67,6 +68,22 @@ class Move:
     def blame(self, comparison: Comparison, before: Moments, after: Moments, floor: Floor) -> None:
         self.columns = with_means(comparison.column_shares(before, after, floor), comparison.logged)
         self.correlations = comparison.correlations(before, after)
+
+
+def _chance_of_filling(before: Moments, after: Moments) -> float:
+    """The severity that windows may reach just by gaining rows, while they hold few.
+
+    It sets the largest variance that so many new rows show by chance against the least that
+    the old rows did. Both are edges of the Marchenko-Pastur law.
+    """
+    gained, columns = after.count - before.count, len(before.mean)
+    if gained < 1:
+        return 0.0
+    if before.count <= columns:
+        return math.inf
+    largest = (math.sqrt(gained) + math.sqrt(columns) + _DEVIATIONS) ** 2 / gained
+    least = (1 - math.sqrt(columns / before.count)) ** 2
+    return math.log1p(gained / after.count * (largest / least - 1))
 
 
 class PooledMoves:
@@ -133,8 +150,8 @@ class PooledMoves:
 
     def _weigh(self, moments: Moments, now: float, span: float, level: float) -> Move | None:
         before, floor = self._memory.span_ago(now, span)
-        diagonal = floor.of(before)
-        if not exceeds(before, moments, diagonal, level):
+        diagonal, level = floor.of(before), level + _chance_of_filling(before, moments)
+        if level == math.inf or not exceeds(before, moments, diagonal, level):
             return None
         move = self._move if self._move and now - self._move.last <= span else None
         fresh = now - self._weighed_at < span / _WEIGHINGS_PER_SPAN
