@@ -1,16 +1,22 @@
 """`coordinator --prometheus`, with real processes and a real server."""
 
+import asyncio
 import json
 import re
 import signal
+import time
+from datetime import datetime
 from pathlib import Path
 from urllib.parse import urlencode
 
 import psutil
 import pytest
-from support.agentless import Estate, fetch, free_address, needs_prometheus
+from support.agentless import INTERVAL_S, Estate, fetch, free_address, needs_prometheus
 from support.processes import eventually
 
+from eigenwatch.agentless import feeding
+from eigenwatch.agentless.orders import Orders, Query
+from eigenwatch.cli.options.prometheus import ServerOptions
 from eigenwatch.protocol.transport.keys import Key
 
 pytestmark = [needs_prometheus, pytest.mark.slow]
@@ -145,3 +151,32 @@ async def test_a_first_start_that_cannot_work_says_why_in_one_line(estate, daemo
         outcome = await daemons.run("coordinator", *estate.options, *where, *options)
         assert (outcome.code, len(outcome.err.splitlines())) == (2, 1), outcome
         assert cause in outcome.err
+
+
+async def test_a_large_fleet_begins_with_its_last_day_and_its_incident_stands_as_it_learns_more(
+    estate, monkeypatch
+):
+    await estate.open()
+    estate.levels["web1"] += 60
+    plain = "--columns", "queue", "--window", 600, "--json", "--webhook", estate.options[-1]
+    where = "--bind", (address := f"tcp://{free_address()}"), "--http", "127.0.0.1:0"
+    coordinator = await estate.daemons.start("coordinator", *plain, *where, "--warmup", 60)
+    coordinator.url = (await coordinator.event("listening"))["http"]
+    for name, value in {"_ROWS_AT_FIRST": 0, "_DAY_S": 90, "_DEEPENED": 2}.items():
+        monkeypatch.setattr(feeding, name, value)
+    server = ServerOptions(prometheus=estate.options[1], interval=INTERVAL_S).server("instance")
+    orders = Orders(Query(b"", "instance", None, (), ("queue",)), address, None, 20, True, {}, {})
+    reports = []
+    running = asyncio.create_task(feeding.Feeding(orders, server, 180, reports.append).run())
+    await eventually(lambda: running.done() or len([r for r in reports if r.notice]) == 2)
+    assert [report.notice for report in reports if report.notice] == [
+        "Watching 5 hosts, from the last 90s; the rest will follow",
+        "Every host has now learnt from its whole history",
+    ]
+    await estate.rows_pass(coordinator, 4)
+    assert estate.pages() == [("Incident", "web1", "firing")]
+    nodes = json.loads(await fetch(f"{coordinator.url}/api/status"))["nodes"]
+    running.cancel()
+    await asyncio.wait([running])
+    began_s = datetime.fromisoformat(nodes[0]["unscored"][0]["start"]).timestamp()
+    assert began_s < time.time() - 175

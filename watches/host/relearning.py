@@ -55,7 +55,9 @@ class RelearningCheck(SelfCheck):
         """The episodes that the coordinator may take to be open."""
         return self.outbox.findings.keys() - self._withheld
 
-    def catch_up(self) -> None:
+    def catch_up(self, lasting: Iterable[int] = ()) -> None:
+        """`lasting` may hold episodes that have opened while it learnt."""
+        self._lasting.update(lasting)
         self._judge_waiting()
         self._moves.expected.clear()
         for episode in sorted(self._withheld):

@@ -1,6 +1,7 @@
 """The child process: it asks the server for every host's rows, and gives each node its own."""
 
 import asyncio
+import contextlib
 import math
 import threading
 import time
@@ -29,7 +30,8 @@ _DAY_S = 86_400
 _PAGE_STEPS, _PAGE_ROWS = 2_000, 200_000
 _ROWS_AT_FIRST = 1_000_000
 """With more history than this, a fleet begins with the last day."""
-_ROWS_BETWEEN_POLLS = 200_000
+_DEEPENED = 25
+"""So many hosts at a time then learn the rest, each with a second check in memory."""
 _HOSTS_NAMED = 100
 """A query for more is a query for all."""
 _SCRAPE_S = 10
@@ -72,12 +74,13 @@ class Feeding:
         self._nodes = Nodes(orders, report)
         self._absent_since: dict[str, int] = {}
         self._blank = False
-        self._shallow: dict[str, None] = {}
+        self._shallow: list[str] = []
         """The hosts that have learnt only from the last day."""
         self._said_s, self._complaints = time.monotonic(), set[str]()
 
     async def run(self) -> None:
-        await first_to_finish(self._feed(), self._pulse())
+        with contextlib.closing(self._nodes):
+            await first_to_finish(self._feed(), self._pulse())
 
     async def _pulse(self) -> None:
         while True:
@@ -86,6 +89,7 @@ class Feeding:
 
     async def _feed(self) -> None:
         await self._check()
+        deepening = self._deepen()
         while True:
             step = self._due()
             fault = await self._find_hosts(step)
@@ -95,10 +99,7 @@ class Feeding:
                 fault = "the coordinator's clock has been set back behind the server's last row"
             self._report(Report(fault=fault))
             while self._due() == step:
-                if self._shallow:
-                    await self._deepen()
-                else:
-                    await asyncio.sleep(min(self._wait_s(step + 1), _RETRY_S))
+                await anext(deepening)
 
     def _wait_s(self, step: int) -> float:
         return step * self._interval_s + min(self._interval_s, _SCRAPE_S) - time.time()
@@ -190,10 +191,12 @@ class Feeding:
         if len(new) * steps > _ROWS_AT_FIRST:
             spans_s = (w.span_s or 0 for host in new for w in nodes[host].machine.watches)
             steps = min(steps, math.ceil(max((_DAY_S, *spans_s)) / self._interval_s))
-        await self._learn(new, steps, "Learning")
+        async for step in self._learn(new, steps):
+            done = max(1 - (self._step - step) / max(steps, 1), 0)
+            self._show(f"Learning the past of {counted(len(new), 'host')}: {done:.0%}")
         checked = (h for h in new if any(i.self_check for i in nodes[h].machine.intakes.values()))
-        shallow = dict.fromkeys(checked if steps < self._history else ())
-        self._shallow |= shallow
+        shallow = [*checked] if steps < self._history else []
+        self._shallow += shallow
         if new:
             span = show_duration(steps * self._interval_s) + "; the rest will follow" * bool(
                 shallow
@@ -202,36 +205,46 @@ class Feeding:
                 Report(notice=f"Watching {counted(len(new), 'host')}, from the last {span}")
             )
 
-    async def _deepen(self) -> None:
-        """A few hosts at a time, so that the next rows need not wait."""
-        count = min(max(_ROWS_BETWEEN_POLLS // self._history, 1), _HOSTS_NAMED)
-        hosts = [*self._shallow][:count]
-        await self._learn([host for host in hosts if host in self._nodes], self._history)
-        self._shallow = dict.fromkeys([*self._shallow][count:])
-        if not self._shallow:
-            self._report(Report(notice="Every host has now learnt from its whole history"))
-        else:
-            self._show(f"Hosts that have yet to learn older history: {len(self._shallow):,}", 6)
+    async def _deepen(self) -> AsyncIterator[None]:
+        """What to do between polls. It yields after each page, so that new rows need not wait."""
+        while True:
+            hosts, self._shallow = self._shallow[:_DEEPENED], self._shallow[_DEEPENED:]
+            async for _ in self._learn([h for h in hosts if h in self._nodes], self._history):
+                left = len(hosts) + len(self._shallow)
+                self._show(f"Hosts that have yet to learn their older history: {left:,}", 6)
+                yield
+            if hosts and not self._shallow:
+                self._report(Report(notice="Every host has now learnt from its whole history"))
+            if not hosts:
+                await asyncio.sleep(min(self._wait_s(self._due() + 1), _RETRY_S))
+            yield
 
-    async def _learn(self, hosts: list[str], steps: int, shown_as: str = "") -> None:
-        """A host with an open incident learns from as long before that as the others do."""
-        nodes, last, histories = self._nodes, self._step, dict[str, History]()
-        for host in hosts:
-            node = nodes[host]
-            histories[host] = History(node.machine, self._interval_s, node.past)
-        opened = {h: min(map(found_s, open_)) for h in hosts if (open_ := nodes[h].past.open)}
+    async def _learn(self, hosts: list[str], steps: int) -> AsyncIterator[int]:
+        """Yields the last step of each page.
+
+        A host with an open incident learns from as long before that as the others do before now.
+        """
+        nodes, last = {host: self._nodes[host] for host in hosts}, self._step
+        histories = {h: History(n.machine, self._interval_s, n.past) for h, n in nodes.items()}
+        opened = {h: min(map(found_s, n.past.open)) for h, n in nodes.items() if n.past.open}
         oldest = min((last, *(math.floor(at_s / self._interval_s) for at_s in opened.values())))
         first = max(oldest, last - self._history) - steps
         for stretch in ((first, last - steps - 1, opened), (last - steps, last, hosts)):
-            async for step, tables in self._pages(*stretch):
-                for host, table in tables.items():
-                    histories[host].pour(table)
-                    await asyncio.sleep(0)
-                if shown_as:
-                    done = max(1 - (last - step) / max(steps, 1), 0)
-                    self._show(f"{shown_as} the past of {counted(len(hosts), 'host')}: {done:.0%}")
+            async for step in self._pour(histories, *stretch):
+                yield step
+        async for _ in self._pour(histories, last + 1, self._step, hosts):
+            pass  # what has come meanwhile, and no more may come before the nodes take it
         for host, history in histories.items():
             nodes[host].take(history, asyncio.get_running_loop().time())
+
+    async def _pour(
+        self, histories: dict[str, History], first: int, last: int, hosts: Collection[str]
+    ) -> AsyncIterator[int]:
+        async for step, tables in self._pages(first, last, hosts):
+            for host, table in tables.items():
+                histories[host].pour(table)
+                await asyncio.sleep(0)
+            yield step
 
     def _show(self, progress: str, seldom: int = 1) -> None:
         if time.monotonic() - self._said_s >= seldom * _PROGRESS_S:

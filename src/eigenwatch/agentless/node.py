@@ -94,9 +94,9 @@ class FedNode:
 
     def take(self, history: History, now_s: float) -> None:
         """If it already has rows, a longer history gives it only better checks."""
-        machine = self.machine
+        machine, lasting = self.machine, self.past.open
         for name, check in history.checks.items():
-            check.catch_up()
+            check.catch_up(lasting)
             if not machine.resuming and (intake := machine.intakes.get(name)):
                 check.serve(intake.watch)
                 intake.self_check = check

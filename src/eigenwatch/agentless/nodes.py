@@ -72,6 +72,13 @@ class Nodes(dict[str, FedNode]):
                 return
             await asyncio.sleep(0.05)
 
+    def close(self) -> None:
+        """Without a word, since no host has gone."""
+        for host, task in self._tasks.items():
+            task.cancel()
+            self[host].driver.link.close()
+        self._hub.close()
+
     def _join(self, profiles: Mapping[str, Profile]) -> None:
         if (count := len(self) + len(profiles)) > self._most:
             files = count * _FILES_PER_NODE + _SPARE_FILES
