@@ -56,7 +56,7 @@ async def test_an_incident_outlives_a_crash_and_a_takeover_and_so_does_a_dismiss
     await eventually(lambda: estate.pages() == expected, "the dismissal")
 
     child_of(active)[0].kill()
-    await eventually(lambda: len(active.events("notice", text=estate.WATCHING)) == 2)
+    await eventually(lambda: sum("Watching 5 hosts" in line for line in active.out) == 2)
     await estate.rows_pass(active, 8)
     assert estate.pages() == expected
 
@@ -169,10 +169,11 @@ async def test_a_large_fleet_begins_with_its_last_day_and_its_incident_stands_as
     reports = []
     running = asyncio.create_task(feeding.Feeding(orders, server, 180, reports.append).run())
     await eventually(lambda: running.done() or len([r for r in reports if r.notice]) == 2)
-    assert [report.notice for report in reports if report.notice] == [
-        "Watching 5 hosts, from the last 90s; the rest will follow",
-        "Every host has now learnt from its whole history",
-    ]
+    first, second = (report.notice for report in reports if report.notice)
+    assert re.fullmatch(
+        r"Watching 5 hosts, from 1,... rows of history; the rest will follow", first
+    )
+    assert second == "Every host has now learnt from its whole history"
     await estate.rows_pass(coordinator, 4)
     assert estate.pages() == [("Incident", "web1", "firing")]
     nodes = json.loads(await fetch(f"{coordinator.url}/api/status"))["nodes"]

@@ -38,8 +38,6 @@ async def fetch(url):
 class Estate:
     """Hosts such as web1, whose `queue` is noise about `levels`, and the alerts sent of them."""
 
-    WATCHING = "Watching 5 hosts, from the last 3m"
-
     def __init__(self, folder, daemons):
         self.folder, self.daemons = folder, daemons
         self.levels = {"web0": 20, "web1": 20, "web2": 20, "db0": 500, "db1": 500}

@@ -198,12 +198,11 @@ class Feeding:
         shallow = [*checked] if steps < self._history else []
         self._shallow += shallow
         if new:
-            span = show_duration(steps * self._interval_s) + "; the rest will follow" * bool(
-                shallow
+            rows = sum(
+                max((i.rows for i in nodes[h].machine.intakes.values()), default=0) for h in new
             )
-            self._report(
-                Report(notice=f"Watching {counted(len(new), 'host')}, from the last {span}")
-            )
+            text = f"Watching {counted(len(new), 'host')}, from {counted(rows, 'row')} of history"
+            self._report(Report(notice=text + "; the rest will follow" * bool(shallow)))
 
     async def _deepen(self) -> AsyncIterator[None]:
         """What to do between polls. It yields after each page, so that new rows need not wait."""

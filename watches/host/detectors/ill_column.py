@@ -13,7 +13,7 @@ from eigenwatch.watches.host import constants
 from eigenwatch.watches.host.scoring.rhythm import LASTING, SUDDEN, slots_of
 from eigenwatch.watches.host.scoring.scorer import ScoredBuckets, Scorer
 from eigenwatch.watches.host.scoring.signals import REACH
-from eigenwatch.watches.host.scoring.yardstick import LEAST_LIMIT, scores_of
+from eigenwatch.watches.host.scoring.yardstick import LEAST_LIMIT, band_of, scores_of
 
 NO_LIMIT = 100 * LEAST_LIMIT
 _FURTHER = 0.1
@@ -58,11 +58,10 @@ class IllColumn:
 
     def standing(self, time_s: float, sensitivity: float) -> tuple[float, Vector]:
         """Its level's score; and that level, with the bounds at which its score would be 1."""
-        usual = self.usual[:, slots_of(time_s)]
-        low, high = np.fmin(usual[0], self.expected), np.fmax(usual[1], self.expected)
-        up, down = self.limits[:, LASTING] / sensitivity
-        score = max((self.level - high) / up, (low - self.level) / down)
-        return float(score), np.array([self.level, low - down, high + up])
+        up, down = limits = self.limits[:, LASTING] / sensitivity
+        low, high = band_of(self.usual[:, slots_of(time_s)], np.array(self.expected), limits)
+        score = 1 + max((self.level - high) / up, (low - self.level) / down)
+        return float(score), np.array([self.level, low, high])
 
     def follow(self, scorer: Scorer, scored: ScoredBuckets, at: int, sensitivity: float) -> bool:
         """Returns whether it is still ill."""
