@@ -4,10 +4,10 @@ It needs EIGENWATCH_DATA. Times are processor times.
 """
 
 import argparse
-import math
 import sys
 import time
 from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,7 @@ from sklearn.ensemble import IsolationForest
 from eigenwatch import Detector
 
 sys.path.append(str(Path(__file__).parents[1] / "detect"))
-from baselines import CALM_ROWS, _pages, best_tally, isolation_forest
+from baselines import CALM_ROWS, WARM_UP, isolation_forest
 from scoring import START_S, Labelled, f1, load
 
 TREES = (10, 8, 250), (25, 6, 1_000), (5, 6, 250)
@@ -31,7 +31,7 @@ def dated(rows: np.ndarray, period_s: int) -> pd.DataFrame:
 
 
 def half_space_trees(setting: tuple[int, int, int]) -> Callable[[dict], float]:
-    """The columns already lie between 0 and 1, as it needs."""
+    """It needs columns between 0 and 1, as SMD's are."""
     from river.anomaly import HalfSpaceTrees
 
     model = HalfSpaceTrees(*setting, seed=0)
@@ -45,24 +45,34 @@ def half_space_trees(setting: tuple[int, int, int]) -> Callable[[dict], float]:
 
 
 def trees(host: Labelled) -> Iterator[np.ndarray]:
-    records = pd.DataFrame(host.rows).to_dict("records")
+    """It is told each column's whole range in advance."""
+    table = pd.DataFrame(host.rows)
+    records = ((table - table.min()) / (table.max() - table.min())).fillna(0).to_dict("records")
     for setting in TREES:
         yield np.array(list(map(half_space_trees(setting), records)))
 
 
 def ours(host: Labelled) -> Iterator[np.ndarray]:
-    yield np.nan_to_num(Detector().update(dated(host.rows, 300)))
+    table = pd.DataFrame(host.rows, pd.to_datetime(host.times_s, unit="s"))
+    yield np.nan_to_num(Detector().update(table))
+
+
+def _f1(hosts: list[Labelled], scores: tuple[np.ndarray, ...], least: float, calm: int) -> float:
+    highs = (WARM_UP + np.flatnonzero(own[WARM_UP:] >= least) for own in scores)
+    pages = (high[np.diff(high, prepend=-calm - 1) > calm] for high in highs)
+    return f1(sum(map(Labelled.score, hosts, pages)))
 
 
 def accuracy() -> None:
-    """On SMD's means of five minutes. Threshold, pause and setting are chosen in hindsight."""
-    hosts = [host.averaged(5) for host in load("smd").values()]
-    pages = (_pages(next(ours(host)) >= 1, CALM_ROWS[0]) for host in hosts)
-    tally = sum(host.score(own, math.inf) for host, own in zip(hosts, pages, strict=True))
-    print(f"Detector, at 1 with an hour's pause: F1 {f1(tally):.2f}", tally, flush=True)
-    for tool in (ours, isolation_forest, trees):
-        tally = best_tally(tool, hosts, math.inf)
-        print(f"{tool.__name__}, at its best: F1 {f1(tally):.2f}", tally, flush=True)
+    """Each tool's setting, threshold and pause between pages are the best for each set's labels."""
+    for name, tool in product(("skab", "nab"), (ours, isolation_forest, trees)):
+        hosts, found = load(name), []
+        for scores in zip(*map(tool, hosts), strict=True):
+            thresholds = np.quantile(np.concatenate(scores), 1 - np.geomspace(1e-4, 0.6, 40))
+            found += (_f1(hosts, scores, *each) for each in product(thresholds, CALM_ROWS))
+            if tool is ours:
+                print(f"{name}, ours at 1, with a pause of 60: {_f1(hosts, scores, 1, 60):.2f}")
+        print(f"{name}, {tool.__name__} at its best: {max(found):.2f}", flush=True)
 
 
 def _timed(title: str, update: Callable, rows: list, count: int) -> None:
@@ -74,7 +84,7 @@ def _timed(title: str, update: Callable, rows: list, count: int) -> None:
 
 def speed() -> None:
     """On one SMD host's 38 columns. Every tool has first learnt the earlier rows."""
-    rows = next(iter(load("smd").values())).rows[:28_000]
+    rows = load("smd")[0].rows[:28_000]
     past, later = rows[:-TIMED_ROWS], rows[-TIMED_ROWS:]
     for period_s in (60, 1):
         table = dated(rows, period_s)
