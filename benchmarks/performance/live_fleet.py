@@ -191,6 +191,7 @@ async def run(nodes: int, timeout_s: float) -> dict[str, str]:
         await asyncio.sleep(IDLE_S)
         idle = (active.cpu_s() - before_s) / IDLE_S
         memory = psutil.Process(active.process.pid).memory_info().rss
+        print(f"calm: {idle:.1%} of a core, {size(memory)}", file=sys.stderr)
 
         for process in processes:
             process.send_signal(signal.SIGUSR1)
