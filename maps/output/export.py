@@ -70,7 +70,12 @@ def _writing(
         for _ in track("Compressing", [draft]):
             resampling = "average" if layer else "nearest"
             try:
-                rasterio.shutil.copy(draft, finished, "COG", overview_resampling=resampling, **_COG)
+                with rasterio.Env(
+                    COG_TMP_COMPRESSION="PACKBITS"
+                ):  # much quicker than GDAL's choice
+                    rasterio.shutil.copy(
+                        draft, finished, "COG", overview_resampling=resampling, **_COG
+                    )
             except Exception as error:  # GDAL's own error classes are private
                 raise EigenwatchError(f"cannot write {path.name}: {error}") from error
         # GDAL keeps statistics and overviews beside a file, and those of the old one would lie.

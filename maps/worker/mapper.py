@@ -17,6 +17,7 @@ from eigenwatch.system.errors import EigenwatchError, InputError
 from eigenwatch.system.plugins import Plugin
 
 _OPEN_JOBS = 4
+_KEPT_BYTES = 16 << 20
 
 
 class TileMaker:
@@ -96,6 +97,9 @@ class Mapper:
         self._plugins = plugins
         self._folders = [folder.resolve() for folder in folders]
         self._makers: dict[int, tuple[int, TileMaker]] = {}
+        # glibc keeps freed memory up to the size of the largest block freed so far. Without this,
+        # it returns each tile's arrays to the kernel, and every page of the next one faults.
+        np.empty(_KEPT_BYTES, np.uint8)
 
     def __call__(self, lease: Lease) -> Return:
         try:
