@@ -62,9 +62,18 @@ class Aligned:
     """
 
     def __init__(
-        self, path: str, grid: Dataset, bands: Sequence[int] = (1,), alpha: int = 0
+        self,
+        path: str,
+        grid: Dataset,
+        bands: Sequence[int] = (1,),
+        alpha: int = 0,
+        sparse: bool = False,
     ) -> None:
-        self.path, self.raster = path, open_raster(path)
+        # GDAL can take just the wanted rows of an uncompressed GeoTIFF, but from a server each
+        # would be a request.
+        self._direct = sparse and os.path.exists(path)
+        with rasterio.Env(GTIFF_DIRECT_IO=True) if self._direct else contextlib.nullcontext():
+            self.path, self.raster = path, open_raster(path)
         self._bands, self._alpha = list(bands), [alpha] if alpha else []
         flags, tags = self.raster.mask_flag_enums, self.raster.nodatavals
         self._nodata = [tags[band - 1] for band in bands]
@@ -121,7 +130,8 @@ class Aligned:
 
     def decodes(self, box: Box, shape: tuple[int, int]) -> int:
         """About how many pixels GDAL must decode to read the box thinned to that shape."""
-        if self.raster.driver == "GTiff" and not (self.raster.compression or self.warped):
+        plain = self.raster.driver == "GTiff" and not (self.raster.compression or self.warped)
+        if self._direct and plain:
             return shape[0] * shape[1]
         sides = zip(box.shape, shape, (self.warped or self.raster).block_shapes[0], strict=True)
         return math.prod(min(kept, -(-whole // block)) * block for whole, kept, block in sides)

@@ -43,9 +43,7 @@ class SceneReader:
         self.scene = scene
         self.extent = Box(0, 0, scene.width, scene.height)
         self._overviews: dict[int, Dataset | None] = {}
-        # GDAL then takes from an uncompressed GeoTIFF only the rows that are asked for.
-        direct = rasterio.Env(GTIFF_DIRECT_IO=True) if scene.draft else contextlib.nullcontext()
-        with direct, contextlib.ExitStack() as self._opened:
+        with contextlib.ExitStack() as self._opened:
             self.grid = self._open(scene.grid)
             if self.grid.shape != self.extent.shape:
                 raise InputError(f"{scene.grid} has another size on this host")
@@ -69,7 +67,7 @@ class SceneReader:
     def align(self, path: str, bands: tuple[int, ...] = (1,), alpha: int = 0) -> Aligned:
         """Another raster on this scene's grid, open until the scene is closed."""
         return self._opened.enter_context(
-            contextlib.closing(Aligned(path, self.grid, bands, alpha))
+            contextlib.closing(Aligned(path, self.grid, bands, alpha, self.scene.draft))
         )
 
     def read(self, box: Box, level: int = 0) -> tuple[Values, Flags]:
