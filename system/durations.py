@@ -17,11 +17,12 @@ def parse_duration(text: str) -> float | None:
     return sum(float(number) * _UNITS_S[unit] for number, unit in re.findall(_PART, text))
 
 
-def show_duration(seconds: float) -> str:
+def show_duration(seconds: float, roughly: bool = False) -> str:
     """In the largest unit, up to days, that it holds twice.
 
     >>> show_duration(600), show_duration(5400), show_duration(0.25)
     ('10m', '90m', '0.25s')
     """
     unit = next((unit for unit in "dhm" if seconds >= 2 * _UNITS_S[unit]), "s")
-    return f"{seconds / _UNITS_S[unit]:.4g}{unit}"
+    count = seconds / _UNITS_S[unit]
+    return f"{round(count) if roughly and count >= 1 else count:.4g}{unit}"

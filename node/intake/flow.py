@@ -33,7 +33,7 @@ class Supply:
 
 
 def no_rows_for(waited_s: float) -> str:
-    return f"has had no rows for {show_duration(float(f'{waited_s:.3g}'))}"
+    return f"has had no rows for {show_duration(waited_s, roughly=True)}"
 
 
 class Flow:

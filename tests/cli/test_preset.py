@@ -14,7 +14,7 @@ SECONDS = 320
 
 def opened(load_at, **options):
     """Memory wanders by hundredths, and the disk and the card each wake now and then."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(1)
     memory = 20 + random.normal(0, 0.004, SECONDS).cumsum() + 2 * (np.arange(SECONDS) >= load_at)
     chatter = 4096 * (random.random((SECONDS, 4)) < [0.005, 0.2, 0.01, 0.01])
     watches = WatchOptions(preset="node", **options).watches()

@@ -136,7 +136,7 @@ def test_a_replay_by_time_keeps_the_promise_and_ages_out_an_idle_host(cli, tmp_p
     assert second_of(next(a for a in outcome.events("alert") if a["divergence"] > 1)) == 1_810
     stalls = [e for e in outcome.events("incident") if e["cause"] == "stalled"]
     assert [(e["change"], e["text"]) for e in stalls] == [
-        (change, "steady has had no rows for 10m") for change in ("opened", "closed")
+        (change, "steady has had no rows for 3m") for change in ("opened", "closed")
     ]  # the other's file has ended
     assert max(models) > 31e6  # ten million steps, nearly all passed over
 

@@ -27,7 +27,8 @@ def test_a_rate_skips_resets_and_bridges_gaps():
     np.testing.assert_equal(per_row.ravel(), [np.nan, 2, np.nan, 3, np.nan, 3, 0])
     times_s = np.array([0, 4, 5, 6, 7, 7, 9.0])
     per_second, _ = Transformer([Transform("a", rate=True)], ["a"]).apply(counter, times_s)
-    np.testing.assert_equal(per_second.ravel(), [np.nan, 0.5, np.nan, 3, np.nan, np.nan, 0])
+    # Of rows that share a time, the first is taken to be at it.
+    np.testing.assert_equal(per_second.ravel(), [np.nan, 0.5, np.nan, 3, np.nan, np.nan, 1.5])
 
 
 @settings(max_examples=40)

@@ -1,7 +1,6 @@
 """Events in plain words. Each kind of watch words its own."""
 
 import functools
-import math
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -54,8 +53,7 @@ def scoring(node: Json) -> str:
     if node["scoring"] is False:
         parts.append(f"still learning, with {counted(node['rows_left'], 'row')} to go")
         if left_s := node["seconds_left"]:
-            unit_s = next((unit for unit in (86_400, 3_600, 60) if left_s >= 2 * unit), 1)
-            parts[-1] += f" (about {show_duration(math.ceil(left_s / unit_s) * unit_s)})"
+            parts[-1] += f" (about {show_duration(max(left_s, 1), roughly=True)})"
     return "; ".join(parts)
 
 
