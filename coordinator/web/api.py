@@ -46,11 +46,10 @@ class IncidentRoutes:
         ]
 
     async def _pin(self, request: web.Request) -> web.Response:
-        surveys = [
-            Notice(f"The present windows become the reference of {watch}")
-            for watch in self._journal.machine.survey_again()
-        ]
-        if not (pinned := [*self._triage.pin(), *surveys]):
+        pinned = self._triage.pin()  # first, since a survey makes the reporters anew
+        for watch in self._journal.machine.survey_again():
+            pinned.append(Notice(f"The present windows become the reference of {watch}"))
+        if not pinned:
             raise web.HTTPConflict(
                 text="there is no model of a covariance to pin, nor a --baseline current\n"
             )

@@ -67,7 +67,7 @@ class BaselineReporter(Reporter):
         return [] if standing else _conditions(drift, [])
 
     def pin(self) -> BaselinePinned | None:
-        if (model := self._model) is None:
+        if not isinstance(model := self._context.answer, ModelBuilt):
             return None
         self._following, self._blocks = False, []
         return self._pin_down(
