@@ -91,7 +91,7 @@ class NodeMachine:
     def upkeep_s(self) -> float:
         """When liveness, joining or the warm-up next needs a turn."""
         joining_s = math.inf if self.attachment.place else self.attachment.next_join_s
-        return min(self._next_tick_s, self._warm_at_s, joining_s)
+        return min(self._next_tick_s, math.inf if self.resuming else self._warm_at_s, joining_s)
 
     @property
     def timers_s(self) -> float:
@@ -170,7 +170,7 @@ class NodeMachine:
         if self.settings and now_s >= self._next_tick_s:
             self._next_tick_s = now_s + self.settings.tick_s
             self.board.tick()
-        if now_s >= self._warm_at_s:
+        if now_s >= self._warm_at_s and not self.resuming:
             self._end_warm_up()
         self.attachment.advance(now_s)
         if self.attachment.place is None:
@@ -263,7 +263,7 @@ class NodeMachine:
 
     def _end_warm_up(self) -> None:
         self._warm_at_s = math.inf
-        for intake in () if self.resuming else self.intakes.values():
+        for intake in self.intakes.values():
             intake.end_warm_up()
 
     def _report_status(self, place: Place) -> None:
