@@ -1,4 +1,4 @@
-"""A fleet that release e0ea4db left on disk, started again with the same flags."""
+"""A fleet that an earlier release left on disk, started again with the same flags."""
 
 import contextlib
 import json
@@ -18,8 +18,9 @@ STORED = Path(__file__).parents[1] / "fixtures/v2/incidents"
 NODES = "web1", "web2", "web3", "stalled", "gone"
 
 
-async def test_it_keeps_its_models_its_reference_its_windows_and_its_learning(daemons, tmp_path):
-    state = shutil.copytree(STORED, tmp_path / "state")
+@pytest.mark.parametrize("version", ["v2", "v3"])
+async def test_it_keeps_its_models_reference_windows_and_learning(daemons, tmp_path, version):
+    state = shutil.copytree(STORED.parents[1] / version / "incidents", tmp_path / "state")
     lines = (state / "coordinator.toml").read_text().splitlines(keepends=True)
     (state / "unheard.toml").write_text("".join(line for line in lines if "webhook" not in line))
     where = "--bind", "tcp://127.0.0.1:0", "--http", "127.0.0.1:0", "--json"
@@ -42,6 +43,12 @@ async def test_it_keeps_its_models_its_reference_its_windows_and_its_learning(da
     assert not coordinator.events("model", cause="seed")
     assert not coordinator.events("verdict") and not coordinator.events("reference")
     assert not [line for node in nodes for line in node.err if "afresh" in line]
+    standing = {
+        one["incident"]: one["cause"] for one in http.call("GET", "/api/status")["incidents"]
+    }
+    assert standing.items() >= {(one["incident"], one["cause"]) for one in before["incidents"][:-1]}
+    pinned = http.call("POST", "/api/baseline")
+    assert [event["event"] for event in pinned] == ["baseline", "notice"]
 
 
 async def test_its_incidents_stand_and_its_webhook_hears_only_what_it_had_not(

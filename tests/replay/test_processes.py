@@ -1,6 +1,7 @@
 """Real processes over loopback sockets."""
 
 import signal
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -78,7 +79,7 @@ async def test_a_terminated_replay_leaves_no_copy_of_the_rows(daemons, tmp_path,
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setenv("TMPDIR", str(scratch))
     run = await daemons.start("simulate", "-", *WATCH)
-    await eventually(lambda: any(scratch.iterdir()), "the scratch folder")
+    await eventually(lambda: any(map(Path.is_dir, scratch.iterdir())), "the scratch folder")
     run.process.terminate()
     assert ((await run.finish()).code, list(scratch.iterdir())) == (128 + signal.SIGTERM, [])
 

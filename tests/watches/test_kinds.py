@@ -60,6 +60,7 @@ async def test_a_new_kind_goes_from_a_flag_to_a_webhook(run_first, daemons, inbo
     await page.goto(url)
     await expect(page.locator(".incident")).to_contain_text("x has gone below zero")
     await expect(page.locator("#watches article")).to_have_count(2)
+    await page.get_by_role("link", name="History").click()
     await page.get_by_role("button", name="Log").click()
     await expect(page.locator("#history")).to_contain_text("negative: a value is negative")
 

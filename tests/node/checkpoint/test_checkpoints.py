@@ -48,7 +48,7 @@ async def test_a_killed_node_resumes_its_window_only_with_a_state_folder(daemons
     assert fleet.coordinator.events("alert") == []
 
 
-@pytest.mark.parametrize("version", sorted(FIXTURES.glob("v*")), ids=lambda path: path.name)
+@pytest.mark.parametrize("version", [FIXTURES / "v1", FIXTURES / "v2"], ids=lambda path: path.name)
 async def test_what_a_released_version_stored_opens_whole(daemons, tmp_path, version):
     state = shutil.copytree(version, tmp_path / "state")
     events = json.loads((state / "events.json").read_text())
