@@ -57,6 +57,16 @@ def test_windows_that_are_filling_page_for_a_jump_and_not_for_noise(seed):
     assert [incident.cause for incident in fleet.firing()] == ["fleet"]
 
 
+def test_a_short_window_by_time_pages_for_a_jump_and_not_for_noise():
+    fleet, rows = OnCall(WATCH.replace(span_s=50.0), nodes=1, timeout_s=20), calm(1, 180)[0]
+    rows[-2:, 0] += 25
+    for number, row in enumerate(rows):
+        assert number > 178 or not fleet.told()
+        fleet.push("n0", row[None])
+        fleet.wait(1)
+    assert [incident.cause for incident in fleet.firing()] == ["fleet"]
+
+
 def test_a_fault_that_doubles_is_sent_at_once():
     fleet = OnCall()
     fleet.find("n0", severity=1.5)

@@ -46,7 +46,7 @@ class MovesReporter(Reporter):
         kept = context.kept(self.source, _Learnt)
         self._learnt = kept if kept and kept.units == units else _Learnt(units)
         model = context.answer if isinstance(context.answer, ModelBuilt) else None
-        self._moves = PooledMoves(self._comparison, context, self._learnt.past, model)
+        self._moves = PooledMoves(self._comparison, context, self._learnt.past, model, watch.span_s)
         self._replacements = Replacements(self._comparison, context)
         self._reported: Move | None = None
         self._keep_at = math.inf

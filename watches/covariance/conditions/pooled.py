@@ -70,13 +70,13 @@ class Move:
         self.correlations = comparison.correlations(before, after)
 
 
-def _chance_of_filling(before: Moments, after: Moments) -> float:
-    """The severity that windows may reach just by gaining rows, while they hold few.
+def _chance(before: Moments, after: Moments, gained: float) -> float:
+    """The severity that windows of few rows may reach just by gaining so many.
 
     It sets the largest variance that so many new rows show by chance against the least that
     the old rows did. Both are edges of the Marchenko-Pastur law.
     """
-    gained, columns = after.count - before.count, len(before.mean)
+    columns = len(before.mean)
     if gained < 1:
         return 0.0
     if before.count <= columns:
@@ -90,10 +90,16 @@ class PooledMoves:
     """A model that has not moved sharply costs two Cholesky factorisations and no eigenvalues."""
 
     def __init__(
-        self, comparison: Comparison, context: Context, past: Past, model: ModelBuilt | None
+        self,
+        comparison: Comparison,
+        context: Context,
+        past: Past,
+        model: ModelBuilt | None,
+        window_s: float | None,
     ) -> None:
         """`model` is the present one, which counts as having stood for long."""
         self._comparison, self._context = comparison, context
+        self._window_s = window_s or math.inf
         self._last = model.moments if model else None
         self._memory = RecentMoments(comparison.floor, past, self._last)
         self._alerts: deque[tuple[float, float | None, float, list[NodeShare]]]
@@ -150,7 +156,9 @@ class PooledMoves:
 
     def _weigh(self, moments: Moments, now: float, span: float, level: float) -> Move | None:
         before, floor = self._memory.span_ago(now, span)
-        diagonal, level = floor.of(before), level + _chance_of_filling(before, moments)
+        diagonal, renewed = floor.of(before), moments.count * min(span / self._window_s, 1)
+        filling = _chance(before, moments, moments.count - before.count)
+        level = max(level + filling, _chance(before, moments, renewed))
         if level == math.inf or not exceeds(before, moments, diagonal, level):
             return None
         move = self._move if self._move and now - self._move.last <= span else None
