@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from eigenwatch.coordinator.fleet.conditions import FleetReporter
 from eigenwatch.coordinator.incidents.attendance import Attendance, Clock
+from eigenwatch.coordinator.incidents.mutes import is_muted
 from eigenwatch.coordinator.incidents.records import Records
 from eigenwatch.coordinator.incidents.table import IncidentTable, Source
 from eigenwatch.protocol.conditions.condition import Condition
@@ -132,6 +133,12 @@ class _Context:
 
     def standing(self, source: str) -> list[Condition]:
         return self.triage.incidents.standing((self._watch, source))
+
+    def is_muted(self, condition: Condition) -> bool:
+        return is_muted(condition, self.triage.incidents.mutes)
+
+    def collect(self) -> None:
+        self.monitor.collect_soon()
 
     def dismissed(self) -> list[Incident]:
         return [s for s in self.triage.incidents.dismissed if self.triage.concerns(s, self._watch)]

@@ -51,6 +51,11 @@ class Context(Protocol):
     def standing(self, source: str) -> list[Condition]:
         """What a reporter last said to hold, even if that was before a restart."""
 
+    def is_muted(self, condition: Condition) -> bool: ...
+
+    def collect(self) -> None:
+        """Have the watch pool the nodes' windows soon, although its answer holds."""
+
     def dismissed(self) -> list[Incident]:
         """The latest incidents that a person has said were no fault."""
 

@@ -74,6 +74,9 @@ class RootMonitor(Monitor):
         self._children = children
         self._collect(regroup=True)
 
+    def collect_soon(self) -> None:
+        self.guard.must_collect = self._check_due = True
+
     def receive(self, sender: str, message: WatchMessage) -> None:
         if message.epoch != self.epoch:
             return  # it crossed a collection on the wire

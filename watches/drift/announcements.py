@@ -1,6 +1,6 @@
 """The events of a drift watch, from its counts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,7 +14,7 @@ from eigenwatch.system.phrases import listed
 from eigenwatch.watches.drift.bins.examples import Examples
 from eigenwatch.watches.drift.bins.feature import GAPS, OTHER, Feature, quoted
 from eigenwatch.watches.drift.bins.reference import Background
-from eigenwatch.watches.drift.digest import Digest, unpack_counts
+from eigenwatch.watches.drift.digest import Digest, Suspect, unpack_counts
 from eigenwatch.watches.drift.events import (
     Distances,
     DriftCause,
@@ -80,14 +80,34 @@ def least_drift(features: Sequence[Feature], levels: Levels, rows: float, from_f
     return Warned(f"{setting[0].lower()}{setting[1:]}, {seen}: {advice}")
 
 
-def distances(zone: DriftZone, total: Vector) -> Distances:
+def distances(zone: DriftZone, total: Vector, suspects: Sequence[Suspect] = ()) -> Distances:
     counts = total[1:]
     rows = zone.histograms.sums(counts)
     found, levels, clearing = zone.distances(counts), zone.levels.level(rows), zone.clearing(rows)
     figures = (each.tolist() for each in (found, levels, clearing, zone.drifted))
     binned = (counts[part].astype(int).tolist() for part in zone.sections)
     names, segments = zip(*((f.name, f.segment) for f in zone.histograms.features), strict=True)
-    return Distances(round(total[0]), list(map(FeatureDistance, names, *figures, binned, segments)))
+    own = {one.name: unpack_counts(one.counts, len(counts)) for one in suspects}
+    carriers = (
+        _carriers(zone, counts, own, at) if drifted and own else None
+        for at, drifted in enumerate(zone.drifted)
+    )
+    features = map(FeatureDistance, names, *figures, binned, segments, carriers)
+    return Distances(round(total[0]), list(features))
+
+
+def _carriers(zone: DriftZone, counts: Vector, own: Mapping[str, Vector], at: int) -> list[str]:
+    """Take out the replica that is furthest from the reference, until the rest are within level."""
+
+    def oddness(held: Vector) -> float:
+        rows = zone.histograms.sums(held)
+        return float(zone.distances(held)[at] / zone.levels.level(rows)[at]) if rows[at] else 0.0
+
+    ranked = sorted(own, key=lambda name: -oddness(own[name]))
+    for taken, name in enumerate(ranked, 1):
+        if oddness(counts := counts - own[name]) <= 1:
+            return ranked[:taken]
+    return []
 
 
 @dataclass(frozen=True)

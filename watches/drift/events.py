@@ -42,6 +42,8 @@ class FeatureDistance(msgspec.Struct, frozen=True):
     counts: list[int]
     """In the order of the reference's bins. A bin's share is its count over their sum."""
     segment: str = ""
+    carriers: list[str] | None = None
+    """Of a drift, at a collection: the few replicas, if any, without which there would be none."""
 
 
 class Distances(WatchEvent, tag="distances", frozen=True):

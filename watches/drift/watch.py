@@ -111,7 +111,7 @@ class DriftWatch(FeatureWatch, tag="features"):
         events += [*map(announcer.fault, np.flatnonzero(faulty).tolist()), *announcer.changes(told)]
         # A segment may go for good, as a canary does, and its drift must then end.
         state.conclude(told, faulty, total[0] * self.histograms.whole)
-        events.append(announcements.distances(self.zone(state.vector), total))
+        events.append(announcements.distances(self.zone(state.vector), total, found.suspects))
         return Ruling(state.vector, tuple(events))
 
     @cached_property

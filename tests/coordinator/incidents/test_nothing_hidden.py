@@ -150,3 +150,17 @@ def test_a_fault_on_five_thousand_hosts_sends_little(fleet):
     fleet.wait(0)
     missing = [event for event in fleet.told()[sent:] if event.cause == "missing"]
     assert len(missing) == 100 and sum(event.node_count for event in missing) == 5_000
+
+
+@pytest.mark.parametrize("others", [(0.25, 0), (0.2,), (0.1, 0.1, 0.1)])
+def test_a_muted_replica_hides_no_lesser_drift_of_the_others(others):
+    fleet = OnCall(drift_cases.watch(2_000), nodes=len(others) + 1)
+    fleet.mute(90_000, node="n0")
+    calm = (0,) * len(others)
+    for shifts in ((0, *calm), (1, *calm), (1, *others)):
+        assert not fleet.told()
+        fleet.feed_all(lambda n, by=shifts: drift_cases.rows(fleet.random, 2_000, (by[n], 0, 0)))
+        for _ in range(3):
+            fleet.wait(301)
+    (incident,) = fleet.firing()
+    assert incident.nodes[0].name == "n0" and len(incident.nodes) > 1
