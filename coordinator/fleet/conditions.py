@@ -11,9 +11,11 @@ from eigenwatch.protocol.events.processes import MemberChanged, Notice, Warned
 from eigenwatch.protocol.monitor.root_monitor import RootMonitor
 from eigenwatch.protocol.tree import IntakeStatus
 from eigenwatch.system.durations import show_duration
+from eigenwatch.system.phrases import listed
 
 FEEDER = "prometheus"
 """The kind of the fault that keeps all agentless nodes from their rows."""
+_ROWS_FOR_A_RATE = 3
 _TIMEOUTS_TO_COVER = 4
 """Enough for members to return, and for a collection that stalls to begin again."""
 
@@ -30,6 +32,8 @@ class FleetReporter:
         """When each watch last had an excuse or a fresh answer, and its collections by then."""
         self._blind: list[str] = []
         self._reported: object = None
+        self._had: dict[str, dict[str, frozenset[str]]] = {}
+        """The columns that each host has had of each watch, in case it restarts with no state."""
 
     def say(self, kind: str, text: str | None) -> None:
         """A fault of the coordinator itself holds, or with no text, does not."""
@@ -57,6 +61,8 @@ class FleetReporter:
     def report(self, standing: Sequence[Condition], now_s: float) -> Iterator[Condition]:
         held = {(c.kind, c.watch, c.node): c for c in standing}
         yield from self._missing({c.node: c for c in standing if c.kind == "missing"})
+        known = self._membership.members.keys() | self._membership.restarting.keys()
+        self._had = {name: self._had.get(name, {}) for name in known}
         for name, member in self._membership.members.items():
             for watch in self.monitors:
                 yield from self._stalled(name, member, watch, held.get(("stalled", watch, name)))
@@ -137,6 +143,7 @@ class FleetReporter:
     ) -> Iterator[Condition]:
         """It stands until the host itself says that rows flow."""
         intake = member.intake(watch)
+        intake = intake and self._with_losses(name, watch, intake)
         if intake and intake.fault and not (held and held.text == intake.fault):
             warning = Warned(f"{name} {intake.fault}", watch, name, "stalled", list(intake.empty))
             if not held:
@@ -148,6 +155,18 @@ class FleetReporter:
             yield held.replace(over=True, note=notice.text, event=to_json(notice))
         elif held:
             yield held
+
+    def _with_losses(self, name: str, watch: str, intake: IntakeStatus) -> IntakeStatus:
+        """What it would say if it remembered the columns that it had before a restart."""
+        if intake.fault or not (intake.left_out or (intake.ready and intake.rows)):
+            return intake
+        had, labels = self._had[name].get(watch, frozenset()), self.monitors[watch].watch.labels
+        if had.isdisjoint(intake.left_out):
+            self._had[name][watch] = frozenset(labels).difference(intake.left_out)
+        elif intake.rows >= _ROWS_FOR_A_RATE:
+            lost = tuple(label for label in intake.left_out if label in had)
+            return intake.replace(fault=f"has come back without {listed(lost)}", empty=lost)
+        return intake
 
 
 def _has_recovered(held: Condition, intake: IntakeStatus) -> bool:

@@ -111,6 +111,21 @@ def test_a_lost_column_is_still_lost_after_a_restart_without_state():
     assert not fleet.firing()
 
 
+@pytest.mark.parametrize("cleanly", [False, True])
+def test_a_host_that_comes_back_without_a_column_and_without_state_pages(cleanly):
+    fleet = OnCall(timeout_s=4_000)
+    fleet.feed_all(calm(rows=300).__getitem__)
+    fleet.stop_node("n0", cleanly=cleanly)
+    fleet.start_node("n0")
+    fleet.wait(9_000)
+    fleet.push("n0", calm(1, 400)[0] * [1, np.nan, 1])
+    fleet.wait(1)
+    assert [event.text for event in fleet.firing()] == ["n0 has come back without b"]
+    fleet.push("n0", calm(1, 300)[0])
+    fleet.wait(1)
+    assert not fleet.firing()
+
+
 def test_a_finding_that_its_host_has_forgotten_is_not_called_a_recovery():
     fleet = OnCall(timeout_s=4_000)
     fleet.feed_all(calm(rows=300).__getitem__)
