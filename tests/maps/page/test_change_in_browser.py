@@ -56,6 +56,13 @@ def test_swipe_move_the_threshold_name_a_kind_and_check(serve_stripes, headless)
     assert np.array_equal(read("map.tif"), exported)
 
     page.get_by_role("button", name="Check the map").click()
+    expect(page.locator(".check-mark")).to_have_count(2)
+    page.get_by_label("Swipe between the dates").fill("50")
+    page.add_style_tag(content="#map { background: #000 !important } #map * { opacity: 0 }")
+    view = page.locator("#map").bounding_box()
+    x, y = view["x"] + view["width"] // 2, view["y"] + view["height"] // 2
+    seen = Image.open(io.BytesIO(page.screenshot())).convert("L")
+    assert (seen.getpixel((x, y)), seen.getpixel((x, y + 60))) == (0, 255)  # the line has a gap
     for number in range(1, 25):
         expect(page.locator("#check-title")).to_contain_text(f"Point {number} of")
         analyst.press("1")
