@@ -53,6 +53,7 @@ async def test_the_map_leads_to_a_host_whose_charts_are_never_stored(fleet, page
         await page.locator("#map a").first.press("Enter")
         await expect(page.locator("#columns figcaption")).to_have_text(COLUMNS[::-1])
         await expect(page.locator("#columns .band.event")).to_have_count(1)
+        await expect(page.locator("#columns > .fine")).to_contain_text("what the host expects now")
         for label, least_s, most_s in (("Hour", 3_000, 3_600), ("Two weeks", 170e3, 180e3)):
             async with page.expect_response("**/dashboard/chart*") as asked:
                 await page.get_by_role("button", name=label).press("Enter")

@@ -53,7 +53,8 @@ function hostColumns(node, page) {
     : watches.map((watch) => watchColumns(node.name, watch, ordered(watch.charted), range, held[range], page));
   return html("section.panel.stack", { id: "columns", "data-key": "columns" },
     html("div.row.wrap", {}, html("h2.grow", {}, "Columns"), searchBox("column", "Find a column"), resetZoom() || ranges),
-    figures);
+    figures,
+    !away && ill.length && html("p.fine", {}, "A band is what the host expects now, and may have widened to take in an old fault."));
 }
 
 function watchColumns(host, watch, columns, range, held, page) {
