@@ -153,6 +153,24 @@ def test_every_kind_of_table_gives_the_same_report(tmp_path):
     assert compare(*arrays).drifted == ["2"]
 
 
+def test_json_lines_need_no_column_named(tmp_path):
+    AFTER.to_json(path := tmp_path / "a.jsonl", orient="records", lines=True, date_format="iso")
+    assert str(compare(BEFORE, path)) == str(compare(BEFORE, AFTER))
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_a_duration_is_the_same_in_a_frame_and_a_file_whatever_its_unit(unit, tmp_path):
+    waits = pd.DataFrame({"wait": pd.to_timedelta(AFTER.age.round(), "s").mask(AFTER.member)})
+    waits.astype(f"timedelta64[{unit}]").to_parquet(path := tmp_path / "a.parquet")
+    assert compare(waits, path).passed and compare(waits * 2, path).drifted == ["wait"]
+
+
+def test_vectors_cannot_name_segments():
+    table = BEFORE.assign(place=[[1.0, 2.0]] * len(BEFORE))
+    with pytest.raises(InputError, match="vectors cannot"):
+        compare(table, table, by="place")
+
+
 def test_an_embedding_is_compared_by_its_cells():
     reference = requests(1_500, 0)
     assert compare(reference, requests(1_500, 1)).passed

@@ -25,6 +25,7 @@ _STORED = {
     "booleans": (pa.types.is_boolean,),
     "times": (pa.types.is_timestamp, pa.types.is_date, pa.types.is_time),
 }
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,8 +115,7 @@ def _column(cells: Any) -> Column:
     if stored == "times":
         return Column(np.where(array.is_null(), np.nan, 0.0), None, stored)
     if pa.types.is_duration(array.type):
-        seconds = array.cast(pa.duration("us"), safe=False).cast(pa.int64())
-        return Column(floats(seconds) / 1e6)
+        return Column(floats(array.cast(pa.int64())) / _PER_SECOND[array.type.unit])
     if stored == "numbers":
         values = floats(array)
         if not pa.types.is_integer(array.type) or not (abs(values) >= codes.EXACT_INTEGERS).any():
@@ -141,6 +141,10 @@ def _file(path: str, table_format: TableFormat, known: Sequence[str]) -> Frame:
 
     def read(names: Sequence[str]) -> dict[str, Column]:
         tables = list(read_tables(path, (), table_format, raw_fields=names))
-        return {n: Column(np.concatenate([t[n] for t in tables]), None, stored[n]) for n in names}
+        cells = {name: np.concatenate([table[name] for table in tables]) for name in names}
+        for f in fields:
+            if f.name in cells and pa.types.is_duration(f.type):  # in seconds, as a frame's are
+                cells[f.name] = cells[f.name].astype(float) / _PER_SECOND[f.type.unit]
+        return {name: Column(cells[name], None, stored[name]) for name in names}
 
     return Frame(list(stored), read)

@@ -113,6 +113,8 @@ class _Segments:
         if reference.stored == "times":
             raise InputError("times cannot name segments: make a column of their days, say")
         found = [codes.as_words(column.codes()) for column in (reference, current)]
+        if any((each == codes.LIST).any() for each in found):
+            raise InputError("vectors cannot name segments: split by a column of single values")
         distinct, first, which = np.unique(np.concatenate(found), True, True)
         sides = np.split(which, [len(reference)])
         old, new = (np.bincount(side, minlength=len(distinct)) for side in sides)
