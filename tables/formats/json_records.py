@@ -64,8 +64,10 @@ class JsonReader:
 
     def _by_block(self, block: str) -> pa.RecordBatch | None:
         fields, lines = self._selection.fields, block.count("\n")
+        if self._selection.every_column or list(self._types) != list(fields):
+            return None
         # Every line must start an object: pyarrow before 27 crashes on a `null`.
-        if list(self._types) != list(fields) or f"\n{block}".count("\n{") != lines:
+        if f"\n{block}".count("\n{") != lines:
             return None
         keys = [self._keys[field] for field in fields]
         paths = [(k,) if "." not in k or f'"{k}"' in block else tuple(k.split(".")) for k in keys]

@@ -1,6 +1,7 @@
 """`Detector`, on generated rows."""
 
 import pickle
+from decimal import Decimal
 from itertools import pairwise
 
 import numpy as np
@@ -60,6 +61,18 @@ def test_every_kind_of_row_gives_the_same_scores():
     assert Detector().explain(TABLE.b).iloc[801] > 1
 
 
+def test_numbers_that_are_kept_as_objects_are_judged():
+    decimals = TABLE.assign(b=TABLE.b.map(Decimal), host="web")
+    for rows in (decimals, TABLE.astype(object), decimals.to_dict("records")):
+        np.testing.assert_allclose(Detector().update(rows), SCORES)
+
+
+def test_an_index_of_periods_dates_the_rows():
+    hourly = stream(freq="h")
+    for rows in (hourly, hourly.b):
+        np.testing.assert_allclose(Detector().update(rows.to_period()), Detector().update(rows))
+
+
 def test_predicting_explaining_and_the_band_learn_nothing():
     detector, later = Detector().fit(TABLE[:700]), TABLE[700:]
     assert (detector.predict(later) == np.where(SCORES[700:] >= 1, -1, 1)).all()
@@ -89,6 +102,8 @@ def test_it_serves_in_a_pipeline():
         (lambda: Detector().fit(TABLE).update([1, 2]), "need times too"),
         (lambda: Detector().update(TABLE[::-1]), "newest first"),
         (lambda: Detector().update(np.zeros(900)), "reshape"),
+        (lambda: Detector().update(TABLE.to_dict("list")), "a dict is one row"),
+        (lambda: Detector().update(TABLE.astype(str)), "their types"),
         (lambda: Detector(time="at").update(TABLE), "no column named 'at'"),
         (lambda: Detector(time="t").update({"t": "01/02/2024", "a": 1}), "as datetimes"),
         (lambda: Detector(0).update(TABLE), "above 0"),

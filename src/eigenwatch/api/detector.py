@@ -7,6 +7,7 @@ import re
 from array import array
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from decimal import Decimal
 from numbers import Real
 from typing import Any, Self
 
@@ -24,6 +25,7 @@ from eigenwatch.watches.host.row_scores import RowScores
 
 _UNDATED_S = 300.0
 """Rows without times are taken to be this far apart."""
+_NUMBERS = Real, Decimal
 
 
 class Detector:
@@ -142,7 +144,8 @@ def _is_series(rows: Any) -> bool:
     if not (hasattr(rows, "iloc") and rows.ndim == 1):
         return False
     kind = rows.index.dtype.kind
-    return bool(kind == "M" or (kind == "i" and isinstance(rows.name, str | None)))
+    dated = kind == "M" or hasattr(rows.index, "to_timestamp")
+    return bool(dated or (kind == "i" and isinstance(rows.name, str | None)))
 
 
 def _records(rows: Any) -> list[Any] | None:
@@ -162,10 +165,10 @@ def _numeric_names(rows: Any, time: str | None) -> tuple[str, ...] | None:
     """None if the rows have no names."""
     if records := _records(rows):
         numeric = {
-            k: True for r in records for k, v in r.items() if v is None or isinstance(v, Real)
+            k: True for r in records for k, v in r.items() if v is None or isinstance(v, _NUMBERS)
         }
     elif hasattr(rows, "iloc"):
-        numeric = {name: kind.kind in "fiub" for name, kind in rows.dtypes.items()}
+        numeric = {name: _holds_numbers(column) for name, column in rows.items()}
     elif hasattr(rows, "__arrow_c_stream__"):
         import pyarrow as pa
 
@@ -178,14 +181,26 @@ def _numeric_names(rows: Any, time: str | None) -> tuple[str, ...] | None:
     return tuple(str(name) for name, holds in numeric.items() if holds and name != time)
 
 
+def _holds_numbers(column: Any) -> bool:
+    """pandas keeps a database's decimals as objects, and often numbers with gaps too."""
+    if column.dtype.kind != "O" or column.dtype.name == "category":
+        return column.dtype.kind in "fiub"
+    present = column.dropna()
+    return len(present) > 0 and all(isinstance(cell, _NUMBERS) for cell in present)
+
+
 def _wanted(names: tuple[str, ...] | None, rows: Any) -> Wanted:
     if names is None:
         shape = np.shape(np.array(rows, object) if isinstance(rows, list | tuple) else rows)
         names = tuple(f"x{at}" for at in range(shape[-1] if shape else 0))
     if not 1 <= len(names) <= MAX_COLUMNS:
+        hint = "a 1-D array is one row, so give a series as values.reshape(-1, 1)"
+        if isinstance(rows, Mapping):
+            hint = "a dict is one row, so give columns as a frame"
+        elif hasattr(rows, "columns"):
+            hint = "check the frame's columns and their types"
         raise InputError(
-            f"a Detector takes 1 to {MAX_COLUMNS} columns of numbers, not {len(names):,}; "
-            "a 1-D array is one row, so give a series as values.reshape(-1, 1)"
+            f"a Detector takes 1 to {MAX_COLUMNS} columns of numbers, not {len(names):,}; {hint}"
         )
     return Wanted(names, habits=Habits(names))
 
@@ -205,6 +220,8 @@ def _times_s(rows: Any, time: str | None) -> Vector | None:
             raise InputError(f"no column named {time!r} dates the rows") from None
     elif hasattr(rows, "iloc") and rows.ndim == 2 and rows.index.dtype.kind == "M":
         cells = rows.index.to_numpy("datetime64[us]")
+    elif hasattr(rows, "iloc") and rows.ndim == 2 and hasattr(rows.index, "to_timestamp"):
+        cells = rows.index.to_timestamp().to_numpy("datetime64[us]")
     elif hasattr(rows, "iloc") and isinstance(rows.name if rows.ndim == 1 else None, datetime):
         cells = [rows.name]
     else:
