@@ -212,3 +212,9 @@ def test_a_browser_shows_the_report_and_its_text_stays_text(tmp_path):
         assert not page.locator("img, script, i, u").count()
         assert all(text in page.inner_text("body") for text in (nasty, "<script>x", "<i>=<u>DE"))
         assert page.locator(".moved").first.bounding_box()["width"] > 50
+
+
+def test_a_type_that_arrow_lacks_is_refused_with_its_cause():
+    table = pl.DataFrame({"huge": pl.Series(range(500), dtype=pl.Int128)})
+    with pytest.raises(InputError, match="cast it"):
+        compare(table, table)

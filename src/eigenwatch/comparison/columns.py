@@ -84,7 +84,10 @@ def _parts(rows: Any) -> list[tuple[Any, Any]]:
     if hasattr(rows, "iloc"):
         return list((rows if rows.ndim == 2 else rows.to_frame()).items())
     if hasattr(rows, "__arrow_c_stream__") and hasattr(rows, "schema"):
-        table = pa.table(rows)
+        try:
+            table = pa.table(rows)
+        except pa.ArrowInvalid as error:
+            raise InputError(f"a column has a type that Arrow lacks; cast it ({error})") from None
         return list(zip(table.column_names, table.columns, strict=True))
     if isinstance(rows, Mapping) and all(np.iterable(cells) for cells in rows.values()):
         return list(rows.items())
