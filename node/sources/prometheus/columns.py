@@ -9,6 +9,8 @@ from eigenwatch.node.sources.prometheus.expressions import (
     Selector,
     parse_expression,
     selectors_of,
+    terms_of,
+    zero_if_unmatched,
 )
 from eigenwatch.system.errors import InputError
 
@@ -70,6 +72,15 @@ def needed(expression: Expression) -> list[Selector]:
     if not isinstance(expression, Operation):
         return selectors_of([expression])
     return [] if expression.sign == "or" else needed(expression.left) + needed(expression.right)
+
+
+def needed_labels(expression: Expression) -> list[tuple[Selector, str]]:
+    """A value may be yet to appear, but a label that no series has is likely mistyped. An `or`
+    does not foresee that where the sum counts as 0.
+    """
+    summed = selectors_of(filter(zero_if_unmatched, terms_of([expression])))
+    selectors = dict.fromkeys((*needed(expression), *summed))
+    return [(s, m.label) for s in selectors for m in s.matchers if not m.accepts({})]
 
 
 def family_of(metric: str) -> str:

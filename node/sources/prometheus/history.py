@@ -106,7 +106,12 @@ class Server:
             raise InputError(
                 f"{self.name} has no such series in that time, or no label {self.by!r}"
             )
-        for one in {one: None for each in expressions.values() for one in columns.needed(each)}:
+        doubted = [one for each in expressions.values() for one in columns.needed(each)]
+        for one, label in (p for each in expressions.values() for p in columns.needed_labels(each)):
+            labelled = Selector(one.metric, (*self.matchers, Matcher(label, "!=", "")))
+            if one not in doubted and not self._hosts_of(labelled, **span):
+                doubted.append(one)
+        for one in dict.fromkeys(doubted):
             if one.metric in metrics and not self._hosts_of(survey.queries.select(one), **span):
                 match = {"match[]": Selector(one.metric, self.matchers)}
                 series = api.ask(self.endpoint, "series", list[dict[str, str]], **span, **match)

@@ -3,7 +3,7 @@
 import math
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -40,6 +40,11 @@ _ACCEPT_UTF8 = (
 _NO_METRICS = re.compile(r'\s*(<|\[|\{\s*(\}|"[^"]*"\s*:))')
 """How HTML and JSON begin."""
 _HOST_LABELS = "instance", "exported_instance", "host", "hostname"
+
+
+def _labels_of(selector: Selector, page: Exposition) -> Iterator[dict[str, str]]:
+    """Of every series of its metric."""
+    return (dict(read_labels(text)) for text, *_ in page.samples(selector.metric))
 
 
 class ExporterSource(SampledSource):
@@ -97,11 +102,22 @@ class ExporterSource(SampledSource):
             if lacked and math.isnan(row[field]):
                 lack = columns.no_such_metric(lacked[0].metric, page.metrics)
                 self.trouble = f"at {self._endpoint.name} {lack}"
-            for selector in columns.needed(expression):
-                if selected.get(selector) == {} and self._is_news(selector):
-                    others = [dict(read_labels(text)) for text, *_ in page.samples(selector.metric)]
-                    self._log(columns.no_such_series(selector, others))
+            self._check_matches(expression, page, selected)
         return row
+
+    def _check_matches(
+        self, expression: Expression, page: Exposition, selected: Mapping[Selector, Series]
+    ) -> None:
+        """A mistyped label is a trouble. A well host may lack a value, such as code="500"."""
+        for selector, label in columns.needed_labels(expression):
+            unmatched = selected.get(selector) == {} and page.metrics.get(selector.metric)
+            if unmatched and not any(label in labels for labels in _labels_of(selector, page)):
+                self._explained.add(selector)
+                text = columns.no_such_series(selector, [*_labels_of(selector, page)])
+                self.trouble = self.trouble or text
+        for selector in columns.needed(expression):
+            if selected.get(selector) == {} and self._is_news(selector):
+                self._log(columns.no_such_series(selector, [*_labels_of(selector, page)]))
 
     def _scrape(
         self, fields: Sequence[str], now_s: float

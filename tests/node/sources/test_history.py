@@ -171,3 +171,12 @@ def test_a_refused_token_is_bad_input_and_an_outage_is_not(exporter, status, cau
     with pytest.raises(EigenwatchError, match=cause) as caught:
         rows_of(exporter.url, ["a"])
     assert caught.value.exit_code == exit_code
+
+
+@pytest.mark.parametrize(("label", "warnings"), [("cod", 1), ("code", 0)])
+def test_a_mistyped_label_is_told_even_beside_an_or(server, label, warnings):
+    column, said = f'hits_total{{{label}="503"}} / hits_total or vector(0)', []
+    asked = HistoryOptions(prometheus=server).server("instance")
+    asked.check([column], START_S, START_S + 3600, said.append)
+    assert len(said) == warnings
+    assert all(text.endswith("its labels are code, instance") for text in said)

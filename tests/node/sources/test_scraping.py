@@ -124,6 +124,31 @@ def test_a_column_that_matches_nothing_says_so_once(exporter, column, said):
 
 
 @pytest.mark.parametrize(
+    ("column", "mistyped"),
+    [
+        ('hits_total{cod="500"}', True),
+        ('hits_total{cod=~"5.."} / hits_total or vector(0)', True),
+        ('hits_total{code=~"5.."} / hits_total or vector(0)', False),
+        ('hits_total{code="500",zone!="test"}', False),
+        ('failures_total{kind="late"}', False),
+        ('max(queue{sort="slow"}) or max(queue{kind="slow"})', False),
+    ],
+)
+def test_a_label_that_no_series_has_is_a_trouble_for_as_long_as_that_lasts(
+    exporter, column, mistyped
+):
+    scraper = Scraper(exporter)
+    for now_s in range(3):
+        scraper.source.trouble = ""
+        scraper.value(column, TEXT % {"n": now_s, "half": 1}, now_s)
+        assert scraper.source.trouble.endswith("its labels are code") == mistyped
+        assert bool(scraper.source.trouble) == mistyped
+    scraper.source.trouble = ""
+    scraper.value(column, TEXT % {"n": 3, "half": 1} + 'hits_total{cod="200"} 1\n', 3)
+    assert not scraper.source.trouble
+
+
+@pytest.mark.parametrize(
     ("column", "text", "right"),
     [
         ("a", ' a {k="v",}\t7 \r\n\n#TYPE\n# EOF\n# more\n', 7),
