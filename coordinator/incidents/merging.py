@@ -25,6 +25,7 @@ def merge(
     table, latest = triage.incidents, {event.incident: event for event in told}
     theirs = {row.state.incident: row for row in rows if row.state.incident in latest}
     lasting = [entry for entry in entries if entry.incident in theirs and entry.state != "cleared"]
+    opened = {event.incident for event in told if event.change == "opened"}
     for number, last in latest.items():
         table.reserve(number)
         own = [entry for entry in lasting if entry.incident == number]
@@ -39,7 +40,8 @@ def merge(
             row.sent = row.sent or int(bool(last.since))
             row.state = row.state.replace(since=row.state.since or last.since)
             row.recorded = 0, 0.0  # so that its latest event is this coordinator's
-            if last.change == "closed":
+            # One of the two has said that it is over.
+            if last.change == "closed" or (ours is None and number not in opened):
                 _tell_again(table, row)
         elif last.change != "closed":
             note = f"it is the same as incident {min(twins)}" if twins else None
