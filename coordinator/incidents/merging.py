@@ -33,9 +33,15 @@ def merge(
         hidden = ours is not None and ours.state.dismissed
         twins = _adopt(table, theirs[number], own) if number in theirs and not hidden else set()
         if last.dismissed:
-            states = (table.rows[n].state for n in twins | {number} if n in table.rows)
-            for state in [*states] or [last]:
-                triage.dismiss(state.replace(dismissed=False))
+            alike = [table.rows[n] for n in twins | {number} if n in table.rows]
+            seen = {entry.condition.key for entry in own}
+            for each in alike:
+                if each.state.dismissed or all(e.condition.key in seen for e in each.lasting()):
+                    triage.dismiss(each.state.replace(dismissed=False))
+                else:  # it has more in it here than the person saw there
+                    _tell_again(table, each)
+            if not alike:
+                triage.dismiss(last.replace(dismissed=False))
         elif not hidden and (row := table.rows.get(number)):
             row.sent = row.sent or int(bool(last.since))
             row.state = row.state.replace(since=row.state.since or last.since)

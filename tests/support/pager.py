@@ -70,7 +70,8 @@ class Pager:
             return
         for entry in self.fleet.triage.incidents.rows[number].lasting():
             one = entry.condition
-            self.dismissed[one.kind, one.watch, one.node, one.column, one.episode] = one.severity
+            kind = "blind" if one.cause == "blind" else one.kind
+            self.dismissed[kind, one.watch, one.node, one.column, one.episode] = one.severity
         self.fleet.dismiss(number)
 
     def check(self):
