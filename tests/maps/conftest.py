@@ -1,8 +1,11 @@
+import contextlib
 import json
 import os
+import select
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -64,6 +67,22 @@ class Gate:
 
     def allow(self, tiles):
         os.write(self.pipe, bytes(tiles))
+
+    @contextlib.contextmanager
+    def making_up_for_waste(self):
+        """A tile of an outdated edition passes the gate too, but is never delivered."""
+        done = threading.Event()
+
+        def allow_more():
+            while not done.wait(15):
+                if self.waiting() and not select.select([self.pipe], [], [], 0)[0]:
+                    self.allow(1)
+
+        threading.Thread(target=allow_more, daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
 
     def waiting(self):
         """The processes that hold a tile and stand at the gate."""

@@ -31,7 +31,8 @@ def test_draw_two_classes_see_the_view_fill_pan_and_see_the_new_view_fill_next(s
 
     def next_tiles(count):
         gate.allow(count)
-        return {"{level},{x},{y}".format(**next(made)) for _ in range(count)}
+        with gate.making_up_for_waste():
+            return {"{level},{x},{y}".format(**next(made)) for _ in range(count)}
 
     def true_colours():
         return {at: FOREST if int(at.split(",")[1]) % 2 else WATER for at in analyst.in_view()}
