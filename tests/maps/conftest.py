@@ -74,8 +74,12 @@ class Gate:
         done = threading.Event()
 
         def allow_more():
-            while not done.wait(15):
-                if self.waiting() and not select.select([self.pipe], [], [], 0)[0]:
+            starved = 0
+            while not done.wait(1):
+                is_empty = not select.select([self.pipe], [], [], 0)[0]
+                starved = starved + 1 if is_empty and self.waiting() else 0
+                if starved == 5:  # by now the last that was delivered has been read
+                    starved = 0
                     self.allow(1)
 
         threading.Thread(target=allow_more, daemon=True).start()
