@@ -40,8 +40,9 @@ class DriftReporter(Reporter):
             elif isinstance(event, Distances):  # it follows every other event
                 drifted = (feature for feature in event.features if feature.drifted)
                 ratios = {(f.name, f.segment): f.distance / f.level for f in drifted}
+                total = sum(ratios.values())
                 held = {
-                    key: _weighed(held.get(key) or self._plain(*key), ratio, sum(ratios.values()))
+                    key: _weighed(held.get(key) or self._plain(*key), ratio, total)
                     for key, ratio in ratios.items()
                 }
                 for feature in (f for f in event.features if f.carriers is not None):
