@@ -1,6 +1,6 @@
 # A whole fleet on one machine, with keys on: docker compose up --scale node=8 --scale worker=2
 # For a pair of coordinators, set COMPOSE_PROFILES=standby: the other services read that too.
-# docs/deploy.md lists the FLEET_ variables. Paths in options are relative to /var/lib/eigenwatch.
+# docs/guides/deploy.md lists the FLEET_ variables. Paths in options are relative to /var/lib/eigenwatch.
 name: eigenwatch
 
 x-daemon: &daemon

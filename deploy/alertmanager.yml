@@ -1,4 +1,4 @@
-# Add the inner route to your own Alertmanager configuration. See docs/notifications.md.
+# Add the inner route to your own Alertmanager configuration. See docs/reference/notifications.md.
 route:
   receiver: on-call
   routes:

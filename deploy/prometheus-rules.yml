@@ -1,4 +1,4 @@
-# Example rules for a coordinator scraped as job="eigenwatch". See docs/notifications.md.
+# Example rules for a coordinator scraped as job="eigenwatch". See docs/reference/notifications.md.
 #
 # The first group repeats what `eigenwatch coordinator --alertmanager URL` sends by itself: use one
 # or the other. Keep the second group either way, since a coordinator cannot report its own silence.

@@ -1,4 +1,4 @@
-"""Every size limit of the protocol. docs/protocol.md lists them for users."""
+"""Every size limit of the protocol. docs/reference/protocol.md lists them for users."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-# docs/kubernetes.md explains these.
+# docs/guides/kubernetes.md explains these.
 
 # Built from deploy/Dockerfile. No image is published.
 image: ""

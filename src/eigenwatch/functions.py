@@ -1,4 +1,4 @@
-"""Watch your own function of the fleet's average. docs/thresholds.md has a worked example."""
+"""Watch your own function of the fleet's average. docs/guides/thresholds.md has an example."""
 
 from eigenwatch.watches.threshold.maths.function import Function
 from eigenwatch.watches.threshold.maths.registry import register

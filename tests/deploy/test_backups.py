@@ -14,7 +14,7 @@ from support.processes import eventually, free_addresses
 import eigenwatch
 
 OWNER = 61_234
-SECTION = (ROOT / "docs/faults.md").read_text().partition("## Backups")[2]
+SECTION = (ROOT / "docs/reference/faults.md").read_text().partition("## Backups")[2]
 BACK_UP, RESTORE = re.findall(r"(?:^    (?!STATE=).*\n)+", SECTION, re.M)
 pytestmark = [
     pytest.mark.slow,

@@ -30,7 +30,7 @@ def network():
 
 
 class Fleet:
-    """A daemon on each host, started as docs/deploy.md says, and fed generated rows."""
+    """A daemon on each host, started as docs/guides/deploy.md says, and fed generated rows."""
 
     def __init__(self):
         self.nodes, self._windows = {}, {}

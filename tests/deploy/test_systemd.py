@@ -53,7 +53,9 @@ async def test_the_units_start_a_fleet_from_the_manuals_files(tmp_path, cli, dae
     unit.given["MAINPID"] = coordinator.process.pid
     address = (await coordinator.event("listening"))["address"]
 
-    example, *_ = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/deploy.md").read_text(), re.S)
+    example, *_ = re.findall(
+        r"```toml\n(.*?)```", (ROOT / "docs/guides/deploy.md").read_text(), re.S
+    )
     example = example.replace("tcp://monitor:7400", address).replace("0.0.0.0:7401", "127.0.0.1:0")
     (etc / "host.toml").write_text(example)
     await daemons.start(*command_of("node", etc, tmp_path), "--interval", 0.05)

@@ -1,7 +1,7 @@
 """Lean: each link keeps a rough copy of the subtree below it, corrected only where it has moved.
 
-The root publishes the sum of its copies as the model, and does not collect. docs/strategies.md
-has the rules and the proof.
+The root publishes the sum of its copies as the model, and does not collect.
+docs/reference/strategies.md has the rules and the proof.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""What the root can prove from its copies. docs/strategies.md has the proof."""
+"""What the root can prove from its copies. docs/reference/strategies.md has the proof."""
 
 import math
 
