@@ -102,10 +102,11 @@ class Pair:
         for beat in beats:
             with self._board.dropping():
                 self._take(beat)
-        if now_s >= self._next_beat_s:
+        if ticked := now_s >= self._next_beat_s:
             self._next_beat_s = now_s + self.timeout_s / _BEATS_PER_TIMEOUT
             self._tick()
-        self._choose_role(now_s)
+        if beats or ticked or self._joins:
+            self._choose_role(now_s)
         if self.journal is not journal:  # its shell must be ready before it takes a turn
             effects, self._next_beat_s = journal.machine.stop() if journal else effects, now_s
         elif journal and not self._doubting:
@@ -199,16 +200,15 @@ class Pair:
 
     def _outranks(self, peer: Beat) -> bool:
         """One that is active stays so. Then the higher term wins, and then the lower address."""
+        strangers = self._terms[-1:] != peer.terms[-1:] and self._shared_with(peer) is None
+        strangers |= not self._terms
 
         def rank(role: str, terms: tuple[Term, ...], newest: int) -> tuple[int, ...]:
             term = terms[-1].number if terms else 0
-            if self._shared_with(peer) is None:  # an empty store must not replace a full one
-                return (
-                    newest > 2 * min(self._store.newest, peer.newest) + _TERMS_KEPT,
-                    role == ACTIVE,
-                    term,
-                )
-            return (role == ACTIVE, term, 0 if role == ACTIVE else newest)
+            if strangers:  # an empty store must not replace a full one
+                full = newest > 2 * min(self._store.newest, peer.newest) + _TERMS_KEPT
+                return full, role == ACTIVE, term
+            return role == ACTIVE, term, 0 if role == ACTIVE else newest
 
         ours = rank(self.role, self._terms, self._store.newest)
         return (*ours, self._lower) > (*rank(peer.role, peer.terms, peer.newest), not self._lower)

@@ -26,6 +26,7 @@ class Exporter:
     def __init__(self, store: Store, after: int) -> None:
         self.after, self.caught_up = after, False
         self._store, self._whole = store, True
+        self._revision = -1
         store.execute("CREATE TEMP TABLE IF NOT EXISTS changed (of, name, PRIMARY KEY (of, name))")
         for table in _TABLES:
             for deed, row in (("INSERT", "new"), ("UPDATE", "new"), ("DELETE", "old")):
@@ -36,6 +37,8 @@ class Exporter:
 
     def parcel(self) -> bytes | None:
         """What the standby lacks, if anything."""
+        if self.caught_up and self._revision == self._store.revision:
+            return None
         run, after, events, size = self._store.execute, self.after, list[list[object]](), 0
         query = """
             SELECT id, kind, CAST(body AS BLOB), checksum, matrix FROM events
@@ -48,6 +51,7 @@ class Exporter:
         self.caught_up, rows, whole = size < _PARCEL_BYTES, None, self._whole
         if self.caught_up:
             self._whole, rows = False, self._rows(whole)
+        self._revision = self._store.revision
         return (
             msgspec.msgpack.encode(_Changes(after, events, rows, whole))
             if whole or events or rows

@@ -61,6 +61,10 @@ class Store:
     def locked(self) -> bool:
         return bool(self._unwritten)
 
+    @property
+    def revision(self) -> int:
+        return self._db.total_changes
+
     def close(self) -> None:
         with contextlib.closing(self._db):
             self.high_water.write()
@@ -291,14 +295,15 @@ class Store:
     def _trim(self, newest: int) -> None:
         """In memory, the oldest events make room."""
         self._db.execute("DELETE FROM events WHERE id <= ?", (newest - _EVENTS_IN_MEMORY,))
-        used = """
-            SELECT (page_count - freelist_count) * page_size
-            FROM pragma_page_count, pragma_freelist_count, pragma_page_size
-        """
         oldest = "DELETE FROM events WHERE id = (SELECT min(id) FROM events) AND id < ?"
-        while self._db.execute(used).fetchone()[0] > _BYTES_IN_MEMORY:
+        while self._used_bytes() > _BYTES_IN_MEMORY:
             if not self._db.execute(oldest, (newest,)).rowcount:
                 break
+
+    def _used_bytes(self) -> int:
+        names = "page_count", "freelist_count", "page_size"
+        pages, free, size = (self._db.execute(f"PRAGMA {name}").fetchone()[0] for name in names)
+        return int((pages - free) * size)
 
     @contextlib.contextmanager
     def _explained(self, verb: str) -> Iterator[None]:

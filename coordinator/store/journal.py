@@ -70,6 +70,9 @@ class Journal:
         passing = [event for event in effects.events if isinstance(event, Log)]
         kept = [e.replace(time=e.time or time) for e in effects.events if not isinstance(e, Log)]
         records, self._stored = machine.triage.records.take_changes(), answers
+        if not (effects.events or replaced or notes or records or self.store.locked or was_locked):
+            self._retry_s = math.inf
+            return effects
         effects.events = [*self.store.commit(kept, replaced, notes, records), *passing]
         self._retry_s = now_s + _RETRY_S if self.store.locked or was_locked else math.inf
         self.counts.update(

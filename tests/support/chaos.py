@@ -5,6 +5,7 @@ PYTHONPATH=tests python -m support.chaos FIRST_SEED COUNT [--story NAME]
 """
 
 import argparse
+import gc
 from concurrent.futures import ProcessPoolExecutor
 
 from support.pair_storm import PairStorm
@@ -27,6 +28,8 @@ if __name__ == "__main__":
     parser.add_argument("count", type=int)
     parser.add_argument("--story", choices=NAMED_STORIES)
     options = parser.parse_args()
+    gc.freeze()
+    gc.set_threshold(50_000)  # a run is short, and nearly all that it makes lasts to its end
     with ProcessPoolExecutor() as pool:
         seeds = range(options.first, options.first + options.count)
         outcomes = pool.map(failure, seeds, [options.story] * options.count, chunksize=20)

@@ -21,7 +21,7 @@ class Host:
     def __init__(self, fleet, address):
         self.fleet, self.address, self.store = fleet, address, Store(None)
         (self.peer,) = set(ADDRESSES) - {address}
-        self.pair, self.disk_full = None, False
+        self.pair, self.disk_full, self._read = None, False, None
         flush = self.store.flush
 
         def write():
@@ -64,10 +64,14 @@ class Host:
         except EigenwatchError:
             self.crash()
             return Effects()
-        effects.sends = [s for s in effects.sends if not (self.fleet.severed and s[0] == self.peer)]
+        if self.fleet.severed:
+            effects.sends = [send for send in effects.sends if send[0] != self.peer]
         return effects
 
     def _notify(self):
+        if self._read == (self.store.revision, self.store.newest):
+            return
+        self._read = self.store.revision, self.store.newest
         if page := self.store.incidents(self.store.note("webhook one")["after"]):
             self.fleet.heard += [event for event in page if event.is_news]
             self.store.commit(notes={"webhook one": {"after": page[-1].id}})
@@ -166,9 +170,9 @@ class PairStorm(Storm):
             if host.pair is None:
                 host.start()
         super().calm_down()
+        self.wait(3 * TIMEOUT_S)
 
     def check(self):
-        self.wait(3 * TIMEOUT_S)
         assert len(self.rig.attend()) == 1, "one must be active, and one only"
         super().check()
         for _ in range(8):  # its notifier's cursor is the last to be copied
