@@ -165,7 +165,8 @@ def _frame_seeds():
     fixtures = Path(__file__).parents[1] / "tests/fixtures"
     for file in sorted(fixtures.glob("v*/frames.json")):
         for frame in map(bytes.fromhex, json.loads(file.read_text()).values()):
-            yield frame[:1] + bytes([WIRE_VERSION]) + frame[2:]
+            parts = msgspec.msgpack.decode(frame)
+            yield msgspec.msgpack.encode([WIRE_VERSION, *parts[1:4], *parts[4:][-1:]])
     for written in json.loads((fixtures / "v2/watches.json").read_text()):
         settings = Settings((from_stored(Watch, by_name(bytes.fromhex(written))),), 1, 1)
         yield encode_frame(Header(), [encode_record(Place(1, 2, 3, None, None, settings))])

@@ -16,8 +16,8 @@ from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.transport.switchboard import PARENT, Switchboard
 from eigenwatch.protocol.tree import (
+    COUNTED,
     Adopt,
-    Count,
     Envelope,
     Evict,
     Introduction,
@@ -85,7 +85,7 @@ class NodeMachine:
 
     @property
     def deadline_s(self) -> float:
-        return min(self.upkeep_s, self.timers_s, *(i.deadline_s for i in self.intakes.values()))
+        return min(self.upkeep_s, self.timers_s, *[i.deadline_s for i in self.intakes.values()])
 
     @property
     def upkeep_s(self) -> float:
@@ -96,7 +96,7 @@ class NodeMachine:
     @property
     def timers_s(self) -> float:
         """The next protocol timer. The network is not quiet while any is pending."""
-        return min((monitor.deadline_s for monitor in self._monitors.values()), default=math.inf)
+        return min([math.inf, *[monitor.deadline_s for monitor in self._monitors.values()]])
 
     def push(
         self,
@@ -185,8 +185,9 @@ class NodeMachine:
     def report(self, now_s: float | None) -> None:
         """Tell the coordinator of this host's health. Without a time, nothing counts as silence."""
         if self.settings:
+            judged = self.has_columns
             for intake in self.intakes.values():
-                intake.review(now_s, self.settings, self.supply, self.has_columns)
+                intake.review(now_s, self.settings, self.supply, judged)
         if place := self.attachment.place:
             self._report_status(place)
             for intake in self.intakes.values():
@@ -267,18 +268,9 @@ class NodeMachine:
             intake.end_warm_up()
 
     def _report_status(self, place: Place) -> None:
-        troubles = tuple(
-            PartFailure(part, text[:_TROUBLE_CHARACTERS])
-            for part, text in self.troubles.items()
-            if text
-        )
-        health = (
-            self._roll,
-            self.ended,
-            self.resuming,
-            [trouble.part for trouble in troubles],
-            [intake.health for intake in self.intakes.values()],
-        )
+        failing = [part for part, text in self.troubles.items() if text]
+        healths = [intake.health for intake in self.intakes.values()]
+        health = self._roll, self.supply.ended, self.resuming, failing, healths
         if health != self._reported:
             self._reported = health
             intakes = tuple(intake.status() for intake in self.intakes.values())
@@ -287,7 +279,10 @@ class NodeMachine:
                 text = f"this host has never had {listed(sorted(lacking))}; it goes on without"
                 self.board.emit(Warned(text))
             tally = {**self.board.traffic, "bad_lines": self.bad_lines}
-            counts = tuple(Count(*item) for item in tally.items())
+            counts = tuple(tally.get(name, 0) for name in COUNTED)
+            troubles = tuple(
+                PartFailure(p, self.troubles[p][:_TROUBLE_CHARACTERS]) for p in failing
+            )
             about = self.host.name, place.channel_id, self._roll
             status = Status(*about, intakes, counts, troubles, self.ended, self.resuming)
             self.board.tell(PARENT, status)

@@ -1,5 +1,6 @@
 """The messages that build the tree and keep it. All of them count as overhead."""
 
+from collections import Counter
 from collections.abc import Hashable
 
 from eigenwatch.models.transforms.columns import Transform
@@ -11,6 +12,16 @@ from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.protocol.wire.records import ProtocolError, Record
 from eigenwatch.system.errors import InputError
+
+COUNTED = (
+    *(
+        purpose + unit
+        for purpose in ("", "symptom_", "overhead_")
+        for unit in ("messages", "bytes")
+    ),
+    "dropped_messages",
+    "bad_lines",
+)
 
 
 def _check_dial_address(address: str | None) -> None:
@@ -225,12 +236,17 @@ class Status(NodeNews, tag="status"):
     roll: int
     intakes: tuple[IntakeStatus, ...]
     """One for each watch that covers its group."""
-    counts: tuple[Count, ...]
+    counts: tuple[int, ...]
+    """In the order of `COUNTED`."""
     troubles: tuple[PartFailure, ...] = ()
     ended: bool = False
     """Whether its input has ended."""
     resuming: bool = False
     """Whether its windows are about to be filled from the past."""
+
+    @property
+    def tally(self) -> Counter[str]:
+        return Counter(dict(zip(COUNTED, self.counts, strict=False)))
 
     @property
     def slot(self) -> Hashable:

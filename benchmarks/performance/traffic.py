@@ -29,6 +29,9 @@ from eigenwatch.watches.covariance.watch import CovarianceWatch
 AIR = ["PM2.5", "PM10", "SO2", "NO2", "CO", "O3", "TEMP", "PRES", "DEWP", "WSPM"]
 TOLERANCE, LONGEST_PERIOD = 0.25, 512
 HOUR_S, HOURS_A_DAY = 3_600, 24
+ZMTP_BYTES, CURVE_BYTES = 2, 33
+TCP_BYTES = 2 * 52
+"""On an idle link a frame is one segment, and is acknowledged by another: IPv4, with timestamps."""
 
 
 class Workload(NamedTuple):
@@ -178,8 +181,10 @@ def liveness(nodes: int = 12) -> Results:
             kinds = "overhead_messages", "overhead_bytes"
             sent.append([sum(m.board.traffic[kind] for m in machines) for kind in kinds])
         frames, spent = np.diff(sent, axis=0)[0] * HOURS_A_DAY / nodes
-        rows.append((f"{timeout_s} s", f"{frames:,.0f}", size(spent)))
-    return Results(("`--node-timeout`", "Frames per node per day", "Bytes"), rows)
+        layers = np.cumsum([0, ZMTP_BYTES, CURVE_BYTES, TCP_BYTES])
+        rows.append((f"{timeout_s} s", f"{frames:,.0f}", *map(size, spent + frames * layers)))
+    header = "Frames per node per day", "Bytes", "With ZMTP", "And keys", "And TCP/IP"
+    return Results(("`--node-timeout`", *header), rows)
 
 
 if __name__ == "__main__":

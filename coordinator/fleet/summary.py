@@ -23,13 +23,13 @@ _COUNTS = (
 
 def node_tally(status: Status | None) -> dict[str, Any]:
     """Several watches see the same rows, so the one that fares worst speaks for them."""
-    intakes, counts = (status.intakes, status.counts) if status else ((), ())
+    intakes = status.intakes if status else ()
     missing = {count.name: count.value for intake in intakes for count in intake.missing}
     return {
         "rows": max((intake.rows for intake in intakes), default=0),
         "skipped_rows": max((intake.skipped for intake in intakes), default=0),
         "clipped_rows": max((intake.clipped for intake in intakes), default=0),
-        "bad_lines": sum(count.value for count in counts if count.name == "bad_lines"),
+        "bad_lines": status.tally["bad_lines"] if status else 0,
         "missing": missing,
         "left_out": sorted({column for intake in intakes for column in intake.left_out}),
         **_scoring([intake.readiness for intake in intakes if intake.readiness]),
@@ -58,7 +58,7 @@ def traffic(machine: CoordinatorMachine) -> dict[str, int]:
     total = Counter(machine.board.traffic)
     for member in machine.membership.members.values():
         if member.status:
-            total.update({count.name: count.value for count in member.status.counts})
+            total.update(member.status.tally)
     return {name: total[name] for name in _COUNTS}
 
 

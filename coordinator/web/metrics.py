@@ -112,7 +112,7 @@ class _Fleet(Collector):
         sent = {"": Counter(self._machine.board.traffic)}
         for name, member in self._machine.membership.members.items():
             if member.status:
-                sent[name] = Counter({count.name: count.value for count in member.status.counts})
+                sent[name] = member.status.tally
         for unit in ("messages", "bytes"):
             samples = [
                 (name, purpose, counts[prefix + unit])

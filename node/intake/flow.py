@@ -41,6 +41,7 @@ class Flow:
         self.rows = self.skipped = 0
         self.lacking = self._labels = watch.labels
         """The columns that this host has never had."""
+        self.has_columns = False
         self.fault: str | None = None
         self.flowing = False
         self.pauses = Pauses()
@@ -55,10 +56,6 @@ class Flow:
     @property
     def had(self) -> list[str]:
         return [label for label, had in zip(self._labels, self._had, strict=True) if had]
-
-    @property
-    def has_columns(self) -> bool:
-        return len(self.lacking) < len(self._labels)
 
     @property
     def spare_rows(self) -> int:
@@ -177,6 +174,7 @@ class Flow:
         had = {*had, *self.had}
         self._had = np.array([label in had for label in self._labels])
         self.lacking = tuple(label for label in self._labels if label not in had)
+        self.has_columns = len(self.lacking) < len(self._labels)
 
     def _empty(self, run: int) -> tuple[str, ...]:
         empty = self._missing_runs >= min(run, self._stall_rows)

@@ -5,32 +5,35 @@ from collections.abc import Hashable, Iterator
 
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.machine import Route
-from eigenwatch.protocol.wire.codec import Header, Message, Signal, encode_frame
+from eigenwatch.protocol.wire.codec import PULSES, Header, Message, Signal, encode_frame
 from eigenwatch.protocol.wire.forms import encode_record
 
 _BUNDLE_BYTES = limits.MAX_FRAME_BYTES - 64
+_USUAL_SILENT_TICKS = 2
+"""A peer that has sent messages since its last tick leaves out the next pulse."""
 
 
 class Channel:
     """Numbers its frames, and resends from a gap only when the peer reports one.
 
-    Acknowledgements ride on other frames and on the pulses that show liveness, so a healthy
-    link pays nothing for reliability. Behind a slow peer, cumulative messages replace each
-    other; if the rest outgrow their limit, the channel breaks.
+    At each tick an idle end shows that it is alive: by a pulse if nothing is in doubt, and else by
+    an empty frame with its numbers. Acknowledgements ride on those and on messages. Behind a slow
+    peer, cumulative messages replace each other; if the rest outgrow their limit, it breaks.
     """
 
     def __init__(self, channel_id: int, key: str | None) -> None:
         """It waits for a caller with this channel id and key, unless it is told to `dial`."""
         self.channel_id = channel_id
-        self.key = key
+        self.key, self.pulse = key, PULSES[channel_id % len(PULSES)]
         self.route: Route | None = None
         self.heard = False
         self._waiting: dict[Hashable, Message] = {}
         self._unacknowledged: deque[tuple[int, list[bytes], str]] = deque()
         self._sent = self._received = self._acknowledged = 0
         self._silent_ticks = 0
-        self._spoke = self._gap_reported = self._resend = self._closed = False
-        self._pulse: Signal | None = None
+        self._spoke = self._gap_reported = self._resend = self._closed = self._pulse_due = False
+        self._signal: Signal | None = None
+        """That of the empty frame to send next. A hello is answered at once."""
 
     @property
     def broken(self) -> bool:
@@ -41,7 +44,7 @@ class Channel:
         )
 
     def dial(self, address: str) -> None:
-        self.route, self._pulse = address, Signal.HELLO
+        self.route, self._signal = address, Signal.HELLO
 
     def put(self, message: Message) -> bool:
         """Queue a message. False if it only replaced an unsent one."""
@@ -61,20 +64,22 @@ class Channel:
         if in_order:
             self._received, self._gap_reported = header.sequence, False
         if header.sequence > self._received and not self._gap_reported:
-            self._pulse, self._gap_reported = Signal.GAP, True
+            self._signal, self._gap_reported = Signal.GAP, True
         owed = self._received - self._acknowledged >= limits.MAX_UNACKNOWLEDGED_FRAMES // 2
-        if self._pulse == Signal.HELLO or (
-            self._pulse is None and (owed or header.signal == Signal.HELLO)
-        ):
-            self._pulse = Signal.NONE
+        if self._signal is None and (owed or header.signal == Signal.HELLO):
+            self._signal = Signal.NONE
         return in_order
 
     def tick(self) -> None:
         self._silent_ticks += 1
-        self._gap_reported = False
-        if not self._spoke and self._pulse is None:
-            self._pulse = Signal.NONE if self.heard else Signal.HELLO
-        self._spoke = False
+        idle, self._spoke, self._gap_reported = not self._spoke, False, False
+        overdue = self._silent_ticks > _USUAL_SILENT_TICKS
+        if overdue or not self.heard or (idle and self._unacknowledged):
+            self._signal = self._signal or Signal.HELLO
+        elif idle and self._acknowledged < self._received:
+            self._signal = self._signal or Signal.NONE
+        else:
+            self._pulse_due = idle
 
     def frames(self) -> Iterator[tuple[bytes, str]]:
         """What to send now, each with what it counts as."""
@@ -91,8 +96,11 @@ class Channel:
             bodies, counts_as = self._bundle()
             self._unacknowledged.append((self._sent, bodies, counts_as))
             yield self._frame(self._sent, bodies), counts_as
-        if self._pulse is not None:
-            yield self._frame(self._sent, [], self._pulse), Message.counts_as
+        if self._signal is not None:
+            yield self._frame(self._sent, [], self._signal), Message.counts_as
+        if self._pulse_due:
+            self._pulse_due = False
+            yield self.pulse, Message.counts_as
 
     def farewell(self) -> bytes:
         return self._frame(self._sent, [], Signal.CLOSED)
@@ -116,9 +124,9 @@ class Channel:
         return list(bodies.values()), counts_as
 
     def _frame(self, sequence: int, bodies: list[bytes], signal: Signal = Signal.NONE) -> bytes:
-        self._acknowledged = self._received
+        self._acknowledged, self._pulse_due = self._received, False
         # A pulse does not excuse the next one: only frames with messages do.
         self._spoke |= bool(bodies)
-        if self._pulse in (signal, Signal.NONE):
-            self._pulse = None
+        if self._signal in (signal, Signal.NONE):
+            self._signal = None
         return encode_frame(Header(self.channel_id, sequence, self._received, signal), bodies)

@@ -1,14 +1,14 @@
 """All the channels of one process: bytes in and out, messages to and from named peers."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.processes import Log, Warned
 from eigenwatch.protocol.machine import Effects, Route, key_of
 from eigenwatch.protocol.transport.channel import Channel
 from eigenwatch.protocol.wire.codec import (
+    PULSES,
     WIRE_VERSION,
     Header,
     Message,
@@ -39,6 +39,7 @@ class Switchboard:
         self.names_by_key: Mapping[str, str] = {}
         self._channels: dict[str, Channel] = {}
         self._peers: dict[int, str] = {}
+        self._pulsing: dict[tuple[Route, bytes], Channel] = {}
         self._to_flush: dict[str, Channel] = {}
         self._effects = Effects()
         self._drop_reported = False
@@ -48,8 +49,9 @@ class Switchboard:
         """What was queued since `accept` with the same channel id is kept."""
         if self._peers.get(channel_id) != peer:
             self.accept(peer, channel_id, None)
-        self._channels[peer].dial(address)
-        self._to_flush[peer] = self._channels[peer]
+        channel = self._to_flush[peer] = self._channels[peer]
+        channel.dial(address)
+        self._pulsing[address, channel.pulse] = channel
 
     def accept(self, peer: str, channel_id: int, key: str | None) -> None:
         """Expect `peer` to dial in with this channel id and key."""
@@ -68,6 +70,7 @@ class Switchboard:
             return
         del self._peers[channel.channel_id]
         self._to_flush.pop(peer, None)
+        self._forget_route(channel)
         if channel.route is not None:
             self._transmit(channel)
             self._send(channel.route, channel.farewell())
@@ -101,37 +104,31 @@ class Switchboard:
     def receive(self, route: Route, data: bytes) -> tuple[str | None, list[Message]]:
         """A frame's sender (None outside a channel) and its messages, if they are due."""
         with self.dropping():
-            try:
-                header, messages = decode_frame(data)
-            except OtherVersionError as error:
-                self._meet_other_version(route, error.version)
-                return None, []
-            if not header.channel_id:
-                return None, messages
-            peer = self._peers.get(header.channel_id)
-            if peer is None:
-                self._answer_stranger(route, header)
-                return None, []
-            channel = self._to_flush[peer] = self._channels[peer]
-            dialled = isinstance(channel.route, str)
-            if route != channel.route if dialled else key_of(route) != channel.key:
-                raise ProtocolError("a channel id in the wrong hands")
-            channel.route = route  # a reconnected peer comes by a new route
-            if channel.admit(header, bool(messages)):
-                self.heard += sum(isinstance(message, WatchMessage) for message in messages)
-                return peer, messages
+            if len(data) > 1 or data not in PULSES:
+                try:
+                    return self._admit(route, *decode_frame(data))
+                except OtherVersionError as error:
+                    self._meet_other_version(route, error.version)
+            elif channel := self._pulsing.get((route, data)):
+                self._admit(route, Header(channel.channel_id), [])
+            elif not isinstance(route, str):  # the caller has reconnected, or we have restarted
+                self._send(route, encode_frame(Header(signal=Signal.HELLO)))
         return None, []
 
-    @contextmanager
-    def dropping(self) -> Iterator[None]:
+    def dropping(self) -> "Switchboard":
         """Count a message that breaks the protocol, and carry on."""
-        try:
-            yield
-        except ProtocolError as error:
+        return self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> bool:
+        if isinstance(error, ProtocolError):
             self.traffic["dropped_messages"] += 1
             if not self._drop_reported:
                 self._drop_reported = True
                 self.emit(Log(f"dropped a message from a peer: {error}"))
+        return isinstance(error, ProtocolError)
 
     def tick(self) -> None:
         self._drop_reported = False
@@ -156,6 +153,33 @@ class Switchboard:
         self._to_flush.clear()
         effects, self._effects = self._effects, Effects()
         return effects
+
+    def _admit(
+        self, route: Route, header: Header, messages: list[Message]
+    ) -> tuple[str | None, list[Message]]:
+        if not header.channel_id:
+            if header.signal == Signal.HELLO and isinstance(route, str):  # to a pulse of ours
+                for name in [n for n, channel in self._channels.items() if channel.route == route]:
+                    self.dial(name, self._channels[name].channel_id, route)
+            return None, messages
+        if (peer := self._peers.get(header.channel_id)) is None:
+            self._answer_stranger(route, header)
+            return None, []
+        channel = self._to_flush[peer] = self._channels[peer]
+        dialled = isinstance(channel.route, str)
+        if route != channel.route if dialled else key_of(route) != channel.key:
+            raise ProtocolError("a channel id in the wrong hands")
+        if route != channel.route:  # a reconnected peer comes by a new one
+            self._forget_route(channel)
+        channel.route, self._pulsing[route, channel.pulse] = route, channel
+        if not channel.admit(header, bool(messages)):
+            return None, []
+        self.heard += sum(isinstance(message, WatchMessage) for message in messages)
+        return peer, messages
+
+    def _forget_route(self, channel: Channel) -> None:
+        if self._pulsing.get(known_by := (channel.route or b"", channel.pulse)) is channel:
+            del self._pulsing[known_by]
 
     def _meet_other_version(self, route: Route, version: int) -> None:
         """Say which end to upgrade, once for each key. Callers without one cannot be told apart."""

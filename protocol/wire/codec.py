@@ -1,10 +1,15 @@
-"""Frames: the one thing that crosses a socket."""
+"""Frames: the one thing that crosses a socket.
+
+A frame is `[version, channel id, sequence, acknowledged]`, and then a signal or a list of messages
+if it has either. A pulse, which says only that a channel's end is alive, is one byte.
+"""
 
 from collections.abc import Hashable, Sequence
 from enum import IntEnum
 from typing import Annotated, ClassVar, NamedTuple
 
 import msgspec
+from msgspec import Meta
 
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.wire.forms import RecordReader, Unsigned, pack
@@ -74,20 +79,20 @@ class _Frame(_AnyFrame, forbid_unknown_fields=True):
     channel_id: Unsigned
     sequence: Unsigned
     acknowledged: Unsigned
-    signal: Unsigned = Signal.NONE
-    bodies: Annotated[list[msgspec.Raw], msgspec.Meta(max_length=limits.MAX_FRAME_MESSAGES)] = []
+    load: Unsigned | Annotated[list[msgspec.Raw], Meta(max_length=limits.MAX_FRAME_MESSAGES)] = 0
 
 
 _read_any_frame = msgspec.msgpack.Decoder(_AnyFrame).decode
 _read_frame = msgspec.msgpack.Decoder(_Frame).decode
 
 
+PULSES = [pack(number) for number in range(128)]
+"""A channel's is chosen by the last bits of its id. With its connection, that names the channel."""
+
+
 def encode_frame(header: Header, bodies: Sequence[bytes] = ()) -> bytes:
-    """`[version, channel id, sequence, acknowledged, signal, [message, ...]]`."""
-    if not bodies and header.signal == Signal.NONE:
-        # Pulses are most of a calm fleet's bytes, so they leave out what is empty.
-        return pack((WIRE_VERSION, *header[:-1]))
-    return pack((WIRE_VERSION, *header, list(map(msgspec.Raw, bodies))))
+    load = list(map(msgspec.Raw, bodies)) or header.signal
+    return pack((WIRE_VERSION, *header[:-1], load) if load else (WIRE_VERSION, *header[:-1]))
 
 
 def decode_frame(data: bytes) -> tuple[Header, list[Message]]:
@@ -99,6 +104,8 @@ def decode_frame(data: bytes) -> tuple[Header, list[Message]]:
         frame = _read_frame(data)
     except (msgspec.DecodeError, RecursionError) as error:
         raise ProtocolError(f"not a frame: {error}") from error
-    header = Header(frame.channel_id, frame.sequence, frame.acknowledged, frame.signal)
+    numbers = frame.channel_id, frame.sequence, frame.acknowledged
+    if isinstance(frame.load, int):
+        return Header(*numbers, frame.load), []
     reader = RecordReader(named=False)
-    return header, [reader.read(Message, body) for body in frame.bodies]
+    return Header(*numbers), [reader.read(Message, body) for body in frame.load]

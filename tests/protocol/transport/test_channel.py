@@ -5,8 +5,10 @@ import pytest
 
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.escrow import Report
+from eigenwatch.protocol.machine import Caller
 from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.protocol.tree import RollCall
+from eigenwatch.protocol.wire.codec import Header, encode_frame
 
 ADDRESS = "tcp://127.0.0.1:1"
 
@@ -16,18 +18,25 @@ class Pair:
         self.caller, self.host = Switchboard(), Switchboard()
         self.host.accept("caller", 7, None)
         self.caller.dial("host", 7, ADDRESS)
-        self.delivered = []
+        self.delivered, self.route = [], b"route"
         self.exchange()
 
     def exchange(self, spoil=lambda frames: frames):
         for _, data in spoil(self.caller.flush().sends):
-            self.delivered += self.host.receive(b"route", data)[1]
-        for _, data in spoil(self.host.flush().sends):
-            self.caller.receive(ADDRESS, data)
+            self.delivered += self.host.receive(self.route, data)[1]
+        for route, data in spoil(self.host.flush().sends):
+            if route == self.route:
+                self.caller.receive(ADDRESS, data)
 
     def tick(self):
         self.caller.tick()
         self.host.tick()
+
+    def idle(self, ticks):
+        for _ in range(ticks):
+            self.tick()
+            self.exchange()
+            self.exchange()
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -82,3 +91,71 @@ def test_silence_or_an_overlong_queue_breaks_a_channel():
     for number in range(limits.MAX_WAITING_MESSAGES + 1):
         flooded.caller.tell("host", RollCall(number))
     assert flooded.caller.broken() == ["host"]
+
+
+def test_an_idle_link_sends_one_byte_each_way_at_each_tick():
+    pair = Pair()
+    pair.caller.tell("host", RollCall(1))
+    pair.idle(3)
+    before = [board.traffic["overhead_bytes"] for board in (pair.caller, pair.host)]
+    pair.idle(100)
+    assert [b.traffic["overhead_bytes"] - 100 for b in (pair.caller, pair.host)] == before
+    assert pair.caller.connected("host") and pair.host.connected("caller")
+
+
+@pytest.mark.parametrize("acknowledgement", [False, True])
+def test_an_idle_link_makes_good_the_loss_of_its_last_frame(acknowledgement):
+    pair = Pair()
+    pair.caller.tell("host", RollCall(1))
+    pair.exchange(lambda frames: frames * acknowledgement)
+    pair.tick()
+    pair.exchange(lambda frames: [])
+    pair.idle(1)
+    assert pair.delivered == [RollCall(1)]
+    pair.tick()
+    pair.exchange()
+    pair.tick()
+    assert [data for _, data in pair.caller.flush().sends] == [b"\x07"]
+
+
+def test_the_first_pulse_on_a_new_connection_moves_the_channel_there():
+    pair = Pair()
+    pair.route = b"another"
+    pair.idle(1)
+    pair.host.tell("caller", RollCall(1))
+    assert [route for route, _ in pair.host.flush().sends] == [b"another"]
+
+
+def test_the_first_pulse_to_a_restarted_peer_breaks_the_channel():
+    pair = Pair()
+    pair.host = Switchboard()
+    pair.idle(1)
+    pair.tick()
+    assert pair.caller.broken() == ["host"]
+
+
+@pytest.mark.parametrize("channel_id", [8, 7 + 128])
+def test_one_channel_s_pulses_do_not_keep_another_on_its_connection_alive(channel_id):
+    pair = Pair()
+    pair.host.accept("beside", channel_id, None)
+    pair.caller.dial("beside", channel_id, ADDRESS)
+    pair.idle(20)
+    pair.tick()
+    assert not pair.host.broken() and not pair.caller.broken()
+    pair.exchange()
+    pair.caller.close("beside")
+    pair.caller.flush()  # its farewell is lost
+    pair.idle(2 * limits.TICKS_PER_TIMEOUT + 1)
+    pair.tick()
+    assert pair.host.broken() == ["beside"]
+
+
+def test_a_pulse_under_another_key_keeps_no_channel_alive():
+    board, (owner, other) = Switchboard(), (Caller(b"route"), Caller(b"route"))
+    owner.key, other.key = "one", "another"
+    board.accept("caller", 7, owner.key)
+    board.receive(owner, encode_frame(Header(7)))
+    for _ in range(limits.TICKS_PER_TIMEOUT + 1):
+        board.receive(other, b"\x07")
+        board.tick()
+    assert board.broken() == ["caller"]

@@ -39,11 +39,12 @@ messages = st.one_of(
 
 
 def frame(*plain_messages, version=2):
-    return msgspec.msgpack.encode([version, 0, 0, 0, 0, list(plain_messages)])
+    return msgspec.msgpack.encode([version, 0, 0, 0, list(plain_messages)])
 
 
 @given(st.builds(Header, counts, counts, counts, counts), st.lists(messages, max_size=4))
 def test_frames_come_back_as_they_went(header, sent):
+    header = header._replace(signal=0) if sent else header
     bodies = [encode_record(message) for message in sent]
     read_header, read = decode_frame(encode_frame(header, bodies))
     assert read_header == header
@@ -90,7 +91,9 @@ BAD_FRAMES = {
     "`str` of length <= 4096": frame(["refusal", "x" * 4_097]),
     "`array` of length <= 256": frame(*[["roll", 1]] * 257),
     "`array` of length <= 16384": frame(["adopt", ["a"] * 16_385, "a", 1]),
-    "too many records": frame(*[["status", "a", 1, 1, [], [["count", "", 0]] * 10_000]] * 30),
+    "too many records": frame(
+        *[["status", "a", 1, 1, [], [], [["trouble", "", ""]] * 10_000]] * 30
+    ),
     "too deeply nested": frame(nested(20)),
     "a frame of": bytes(limits.MAX_FRAME_BYTES + 1),
 }
