@@ -1,7 +1,6 @@
 """The options of `eigenwatch map`."""
 
 import math
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -23,7 +22,6 @@ _page = partial(option, heading="The page")
 _tiles = partial(option, heading="Tiles and workers")
 
 
-@dataclass(frozen=True, kw_only=True)
 class MapOptions(OptionGroup):
     heading: ClassVar[str] = "What to make"
 

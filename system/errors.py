@@ -1,5 +1,7 @@
 """The errors that Eigenwatch shows to people as one line."""
 
+ERROR_PREFIX = "eigenwatch: "
+
 
 class EigenwatchError(Exception):
     """A failure whose message names its cause."""

@@ -1,13 +1,13 @@
 """Declaring an option once, as a field of a group. Flags, variables and TOML all fill it.
 
-Only `cli` knows the library that parses them.
+Its type is str, int, float, bool, Path or an Enum, or a list of one of those, or that or None.
 """
 
 import csv
 import dataclasses
 import io
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 from eigenwatch.system.errors import InputError
 
@@ -18,7 +18,7 @@ def option(metavar: str, help: str, default: Any = None, **more: Any) -> Any:
     """The default of a group's field, or of a command's parameter. A list's flag repeats.
 
     `more` may hold a `heading` other than the group's, `flags` other than the field's name, and
-    what `typer.Option` takes, such as `min` and `hidden`.
+    `min`, `max` and `hidden`.
     """
     return dataclasses.field(default=default, metadata={"metavar": metavar, "help": help, **more})
 
@@ -28,6 +28,12 @@ def switch(help: str, default: bool = False, **more: Any) -> Any:
     return dataclasses.field(default=default, metadata={"help": help, **more})
 
 
+def argument(metavar: str, help: str, **more: Any) -> Any:
+    """A value with no flag, which is required unless its type allows None."""
+    return option(metavar, help, flags="", **more)
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class OptionGroup:
     """A command takes a group as one parameter. Each field is the flag of the same name."""
@@ -36,6 +42,9 @@ class OptionGroup:
     """What `--help` lists this class's own fields under."""
     advanced: ClassVar[bool] = False
     """Whether it lists them after the others."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, kw_only=True)(cls)
 
     def or_else(self, **defaults: Any) -> Self:
         """With these values for the options that were left out."""

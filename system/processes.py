@@ -7,9 +7,8 @@ import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator, Sequence
 
-from eigenwatch.system.errors import EigenwatchError, InputError
+from eigenwatch.system.errors import ERROR_PREFIX, EigenwatchError, InputError
 
-ERROR_PREFIX = "eigenwatch: "
 _LINE_BYTES = 64 << 20
 _GRACE_S = 5
 

@@ -26,7 +26,6 @@ Family = tuple[str, str, str, Iterable[tuple[Any, ...]]]
 """A metric's name, meaning and labels, and samples: the labels' values, and then the number."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class KindOptions(OptionGroup, ABC):
     """The options that all kinds share. A subclass adds its own, and makes watches of them."""
 
@@ -128,11 +127,11 @@ class Kind:
         """A headline and its details, or nothing for an event that people need not see."""
         yield from ()
 
-    def gist(self, answer: Json) -> str | None:
+    def gist(self, answer: Event) -> str | None:
         """A few words on the event that announced an answer, for `eigenwatch status`."""
         return None
 
-    def doubt(self, answer: Json) -> str | None:
+    def doubt(self, answer: Event) -> str | None:
         """Why that answer does not show that all is well, for the end of a replay."""
         return None
 

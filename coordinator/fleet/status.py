@@ -8,6 +8,7 @@ from eigenwatch.coordinator.machine import CoordinatorMachine
 from eigenwatch.coordinator.store.encoding import light_json
 from eigenwatch.protocol.events import to_json
 from eigenwatch.system.phrases import listed
+from eigenwatch.watches.kinds import gist
 
 
 def status(machine: CoordinatorMachine, light: bool = False) -> dict[str, Any]:
@@ -25,6 +26,7 @@ def status(machine: CoordinatorMachine, light: bool = False) -> dict[str, Any]:
             "collections": monitor.collections,
             "rebuilds": monitor.rebuilds,
             "answer": as_json(monitor.announcement) if monitor.announcement else None,
+            "text": gist(monitor.announcement),
         }
         for monitor in machine.monitors.values()
     ]

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from eigenwatch.cli.app import command_named, invocation
-from eigenwatch.cli.options.groups import options_of, updated
+from eigenwatch.cli.app import Invocation
 from eigenwatch.cli.options.incidents import IncidentOptions
 from eigenwatch.cli.options.watches import WatchOptions
 from eigenwatch.system.errors import InputError
@@ -16,8 +15,8 @@ from eigenwatch.tables import TableFormat
 def read(tmp_path):
     def read(toml, *flags, group=WatchOptions):
         (tmp_path / "c.toml").write_text(f"{toml}\n")
-        arguments = ["coordinator", f"--config={tmp_path / 'c.toml'}", *flags]
-        return invocation(arguments).read_again(group)
+        arguments = [f"--config={tmp_path / 'c.toml'}", *flags]
+        return Invocation("coordinator", arguments).read_again(group)
 
     return read
 
@@ -35,8 +34,7 @@ def test_a_file_gives_what_the_flags_give(read):
     flags = '--columns=a,"b,c" --window=50 --alpha=0.5 --no-weights --no-clustering --clip=a=0:1'
     expected = read("", *flags.split(), "--reference=200=95,*=5")
     assert read(toml) == expected
-    (table,) = read(f"[[watch]]\n{toml}").watch
-    assert updated(WatchOptions(), table) == expected
+    assert read(f"[[watch]]\n{toml}".replace("a=0", "a=-1")).watches()[0].columns == ("a", "b,c")
     assert expected.column_names == ("a", "b,c")
 
 
@@ -66,7 +64,7 @@ def test_reading_again_keeps_the_flags_and_takes_the_new_file(read):
 
 
 def test_a_bad_value_is_blamed_on_where_it_came_from(read, monkeypatch):
-    with pytest.raises(InputError, match=r"'node-timeout' in .*c\.toml"):
+    with pytest.raises(InputError, match=r"c\.toml: node-timeout takes a number, not 'soon'"):
         read('node-timeout = "soon"')
     for watch in ("3", '"cpu"'):
         with pytest.raises(InputError, match=r"\[\[watch\]\] table"):
@@ -76,18 +74,46 @@ def test_a_bad_value_is_blamed_on_where_it_came_from(read, monkeypatch):
         read("")
 
 
-def test_a_slip_in_a_table_is_named():
-    with pytest.raises(InputError, match="threshold takes a value"):
-        updated(WatchOptions(), {"threshold": True})
+def test_a_slip_in_a_table_is_named(read):
+    with pytest.raises(InputError, match="watch 1: threshold takes a value"):
+        read("[[watch]]\nthreshold = true").watches()
     with pytest.raises(InputError, match="no option 'colums'; is it 'columns'"):
-        updated(WatchOptions(), {"colums": "a"})
+        read("[[watch]]\ncolums = 'a'").watches()
 
 
-def test_every_flag_has_a_variable():
-    for name in invocation([]).commands:
-        command = command_named(name)
-        lacking = [flag for flag, option in options_of(command).items() if not option.envvar]
-        assert lacking == (["config"] if name == "init" else [])
+def test_a_flag_beats_a_variable_and_that_beats_the_file(read, monkeypatch):
+    variables = {"WINDOW": "7", "ALPHA": "0.2", "TERM": "a b", "WEIGHTS": "No", "NORM": ""}
+    for name, text in variables.items():
+        monkeypatch.setenv(f"EIGENWATCH_{name}", text)
+    got = read("window = 9\nalpha = 0.1\nnorm = 'l1'\nbelow = true", "--window", "5", "--no-below")
+    assert (got.window, got.alpha, got.term, got.norm) == ("5", 0.2, ["a", "b"], "l1")
+    assert got.weights is got.below is False
+
+
+def test_a_value_may_look_like_a_flag_and_arguments_may_lie_anywhere():
+    words = "a.csv --edges -1,0 --term x - --term=y=z --threshold -2 --nodes 2 --nodes 3 -- --b"
+    got = Invocation("simulate", words.split()).values()
+    assert (got["files"], got["term"]) == (["a.csv", "-", "--b"], ["x", "y=z"])
+    assert (got["edges"], got["threshold"], got["nodes"]) == ("-1,0", -2, 3)
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("statsu", "no command 'statsu'; is it 'status'?"),
+        ("status --jsno", "no option '--jsno'; is it '--json'?"),
+        ("status --json=no", "--json takes no value"),
+        ("status --http", "--http takes HOST:PORT"),
+        ("status now", "no place for the argument 'now'"),
+        ("dismiss", "the argument N is missing"),
+        ("dismiss 0", "N must be 1 or more, not 0"),
+        ("alerts --last 1.5", "--last takes a whole number, not '1.5'"),
+        ("demo --seconds nan", "--seconds must be 1 or more, not nan"),
+        ("map --order spiral", "--order takes view|hilbert|rows, not 'spiral'"),
+    ],
+)
+def test_a_slip_on_the_command_line_is_named(cli, command, cause):
+    assert cause in cli(*command.split()).refusal()
 
 
 def test_each_watch_table_has_its_own_baseline(read, tmp_path):

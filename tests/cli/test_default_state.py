@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from support.processes import eventually
 
-from eigenwatch.cli.app import invocation
+from eigenwatch.cli.app import Invocation
 from eigenwatch.cli.commands.coordinator import CoordinatorOptions
 from eigenwatch.cli.commands.node import NodeOptions
 from eigenwatch.system.state_folder import hold_folder
@@ -17,11 +17,11 @@ WATCH = "--columns=a,b", "--window=20"
 
 
 def coordinator_of(*flags):
-    return invocation(["coordinator", *flags]).read_again(CoordinatorOptions).live()
+    return Invocation("coordinator", [*flags]).read_again(CoordinatorOptions).live()
 
 
 def node_of(*flags):
-    return invocation(["node", "--source=-", *flags]).read_again(NodeOptions).config()
+    return Invocation("node", ["--source=-", *flags]).read_again(NodeOptions).config()
 
 
 async def test_both_daemons_resume_with_no_flag(daemons, state_home):

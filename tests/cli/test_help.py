@@ -2,17 +2,15 @@
 
 import re
 import shlex
+import subprocess
+import sys
 
 import pytest
 
-from eigenwatch.cli.app import command_named, invocation
+from eigenwatch.cli.app import _JOBS, options_of
+from eigenwatch.cli.parsing import from_flags
 
-COMMANDS = [name for name in invocation([]).commands if not command_named(name).hidden]
-
-
-@pytest.fixture(autouse=True)
-def _narrow(monkeypatch):
-    monkeypatch.setenv("COLUMNS", "80")
+COMMANDS = [name for job in _JOBS if job for name in _JOBS[job]]
 
 
 def test_each_command_is_listed_under_its_job_with_a_whole_sentence(cli):
@@ -31,11 +29,19 @@ def test_a_commands_help_fits_and_begins_with_examples_that_parse(cli, name):
     for example in examples:
         command, *arguments = shlex.split(example.partition(" > ")[0])
         assert command == name
-        known = command_named(name)
-        known.make_parser(known.context_class(known)).parse_args(arguments)
+        from_flags(options_of(name), arguments)
 
 
 def test_a_coordinators_common_options_come_before_its_tuning(cli):
     flags = re.findall(r"^  (--[\w-]+)", cli("coordinator", "--help").out, re.M)
     order = "--columns", "--drift", "--ratio", "--webhook", "--state", "--help", "--floor"
     assert [flag for flag in flags if flag in order] == list(order)
+
+
+@pytest.mark.parametrize("command", ["--help", "status --http=127.0.0.1:1", "dismiss --help"])
+def test_a_quick_command_imports_no_library(command):
+    script = (
+        "import sys; from eigenwatch.cli.app import run; run(sys.argv[1:]); print(*sys.modules)"
+    )
+    shown = subprocess.check_output([sys.executable, "-c", script, *command.split()], text=True)
+    assert not {"numpy", "msgspec", "zmq", "asyncio", "rich"} & {*shown.splitlines()[-1].split()}

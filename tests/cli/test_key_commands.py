@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from eigenwatch.cli.app import invocation
+from eigenwatch.cli.app import Invocation
 from eigenwatch.cli.commands.coordinator import CoordinatorOptions
-from eigenwatch.cli.commands.keys import allow_list
+from eigenwatch.cli.commands.keys import add_host
 from eigenwatch.protocol.transport.keys import Key, read_allowed
 from eigenwatch.system.errors import InputError
 
@@ -73,7 +73,7 @@ def test_a_new_fleet_is_lean_and_takes_a_threshold_too(cli):
     assert cli("init", "fleet", "--preset", "node").code == 0
     with open(CONFIG[1], "a") as file:
         file.write('[[watch]]\nratio = "a,b"\nthreshold = 0.1\nwindow = 9\n')
-    options = invocation(["coordinator", *CONFIG]).read_again(CoordinatorOptions)
+    options = Invocation("coordinator", [*CONFIG]).read_again(CoordinatorOptions)
     covariance, ratio = options.live().fleet.settings.watches
     assert "cpu" in covariance.columns and covariance.strategy.tag == "lean"
     assert (ratio.threshold, options.keep, options.forget_after) == (0.1, "30d", "24h")
@@ -131,7 +131,9 @@ def test_an_init_that_was_cut_short_keeps_its_key(cli):
 def test_one_of_many_claims_on_a_name_wins(cli):
     cli("init", "fleet")
     with ThreadPoolExecutor(8) as pool:
-        claims = [pool.submit(allow_list.add, ALLOWED, "a", Path(f"{n}.key")) for n in range(8)]
+        claims = [
+            pool.submit(add_host, "a", ALLOWED, Path(f"{n}.key"), "tcp://a:1") for n in range(8)
+        ]
     assert sum(isinstance(claim.exception(), InputError) for claim in claims) == 7
     (winner,) = Path().glob("*.key")
     assert read_allowed(ALLOWED) == {Key.read(winner).public: "a"}

@@ -4,10 +4,13 @@ import asyncio
 import re
 
 import numpy as np
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from playwright.async_api import expect
 from support.processes import eventually
 from support.served_fleet import ServedFleet
 
+from eigenwatch.coordinator.web.standby import standby_routes
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 ROWS = np.random.default_rng(0).normal(size=(400, 2))
@@ -49,3 +52,10 @@ async def test_a_replay_says_which_stretch_went_unscored(cli, page, tmp_path):
     await expect(card).to_contain_text("1 node not scoring yet")
     await expect(card).to_contain_text("short: unscored from 2023-11-14 22:13:20 to")
     await expect(card).to_contain_text("long: unscored from 2023-11-14 22:13:20 to")
+
+
+async def test_status_says_that_a_standby_is_one(cli):
+    (app := web.Application()).add_routes(standby_routes("tcp://other:7400"))
+    async with TestServer(app) as server:
+        said = await asyncio.to_thread(cli, "status", f"--http=127.0.0.1:{server.port}")
+    assert said.out == "standby: the fleet is with the other coordinator, at tcp://other:7400\n"

@@ -1,7 +1,5 @@
 """A whole kind of watch, as CONTRIBUTING.md describes it: does any host hold a negative value?"""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from eigenwatch.models.windows.sums import SumsStatistic
@@ -86,7 +84,6 @@ class NegativeWatch(Watch, tag="negative"):
             yield Condition("negative", f"{self.column} has gone below zero", self.name)
 
 
-@dataclass(frozen=True, kw_only=True)
 class NegativeOptions(KindOptions):
     subjects = ("negative",)
     negative: str | None = option("COLUMN", "Watch for a value below zero.", heading=WHAT)

@@ -1,6 +1,5 @@
 """The options that describe a covariance watch."""
 
-from dataclasses import dataclass
 from typing import Self
 
 from eigenwatch.models.transforms.columns import Transform
@@ -22,7 +21,6 @@ _IDLE_BYTES_PER_S = 100_000
 _LEAST_SPREADS = {"cpu": 2, "memory": 0.25, "load": 0.1} | dict.fromkeys(_TRAFFIC, 0.5)
 
 
-@dataclass(frozen=True, kw_only=True)
 class CovarianceOptions(KindOptions):
     heading, advanced = "With --columns or --preset", True
     subjects = "columns", "preset"

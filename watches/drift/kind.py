@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from eigenwatch.protocol.events import Event, Json, to_json
+from eigenwatch.protocol.events import Event, to_json
 from eigenwatch.system.phrases import counted, listed
 from eigenwatch.watches.base import CURRENT, Family, Kind, Plot, Told, largest
 from eigenwatch.watches.drift.bins.feature import titled
@@ -15,7 +15,7 @@ from eigenwatch.watches.drift.events import (
     FeatureWorsened,
     ReferenceSet,
 )
-from eigenwatch.watches.drift.maths.levels import FEWEST_ROWS, least_visible_share
+from eigenwatch.watches.drift.maths.levels import BLIND_LEVEL, FEWEST_ROWS
 from eigenwatch.watches.drift.options import DriftOptions
 
 _CHARTED_FEATURES = 20
@@ -50,19 +50,20 @@ class Drift(Kind):
                 since = ", since the nodes changed" if event.cause == "membership" else ""
                 yield f"{titled(event.feature, event.segment)} is like the reference again{since}"
 
-    def gist(self, answer: Json) -> str | None:
-        if answer["event"] != "distances":
+    def gist(self, answer: Event) -> str | None:
+        if not isinstance(answer, Distances):
             return None
-        drifted = dict.fromkeys(f["name"] for f in answer["features"] if f["drifted"])
-        told = [f"drift in {listed([*drifted])}"] * bool(drifted)
-        return "; ".join(filter(None, [*told, self.doubt(answer)])) or "no drift"
+        drifted = listed([*dict.fromkeys(f.name for f in answer.features if f.drifted)])
+        told = filter(None, (drifted and f"drift in {drifted}", self.doubt(answer)))
+        return "; ".join(told) or "no drift"
 
-    def doubt(self, answer: Json) -> str | None:
-        features = answer["features"] if answer["event"] == "distances" else []
-        blind = [f for f in features if not (f["drifted"] or least_visible_share(f["level"]))]
-        if whole := [f["name"] for f in blind if not f.get("segment")]:
-            return f"{answer['rows']:,} rows are too few to tell of drift in {listed(whole)}"
-        segments = [*dict.fromkeys(f["segment"] for f in blind if any(f["counts"]))]
+    def doubt(self, answer: Event) -> str | None:
+        if not isinstance(answer, Distances):
+            return None
+        blind = [f for f in answer.features if not f.drifted and f.level >= BLIND_LEVEL]
+        if whole := [f.name for f in blind if not f.segment]:
+            return f"{answer.rows:,} rows are too few to tell of drift in {listed(whole)}"
+        segments = [*dict.fromkeys(f.segment for f in blind if any(f.counts))]
         return f"too few rows to tell of drift for {listed(segments)}" if segments else None
 
     def plot(self, event: Event) -> Plot | None:

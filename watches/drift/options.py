@@ -1,7 +1,7 @@
 """The options that describe a drift watch, and the reading of its reference."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
@@ -19,7 +19,6 @@ from eigenwatch.watches.drift.survey import Survey
 from eigenwatch.watches.drift.watch import DriftWatch
 
 
-@dataclass(frozen=True, kw_only=True)
 class DriftOptions(KindOptions):
     heading, advanced = "With --drift", True
     subjects = ("drift",)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from eigenwatch.protocol.events import Event, Json, to_json
+from eigenwatch.protocol.events import Event, to_json
 from eigenwatch.watches.base import Family, Kind, Plot, Told
 from eigenwatch.watches.threshold.events import Verdict
 from eigenwatch.watches.threshold.options import ThresholdOptions
@@ -26,10 +26,10 @@ class Threshold(Kind):
         named = "" if event.watch in event.subject else f"{event.watch}: "
         yield f"Verdict: {named}{event.subject} {side} {event.threshold:g} ({value}){because}"
 
-    def gist(self, answer: Json) -> str | None:
-        if answer["event"] != Verdict.kind():
+    def gist(self, answer: Event) -> str | None:
+        if not isinstance(answer, Verdict):
             return None
-        return f"{'above' if answer['above'] else 'below'} its threshold"
+        return f"{'above' if answer.above else 'below'} its threshold"
 
     def plot(self, event: Event) -> Plot | None:
         if not isinstance(event, Verdict):

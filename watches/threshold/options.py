@@ -1,7 +1,6 @@
 """The options that describe a threshold watch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from eigenwatch.models.text import tokens
 from eigenwatch.protocol.monitor.watch import Watch
@@ -25,7 +24,6 @@ _WIDEST_BUILT_IN = 2
 """The values in a row of a ratio, or of a term and its label."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class ThresholdOptions(KindOptions):
     heading, advanced = "With --ratio, --histogram, --term or --function", True
     subjects = "term", "ratio", "histogram", "function"
@@ -44,7 +42,7 @@ class ThresholdOptions(KindOptions):
         "MODULE:NAME", "Likewise, your function of the average of --columns.", heading=WHAT
     )
     threshold: float | None = option("R", "Open an incident while the value is above R.")
-    below: bool = switch("Open it while the value is not above R.", flags="--below/--no-below")
+    below: bool = switch("Open it while the value is not above R.", flags="--below --no-below")
     band: float = option("B", "Turn above past R + B, and below at R - B.", 0.0)
     reference: str | None = option(
         "SHARES", "--histogram: VALUE=SHARE,...,*=SHARE; with --edges, A,B,C."

@@ -1,48 +1,45 @@
 """`--help`: commands and options under the headings of their jobs, with examples kept as typed."""
 
-import re
-from collections.abc import Iterable
-from typing import Any
+import textwrap
+from collections.abc import Iterable, Sequence
 
-from typer.core import TyperCommand, TyperGroup
+from eigenwatch.cli.parsing import Option
 
-_WIDEST_TERM = 24
-
-
-def with_examples(text: str) -> str:
-    """A paragraph of commands must not be wrapped."""
-    marked = re.sub(r"\n\n(?= *eigenwatch )", "\n\n\b\n", text)
-    return re.sub(r"(?m)^ *(?=eigenwatch )", "$ ", marked)
+_WIDTH, _WIDEST_TERM = 78, 24
 
 
-def _write(formatter: Any, entries: Iterable[tuple[str, tuple[str, str]]]) -> None:
-    sections: dict[str, list[tuple[str, str]]] = {}
-    for heading, entry in entries:
-        sections.setdefault(heading, []).append(entry)
-    for heading, listed in sections.items():
-        with formatter.section(heading):
-            formatter.write_dl(listed, col_max=_WIDEST_TERM)
+def page(usage: str, text: str, entries: Iterable[tuple[str, str, str]]) -> str:
+    """Each entry is a heading, a term and its meaning."""
+    lines, sections = [f"Usage: eigenwatch {usage}"], dict[str, dict[str, str]]()
+    for paragraph in text.split("\n\n"):
+        if paragraph.lstrip().startswith("eigenwatch "):
+            lines += "", *(f"  $ {example.strip()}" for example in paragraph.splitlines())
+        else:
+            lines += "", _wrapped("  ", paragraph, 2)
+    for heading, term, meaning in entries:
+        sections.setdefault(heading, {})[term] = meaning
+    for heading, meanings in sections.items():
+        lines += "", f"{heading}:"
+        width = min(max(map(len, meanings)), _WIDEST_TERM)
+        for term, meaning in meanings.items():
+            lines += [f"  {term}"] * (long := len(term) > width)
+            lines.append(_wrapped(f"  {'' if long else term:{width}}  ", meaning, width + 4))
+    return "\n".join(lines)
 
 
-def _options(options: Iterable[Any], context: Any) -> Iterable[tuple[str, tuple[str, str]]]:
-    for option in options:
-        if option.param_type_name == "argument":
-            yield "Arguments", (option.metavar or option.name.upper(), option.help or "")
-        elif entry := option.get_help_record(context):
-            yield option.rich_help_panel or "Options", entry
+def command_page(name: str, text: str, options: Sequence[Option]) -> str:
+    usage, entries = f"{name} [OPTIONS]", []
+    for one in sorted(options, key=lambda one: (bool(one.flags), one.advanced)):
+        if not one.flags:
+            usage += f" [{one.metavar}]" if one.nullable else f" {one.metavar}"
+            usage += "..." * one.repeats
+            entries.append(("Arguments", one.metavar, one.help))
+        elif not one.hidden:
+            term = f"{' / '.join(one.flags.split())} {one.metavar}".strip()
+            shown = one.default not in (None, "") and one.type is not bool
+            entries.append((one.heading, term, one.help + f" Default: {one.default}." * shown))
+    return page(usage, text, entries)
 
 
-class Command(TyperCommand):
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        def rank(option: Any) -> tuple[bool, bool]:
-            return option.param_type_name != "argument", getattr(option, "advanced", False)
-
-        _write(formatter, _options(sorted(self.get_params(ctx), key=rank), ctx))
-
-
-class Commands(TyperGroup):
-    def format_options(self, ctx: Any, formatter: Any) -> None:
-        commands: Iterable[Any] = self.commands.values()
-        shown = [command for command in commands if not command.hidden]
-        _write(formatter, ((c.rich_help_panel, (c.name, c.help.partition("\n")[0])) for c in shown))
-        _write(formatter, _options(self.get_params(ctx), ctx))
+def _wrapped(start: str, text: str, indent: int) -> str:
+    return textwrap.TextWrapper(_WIDTH, start, " " * indent, break_on_hyphens=False).fill(text)

@@ -3,8 +3,6 @@
 from collections.abc import Coroutine
 from typing import Any
 
-import typer
-
 from eigenwatch.protocol.transport.driver import first_to_finish, run_until_signal
 from eigenwatch.system.processes import tether
 
@@ -17,4 +15,4 @@ def serve(daemon: Coroutine[Any, Any, None], tethered: bool) -> None:
 def complete(job: Coroutine[Any, Any, None]) -> None:
     """A job that is stopped exits as the shell expects of that signal."""
     if number := run_until_signal(job):
-        raise typer.Exit(128 + number)
+        raise SystemExit(128 + number)

@@ -1,7 +1,6 @@
 """Which columns of a catalogue hold what, and which of its rows to keep."""
 
 import math
-from dataclasses import dataclass
 
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, flag_of, option, split_names
@@ -9,7 +8,6 @@ from eigenwatch.system.options import OptionGroup, flag_of, option, split_names
 _WIDEST_MATCH_ARCSEC = 3_600
 
 
-@dataclass(frozen=True, kw_only=True)
 class SampleOptions(OptionGroup):
     heading = "The galaxies"
     ra: str | None = option("COLUMN", "Right ascension, decimal or sexagesimal.")
@@ -70,7 +68,6 @@ class SampleOptions(OptionGroup):
         return low, high
 
 
-@dataclass(frozen=True, kw_only=True)
 class MatchOptions(OptionGroup):
     heading = "A second catalogue"
     match: str | None = option("CATALOGUE", "Add its columns, matched by position.")

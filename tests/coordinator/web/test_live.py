@@ -13,7 +13,7 @@ from playwright.async_api import expect
 from support.operator import MARKUP, fetch, incident, scrape
 from support.processes import eventually
 
-from eigenwatch.cli.output.printer import daemon_output, with_few_alerts
+from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.protocol.events import from_json
 from eigenwatch.protocol.events.processes import Listening
 
@@ -163,11 +163,12 @@ async def test_an_open_incident_is_not_lost_among_later_events(daemons, cli, pos
 
 def test_a_coordinator_prints_its_dashboard_every_incident_and_few_alerts(capsys):
     alert = incident(0, "") | {"event": "alert", "divergence": 0.2, "tolerance": 0.25}
-    show = with_few_alerts(daemon_output(as_json=False), iter(range(150)).__next__)
+    show = daemon_output(False, iter(range(150)).__next__)
     show(Listening("tcp://127.0.0.1:1", "http://127.0.0.1:2"))
     for _ in range(150):
         show(from_json(alert))
         show(from_json(incident(1, "updated")))
+        show(from_json(incident(1, "updated") | {"quiet": True}))
     out, err = capsys.readouterr()
     assert "the dashboard is at http://127.0.0.1:2/" in out
     assert (out.count("Model rebuilt (routine)"), out.count("Incident 1")) == (3, 150)

@@ -21,6 +21,8 @@ FEWEST_ROWS = 64
 """Fewer pooled rows could all be one burst, so they cannot drift."""
 FEWEST_REFERENCE_ROWS = 100
 TYPICAL_SHARE = 0.05
+BLIND_LEVEL = float(two_bin_distance(np.array(1.0), np.array(TYPICAL_SHARE)))
+"""A typical share cannot pass it, though it grows to be all the rows."""
 
 _FALSE_ALARM = 5e-5
 """The chance that one look at unchanged windows finds any feature above its level."""

@@ -1,1 +1,1 @@
-"""The commands. Each module lists its own in COMMANDS, and imports heavy libraries when run."""
+"""The commands. A function's parameters are its options, and its docstring is its `--help`."""

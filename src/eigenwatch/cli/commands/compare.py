@@ -2,30 +2,26 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
-from eigenwatch.cli.options.common import Json
+from eigenwatch.cli.options.common import JSON
 from eigenwatch.cli.options.tables import SpellingOptions
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.files import check_writable, replacing
-from eigenwatch.system.options import option, split_names
+from eigenwatch.system.options import argument, option, split_names
 
 _FAILED = 3
 
 
 def compare(
-    reference: Annotated[str, typer.Argument(metavar="REFERENCE", help="The rows as they were.")],
-    current: Annotated[str, typer.Argument(metavar="CURRENT", help="The rows as they are.")],
-    *,
+    table: SpellingOptions,
+    reference: str = argument("REFERENCE", "The rows as they were."),
+    current: str = argument("CURRENT", "The rows as they are."),
     by: str | None = option("COLUMN", "Judge each of its values by itself too."),
     columns: str | None = option("A,B,C", "Compare only these. * is any text."),
     exclude: str | None = option("A,B", "Leave these out. * is any text."),
     out: Path | None = option("FILE", "Write the report as one HTML page."),
-    as_json: Json = False,
-    table: SpellingOptions,
-) -> None:
+    as_json: bool = JSON,
+) -> int:
     """Say which features of a file have drifted from another's, or are broken.
 
         eigenwatch compare training.parquet today.csv --by country --out report.html
@@ -44,7 +40,6 @@ def compare(
     if out:
         with replacing(out) as draft:
             draft.write_text(report.to_html(), "utf-8")
-    if not report.passed:
-        raise typer.Exit(_FAILED)
-    if not report.conclusive:
+    if report.passed and not report.conclusive:
         raise InputError("too few rows to tell for some features: give more, or --exclude those")
+    return 0 if report.passed else _FAILED

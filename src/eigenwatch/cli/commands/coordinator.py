@@ -1,19 +1,23 @@
 """`eigenwatch coordinator`. It imports the daemon late: a node may load this for its flags."""
 
 import math
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from typer import Context
-
-from eigenwatch.cli.options.agentless import AgentlessOptions
-from eigenwatch.cli.options.common import DEFAULT_ADDRESS, DEFAULT_HTTP, DaemonOptions, KeyOptions
+from eigenwatch.cli.app import Invocation
+from eigenwatch.cli.commands.agentless import AgentlessOptions
+from eigenwatch.cli.options.common import (
+    DEFAULT_ADDRESS,
+    DEFAULT_HTTP,
+    DaemonOptions,
+    KeyOptions,
+    check_default_state,
+    state_folder,
+)
 from eigenwatch.cli.options.incidents import IncidentOptions
-from eigenwatch.cli.options.state import check_default_state, state_folder
 from eigenwatch.cli.options.tables import TableOptions
 from eigenwatch.cli.options.watches import WatchOptions
-from eigenwatch.cli.output.printer import daemon_output, with_few_alerts
+from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.serving import serve
 from eigenwatch.protocol.events.processes import Log
 from eigenwatch.protocol.limits import NODE_TIMEOUT_S
@@ -33,7 +37,6 @@ _TOLD = "Who is told of incidents"
 _MEMBERS = "Nodes that come and go"
 
 
-@dataclass(frozen=True, kw_only=True)
 class CoordinatorOptions(OptionGroup):
     """All that is read again on SIGHUP."""
 
@@ -122,7 +125,7 @@ class CoordinatorOptions(OptionGroup):
 
 
 def coordinator(
-    context: Context,
+    invocation: Invocation,
     options: CoordinatorOptions,
     daemon: DaemonOptions,
     dry_run: bool = switch("Check the options, and start nothing."),
@@ -141,22 +144,16 @@ def coordinator(
     from eigenwatch.coordinator.daemon import run_coordinator
     from eigenwatch.maps.queue.queue import TileQueue
 
-    def read_again() -> "CoordinatorConfig":
-        fresh: CoordinatorOptions = context.obj.read_again(CoordinatorOptions)
-        return fresh.live()
-
-    show = daemon_output(daemon.as_json)
-    show = show if daemon.as_json else with_few_alerts(show)
-    config = options.live(with_keys=not dry_run)
+    config, show = options.live(with_keys=not dry_run), daemon_output(daemon.as_json)
     names = ", ".join(watch.name for watch in config.fleet.settings.watches)
     if not names:
         show(Log("no watch is configured, so this coordinator only makes maps (see --columns)"))
     if dry_run:
         show(Log(f"the configuration is sound{names and f', and watches {names}'}"))
         return
-    if not options.state:
+    if config.state and not options.state:
         check_default_state(config.state, "coordinator")
-    reread = context.params["config"] and read_again
+    reread = (lambda: invocation.read_again(type(options)).live()) if invocation.config else None
     services = [lambda board: TileQueue(board.post)]
     serve(run_coordinator(config, show, reread, services), daemon.tethered)
 

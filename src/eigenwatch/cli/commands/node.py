@@ -1,13 +1,17 @@
 """`eigenwatch node`."""
 
 import socket
-from dataclasses import dataclass
 from pathlib import Path
 
-from eigenwatch.cli.options.common import DEFAULT_ADDRESS, DaemonOptions, KeyOptions
-from eigenwatch.cli.options.functions import FunctionOptions
+from eigenwatch.cli.options.common import (
+    DEFAULT_ADDRESS,
+    DaemonOptions,
+    FunctionOptions,
+    KeyOptions,
+    check_default_state,
+    state_folder,
+)
 from eigenwatch.cli.options.prometheus import ScrapeOptions
-from eigenwatch.cli.options.state import check_default_state, state_folder
 from eigenwatch.cli.options.tables import TableOptions
 from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.serving import serve
@@ -22,7 +26,6 @@ _NODE_EXPORTER = "http://localhost:9100/metrics"
 _ROWS = "Where its rows come from"
 
 
-@dataclass(frozen=True, kw_only=True)
 class NodeOptions(OptionGroup):
     heading = "Its place in the fleet"
     source: str | None = option(
@@ -96,6 +99,6 @@ def node(options: NodeOptions, daemon: DaemonOptions) -> None:
     Its coordinator tells it what to watch.
     """
     config, show = options.config(), daemon_output(daemon.as_json)
-    if not options.state:
+    if config.state and not options.state:
         check_default_state(config.state, "node")
     serve(run_node(config, show), daemon.tethered)

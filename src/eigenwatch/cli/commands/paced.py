@@ -1,21 +1,20 @@
 """The hidden command that `eigenwatch run` starts: a node that reads in step with the others."""
 
-from eigenwatch.cli.options.common import DaemonOptions
-from eigenwatch.cli.options.functions import FunctionOptions
+from eigenwatch.cli.options.common import DaemonOptions, FunctionOptions
 from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.serving import serve
 from eigenwatch.node.daemon import NodeConfig, joined
 from eigenwatch.replay.inputs import stored_tables
 from eigenwatch.replay.pacing.lookahead import LookaheadNode
+from eigenwatch.system.options import option
 
 
 def paced_node(
-    *,
-    coordinator: str = "",
-    name: str = "",
-    source: str = "",
     own: FunctionOptions,
     daemon: DaemonOptions,
+    coordinator: str = option("ADDRESS", "Where the replay's coordinator is.", ""),
+    name: str = option("NAME", "The node's.", ""),
+    source: str = option("FILE", "Its rows, as the replay has stored them.", ""),
 ) -> None:
     own.load()
     config, show = NodeConfig(coordinator, name), daemon_output(daemon.as_json)

@@ -8,11 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument
-
-from eigenwatch.cli.options.common import Json
+from eigenwatch.cli.options.common import JSON
 from eigenwatch.cli.options.incidents import IncidentOptions
 from eigenwatch.cli.options.prometheus import HistoryOptions
 from eigenwatch.cli.options.tables import TableOptions
@@ -23,7 +20,7 @@ from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.node.intake.feed import request_of
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.events import Event, OnEvent, to_json
+from eigenwatch.protocol.events import Event, OnEvent
 from eigenwatch.protocol.events.answers import WatchEvent
 from eigenwatch.protocol.events.processes import Notice, Summary, Warned
 from eigenwatch.protocol.tree import Settings
@@ -33,16 +30,15 @@ from eigenwatch.replay.pacing.coordinator import STEPS_PER_WINDOW
 from eigenwatch.replay.processes import MOST_PROCESSES, replay_cluster
 from eigenwatch.replay.simulated import replay_simulated
 from eigenwatch.system.errors import InputError
-from eigenwatch.system.options import join_names, option, split_names
+from eigenwatch.system.options import argument, join_names, option, split_names
 from eigenwatch.tables import TableFormat
 from eigenwatch.tables.names import find_fields, matching
 from eigenwatch.watches.kinds import kinds
 
 _DAY = "1d"
-Files = Annotated[list[str], Argument(metavar="FILE", help="One node for each file.")]
+_FILES = argument("FILE", "One node for each file.")
 
 
-@dataclass(frozen=True, kw_only=True)
 class ReplayOptions(IncidentOptions):
     heading, advanced = "The replay", False
     out: Path | None = option("DIR", "Write report.html and events.jsonl here.")
@@ -101,7 +97,7 @@ def _with_doubts(show: OnEvent) -> OnEvent:
         if isinstance(event, WatchEvent):
             latest[event.watch, type(event)] = event
         elif isinstance(event, Summary):
-            doubts = (kind.doubt(to_json(last)) for last in latest.values() for kind in kinds())
+            doubts = (kind.doubt(last) for last in latest.values() for kind in kinds())
             for doubt in filter(None, doubts):
                 show(Warned(doubt).replace(step=event.step, time=event.time))
         show(event)
@@ -136,7 +132,7 @@ def _prepared(
     is_stored = Path(files[0]).is_file() or Path(files[0]).is_dir()
     if (watch.is_empty() or "*" in (watch.columns or "")) and is_stored and not table.pivot:
         columns, chosen = _numeric_columns(files[0], table_format, replay.by, watch)
-        watch = replace(watch, columns=columns)  # type: ignore[call-arg]
+        watch = replace(watch, columns=columns)
     if table.time:
         watch = watch.or_else(window=_DAY)
     watches, baselines = watch.with_baselines(table_format=table_format)
@@ -172,11 +168,11 @@ def _prepared(
 
 
 def run(
-    files: Files,
-    watch: WatchOptions,
-    replay: ReplayOptions,
-    table: TableOptions,
-    as_json: Json = False,
+    files: list[str] = _FILES,
+    watch: WatchOptions = WatchOptions(),
+    replay: ReplayOptions = ReplayOptions(),
+    table: TableOptions = TableOptions(),
+    as_json: bool = JSON,
 ) -> None:
     """Replay files likewise, with a real process for each node.
 
@@ -190,14 +186,12 @@ def run(
 
 
 def simulate(
-    files: Annotated[
-        list[str] | None, Argument(metavar="FILE", help="One node for each file.")
-    ] = None,
+    files: list[str] | None = _FILES,
     watch: WatchOptions = WatchOptions(),
     replay: ReplayOptions = ReplayOptions(),
     table: TableOptions = TableOptions(),
     seed: int = option("N", "Decides the delay of every message.", 0),
-    as_json: Json = False,
+    as_json: bool = JSON,
     history: HistoryOptions = HistoryOptions(),
 ) -> None:
     """Replay your files, to see what would have been reported.

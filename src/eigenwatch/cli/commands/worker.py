@@ -1,21 +1,13 @@
 """`eigenwatch worker`."""
 
 import secrets
-from collections.abc import Iterator
 from pathlib import Path
 
 from eigenwatch.cli.extras import require
 from eigenwatch.cli.options.common import DEFAULT_ADDRESS, DaemonOptions, KeyOptions
 from eigenwatch.cli.output.printer import daemon_output
-from eigenwatch.cli.output.wording import words
 from eigenwatch.cli.serving import serve
-from eigenwatch.maps.events import WorkerReady
 from eigenwatch.system.options import option
-
-
-@words.register
-def _ready(event: WorkerReady) -> Iterator[str]:
-    yield event.text
 
 
 def worker(

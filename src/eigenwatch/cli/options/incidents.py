@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from eigenwatch.models.moments import Moments
 from eigenwatch.protocol.conditions.rules import IncidentRules
@@ -17,7 +16,6 @@ from eigenwatch.watches.kinds import kinds
 _MOST_CALLS = 1_000_000
 
 
-@dataclass(frozen=True, kw_only=True)
 class IncidentOptions(OptionGroup):
     heading, advanced = "What opens an incident, and whom it names", True
     calls: str | None = option(

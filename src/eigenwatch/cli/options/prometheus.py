@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
     from eigenwatch.node.sources.prometheus.history import Server
 
 
-@dataclass(frozen=True, kw_only=True)
 class ScrapeOptions(OptionGroup):
     heading = "Reading Prometheus metrics"
     metric: list[str] | None = option("NAME=SELECTOR", "A column made of metrics. Repeats.")
@@ -39,7 +37,6 @@ class ScrapeOptions(OptionGroup):
         return Scraping(self.metric or (), timeout_s, self.scrape_token, self.scrape_token_file)
 
 
-@dataclass(frozen=True, kw_only=True)
 class ServerOptions(ScrapeOptions):
     prometheus: str | None = option("URL", "Take the rows from this Prometheus server.")
     query: list[str] | None = option("NAME=PROMQL", "A column that it computes. Repeats.")
@@ -63,7 +60,6 @@ class ServerOptions(ScrapeOptions):
         return _moment_s("--since", self.since or usual, now_s)
 
 
-@dataclass(frozen=True, kw_only=True)
 class HistoryOptions(ServerOptions):
     until: str = option("AGE|TIME", "Up to then. Without --since, from a day ago.", "0s")
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import zoneinfo
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime, tzinfo
 
 from eigenwatch.system.errors import InputError
@@ -10,7 +10,6 @@ from eigenwatch.system.options import OptionGroup, option, split_names, split_pa
 from eigenwatch.tables.format import Pivot, TableFormat
 
 
-@dataclass(frozen=True, kw_only=True)
 class SpellingOptions(OptionGroup):
     heading, advanced = "Reading files", True
     header: bool = switch("Without a header, columns are named 1, 2, 3...", True)
@@ -23,7 +22,6 @@ class SpellingOptions(OptionGroup):
         return TableFormat(self.header, self.decimal, self.encoding, units=units)
 
 
-@dataclass(frozen=True, kw_only=True)
 class TableOptions(SpellingOptions):
     time: str | None = option("COLUMN", "The column that dates each row.")
     time_format: str | None = option("PATTERN", "Such as %d/%m/%Y; or s, ms, us, ns, mjd or jd.")

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-from eigenwatch.cli.options.functions import FunctionOptions
-from eigenwatch.cli.options.groups import filled, updated, watch_tables
+from eigenwatch.cli.options.common import WATCH_TABLES, FunctionOptions
+from eigenwatch.cli.parsing import declared, filled, from_table, typed
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
@@ -18,11 +18,11 @@ from eigenwatch.watches.kinds import kinds
 _GROUPS = tuple(kind.options for kind in kinds())
 _SUBJECTS = [subject for group in _GROUPS for subject in group.subjects]
 _EveryKind: Any = type("EveryKind", _GROUPS[::-1], {})  # a dataclass lists its last base first
+_OPTIONS = list(declared(_EveryKind))
 
 
-@dataclass(frozen=True, kw_only=True)
 class WatchOptions(_EveryKind):  # type: ignore[misc]
-    watch: list[Any] | None = watch_tables()
+    watch: list[dict[str, Any]] | None = WATCH_TABLES
 
     def watches(
         self, required: bool = True, table_format: TableFormat = TableFormat()
@@ -74,12 +74,10 @@ class WatchOptions(_EveryKind):  # type: ignore[misc]
         return asked
 
     def _asked_by(self, table: dict[str, Any]) -> list[KindOptions]:
-        if "watch" in table:
-            raise InputError("there is no option 'watch'")
         own = {key: value for key, value in table.items() if key not in ("name", "group")}
-        blank: dict[str, Any] = dict.fromkeys(_SUBJECTS)
-        asked = updated(replace(self, **blank), own)._asked(required=True)
-        _refuse_strays([key.replace("-", "_") for key in own], asked)
+        given = typed(_OPTIONS, from_table(_OPTIONS, own))
+        asked = replace(self, **dict.fromkeys(_SUBJECTS) | given)._asked(required=True)
+        _refuse_strays(given, asked)
         return asked
 
 

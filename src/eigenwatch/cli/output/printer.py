@@ -7,54 +7,49 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import partial
 
 from eigenwatch.cli.output.wording import words
 from eigenwatch.protocol.events import Event, OnEvent, to_json
 from eigenwatch.protocol.events.incidents import Incident
-from eigenwatch.protocol.events.processes import (
-    Listening,
-    Log,
-    MemberChanged,
-    ReplayProgress,
-    Summary,
-)
+from eigenwatch.protocol.events.processes import Listening, Log, MemberChanged, ReplayProgress
 from eigenwatch.system.phrases import counted
 
 _STYLES = {"incident": "bold red", "warning": "bold yellow", "summary": "bold", "model": "bold"}
-_ALERT_GAP_S = 60
 
 
-def daemon_output(as_json: bool) -> OnEvent:
+def print_event(as_json: bool, event: Event) -> None:
     """Plain lines, which suit a journal as well as a terminal."""
-
-    def show(event: Event) -> None:
-        if as_json and not isinstance(event, Log):
-            print(json.dumps(to_json(event)), flush=True)
-        elif lines := list(words(event)):
-            when = datetime.fromisoformat(event.time) if event.time else datetime.now()
-            headline = f"{when.astimezone():%Y-%m-%d %H:%M:%S}  {lines[0]}"
-            stream = sys.stderr if isinstance(event, Log) else sys.stdout
-            stream.write("\n    ".join((headline, *lines[1:])) + "\n")
-            stream.flush()
-
-    return show
+    if as_json and not isinstance(event, Log):
+        print(json.dumps(to_json(event)), flush=True)
+    elif lines := "\n    ".join(words(event)):
+        when = datetime.fromisoformat(event.time) if event.time else datetime.now()
+        stream = sys.stderr if isinstance(event, Log) else sys.stdout
+        print(f"{when.astimezone():%Y-%m-%d %H:%M:%S}  {lines}\n", end="", file=stream, flush=True)
 
 
-def with_few_alerts(show: OnEvent, clock: Callable[[], float] = time.monotonic) -> OnEvent:
+def daemon_output(as_json: bool, clock: Callable[[], float] = time.monotonic) -> OnEvent:
+    return partial(print_event, True) if as_json else _thinned(partial(print_event, False), clock)
+
+
+def _thinned(show: OnEvent, clock: Callable[[], float]) -> OnEvent:
     """A busy fleet rebuilds several times a second, which would scroll its incidents away."""
-    printed_s, said = -math.inf, False
+    next_alert_s, said, headline = -math.inf, False, ""
 
     def thinned(event: Event) -> None:
-        nonlocal printed_s, said
-        if event.kind() != "alert":
+        nonlocal next_alert_s, said, headline
+        if isinstance(event, Incident):
+            before, headline = headline, next(words(event))
+            if not (event.quiet and headline == before):
+                show(event)
+        elif event.kind() != "alert":
             show(event)
-        elif (now_s := clock()) - printed_s >= _ALERT_GAP_S:
-            printed_s = now_s
+        elif (now_s := clock()) >= next_alert_s:
+            next_alert_s = now_s + 60
             show(event)
         elif not said:
             said = True
-            text = "Routine rebuilds are printed once a minute at most; `eigenwatch alerts` has all"
-            show(Log(text))
+            show(Log("Most routine rebuilds are left out; --json and `eigenwatch alerts` have all"))
 
     return thinned
 
@@ -68,16 +63,9 @@ def replay_output(as_json: bool, rows: list[int], step_rows: int) -> Iterator[On
     people = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     # Printing through the bar's own console keeps the lines above it.
     bar_console = people if people.is_terminal and not as_json else Console(stderr=True)
-    bar = Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
-        console=bar_console,
-        transient=True,
-        redirect_stdout=False,
-        disable=not bar_console.is_terminal or (as_json and people.is_terminal),
-    )
-    task = bar.add_task("Replaying", total=sum(rows))
-    incidents = 0
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    bar = Progress(*columns, console=bar_console, transient=True, redirect_stdout=False)
+    task, incidents = bar.add_task("Replaying", total=sum(rows)), 0
 
     def show(event: Event) -> None:
         nonlocal incidents
@@ -89,7 +77,7 @@ def replay_output(as_json: bool, rows: list[int], step_rows: int) -> Iterator[On
         elif as_json:
             print(json.dumps(to_json(event)), flush=True)
         elif lines := list(words(event)):
-            if isinstance(event, Summary):
+            if event.kind() == "summary":
                 lines.insert(1, f"{'opened':8} {counted(incidents, 'incident')}")
             row = min((event.step or 0) * step_rows, max(rows))
             place = f"Row {row:,}  " * bool(row)
@@ -99,5 +87,7 @@ def replay_output(as_json: bool, rows: list[int], step_rows: int) -> Iterator[On
             for line in lines[1:]:
                 people.print(f"    {line}")
 
-    with contextlib.nullcontext() if bar.disable else bar:
-        yield show
+    barred = bar_console.is_terminal and not (as_json and people.is_terminal)
+    with bar if barred else contextlib.nullcontext():
+        # With a clock that stands, what is printed does not depend on the machine's speed.
+        yield show if as_json else _thinned(show, lambda: 0.0)

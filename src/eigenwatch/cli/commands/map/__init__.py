@@ -3,26 +3,22 @@
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
-
-from typer import Argument
 
 from eigenwatch.cli.extras import require
-from eigenwatch.cli.options.common import Json
+from eigenwatch.cli.options.common import JSON
 from eigenwatch.cli.serving import complete, serve
 from eigenwatch.maps.options import MapOptions
 from eigenwatch.protocol.events.processes import Log
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import argument
 
 _DEMO_FOLDER = Path("eigenwatch-demo")
 
 
 def map(
     options: MapOptions,
-    rasters: Annotated[
-        list[str] | None, Argument(metavar="RASTER", help="Several rasters are bands.")
-    ] = None,
-    as_json: Json = False,
+    rasters: list[str] | None = argument("RASTER", "Several rasters are bands."),
+    as_json: bool = JSON,
 ) -> None:
     """Classify a raster from a few examples, nearest to where you are looking first.
 

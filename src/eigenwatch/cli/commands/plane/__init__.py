@@ -4,16 +4,13 @@ import contextlib
 import io
 import json
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
 
 import numpy as np
-from typer import Argument
 
 from eigenwatch.cli.commands.replay import ReplayOptions, run, simulate
 from eigenwatch.cli.extras import require
-from eigenwatch.cli.options.common import Json
+from eigenwatch.cli.options.common import JSON
 from eigenwatch.cli.options.tables import TableOptions
 from eigenwatch.cli.options.watches import WatchOptions
 from eigenwatch.models.arrays import Matrix
@@ -23,12 +20,11 @@ from eigenwatch.protocol import limits
 from eigenwatch.protocol.events import Event, from_json
 from eigenwatch.replay.processes import MOST_PROCESSES
 from eigenwatch.system.errors import InputError
-from eigenwatch.system.options import OptionGroup, option, switch
+from eigenwatch.system.options import OptionGroup, argument, option, switch
 
 _MOST_BINS = 200
 
 
-@dataclass(frozen=True, kw_only=True)
 class StreamOptions(OptionGroup):
     heading = "Streaming the bins"
     stream: bool = switch("Feed the bins as epochs to a monitored cluster.")
@@ -74,18 +70,16 @@ class StreamOptions(OptionGroup):
 
 
 def plane(
-    catalogue: Annotated[
-        str, Argument(metavar="CATALOGUE", help="FITS, VOTable, IPAC, VizieR, CSV or plain text.")
-    ],
     options: SampleOptions,
     matching: MatchOptions,
     text: TableOptions,
     streaming: StreamOptions,
+    catalogue: str = argument("CATALOGUE", "FITS, VOTable, IPAC, VizieR, CSV or plain text."),
     bins: int = option("N", "How many bins of equal count.", 30),
     standardize: bool = switch("Give each variable unit variance in each bin."),
     seed: int = option("N", "Decides every random draw.", 0, min=0),
     out: Path | None = option("DIR", "Write the tables and figures here."),
-    as_json: Json = False,
+    as_json: bool = JSON,
 ) -> None:
     """Measure the Fundamental Plane of galaxies in bins of local density.
 
