@@ -41,34 +41,31 @@ class _Answer(msgspec.Struct):
     error: str = ""
 
 
-def results(endpoint: Endpoint, route: str, **query: object) -> list[Result]:
-    """The server gives up before we do, so that a slow query is told from a dead server."""
-    timeout_s = f"{0.9 * endpoint.timeout_s:.3f}"
-    found: _Results = ask(endpoint, route, _Results, timeout=timeout_s, **query)
-    return found.result
+class Api(Endpoint):
+    def results(self, route: str, **query: object) -> list[Result]:
+        """The server gives up before we do, so that a slow query is told from a dead server."""
+        found: _Results = self.ask(route, _Results, timeout=f"{0.9 * self.timeout_s:.3f}", **query)
+        return found.result
 
-
-def ask(endpoint: Endpoint, route: str, shape: Any, /, **query: object) -> Any:
-    """Raises FetchError for what may pass, and InputError for what will not."""
-    server = f"the Prometheus server at {endpoint.name}"
-    try:
-        got = endpoint.get("application/json", _MAX_ANSWER_BYTES, f"/api/v1/{route}", **query)
-    except FetchError as error:
-        kind = InputError if isinstance(error, Unwelcome) else FetchError
-        raise kind(f"cannot read {server}: {error}") from error
-    is_down = got.status >= 500 or got.status == 429
-    try:
-        answer = msgspec.json.decode(got.body, type=_Answer)
-        if answer.status == "success":
-            return msgspec.json.decode(answer.data, type=shape)
-    except msgspec.DecodeError:
-        if is_down:
-            raise FetchError(f"cannot read {server}: HTTP {got.status}") from None
-        raise InputError(
-            f"{endpoint.name} is no Prometheus server: "
-            f"/api/v1/{route} gives no result (HTTP {got.status})"
-        ) from None
-    refusal = f"{server} refused: {' '.join(answer.error.split())[:300]}"
-    if _OVER_A_LIMIT.search(answer.error) and got.status != 429:
-        raise TooLarge(refusal)
-    raise FetchError(refusal) if is_down else InputError(refusal)
+    def ask(self, route: str, shape: Any, /, **query: object) -> Any:
+        """Raises FetchError for what may pass, and InputError for what will not."""
+        server, route = f"the Prometheus server at {self.name}", f"/api/v1/{route}"
+        try:
+            got, body = self.get("application/json", _MAX_ANSWER_BYTES, route, **query)
+        except FetchError as error:
+            kind = InputError if isinstance(error, Unwelcome) else FetchError
+            raise kind(f"cannot read {server}: {error}") from error
+        is_down = got.status >= 500 or got.status == 429
+        try:
+            answer = msgspec.json.decode(body, type=_Answer)
+            if answer.status == "success":
+                return msgspec.json.decode(answer.data, type=shape)
+        except msgspec.DecodeError:
+            if is_down:
+                raise FetchError(f"cannot read {server}: HTTP {got.status}") from None
+            lack = f"{route} gives no result (HTTP {got.status})"
+            raise InputError(f"{self.name} is no Prometheus server: {lack}") from None
+        refusal = f"{server} refused: {' '.join(answer.error.split())[:300]}"
+        if _OVER_A_LIMIT.search(answer.error) and got.status != 429:
+            raise TooLarge(refusal)
+        raise FetchError(refusal) if is_down else InputError(refusal)

@@ -1,11 +1,12 @@
 """From a watch's columns to expressions, and the rules that a scrape and a replay share."""
 
 import difflib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 from eigenwatch.node.sources.prometheus.expressions import (
+    Call,
     Expression,
-    Operation,
+    Matcher,
     Selector,
     parse_expression,
     selectors_of,
@@ -67,20 +68,24 @@ def resolve(
     return {f: definitions.get(f) or parse_expression(ours.get(f, f)) for f in fields}
 
 
-def needed(expression: Expression) -> list[Selector]:
-    """Those that are worth a word if they match nothing. Around `or`, that is foreseen."""
-    if not isinstance(expression, Operation):
-        return selectors_of([expression])
-    return [] if expression.sign == "or" else needed(expression.left) + needed(expression.right)
+def unmatched(
+    expression: Expression, matches: Callable[[Selector], object]
+) -> Iterator[tuple[Selector, bool]]:
+    """Each selector that matches no series and is worth a word, and whether it seems mistyped.
 
-
-def needed_labels(expression: Expression) -> list[tuple[Selector, str]]:
-    """A value may be yet to appear, but a label that no series has is likely mistyped. An `or`
-    does not foresee that where the sum counts as 0.
+    A value may be yet to appear, and an `or` foresees that. A label that no series has is likely
+    mistyped, which an `or` would hide where the sum counts as 0.
     """
-    summed = selectors_of(filter(zero_if_unmatched, terms_of([expression])))
-    selectors = dict.fromkeys((*needed(expression), *summed))
-    return [(s, m.label) for s in selectors for m in s.matchers if not m.accepts({})]
+    parts = terms_of(expression, between=("+", "-", "*", "/"))
+    needed = selectors_of(*(p for p in parts if not (isinstance(p, Call) and p.name == "or")))
+    for one in selectors_of(*needed, *filter(zero_if_unmatched, terms_of(expression))):
+        if not matches(one):
+            labels = (
+                Matcher(each.label, "!=", "") for each in one.matchers if not each.accepts({})
+            )
+            lacked = not all(matches(Selector(one.metric, (label,))) for label in labels)
+            if (mistyped := lacked and bool(matches(Selector(one.metric)))) or one in needed:
+                yield one, mistyped
 
 
 def family_of(metric: str) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import os
-from dataclasses import dataclass
+from typing import Any
 
 import aiohttp
 from yarl import URL
@@ -16,6 +16,8 @@ from eigenwatch.system.urls import as_written
 _LONGEST_URL = 6_000
 """Proxies refuse much longer ones, so such a query is posted."""
 
+Answer = tuple[aiohttp.ClientResponse, bytearray]
+
 
 class FetchError(EigenwatchError):
     """Its message is the cause alone, and holds no secret."""
@@ -23,15 +25,6 @@ class FetchError(EigenwatchError):
 
 class Unwelcome(FetchError):
     """The address or the token is wrong, so to try again will not help."""
-
-
-@dataclass(frozen=True, slots=True)
-class Response:
-    status: int
-    content_type: str
-    body: bytearray
-    framed: bool
-    """Whether HTTP marked its end. If not, a connection that broke looks like the end."""
 
 
 class Endpoint:
@@ -52,7 +45,7 @@ class Endpoint:
         except FetchError as error:
             raise InputError(str(error)) from None
 
-    def get(self, accept: str, most_bytes: int, route: str = "", **query: object) -> Response:
+    def get(self, accept: str, most_bytes: int, route: str = "", **query: object) -> Answer:
         """Call it from a thread that runs no event loop."""
         url, form = self._url.with_user(None), {name: str(value) for name, value in query.items()}
         if route:
@@ -61,38 +54,27 @@ class Endpoint:
                 url, form = whole, {}
         headers = {"Accept": accept, "User-Agent": "eigenwatch", **self._authorization()}
         try:
-            response = asyncio.run(self._get(url, form, headers, most_bytes))
+            return asyncio.run(self._fetch(url, form, headers, most_bytes))
         except TimeoutError:
             raise FetchError(f"no whole answer within {self.timeout_s:g} seconds") from None
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise FetchError(_cause_of(error)) from error
-        if response.status in (401, 403):
-            raise Unwelcome(
-                f"HTTP {response.status}; it needs the right --scrape-token, or USER:PASSWORD@"
-            )
-        if 300 <= response.status < 400:
-            raise Unwelcome(f"HTTP {response.status}; give the address that it redirects to")
-        return response
 
-    async def _get(
-        self, url: URL, form: dict[str, str], headers: dict[str, str], most_bytes: int
-    ) -> Response:
-        body, timeout = bytearray(), aiohttp.ClientTimeout(self.timeout_s)
-        request = aiohttp.request(
-            "POST" if form else "GET",
-            url,
-            data=form or None,
-            headers=headers,
-            timeout=timeout,
-            allow_redirects=False,
-        )
-        async with request as got:
+    async def _fetch(self, url: URL, form: Any, headers: Any, most_bytes: int) -> Answer:
+        method, timeout = "POST" if form else "GET", aiohttp.ClientTimeout(self.timeout_s)
+        async with aiohttp.request(
+            method, url, data=form or None, headers=headers, timeout=timeout, allow_redirects=False
+        ) as got:
+            status, body = f"HTTP {got.status}", bytearray()
+            if got.status in (401, 403):
+                raise Unwelcome(f"{status}; it needs the right --scrape-token, or USER:PASSWORD@")
+            if 300 <= got.status < 400:
+                raise Unwelcome(f"{status}; give the address that it redirects to")
             async for data in got.content.iter_any():
                 body += data
                 if len(body) > most_bytes:
                     raise FetchError(f"its answer is over the limit of {most_bytes >> 20} MB")
-            framed = got.content_length is not None or "Transfer-Encoding" in got.headers
-            return Response(got.status, got.content_type, body, framed)
+            return got, body
 
     def _authorization(self) -> dict[str, str]:
         if self._url.user:

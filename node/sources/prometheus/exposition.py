@@ -30,7 +30,9 @@ _LEAST_MILLISECONDS = 1e11
 
 
 class Exposition:
-    def __init__(self, text: str, content_type: str) -> None:
+    def __init__(self, text: str, content_type: str, asked_s: float) -> None:
+        self.asked_s = asked_s
+        """By the wall clock."""
         self.openmetrics = "openmetrics" in content_type
         self.marks_end = text[-100:].rstrip().endswith("# EOF")
         self.types = {(_unquoted(name), kind) for name, kind in _TYPE.findall(text)}
@@ -56,6 +58,9 @@ class Exposition:
                 raise ValueError(f"a line of {metric} is malformed")
             labels, value, stamp = sample.groups("")
             yield labels, float(value), self._seconds(float(stamp)) if stamp else math.nan
+
+    def series(self, metric: str) -> Iterator[dict[str, str]]:
+        return (dict(read_labels(labels)) for labels, *_ in self.samples(metric))
 
     def _is(self, metric: str, *kinds: str) -> bool:
         return any((metric, kind) in self.types for kind in kinds)

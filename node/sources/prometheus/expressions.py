@@ -4,14 +4,13 @@ import functools
 import json
 import operator
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import promql_parser as promql
 
-from eigenwatch.models.arrays import Vector
 from eigenwatch.system.errors import InputError
 
 MAX_CHARACTERS = 1_000
@@ -29,6 +28,7 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "/": np.divide,
     "or": lambda first, second: np.where(np.isfinite(first), first, second),
 }
+QUANTILE = "histogram_quantile"
 _MATCH_SIGNS = {"Equal": "=", "NotEqual": "!=", "Re": "=~", "NotRe": "!~"}
 _PLAIN_NAME = re.compile(r"[a-zA-Z_:][\w:]*", re.A)
 
@@ -63,6 +63,9 @@ class Selector:
     def accepts(self, labels: Mapping[str, str]) -> bool:
         return all(matcher.accepts(labels) for matcher in self.matchers)
 
+    def among(self, matchers: tuple[Matcher, ...]) -> "Selector":
+        return replace(self, matchers=matchers + self.matchers)
+
     def __str__(self) -> str:
         name, matchers = spelt(self.metric), [*map(str, self.matchers)]
         if name != self.metric:
@@ -71,45 +74,23 @@ class Selector:
 
 
 @dataclass(frozen=True, slots=True)
-class Grouping:
-    """The labels that tell series apart: these, or all but these."""
+class Call:
+    """An aggregate, a quantile or an operator."""
 
+    name: str
+    arguments: tuple["Expression", ...]
     labels: frozenset[str] = frozenset()
+    """Those by which it groups or pairs series, or else `without` which it does."""
     without: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Aggregate:
-    name: str
-    inner: "Expression"
-    grouping: Grouping = Grouping()
-
-
-@dataclass(frozen=True, slots=True)
-class Quantile:
-    fraction: float
-    inner: "Expression"
-
-
-@dataclass(frozen=True, slots=True)
-class Operation:
-    """Between terms it is on their numbers. Inside one it is on series, paired by `grouping`."""
-
-    sign: str
-    left: "Expression"
-    right: "Expression"
-    grouping: Grouping = Grouping(without=True)
-
-
-Term = Selector | Aggregate | Quantile
-"""A bare selector is summed. Any other term must come to one series."""
-Expression = Term | Operation | float
+Expression = Selector | Call | float
 
 
 @functools.lru_cache(4_096)
 def parse_expression(text: str) -> Expression:
     """
-    >>> [str(each) for each in selectors_of([parse_expression('max(queue{kind!="slow"}) / 2')])]
+    >>> [str(each) for each in selectors_of(parse_expression('max(queue{kind!="slow"}) / 2'))]
     ['queue{kind!="slow"}']
     """
     try:
@@ -124,31 +105,33 @@ def parse_expression(text: str) -> Expression:
 def parse_matchers(text: str) -> tuple[Matcher, ...]:
     """Such as job="web", with or without braces."""
     labels = text.strip().removeprefix("{").removesuffix("}")
-    return selectors_of([parse_expression(f"metric{{{labels}}}")])[0].matchers
+    return selectors_of(parse_expression(f"metric{{{labels}}}"))[0].matchers
 
 
-def terms_of(expressions: Iterable[Expression]) -> list[Term]:
-    return list(dict.fromkeys(term for each in expressions for term in _terms(each)))
+def terms_of(*expressions: Expression, between: Container[str] = OPERATORS) -> list[Expression]:
+    """What stands between the outer operators, other than numbers."""
+    return [*dict.fromkeys(_leaves(expressions, between))]
 
 
-def selectors_of(expressions: Iterable[Expression]) -> list[Selector]:
-    nested = (
-        [t] if isinstance(t, Selector) else selectors_of([t.inner]) for t in terms_of(expressions)
-    )
-    return list(dict.fromkeys(selector for found in nested for selector in found))
+def selectors_of(*expressions: Expression) -> list[Selector]:
+    leaves = terms_of(*expressions, between={*OPERATORS, *AGGREGATIONS, QUANTILE})
+    return [leaf for leaf in leaves if isinstance(leaf, Selector)]
+
+
+def _leaves(expressions: Iterable[Expression], opened: Container[str]) -> Iterator[Expression]:
+    for each in expressions:
+        if isinstance(each, Call) and each.name in opened:
+            yield from _leaves(each.arguments, opened)
+        elif not isinstance(each, float):
+            yield each
 
 
 def names_in(expression: Expression) -> set[str]:
     """Of metrics and of labels."""
-    match expression:
-        case Selector(metric, matchers):
-            return {metric, *(matcher.label for matcher in matchers)}
-        case Aggregate(_, inner, grouping):
-            return names_in(inner) | grouping.labels
-        case Quantile(_, inner):
-            return names_in(inner)
-        case Operation(_, left, right, grouping):
-            return names_in(left) | names_in(right) | grouping.labels
+    if isinstance(expression, Selector):
+        return {expression.metric, *(matcher.label for matcher in expression.matchers)}
+    if isinstance(expression, Call):
+        return {*expression.labels}.union(*map(names_in, expression.arguments))
     return set()
 
 
@@ -156,34 +139,26 @@ def any_of(label: str, values: Iterable[str]) -> Matcher:
     return Matcher(label, "=~", "|".join(map(re.escape, sorted(values))))
 
 
+def summed(term: Expression) -> Expression:
+    """A bare selector stands for its sum. Any other term must itself come to one series."""
+    return Call("sum", (term,)) if isinstance(term, Selector) else term
+
+
 def zero_if_unmatched(term: Expression) -> bool:
     """A host that has answered no request with a 500 has no such series."""
-    if isinstance(term, Aggregate):
-        return term.name in ("sum", "count") and zero_if_unmatched(term.inner)
-    return isinstance(term, Selector)
+    return isinstance(terms_of(term, between=("sum", "count"))[0], Selector)
 
 
-def evaluate(expression: Expression, values: Mapping[Any, Vector]) -> Vector:
-    """A division by zero gives a value that is not finite, which a node takes as missing."""
-    if isinstance(expression, float):
-        return np.array([expression])
-    if not isinstance(expression, Operation):
-        return values[expression]
-    left, right = evaluate(expression.left, values), evaluate(expression.right, values)
-    with np.errstate(all="ignore"):
-        return np.asarray(OPERATORS[expression.sign](left, right))
-
-
-def _terms(expression: Expression) -> Iterator[Term]:
-    if isinstance(expression, Operation):
-        yield from _terms(expression.left)
-        yield from _terms(expression.right)
-    elif not isinstance(expression, float):
-        yield expression
+def evaluate(expression: Expression, values: Mapping[Any, Any]) -> Any:
+    """From its terms' values. A division by zero is not finite, which a node takes as missing."""
+    if isinstance(expression, Call) and expression.name in OPERATORS:
+        with np.errstate(all="ignore"):
+            return OPERATORS[expression.name](*(evaluate(a, values) for a in expression.arguments))
+    return expression if isinstance(expression, float) else values[expression]
 
 
 def _with_metric(expression: Expression) -> Expression:
-    if not any(_terms(expression)):
+    if not terms_of(expression):
         raise ValueError("it names no metric")
     return expression
 
@@ -198,17 +173,15 @@ def _convert(node: promql.Expr, inside: bool) -> Expression:
         case promql.ParenExpr():
             return _convert(node.expr, inside)
         case promql.UnaryExpr():
-            return Operation("-", 0.0, _convert(node.expr, inside))
+            return Call("-", (0.0, _convert(node.expr, inside)), without=True)
         case promql.BinaryExpr() if str(node.op) in OPERATORS:
             return _operation(node, inside)
         case promql.AggregateExpr() if str(node.op) in AGGREGATIONS:
-            inner, grouping = _with_metric(_convert(node.expr, inside=True)), Grouping()
+            inner, apart = _with_metric(_convert(node.expr, inside=True)), node.modifier
             if str(node.op) == "count" and isinstance(inner, Selector):
                 inner = replace(inner, rate=False)
-            if node.modifier:
-                without = node.modifier.type == promql.AggModifierType.Without
-                grouping = Grouping(frozenset(node.modifier.labels), without)
-            return Aggregate(str(node.op), inner, grouping)
+            without = apart is not None and apart.type == promql.AggModifierType.Without
+            return Call(str(node.op), (inner,), frozenset(apart.labels if apart else ()), without)
         case promql.Call():
             match node.func.name, *node.args:
                 case "vector", promql.NumberLiteral() as number if not inside:
@@ -218,37 +191,37 @@ def _convert(node: promql.Expr, inside: bool) -> Expression:
                 case "histogram_quantile", promql.NumberLiteral() as fraction, _:
                     if not 0 <= fraction.val <= 1:
                         raise ValueError("a quantile is from 0 to 1, such as 0.99")
-                    return Quantile(fraction.val, _with_metric(_convert(node.args[1], inside=True)))
+                    buckets = _with_metric(_convert(node.args[1], inside=True))
+                    return Call(QUANTILE, (fraction.val, buckets))
     raise ValueError(
-        f"use selectors, rate, histogram_quantile, {', '.join(AGGREGATIONS)} and "
+        f"use selectors, rate, {QUANTILE}, {', '.join(AGGREGATIONS)} and "
         f"{' '.join(OPERATORS)}; a server computes any other PromQL, with --query"
     )
 
 
-def _operation(node: promql.BinaryExpr, inside: bool) -> Operation:
-    operation = Operation(str(node.op), _convert(node.lhs, inside), _convert(node.rhs, inside))
-    if inside and operation.sign == "or":
+def _operation(node: promql.BinaryExpr, inside: bool) -> Call:
+    sign, sides = str(node.op), (_convert(node.lhs, inside), _convert(node.rhs, inside))
+    if inside and sign == "or":
         raise ValueError("`or` goes outside the aggregates, as in sum(a) or sum(b)")
     if not (node.modifier and (matching := node.modifier.matching)):
-        return operation
-    if not inside and any(isinstance(term, Selector) for term in _terms(operation)):
+        return Call(sign, sides, without=True)
+    if not inside and any(isinstance(term, Selector) for term in terms_of(*sides)):
         raise ValueError("a bare selector is summed first, so leave out `on` and `ignoring`")
     if inside and node.modifier.card != promql.VectorMatchCardinality.OneToOne:
         raise ValueError("series pair one to one, without `group_left` or `group_right`")
     without = matching.type == promql.LabelModifierType.Exclude
-    return replace(operation, grouping=Grouping(frozenset(matching.labels), without))
+    return Call(sign, sides, frozenset(matching.labels), without)
 
 
 def _selector(node: promql.VectorSelector, rate: bool | None = None) -> Selector:
     name, matchers = node.name, []
     for each in node.matchers.matchers:
-        matcher = Matcher(
-            each.name, _MATCH_SIGNS[str(each.op).removeprefix("MatchOp.")], each.value
-        )
-        if "~" in matcher.sign and re.search(r"\[:\^?[a-z]+:\]", matcher.value):
+        sign = _MATCH_SIGNS[str(each.op).removeprefix("MatchOp.")]
+        matcher = Matcher(each.name, sign, each.value)
+        if "~" in sign and re.search(r"\[:\^?[a-z]+:\]", matcher.value):
             raise ValueError("write a class such as [:digit:] as 0-9")  # Python would misread it
         matcher.accepts({})  # so that a pattern which Python cannot compile is refused now
-        if (matcher.label, matcher.sign) == ("__name__", "=") and not name:
+        if (matcher.label, sign) == ("__name__", "=") and not name:
             name = matcher.value
         else:
             matchers.append(matcher)

@@ -3,27 +3,26 @@
 import math
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from eigenwatch.node.sources import Scraping
 from eigenwatch.node.sources.prometheus import columns
 from eigenwatch.node.sources.prometheus.endpoint import Endpoint, FetchError
-from eigenwatch.node.sources.prometheus.exposition import Exposition, read_labels
+from eigenwatch.node.sources.prometheus.exposition import Exposition
 from eigenwatch.node.sources.prometheus.expressions import (
-    Aggregate,
     Expression,
     Selector,
-    Term,
     evaluate,
     names_in,
     selectors_of,
     spelt,
+    summed,
     terms_of,
     zero_if_unmatched,
 )
-from eigenwatch.node.sources.prometheus.selection import Moment, Selection
+from eigenwatch.node.sources.prometheus.selection import Selection
 from eigenwatch.node.sources.prometheus.vectors import Series, series_of
 from eigenwatch.node.sources.sampling import SampledSource
 
@@ -40,11 +39,6 @@ _ACCEPT_UTF8 = (
 _NO_METRICS = re.compile(r'\s*(<|\[|\{\s*(\}|"[^"]*"\s*:))')
 """How HTML and JSON begin."""
 _HOST_LABELS = "instance", "exported_instance", "host", "hostname"
-
-
-def _labels_of(selector: Selector, page: Exposition) -> Iterator[dict[str, str]]:
-    """Of every series of its metric."""
-    return (dict(read_labels(text)) for text, *_ in page.samples(selector.metric))
 
 
 class ExporterSource(SampledSource):
@@ -94,30 +88,33 @@ class ExporterSource(SampledSource):
         row = {}
         for field, expression in expressions.items():
             try:
-                values = {t: np.array([self._value(t, selected)]) for t in terms_of([expression])}
-                row[field] = float(evaluate(expression, values)[0])
+                values = {term: self._value(term, selected) for term in terms_of(expression)}
+                row[field] = float(evaluate(expression, values))
             except ValueError as error:
                 row[field], self.trouble = math.nan, f"{field} has no value: {error}"
-            lacked = [s for s in selectors_of([expression]) if not page.declares(s.metric)]
+            lacked = [s for s in selectors_of(expression) if not page.declares(s.metric)]
             if lacked and math.isnan(row[field]):
                 lack = columns.no_such_metric(lacked[0].metric, page.metrics)
                 self.trouble = f"at {self._endpoint.name} {lack}"
-            self._check_matches(expression, page, selected)
+            self._check_matches(expression, page)
         return row
 
-    def _check_matches(
-        self, expression: Expression, page: Exposition, selected: Mapping[Selector, Series]
-    ) -> None:
+    def _check_matches(self, expression: Expression, page: Exposition) -> None:
         """A mistyped label is a trouble. A well host may lack a value, such as code="500"."""
-        for selector, label in columns.needed_labels(expression):
-            unmatched = selected.get(selector) == {} and page.metrics.get(selector.metric)
-            if unmatched and not any(label in labels for labels in _labels_of(selector, page)):
-                self._explained.add(selector)
-                text = columns.no_such_series(selector, [*_labels_of(selector, page)])
-                self.trouble = self.trouble or text
-        for selector in columns.needed(expression):
-            if selected.get(selector) == {} and self._is_news(selector):
-                self._log(columns.no_such_series(selector, [*_labels_of(selector, page)]))
+
+        def matches(selector: Selector) -> object:
+            known = self._selections.get(selector)
+            return (
+                known.labels if known else any(map(selector.accepts, page.series(selector.metric)))
+            )
+
+        for selector, mistyped in columns.unmatched(expression, matches):
+            if page.declares(selector.metric) and (self._is_news(selector) or mistyped):
+                text = columns.no_such_series(selector, [*page.series(selector.metric)])
+                if mistyped:
+                    self.trouble = self.trouble or text
+                else:
+                    self._log(text)
 
     def _scrape(
         self, fields: Sequence[str], now_s: float
@@ -125,26 +122,25 @@ class ExporterSource(SampledSource):
         """Brings the selections up to date, unless it raises FetchError."""
         names = (name for each in self._resolve(fields, {}).values() for name in names_in(each))
         accept = _ACCEPT if all(spelt(name) == name for name in names) else _ACCEPT_UTF8
-        began_s = time.time()
-        answer = self._endpoint.get(accept, MAX_SCRAPE_BYTES)
-        moment = Moment(now_s, began_s, time.time())
+        asked_s, (answer, body) = time.time(), self._endpoint.get(accept, MAX_SCRAPE_BYTES)
         if answer.status != 200:
             raise FetchError(f"HTTP {answer.status}")
-        text = answer.body.decode("utf-8-sig", "replace")
+        text = body.decode("utf-8-sig", "replace")
         if _NO_METRICS.match(text):
             raise FetchError("it gives a page, not metrics; most exporters have them at /metrics")
-        page = Exposition(text, answer.content_type)
+        page = Exposition(text, answer.content_type, asked_s)
         if page.openmetrics and not page.marks_end:
             raise FetchError("its answer was cut short")
         expressions = self._resolve(fields, page.metrics)
         try:
             selections = {
-                selector: Selection(selector, page, moment, self._selections.get(selector))
-                for selector in selectors_of(expressions.values())
+                selector: Selection(selector, page, now_s, self._selections.get(selector))
+                for selector in selectors_of(*expressions.values())
             }
         except ValueError as error:
             raise FetchError(f"its text cannot be read: {error!s:.100}") from error
-        if not (answer.framed or page.marks_end):
+        framed = answer.content_length is not None or "Transfer-Encoding" in answer.headers
+        if not (framed or page.marks_end):  # so a connection that broke looks like the end
             self._check_whole(text, selections)
         self._selections = selections
         return page, expressions
@@ -161,16 +157,14 @@ class ExporterSource(SampledSource):
         if self._doubts or ended != self._ends_lines:
             raise FetchError("its answer seems to be cut short")
 
-    def _value(self, term: Term, selected: Mapping[Selector, Series]) -> float:
+    def _value(self, term: Expression, selected: Mapping[Selector, Series]) -> float:
         """NaN where it is unknown. Raises ValueError where it is no one number."""
-        for selector in selectors_of([term]):
+        for selector in selectors_of(term):
             self._check_one_host(selector, bare=selector == term)
-        if not all(selector in selected for selector in selectors_of([term])):
+        if not all(selector in selected for selector in selectors_of(term)):
             return math.nan
         with np.errstate(all="ignore"):
-            series = series_of(
-                Aggregate("sum", term) if isinstance(term, Selector) else term, selected
-            )
+            series = series_of(summed(term), selected)
         if len(series) > 1:
             raise ValueError(columns.not_one_series(len(series)))
         return next(iter(series.values()), 0.0 if zero_if_unmatched(term) else math.nan)

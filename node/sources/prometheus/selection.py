@@ -1,22 +1,13 @@
 """The series that one selector picks, followed from scrape to scrape, with counters as rates."""
 
 import math
+import time
 from dataclasses import dataclass
 
 from eigenwatch.node.sources.prometheus import columns
 from eigenwatch.node.sources.prometheus.exposition import Exposition, read_labels
 from eigenwatch.node.sources.prometheus.expressions import Selector
-from eigenwatch.node.sources.prometheus.vectors import Labels, Series
-
-
-@dataclass(frozen=True, slots=True)
-class Moment:
-    """Of a scrape."""
-
-    now_s: float
-    began_s: float
-    """By the wall clock, as is `ended_s`."""
-    ended_s: float
+from eigenwatch.node.sources.prometheus.vectors import Labels, Series, less_bound
 
 
 @dataclass(slots=True)
@@ -52,10 +43,11 @@ class Selection:
     """One scrape's. It changes nothing of the one before, so a scrape can still be refused."""
 
     def __init__(
-        self, selector: Selector, page: Exposition, moment: Moment, before: "Selection | None"
+        self, selector: Selector, page: Exposition, now_s: float, before: "Selection | None"
     ) -> None:
         """Raises ValueError."""
-        self._moment, self._counter = moment, columns.is_counter(selector, page.types)
+        self._now_s, self._asked_s = now_s, page.asked_s
+        self._counter = columns.is_counter(selector, page.types)
         self._readings: dict[str, _Reading | None] = {}
         """By their labels as the page spells them. None for a series that is not picked."""
         known = before._readings if before and before._counter == self._counter else {}
@@ -63,21 +55,25 @@ class Selection:
         for text, value, stamp_s in page.samples(selector.metric):
             if text in self._readings:  # Prometheus too keeps the first of two alike
                 continue
-            if reading := known.get(text):
-                reading = self._next(reading, value, stamp_s)
+            if (reading := known.get(text)) and self._counter:
+                reading = reading.follow(value, stamp_s, now_s)
+            elif reading:
+                reading = _Reading(reading.labels, value, stamp_s, now_s)
             elif text not in known and selector.accepts(dict(labels := read_labels(text))):
-                reading = new[text] = _Reading(labels, value, stamp_s, moment.now_s)
+                reading = new[text] = _Reading(labels, value, stamp_s, now_s)
             self._readings[text] = reading
         self.labels = [reading.labels for reading in self._readings.values() if reading]
         if new and before and self._counter:
+            # A counter that seems new may only be spelt anew, or may just have risen from 0.
+            gone = {r.labels: r for text, r in known.items() if r and text not in self._readings}
+            births, ended_s = page.samples(columns.created_of(selector.metric)), time.time()
             # Only recent births have their labels parsed: a large page has as many as series.
-            began_s, created = before._moment.began_s, columns.created_of(selector.metric)
-            births = (
-                t for t, at_s, _ in page.samples(created) if began_s <= at_s <= moment.ended_s
-            )
-            self._trace(
-                new, known, {*map(read_labels, births)}, moment.now_s - before._moment.now_s
-            )
+            born = {read_labels(t) for t, at_s, _ in births if before._asked_s <= at_s <= ended_s}
+            for text, reading in new.items():
+                if old := gone.get(reading.labels):
+                    self._readings[text] = old.follow(reading.value, reading.stamp_s, now_s)
+                elif less_bound(reading.labels) in born:
+                    reading.rate = reading.value / (now_s - before._now_s)
 
     def values(self) -> Series | None:
         """None if it is unknown: if one counter's rate is, or none has a rate yet."""
@@ -87,23 +83,3 @@ class Selection:
         rates = {reading.labels: reading.rate for reading in readings if reading.rate is not None}
         unknown = any(map(math.isnan, rates.values())) or (self.labels and not rates)
         return None if unknown else rates
-
-    def _next(self, reading: _Reading, value: float, stamp_s: float) -> _Reading:
-        if self._counter:
-            return reading.follow(value, stamp_s, self._moment.now_s)
-        return _Reading(reading.labels, value, stamp_s, self._moment.now_s)
-
-    def _trace(
-        self,
-        new: dict[str, _Reading],
-        known: dict[str, _Reading | None],
-        born: set[Labels],
-        span_s: float,
-    ) -> None:
-        """A counter that seems new may only be spelt anew, or may just have risen from 0."""
-        gone = {r.labels: r for text, r in known.items() if r and text not in self._readings}
-        for text, reading in new.items():
-            if old := gone.get(reading.labels):
-                self._readings[text] = self._next(old, reading.value, reading.stamp_s)
-            elif tuple(pair for pair in reading.labels if pair[0] != "le") in born:
-                reading.rate = reading.value / span_s

@@ -10,12 +10,10 @@ from collections.abc import Mapping
 from eigenwatch.node.sources.prometheus.expressions import (
     AGGREGATIONS,
     OPERATORS,
-    Aggregate,
+    Call,
     Expression,
-    Grouping,
-    Operation,
-    Quantile,
     Selector,
+    terms_of,
 )
 
 Labels = tuple[tuple[str, str], ...]
@@ -28,50 +26,44 @@ def series_of(expression: Expression, selected: Mapping[Selector, Series]) -> Se
     match expression:
         case Selector():
             return selected[expression]
-        case Aggregate(name, inner, grouping):
-            groups = _grouped(series_of(inner, selected), grouping)
-            return {key: float(AGGREGATIONS[name](values)) for key, values in groups.items()}
-        case Quantile(fraction, inner):
+        case Call("histogram_quantile", (float(fraction), inner)):
             histograms: dict[Labels, dict[float, float]] = defaultdict(lambda: defaultdict(float))
             for labels, count in series_of(inner, selected).items():
                 with contextlib.suppress(KeyError, ValueError):  # it is no bucket
                     bound = float(dict(labels)["le"])
-                    histograms[tuple(p for p in labels if p[0] != "le")][bound] += count
+                    histograms[less_bound(labels)][bound] += count
             return {key: _quantile(fraction, buckets) for key, buckets in histograms.items()}
-        case Operation():
+        case Call(name, (inner,)):
+            groups = _grouped(series_of(inner, selected), expression)
+            return {key: float(AGGREGATIONS[name](values)) for key, values in groups.items()}
+        case Call():
             return _paired(expression, selected)
     return {(): expression}
 
 
-def _grouped(series: Series, grouping: Grouping) -> dict[Labels, list[float]]:
-    if grouping == Grouping():
-        return {(): [*series.values()]} if series else {}
-    groups = defaultdict(list)
-    named, without = grouping.labels, grouping.without
+def less_bound(labels: Labels) -> Labels:
+    return tuple(pair for pair in labels if pair[0] != "le")
+
+
+def _grouped(series: Series, call: Call) -> dict[Labels, list[float]]:
+    groups, named, without = defaultdict(list), call.labels, call.without
+    if series and not (named or without):
+        return {(): [*series.values()]}
     for labels, value in series.items():
         groups[tuple(pair for pair in labels if (pair[0] in named) != without)].append(value)
     return groups
 
 
-def _is_number(expression: Expression) -> bool:
-    if isinstance(expression, Operation):
-        return _is_number(expression.left) and _is_number(expression.right)
-    return isinstance(expression, float)
-
-
-def _paired(operation: Operation, selected: Mapping[Selector, Series]) -> Series:
-    left, right = (
-        _grouped(series_of(side, selected), operation.grouping)
-        for side in (operation.left, operation.right)
-    )
-    if _is_number(operation.left):
+def _paired(call: Call, selected: Mapping[Selector, Series]) -> Series:
+    left, right = (_grouped(series_of(side, selected), call) for side in call.arguments)
+    if not terms_of(call.arguments[0]):  # a number goes with every series
         left = dict.fromkeys(right, left[()])
-    elif _is_number(operation.right):
+    elif not terms_of(call.arguments[1]):
         right = dict.fromkeys(left, right[()])
     keys = [key for key in left if key in right]
     if any(len(left[key]) > 1 or len(right[key]) > 1 for key in keys):
-        raise ValueError(f"its series do not pair one to one at {operation.sign}")
-    return {key: float(OPERATORS[operation.sign](left[key][0], right[key][0])) for key in keys}
+        raise ValueError(f"its series do not pair one to one at {call.name}")
+    return {key: float(OPERATORS[call.name](left[key][0], right[key][0])) for key in keys}
 
 
 def _quantile(fraction: float, buckets: Mapping[float, float]) -> float:

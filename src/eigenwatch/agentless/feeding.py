@@ -17,7 +17,7 @@ from eigenwatch.agentless.node import History
 from eigenwatch.agentless.nodes import Nodes
 from eigenwatch.agentless.orders import Orders, Report
 from eigenwatch.models.table import Table
-from eigenwatch.node.sources.prometheus.history import TIME_COLUMN, Server
+from eigenwatch.node.sources.prometheus.history import HOSTS_NAMED, TIME_COLUMN, Server
 from eigenwatch.protocol.transport.driver import first_to_finish
 from eigenwatch.system.durations import show_duration
 from eigenwatch.system.errors import EigenwatchError, InputError
@@ -27,13 +27,10 @@ from eigenwatch.watches.host.relearning import found_s
 
 T = TypeVar("T")
 _DAY_S = 86_400
-_PAGE_STEPS, _PAGE_ROWS = 2_000, 200_000
 _ROWS_AT_FIRST = 1_000_000
 """With more history than this, a fleet begins with the last day."""
 _DEEPENED = 25
 """So many hosts at a time then learn the rest, each with a second check in memory."""
-_HOSTS_NAMED = 100
-"""A query for more is a query for all."""
 _SCRAPE_S = 10
 """A sample is stored only once its scrape has ended, which by default may take this long."""
 _ROWS_TO_VANISH = 3
@@ -142,7 +139,7 @@ class Feeding:
         self._absent_since = since
         if not found and gone == self._nodes.keys() and len(gone) != 1:
             self._blank = True
-            return f"{self._server.name} has no present series of the watched columns"
+            return f"{self._server.api.name} has no present series of the watched columns"
         if self._blank:  # its targets come back one by one
             self._blank, self._absent_since, gone = False, {}, set()
         self._nodes.follow(found, gone)
@@ -152,16 +149,16 @@ class Feeding:
         self, first: int, last: int, hosts: Collection[str]
     ) -> AsyncIterator[tuple[int, dict[str, Table]]]:
         """Each with its last step."""
-        named = hosts if len(hosts) <= _HOSTS_NAMED and len(hosts) < len(self._nodes) else None
-        size = max(min(_PAGE_STEPS, _PAGE_ROWS // len(named or self._nodes or [0])), 1)
-        for start in range(first, last + 1, size) if hosts else ():
-            end = min(start + size, last + 1)
-            times_s = np.arange(start, end, dtype=float) * self._interval_s
+        named = hosts if len(hosts) <= HOSTS_NAMED and len(hosts) < len(self._nodes) else None
+        for times_s in self._server.pages(first, last, len(named or self._nodes)) if hosts else ():
             tables = await self._ask(partial(self._server.rows, self._fields, times_s, named))
             for text in self._server.complaints.keys() - self._complaints:
                 self._complaints.add(text)
                 self._report(Report(warning=text))
-            yield end - 1, {host: tables[host] for host in hosts if host in tables}
+            yield (
+                round(times_s[-1] / self._interval_s),
+                {h: tables[h] for h in hosts if h in tables},
+            )
 
     async def _follow(self, step: int) -> None:
         """Give the nodes all that they have not had, which after an outage may be much."""

@@ -80,6 +80,19 @@ def test_a_rate_is_the_same_however_its_counter_is_scraped(awkward):
         np.testing.assert_allclose(table["work_total"], 11)
 
 
+def test_a_job_that_is_scraped_more_often_than_another_keeps_its_rate_at_a_gap(filled):
+    def both():
+        for at_s in range(0, 3600, 5):
+            if not 1765 < at_s < 1815:
+                yield 'work_total{instance="quick",job="a"}', 11 * at_s, START_S + at_s
+            if at_s % 30 == 0:
+                yield 'work_total{instance="usual",job="b"}', 11 * at_s, START_S + at_s
+
+    rows = rows_of(filled(both()), ["work_total"])
+    for host in ("quick", "usual"):
+        np.testing.assert_allclose(rows[host]["work_total"], [11] * len(MINUTES_S))
+
+
 def test_a_counter_that_is_born_in_a_burst_shows_it_once(awkward):
     rates = rows_of(awkward, ["e"], metric=['e = asked_total{code="500"}'])["born"]["e"]
     assert rates.tolist() == [0] * 21 + [2] + [0] * 28

@@ -45,10 +45,10 @@ class ServerOptions(ScrapeOptions):
     match: str | None = option("LABELS", 'Only the series with these, as in job="web".')
 
     def server(self, by: str) -> "Server":
-        from eigenwatch.node.sources.prometheus import columns, endpoint, expressions, history
+        from eigenwatch.node.sources.prometheus import api, columns, expressions, history
 
         return history.Server(
-            endpoint.Endpoint(self.prometheus or "", self.scraping(120)),
+            api.Api(self.prometheus or "", self.scraping(120)),
             by,
             expressions.parse_matchers(self.match or ""),
             self.interval,
@@ -71,7 +71,7 @@ class HistoryOptions(ServerOptions):
         span_s = self.start_s(now_s, "1d"), _moment_s("--until", self.until, now_s)
         server.check(fields, *span_s, log)
         server.save(fields, *span_s, path)
-        return server.name
+        return server.api.name
 
 
 def _moment_s(flag: str, text: str, now_s: float) -> float:
