@@ -104,7 +104,7 @@ def test_dated_rows_put_the_charts_on_their_time(cli, tmp_path):
     lines = (f"{1_700_000_000 + 60 * row},{value}\n" for row, value in enumerate(values))
     (source := tmp_path / "dated.csv").write_text("t,a\n" + "".join(lines))
     options = "--columns=a", "--window=200m", "--time=t", "--time-format=s", f"--out={tmp_path}"
-    assert "2023-11-15 03:13:20  Model rebuilt (routine)" in cli("simulate", source, *options).out
+    assert "2023-11-15 01:33:20  First model" in cli("simulate", source, *options).out
     text = (tmp_path / "report.html").read_text()
     data = json.loads(re.search(r'id="replay">(.*?)</script>', text)[1])
     assert data["dated"]
