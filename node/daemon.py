@@ -9,8 +9,8 @@ import signal
 import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from eigenwatch.node.checkpoint.checkpointer import Checkpointer, Hold
 from eigenwatch.node.intake.feed import Feed
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.node.sources import SourceOptions, open_source
@@ -29,6 +29,9 @@ from eigenwatch.system.state_folder import hold_folder
 from eigenwatch.tables import TableFormat
 from eigenwatch.tables.source import Position
 from eigenwatch.watches import kinds  # noqa: F401  (to read their records)
+
+if TYPE_CHECKING:
+    from eigenwatch.node.checkpoint.checkpointer import Checkpointer, Hold
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -64,11 +67,11 @@ class Joined:
     machine: NodeMachine
     turned: Machine
     driver: Driver
-    checkpointer: Checkpointer | None
+    checkpointer: "Checkpointer | None"
     on_purpose: bool = True
     """Whether to be cancelled is to leave, or else to go missing."""
 
-    async def keep(self, hold: Hold = contextlib.nullcontext) -> None:
+    async def keep(self, hold: "Hold" = contextlib.nullcontext()) -> None:
         """Write checkpoints, if there is a state folder, until cancelled."""
         if self.checkpointer:
             await self.checkpointer.run(self.machine, hold)
@@ -86,6 +89,8 @@ async def joined(
     with contextlib.ExitStack() as stack:
         checkpointer = None
         if config.state:
+            from eigenwatch.node.checkpoint.checkpointer import Checkpointer  # and SQLite
+
             stack.enter_context(hold_folder(config.state, "node"))
             checkpointer = Checkpointer(
                 config.state, config.name, config.checkpoint_s, lambda text: on_event(Log(text))

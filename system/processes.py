@@ -29,7 +29,7 @@ class Children:
             stderr=PIPE,
             # The options are all in the arguments, and Ctrl-C is for us to pass on.
             env={k: v for k, v in os.environ.items() if not k.startswith("EIGENWATCH_")},
-            start_new_session=True,
+            preexec_fn=os.setpgrp,  # a session of its own would escape `nice`
             limit=_LINE_BYTES,
         )
         self._processes.append(process)

@@ -89,11 +89,11 @@ def push_all(node, items):
     node.flush()
 
 
-def pushes(columns, offset=0.0):
+def pushes(columns, offset=0.0, window=WINDOW):
     rows = generate(PUSHED_VALUES // columns // BATCH_ROWS * BATCH_ROWS, columns) + offset
     batches = np.split(rows, len(rows) // BATCH_ROWS)
     singles = rows[: 4_000_000 // max(columns, 40)].tolist()
-    with coordinator(names(columns), WINDOW) as (address, client), eigenwatch.Node(address) as node:
+    with coordinator(names(columns), window) as (address, client), eigenwatch.Node(address) as node:
         push_all(node, batches * _WARMING_TURNS)
         client.model()
         fit, some = IncrementalPCA(min(8, columns)).partial_fit, batches[: len(batches) // 4]
@@ -139,10 +139,19 @@ def csv_share(columns):
 
 def measure(widths=WIDTHS):
     with threadpool_limits(1):
-        rows = [(str(w), pushes(w, 1e9)[0], *pushes(w), csv_share(w)) for w in widths]
-    return Results(
-        ("Columns", "Batches near 1e9", "Near 100", "Bare `X.T@X`", "One row", "CSV source"), rows
-    )
+        # A window that holds a whole turn is checked before any row can pass through it unsummed.
+        rows = [
+            (
+                str(w),
+                pushes(w, 0, PUSHED_VALUES // w)[0],
+                pushes(w, 1e9)[0],
+                *pushes(w),
+                csv_share(w),
+            )
+            for w in widths
+        ]
+    batches = "Every batch summed", "Batches near 1e9", "Near 100", "Bare `X.T@X`"
+    return Results(("Columns", *batches, "One row", "CSV source"), rows)
 
 
 @contextlib.contextmanager

@@ -17,7 +17,7 @@ from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables.source import Position
 
-Hold = Callable[[], contextlib.AbstractContextManager[None]]
+Hold = contextlib.AbstractContextManager[None]
 """Keeps other threads away from the machine."""
 
 _FILE, _VERSION_1_FILE = "checkpoint.sqlite", "checkpoint.npz"
@@ -99,7 +99,7 @@ class Checkpointer:
 
         jobs = self._writer.jobs(take)
         while True:
-            with hold():
+            with hold:
                 job = next(jobs, None)
             if job is None:
                 break
@@ -117,7 +117,7 @@ class Checkpointer:
             trouble = f"cannot write a checkpoint in {self._folder}: {error}; the last one stays"
         if trouble and trouble != machine.troubles.get("checkpoint"):
             self._log(trouble)
-        with hold():
+        with hold:
             machine.troubles["checkpoint"] = trouble
 
 

@@ -45,7 +45,8 @@ class MomentsWindow(Window):
 
     Rows are numbered as they come. A large batch leaves the sums in one piece, as soon as its
     first row leaves the window; the rest of it is added back only if the sums are asked for.
-    Single rows wait to be summed together, until then too.
+    Single rows wait to be summed together, until then too. In a flood that replaces the whole
+    window before anybody asks, the sums are given up, and rebuilt from the rows that are left.
     """
 
     def __init__(self, capacity: int, columns: int) -> None:
@@ -62,6 +63,8 @@ class MomentsWindow(Window):
         self._batches: deque[_Batch] = deque()
         self._oldest = self._summed_from = 0
         self._value: Vector | None = None
+        self._asked_at, self._flooded, self._given_up = 0, False, False
+        """`_flooded` says that there was a flood before the last asking, so another is likely."""
 
     def __len__(self) -> int:
         return min(len(self._ring) + self._waiting_rows, self._ring.capacity)
@@ -80,7 +83,7 @@ class MomentsWindow(Window):
 
     def drop(self, count: int) -> None:
         self._value = None
-        if 2 * count >= len(self._admitted()):
+        if 2 * count >= len(self._admitted()) or self._given_up:
             self._ring.drop(count)
             self._rebuild()
         else:
@@ -88,6 +91,10 @@ class MomentsWindow(Window):
 
     def moments(self) -> Moments:
         count = max(len(self._admitted()), 1)
+        if unasked := self.entered - self._asked_at:
+            self._asked_at, self._flooded = self.entered, unasked > self._ring.capacity
+        if self._given_up:
+            self._rebuild(_typical(max(self._ring.pieces(), key=len)))
         if self._summed_from > self._oldest:
             self._add(*self._change(self._ring.pieces(self._summed_from - self._oldest)))
             self._summed_from = self._oldest
@@ -116,6 +123,11 @@ class MomentsWindow(Window):
 
     def _admit(self, rows: Matrix) -> None:
         rows, held = rows[-self._ring.capacity :], len(self._ring)
+        flood = self._flooded or self.entered - self._asked_at > self._ring.capacity
+        if self._given_up or (flood and len(rows) >= _FEWEST_BATCH_ROWS):
+            self._ring.extend(rows)
+            self._given_up = True
+            return
         if 2 * len(rows) >= held:
             self._ring.extend(rows)
             self._rebuild(_typical(rows))
@@ -156,6 +168,7 @@ class MomentsWindow(Window):
         """Without an origin it finds the mean, which takes another pass."""
         self._batches.clear()
         self._oldest = self._summed_from = 0
+        self._given_up = False
         self._origin[:] = self._rounding[:] = 0
         pieces = self._ring.pieces()
         if origin is not None:

@@ -1,11 +1,10 @@
 """The door between a program's threads, which push rows, and the thread that runs its node."""
 
-import contextlib
 import math
 import struct
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from eigenwatch.api.row_buffer import RowBuffer
@@ -20,6 +19,20 @@ _PORTION_VALUES = 1 << 21
 """A large batch lets the node's thread answer its parent between portions."""
 _REST_S = 0.01, 0.25
 _REST_PER_WORK = 20
+
+
+class _FairLock:
+    """Whoever waits holds the turnstile, so that a busy pusher cannot barge."""
+
+    def __init__(self) -> None:
+        self._lock, self._turnstile = threading.Lock(), threading.Lock()
+
+    def __enter__(self) -> None:
+        with self._turnstile:
+            self._lock.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._lock.release()
 
 
 class Inlet:
@@ -44,7 +57,7 @@ class Inlet:
         self._attend_at = 1
         self._unchecked = False
         self._next_check_s = math.inf
-        self._lock, self._turnstile = threading.Lock(), threading.Lock()
+        self.held = _FairLock()
 
     def push_row(self, row: Any) -> bool:
         """Take one plain row without the lock, or say that it is something else."""
@@ -65,36 +78,25 @@ class Inlet:
         blocks = blocks_of(table, watches := self._watches)
         portion = _PORTION_VALUES // max(sum(block.shape[1] for block in blocks.values()), 1)
         for start in range(0, count_rows(table), portion):
-            with self.held():
+            with self.held:
                 self._unpack()
                 if watches is not self._watches:
                     watches, blocks = self._watches, blocks_of(table, self._watches)
-                with self._taking():
-                    self._machine.push({n: b[start : start + portion] for n, b in blocks.items()})
+                self._take(self._machine.push, {n: b[start:][:portion] for n, b in blocks.items()})
             self._attend()
-
-    @contextlib.contextmanager
-    def held(self) -> Iterator[None]:
-        # Locks are not fair. Whoever waits holds the turnstile, so a busy pusher cannot barge.
-        with self._turnstile:
-            self._lock.acquire()
-        try:
-            yield
-        finally:
-            self._lock.release()
 
     @property
     def deadline_s(self) -> float:
-        with self.held():
+        with self.held:
             return min(self._machine.deadline_s, self._next_check_s)
 
     def receive(self, route: Route, data: bytes, now_s: float) -> None:
-        with self.held():
+        with self.held:
             self._machine.receive(route, data, now_s)
             self._follow_watches()
 
     def advance(self, now_s: float) -> Effects:
-        with self.held():
+        with self.held:
             started_s = time.thread_time()
             # Set before unpacking: a row that misses this turn then asks for the next.
             self._attend_at, self._next_check_s = 1, math.inf
@@ -112,22 +114,20 @@ class Inlet:
             habits.lacking = habits.lacking or frozenset()
             self._wake()
         elif len(self.buffer.rows) >= self.buffer.capacity:
-            with self.held():
+            with self.held:
                 self._unpack()
 
     def _unpack(self) -> None:
         # A thread that was packing a row as the watches changed leaves it in the last buffer.
         for buffer in (self._last_buffer, self.buffer):
-            if table := buffer.take():
-                with self._taking():
-                    self._machine.push(blocks_of(table, self._watches))
+            if buffer.rows:
+                self._take(lambda t: self._machine.push(blocks_of(t, self._watches)), buffer.take())
 
-    @contextlib.contextmanager
-    def _taking(self) -> Iterator[None]:
+    def _take(self, push: Callable[[Any], None], rows: object) -> None:
         """What fails here is no fault of the caller, whose rows these may not even be."""
         self._unchecked = True
         try:
-            yield
+            push(rows)
         except Exception as error:
             self._drop(error)
 

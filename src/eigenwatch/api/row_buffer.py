@@ -37,12 +37,11 @@ class RowBuffer:
             if wanted.columns != wanted.numbers:
                 self.packers = {dict: self.packers[dict]}
 
-    def take(self) -> Table | None:
+    def take(self) -> Table:
+        """Call it only if there are rows."""
         count = len(self.rows)
         rows, numbers = self.rows[:count], self.wanted.numbers
         del self.rows[:count]
-        if not count:
-            return None
         if not self.wanted.raw:
             return Block(numbers, np.frombuffer(b"".join(rows)).reshape(count, -1))
         *cells, packed = zip(*rows, strict=True)

@@ -52,6 +52,20 @@ def test_large_batches_lose_nothing_near_zero_or_far_from_it(level, mishap):
         assert_exact(window.moments(), rows[:end][-20_000:])
 
 
+@given(seeds, st.lists(st.tuples(st.sampled_from([1, 130, 300, 700]), st.integers(0, 6))))
+def test_a_window_that_is_seldom_asked_loses_nothing_in_a_flood(seed, steps):
+    random, window, held = np.random.default_rng(seed), MomentsWindow(1_000, 3), np.empty((0, 3))
+    for count, then in steps:
+        window.push(rows := random.normal(size=(count, 3)) * [0, 1, 1e9] + [0.1, 1e9, 0])
+        held = np.vstack((held, rows))[-1_000:]
+        if then == 0:
+            assert_exact(window.moments(), held)
+        elif then == 1:
+            window.drop(gone := len(held) // 4)
+            held = held[gone:]
+    assert np.array_equal(rows_of(window), held)
+
+
 @pytest.mark.parametrize("spike", [1e6, 1e12, -1e50])
 def test_a_spike_that_has_left_the_window_leaves_no_trace(spike):
     rows = np.random.default_rng(0).normal(size=(400, 2))
