@@ -5,12 +5,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, TypeVar
+from typing import Any, ClassVar, Literal, Protocol, TypeVar
 
+from eigenwatch.models.arrays import Vector
 from eigenwatch.models.moments import Moments
 from eigenwatch.protocol.events import Event, Json
 from eigenwatch.protocol.monitor.strategy import Strategy
-from eigenwatch.protocol.monitor.watch import Watch, timed_capacity
+from eigenwatch.protocol.monitor.watch import Collected, Watch, timed_capacity
 from eigenwatch.system.durations import parse_duration
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, option, split_names
@@ -21,6 +22,7 @@ CURRENT = "current"
 """The `--baseline` that is the fleet's own first windows."""
 WHAT = "What to watch"
 
+Cause = Literal["seed", "data", "membership"]
 EventT = TypeVar("EventT", bound=Event)
 Family = tuple[str, str, str, Iterable[tuple[Any, ...]]]
 """A metric's name, meaning and labels, and samples: the labels' values, and then the number."""
@@ -144,6 +146,10 @@ class Kind:
     def read_baseline(self, path: str, watch: Watch, form: TableFormat) -> list[Moments] | None:
         """A `--baseline` file, for a watch that does not hold its own reference."""
         return None
+
+
+def cause_of(collected: Collected, model: Vector | None) -> Cause:
+    return "seed" if model is None else "membership" if collected.stayers else "data"
 
 
 def largest(values: list[float], count: int) -> dict[str, float]:

@@ -12,8 +12,8 @@ from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
 from eigenwatch.tables import TableFormat, read_tables
 from eigenwatch.watches.threshold.clustering_paper.guards import Cluster
+from eigenwatch.watches.threshold.function import NORMS
 from eigenwatch.watches.threshold.gain import GainWatch
-from eigenwatch.watches.threshold.maths.function import NORMS
 
 NODES = 10
 THRESHOLD = 0.0025

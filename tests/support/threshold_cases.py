@@ -9,10 +9,9 @@ import numpy as np
 
 from eigenwatch.watches.threshold.clustering_paper.guards import Cluster
 from eigenwatch.watches.threshold.escrow import ThresholdEscrow
-from eigenwatch.watches.threshold.function import FunctionWatch
 from eigenwatch.watches.threshold.gain import GainWatch
 from eigenwatch.watches.threshold.histogram import HistogramWatch
-from eigenwatch.watches.threshold.plugins import load_function
+from eigenwatch.watches.threshold.plugins import FunctionWatch, load_functions
 from eigenwatch.watches.threshold.ratio import RatioWatch
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "threshold_functions.py"
@@ -69,7 +68,7 @@ def with_squares(random, count, heat):
 
 def users(name):
     return lambda *rest, **more: FunctionWatch(
-        load_function(f"{EXAMPLES}:{name}"), ("a", "b"), *rest, **more
+        *load_functions([f"{EXAMPLES}:{name}"]), ("a", "b"), *rest, **more
     )
 
 

@@ -7,7 +7,8 @@ more than it saves, it lends nothing: nodes report on change, and the estimate i
 """
 
 import math
-from typing import ClassVar
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -18,8 +19,9 @@ from eigenwatch.protocol.monitor.strategy import Introduce, NodeGuard, RootGuard
 from eigenwatch.protocol.monitor.watch import Collected
 from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.protocol.wire.records import Record, expect, expect_size
-from eigenwatch.watches.threshold.maths.function import Function
-from eigenwatch.watches.threshold.maths.question import ThresholdZone, average_of
+
+if TYPE_CHECKING:
+    from eigenwatch.watches.threshold.watch import ThresholdWatch
 
 LENT_FRACTION = 0.5
 CONFIRMATION_S = 0.25
@@ -33,6 +35,22 @@ _HALF_LIFE_BROADCASTS = (16, 128)
 _WIDEST_MARGIN = 1e150
 
 
+def average_of(total: Vector) -> Vector:
+    return np.divide(total[1:], float(total[0]))
+
+
+class ThresholdZone(Zone):
+    """Where a verdict holds. Parts are plain sums, about the origin, so that counts stay exact."""
+
+    def __init__(self, watch: "ThresholdWatch", total: Vector, above: bool) -> None:
+        self.watch, self.above = watch, above
+        self.weight, self.centre, self.size = float(total[0]), average_of(total), len(total)
+
+    def radius(self, norm: float) -> float:
+        level = self.watch.level(self.above)
+        return self.watch.function.radius(self.centre, level, self.above, norm)
+
+
 class ThresholdLoan(Record, tag="threshold loan"):
     """Every process derives the same zone from the first three fields."""
 
@@ -41,32 +59,24 @@ class ThresholdLoan(Record, tag="threshold loan"):
     above: bool
     weight: float
 
-
-class _Lending:
-    def __init__(self, function: Function, loan: ThresholdLoan) -> None:
-        self.contains = function.zone(loan.centre, loan.level, loan.above)
-        self._lent = loan.weight * np.concatenate(([1.0], loan.centre))
-
-    def fits(self, part: Vector, share: float) -> bool:
-        """Whether a part fits the loan's zone, with this share of the loan added."""
-        part = part + share * self._lent
-        return bool(part[0] > 0) and self.contains(average_of(part))
+    def cover(self, watch: "ThresholdWatch") -> Callable[[Vector, float], bool]:
+        """A test of whether a part fits the loan's zone, with a share of the loan added."""
+        contains = watch.function.zone(self.centre, self.level, self.above)
+        lent = self.weight * np.concatenate(([1.0], self.centre))
+        return lambda part, share: (own := part + share * lent)[0] > 0 and contains(average_of(own))
 
 
 class _ThresholdLedger(Ledger):
-    _lending: _Lending | None = None
-
     def _take_loan(self, section: int, loan: Record | None) -> None:
-        zone, self._lending = self._epoch.zone, None
+        zone, self._fits = self._epoch.zone, None
         if loan and isinstance(zone, ThresholdZone):
-            loan = expect(ThresholdLoan, loan)
-            expect_size(loan.centre, len(zone.centre))
-            self._lending = _Lending(zone.question.function, loan)
+            expect_size((loan := expect(ThresholdLoan, loan)).centre, len(zone.centre))
+            self._fits = loan.cover(zone.watch)
 
 
 class ThresholdNode(_ThresholdLedger, EscrowNode):
     def _overdrawn(self, held: Vector) -> list[int]:
-        return [] if self._lending and self._lending.fits(held, self._share) else [0]
+        return [] if self._fits and self._fits(held, self._share) else [0]
 
 
 class ThresholdRoot(_ThresholdLedger, EscrowRoot):
@@ -77,12 +87,12 @@ class ThresholdRoot(_ThresholdLedger, EscrowRoot):
         self.deadline_s, self._saved_before = math.inf, 0
         if not isinstance(zone, ThresholdZone):
             return [None]
-        self._question, self._verdict = zone.question, zone.above
+        self._watch, self._verdict = zone.watch, zone.above
         return [self._loan_at(total, must_broadcast=True)]
 
     def receive(self, sender: str, message: WatchMessage) -> None:
         super().receive(sender, message)
-        if not self._lending:
+        if not self._fits:
             self._switch.reported_on_change(self._epoch.subtree.nodes)
 
     def check(self, now_s: float) -> bool:
@@ -92,12 +102,12 @@ class ThresholdRoot(_ThresholdLedger, EscrowRoot):
         if estimate[0] < 1 or _is_blurred(self._epoch.start, estimate):
             return True
         self._confirm(estimate, now_s)
-        if not (self._lending and self._lending.fits(estimate, -1)):
+        if not (self._fits and self._fits(estimate, -1)):
             self._lend_again(estimate)
         return False
 
     def _confirm(self, estimate: Vector, now_s: float) -> None:
-        if self._question.answer(average_of(estimate), self._verdict) == self._verdict:
+        if self._watch.answer(average_of(estimate), self._verdict) == self._verdict:
             self.deadline_s = math.inf
         elif now_s >= self.deadline_s:
             self._verdict, self.deadline_s = not self._verdict, math.inf
@@ -106,7 +116,7 @@ class ThresholdRoot(_ThresholdLedger, EscrowRoot):
             self.deadline_s = now_s + CONFIRMATION_S
 
     def _lend_again(self, estimate: Vector) -> None:
-        was_lending, saved = self._lending is not None, sum(self._saved_below.values())
+        was_lending, saved = self._fits is not None, sum(self._saved_below.values())
         if was_lending:
             nodes = self._epoch.subtree.nodes
             self._switch.round_ended(self._margin, saved - self._saved_before, nodes)
@@ -115,15 +125,15 @@ class ThresholdRoot(_ThresholdLedger, EscrowRoot):
             self._recentre(0, loan)
 
     def _loan_at(self, estimate: Vector, must_broadcast: bool) -> ThresholdLoan | None:
-        question, verdict, centre = self._question, self._verdict, average_of(estimate)
-        self._margin = question.margin(centre, verdict)
+        watch, centre = self._watch, average_of(estimate)
+        level = watch.level(self._verdict)
+        self._margin = abs(watch.function.value(centre) - level)
         if not self._switch.pays(self._margin, must_broadcast):
             return None
-        side = question.level(verdict), question.answer(centre, verdict)
-        loan = ThresholdLoan(centre, *side, LENT_FRACTION * estimate[0])
-        lending = _Lending(question.function, loan)
+        above = watch.answer(centre, self._verdict)
+        loan = ThresholdLoan(centre, level, above, LENT_FRACTION * estimate[0])
         # A zone that does not hold its own centre would re-centre for ever.
-        return loan if lending.contains(centre) and lending.fits(estimate, -1) else None
+        return loan if (fits := loan.cover(watch))(estimate, 0) and fits(estimate, -1) else None
 
 
 class Switch:

@@ -13,7 +13,7 @@ from eigenwatch.models.table import Table
 from eigenwatch.models.windows.sums import SumsStatistic
 from eigenwatch.protocol import limits
 from eigenwatch.system.errors import InputError
-from eigenwatch.watches.threshold.maths.function import Contains, Function, largest_radius
+from eigenwatch.watches.threshold.function import Contains, Function, largest_radius
 from eigenwatch.watches.threshold.watch import ThresholdWatch
 
 _SMOOTHING = 1e-9

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from eigenwatch.protocol.events import Event, to_json
 from eigenwatch.watches.base import Family, Kind, Plot, Told
-from eigenwatch.watches.threshold.events import Verdict
 from eigenwatch.watches.threshold.options import ThresholdOptions
+from eigenwatch.watches.threshold.watch import Verdict
 
 
 class Threshold(Kind):

@@ -1,7 +1,5 @@
 """The options that describe a threshold watch."""
 
-from collections.abc import Sequence
-
 from eigenwatch.models.text import tokens
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
@@ -10,11 +8,10 @@ from eigenwatch.tables import TableFormat
 from eigenwatch.watches.base import WHAT, KindOptions
 from eigenwatch.watches.threshold.clustering_paper.guards import Cluster
 from eigenwatch.watches.threshold.escrow import ThresholdEscrow
-from eigenwatch.watches.threshold.function import FunctionWatch
+from eigenwatch.watches.threshold.function import NORMS
 from eigenwatch.watches.threshold.gain import GainWatch
 from eigenwatch.watches.threshold.histogram import HistogramWatch
-from eigenwatch.watches.threshold.maths.function import NORMS
-from eigenwatch.watches.threshold.plugins import load_function
+from eigenwatch.watches.threshold.plugins import FunctionWatch, load_functions
 from eigenwatch.watches.threshold.ratio import RatioWatch
 from eigenwatch.watches.threshold.watch import ThresholdWatch
 
@@ -75,12 +72,11 @@ class ThresholdOptions(KindOptions):
                 raise InputError(f"--ratio takes two columns, A,B, not {self.ratio!r}")
             watches.append(RatioWatch(pair[0], pair[1], *shared))
         if self.histogram is not None:
-            reference, edges, values = self._bins()
-            watches.append(HistogramWatch(self.histogram, reference, edges, values, *shared))
+            watches.append(HistogramWatch(self.histogram, *self._bins(), *shared))
         if self.function is not None:
             if not columns:
                 raise InputError("say what the function takes the average of: --columns A,B,C")
-            name = load_function(self.function)
+            (name,) = load_functions([self.function])
             watches.append(FunctionWatch(name, columns, *shared, name))
         common = {"band": self.band, "strategy": strategy, "span_s": span_s, "below": self.below}
         return [watch.replace(**common) for watch in watches]
@@ -97,17 +93,20 @@ class ThresholdOptions(KindOptions):
     def _bins(self) -> tuple[tuple[float, ...], tuple[float, ...], tuple[str, ...]]:
         if self.reference is None:
             raise InputError("say what to compare the histogram with: --reference SHARES")
-        entries = split_names(self.reference)
-        if self.edges is not None:
-            edges = _numbers(split_names(self.edges), "--edges")
-            return _numbers(entries, "--reference"), edges, ()
-        form = "VALUE=SHARE pairs and one *=SHARE for all other values, such as 200=95,404=4,*=1"
-        pairs = [split_pair("without --edges, --reference", form, e, str) for e in entries]
-        pairs.sort(key=lambda pair: pair[0] == _ANY_OTHER)
-        values = tuple(value for value, _ in pairs)
-        if values.count(_ANY_OTHER) != 1:
-            raise InputError(f"without --edges, --reference takes {form}, not {self.reference!r}")
-        return _numbers([share for _, share in pairs], "--reference"), (), values[:-1]
+        entries, values = split_names(self.reference), list[str]()
+        if self.edges is None:
+            form = (
+                "VALUE=SHARE pairs and one *=SHARE for all other values, such as 200=95,404=4,*=1"
+            )
+            pairs = [split_pair("without --edges, --reference", form, e, str) for e in entries]
+            values = [value for value, _ in pairs if value != _ANY_OTHER]
+            if len(values) != len(pairs) - 1:
+                raise InputError(
+                    f"without --edges, --reference takes {form}, not {self.reference!r}"
+                )
+            entries = tuple(share for _, share in sorted(pairs, key=lambda p: p[0] == _ANY_OTHER))
+        edges = _numbers(split_names(self.edges), "--edges")
+        return _numbers(entries, "--reference"), edges, tuple(values)
 
 
 def _as_token(term: str) -> str:
@@ -117,7 +116,7 @@ def _as_token(term: str) -> str:
     return found[0] if whole else term
 
 
-def _numbers(listed: Sequence[str], flag: str) -> tuple[float, ...]:
+def _numbers(listed: tuple[str, ...], flag: str) -> tuple[float, ...]:
     try:
         return tuple(map(float, listed))
     except ValueError:

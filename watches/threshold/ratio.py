@@ -7,8 +7,7 @@ import numpy as np
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.table import Table
 from eigenwatch.models.windows.sums import SumsStatistic
-from eigenwatch.watches.threshold.maths.function import Contains, Function
-from eigenwatch.watches.threshold.maths.question import Question
+from eigenwatch.watches.threshold.function import Contains, Function
 from eigenwatch.watches.threshold.watch import ThresholdWatch
 
 
@@ -36,6 +35,7 @@ class Ratio(Function):
 class RatioWatch(ThresholdWatch, tag="ratio"):
     """A row is `(numerator, denominator)`. A negative value counts as a missing one."""
 
+    function, reach, statistic = Ratio(), (0.0, math.inf), SumsStatistic(2, 2)
     numerator: str
     denominator: str
     window: int
@@ -47,24 +47,14 @@ class RatioWatch(ThresholdWatch, tag="ratio"):
         return self.numerator, self.denominator
 
     @property
-    def statistic(self) -> SumsStatistic:
-        return SumsStatistic(2, 2)
-
-    @property
-    def function(self) -> Ratio:
-        return Ratio()
-
-    @property
     def subject(self) -> str:
         return f"the ratio of {self.numerator} to {self.denominator}"
 
-    @property
-    def reach(self) -> tuple[float, float]:
-        return 0.0, math.inf
-
-    @property
-    def question(self) -> Question:
-        return Question(self.function, self.threshold, self.band, needs_evidence=not self.below)
+    def answer(self, average: Vector, verdict: bool | None) -> bool:
+        """With no requests, an error rate has not recovered."""
+        return bool(verdict and not (self.below or average.any())) or super().answer(
+            average, verdict
+        )
 
     def rows(self, table: Table) -> Matrix:
         rows = super().rows(table)

@@ -11,15 +11,29 @@ from eigenwatch.models.arrays import LARGEST_VALUE, Vector
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.conditions.condition import Condition
 from eigenwatch.protocol.events import Event, to_json
+from eigenwatch.protocol.events.answers import WatchEvent
 from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Collected, Ruling, Watch
 from eigenwatch.protocol.wire.records import Local, ProtocolError, expect_size
 from eigenwatch.system.errors import InputError
-from eigenwatch.watches.threshold.escrow import ThresholdEscrow
-from eigenwatch.watches.threshold.events import Verdict
-from eigenwatch.watches.threshold.maths.function import Function
-from eigenwatch.watches.threshold.maths.question import Question, ThresholdZone, average_of
+from eigenwatch.watches.base import Cause, cause_of
+from eigenwatch.watches.threshold.escrow import ThresholdEscrow, ThresholdZone, average_of
+from eigenwatch.watches.threshold.function import Function
+
+_TIE = 1e-13
+"""5 errors in 100 requests are not above 0.05, whichever way the division rounds."""
+
+
+class Verdict(WatchEvent, tag="verdict", frozen=True):
+    above: bool
+    subject: str
+    value: float | None
+    threshold: float
+    band: float
+    rows: int
+    cause: Cause
+    term: str | None = None
 
 
 class _Level:
@@ -66,39 +80,35 @@ class ThresholdWatch(Watch, _Level, kw_only=True):
         """The least and the greatest value that the function can take."""
         return -math.inf, math.inf
 
-    @property
-    def question(self) -> Question:
-        return Question(self.function, self.threshold, self.band)
+    def level(self, verdict: bool | None) -> float:
+        """What the value is compared with while this verdict stands. None is no verdict yet."""
+        level = self.threshold + (0.0 if verdict is None else -self.band if verdict else self.band)
+        return level + _TIE * abs(level)
+
+    def answer(self, average: Vector, verdict: bool | None) -> bool:
+        return bool(self.function.value(average) > self.level(verdict))
 
     def zone(self, model: Vector) -> ThresholdZone:
         if expect_size(model, 1 + self.statistic.size)[1] < 1:
             raise ProtocolError("a model without rows")
-        return ThresholdZone(self.question, model[1:], bool(model[0]))
+        return ThresholdZone(self, model[1:], bool(model[0]))
 
     def judge(self, collected: Collected, model: Vector | None, announced: Event | None) -> Ruling:
-        total = collected.total
-        before = None if model is None else bool(model[0])
-        above = self.question.answer(average_of(total), before)
-        events: list[Event] = []
-        if before is None:
-            events += map(Warned, self._doubts(total))
+        total, before = collected.total, None if model is None else bool(model[0])
+        above = self.answer(average := average_of(total), before)
+        events = list[Event](map(Warned, self._doubts(total) if before is None else ()))
         if above != before:
-            verdict = self._verdict(total, above)
-            if before is not None:
-                verdict = verdict.replace(cause="membership" if collected.stayers else "data")
-            events.append(verdict)
+            value = float(self.function.value(average))
+            figures = value if math.isfinite(value) else None, self.threshold, self.band
+            cause, term = cause_of(collected, model), getattr(self, "term", None)
+            events.append(Verdict(above, self.subject, *figures, round(total[0]), cause, term))
         return Ruling(np.concatenate(([above], total)), tuple(events))
 
     def conditions(self, answer: Event) -> Iterator[Condition]:
         assert isinstance(answer, Verdict)
+        text = f"{self.subject} is {'' if answer.above else 'not '}above {self.threshold:g}"
         over, told = answer.above == self.below, to_json(answer)
-        yield Condition("threshold", answer.text, self.name, urgent=True, over=over, event=told)
-
-    def _verdict(self, total: Vector, above: bool) -> Verdict:
-        value = float(self.function.value(average_of(total)))
-        finite = value if math.isfinite(value) else None
-        rows = round(total[0])
-        return Verdict(bool(above), self.subject, finite, self.threshold, self.band, rows, "seed")
+        yield Condition("threshold", text, self.name, urgent=True, over=over, event=told)
 
     def _doubts(self, total: Vector) -> Iterator[str]:
         """Signs, in the first windows, that the user has named the wrong thing."""

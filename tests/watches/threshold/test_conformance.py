@@ -8,8 +8,8 @@ from support.threshold_cases import CASES, STRATEGIES
 
 from eigenwatch.replay.simulator import Impairments
 from eigenwatch.watches.threshold import escrow
-from eigenwatch.watches.threshold.maths.function import NORMS
-from eigenwatch.watches.threshold.maths.question import ThresholdZone, average_of
+from eigenwatch.watches.threshold.escrow import ThresholdZone, average_of
+from eigenwatch.watches.threshold.function import NORMS
 
 EVERY_CASE = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 EVERY_STRATEGY = pytest.mark.parametrize(
@@ -58,8 +58,12 @@ def test_the_verdict_is_right_whenever_the_network_is_quiet(case, strategy):
 
 
 def test_the_same_test_fails_if_the_root_ignores_what_it_lent(monkeypatch):
-    fits = escrow._Lending.fits
-    monkeypatch.setattr(escrow._Lending, "fits", lambda own, part, s: s < 0 or fits(own, part, s))
+    cover = escrow.ThresholdLoan.cover
+
+    def careless(loan, watch):
+        return lambda part, share: share < 0 or cover(loan, watch)(part, share)
+
+    monkeypatch.setattr(escrow.ThresholdLoan, "cover", careless)
     monkeypatch.setattr(escrow, "LENT_FRACTION", 5)
     assert any(wrong_verdicts(CASES["ratio"], STRATEGIES["escrow"], s)[0] for s in range(5))
 

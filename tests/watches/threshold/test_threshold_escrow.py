@@ -7,7 +7,7 @@ from support.threshold_cases import CASES, STRATEGIES
 
 from eigenwatch.functions import Function, register
 from eigenwatch.protocol.events import to_json
-from eigenwatch.watches.threshold.function import FunctionWatch
+from eigenwatch.watches.threshold.plugins import FunctionWatch
 from eigenwatch.watches.threshold.ratio import RatioWatch
 
 

@@ -20,8 +20,8 @@ from eigenwatch.protocol.wire.records import ProtocolError, Record, expect, expe
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.threshold.clustering_paper.balancing import Balancer
 from eigenwatch.watches.threshold.clustering_paper.clustering import partition
-from eigenwatch.watches.threshold.maths.function import NORMS
-from eigenwatch.watches.threshold.maths.question import ThresholdZone
+from eigenwatch.watches.threshold.escrow import ThresholdZone
+from eigenwatch.watches.threshold.function import NORMS
 
 _LARGEST_RADIUS = 1e150
 

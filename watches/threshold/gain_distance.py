@@ -30,62 +30,41 @@ _PROBES = np.hstack([_MOVES * 2.0**-power for power in range(1, 24)])
 @lru_cache(maxsize=16_384)
 def distance_to_level(table: tuple[float, ...], level: float, above: bool, norm: float) -> float:
     """Never more than the distance to the nearest table with `(gain > level) != above`."""
-    search = _Boxes(np.array(table), level, above, norm)
+    # Tables and offsets are columns. Boxes span three cells; the largest takes up the rest.
+    start, spread = np.array(table)[:, None], np.insert(np.eye(3), np.argmax(table), -1.0, axis=0)
+    sign = math.copysign(1, table[0] * table[3] - table[1] * table[2])
+
+    def may_cross(offsets: Matrix, halves: Matrix, doubt: float) -> NDArray[np.bool_]:
+        middles, reach = start + offsets, halves * _RISES
+        if above:
+            crosses = sign * _signed_gain(middles - sign * reach) <= level + doubt
+        else:
+            most = _signed_gain(middles + reach)
+            least = _signed_gain(middles - reach) if halves.any() else most
+            crosses = np.maximum(most, -least) > level - doubt
+        return np.asarray(crosses & ((middles + halves).min(axis=0) >= 0))
+
+    def nearest_crossing(offsets: Matrix) -> float:
+        crossing = offsets[:, may_cross(offsets, np.zeros((4, 1)), 0.0)]
+        return float(np.linalg.norm(crossing, norm, axis=0).min(initial=math.inf))
+
     # No two tables differ by more than 1 in a cell, or by more than 2 in any norm.
-    reached = min(search.nearest_crossing(_PROBES), 2.0)
-    span = min(reached, 1.0)
-    boxes, half, bound = _FIRST_GRID * span, span / 4, 0.0
+    reached = min(nearest_crossing(_PROBES), 2.0)
+    boxes, half, bound = _FIRST_GRID * min(reached, 1.0), min(reached, 1.0) / 4, 0.0
     for _ in range(_MOST_ROUNDS):
-        offsets, halves = search.in_all_cells(boxes, half)
-        nearest = search.length(np.maximum(np.abs(offsets) - halves, 0))
-        is_open = (nearest < reached) & search.may_cross(offsets, halves)
+        offsets, halves = spread @ boxes, half * np.abs(spread).sum(axis=1, keepdims=True)
+        nearest = np.linalg.norm(np.maximum(np.abs(offsets) - halves, 0), norm, axis=0)
+        is_open = (nearest < reached) & may_cross(offsets, halves, _ROUNDING)
         if not is_open.any():
             return reached * (1 - _ROUNDING)
         bound = float(nearest[is_open].min())
-        reached = min(reached, search.nearest_crossing(offsets[:, is_open]))
+        reached = min(reached, nearest_crossing(offsets[:, is_open]))
         boxes = boxes[:, is_open & (nearest < reached)]
         if bound >= (1 - PRECISION) * reached or boxes.shape[1] > _MOST_BOXES:
             break
         half /= 2
         boxes = (boxes[:, :, None] + half * _OCTANTS[:, None, :]).reshape(3, -1)
     return bound
-
-
-class _Boxes:
-    """Tables and offsets are columns. Boxes span three cells; the largest takes up the rest."""
-
-    def __init__(self, table: Vector, level: float, above: bool, norm: float) -> None:
-        self._table = table[:, None]
-        self._level, self._above, self._norm = level, above, norm
-        self._sign = math.copysign(1, table[0] * table[3] - table[1] * table[2])
-        self._spread = np.insert(np.eye(3), int(table.argmax()), -1.0, axis=0)
-
-    def in_all_cells(self, boxes: Matrix, half: float) -> tuple[Matrix, Matrix]:
-        return self._spread @ boxes, half * np.abs(self._spread).sum(axis=1, keepdims=True)
-
-    def length(self, offsets: Matrix) -> Vector:
-        lengths: Vector = np.linalg.norm(offsets, self._norm, axis=0)
-        return lengths
-
-    def may_cross(self, offsets: Matrix, halves: Matrix) -> NDArray[np.bool_]:
-        middles = self._table + offsets
-        holds_tables = (middles + halves).min(axis=0) >= 0
-        crosses: NDArray[np.bool_] = holds_tables & self._crosses(middles, halves, _ROUNDING)
-        return crosses
-
-    def nearest_crossing(self, offsets: Matrix) -> float:
-        tables = self._table + offsets
-        crosses = (tables.min(axis=0) >= 0) & self._crosses(tables, np.zeros((4, 1)), 0.0)
-        return float(self.length(offsets[:, crosses]).min(initial=math.inf))
-
-    def _crosses(self, middles: Matrix, halves: Matrix, doubt: float) -> NDArray[np.bool_]:
-        reach = halves * _RISES
-        if self._above:
-            least = self._sign * _signed_gain(middles - self._sign * reach)
-            return least <= self._level + doubt
-        most = _signed_gain(middles + reach)
-        least = _signed_gain(middles - reach) if halves.any() else most
-        return np.maximum(most, -least) > self._level - doubt
 
 
 def _signed_gain(tables: Matrix) -> Vector:
