@@ -12,13 +12,12 @@ The watch is also run as it ships, through the simulator, which counts its bytes
 
 import argparse
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
 from fleet import POOLED, REFERENCE, fit, simulate, vectors
-
-from eigenwatch.watches.drift.maths.state import State
 
 STEP, USUAL = 40, 0.05
 CALM_ROWS, SHIFTED_ROWS = 6 * POOLED, 3 * POOLED
@@ -51,9 +50,7 @@ class Trial:
         self.decks = decks[0][REFERENCE - rare :], decks[1][rare:]
         self.watch = fit({"embedding": vectors(points[chosen])})
         self.rows = self.watch.rows({"embedding": vectors(points)})
-        self.zone = self.watch.zone(
-            State.first(np.array([self.watch.features[0].inflation]), assumed=1).vector
-        )
+        self.zone = replace(self.watch.zone(None), assumed=1)
         self.variances, axes = np.linalg.eigh(np.cov(points[chosen].T))
         self.points = (points - points[chosen].mean(axis=0)) @ axes.astype(np.float32)
         self.half = self.points[chosen[::2]].mean(axis=0)
@@ -67,7 +64,9 @@ class Trial:
         bins = np.eye(self.watch.histograms.size, dtype=np.float32)[
             self.rows[stream, 0].astype(int)
         ]
-        distances = self.watch.histograms.distances(window_means(bins), self.zone.reference)[:, 0]
+        distances = self.watch.histograms.distances(
+            window_means(bins), self.watch.histograms.reference
+        )[:, 0]
         pairs = self.points[stream].reshape(len(stream) // 2, 2, -1)
         halves = [window_means(pairs[:, side].repeat(2, axis=0)) for side in (0, 1)]
         scores = {"watch": distances, "means": np.square(halves[0] + halves[1]).sum(axis=1)}

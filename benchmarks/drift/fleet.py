@@ -18,9 +18,9 @@ def vectors(matrix):
 
 
 def fit(table):
-    reference = Reference(dict.fromkeys(table))
+    reference = Reference(dict.fromkeys(table, ""))
     reference.add(table)
-    return DriftWatch(tuple(reference.fit("")[0]), WINDOW)
+    return DriftWatch(reference.fit()[0], WINDOW)
 
 
 def simulate(watch, rows, step):

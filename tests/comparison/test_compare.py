@@ -165,6 +165,27 @@ def test_a_duration_is_the_same_in_a_frame_and_a_file_whatever_its_unit(unit, tm
     assert compare(waits, path).passed and compare(waits * 2, path).drifted == ["wait"]
 
 
+@pytest.mark.parametrize("rounded", ["1ms", "1D"])
+def test_a_duration_is_the_same_in_the_text_that_pandas_writes(rounded, tmp_path):
+    wait = pd.to_timedelta(AFTER.age - 20, "D").dt.round(rounded).mask(AFTER.member)
+    waits = pd.DataFrame({"wait": wait, "age": AFTER.age})
+    waits.to_csv(tmp_path / "a.csv", index=False)
+    waits.to_json(tmp_path / "a.jsonl", orient="records", lines=True, date_format="iso")
+    for path in tmp_path.iterdir():
+        assert compare(waits, path).passed and compare(path, waits).passed
+        assert compare(waits.assign(wait=wait * 0.7), path).drifted == ["wait"]
+
+
+def test_a_segment_that_has_vanished_is_told_and_one_that_has_shrunk_is_not():
+    us = AFTER.country == "US"
+    for left, share in ((0, "0%"), (3, "0.2%")):
+        report = compare(BEFORE, pd.concat([AFTER[~us], AFTER[us][:left]]), by="country")
+        was = round(100 * (BEFORE.country == "US").mean())
+        assert report.broken == {"country": [f"has lost `US` ({was}% → {share})"]}
+    assert compare(BEFORE, AFTER[~us | (AFTER.index % 3 == 0)], by="country").passed
+    assert compare(BEFORE, AFTER[AFTER.country != "IS"][:300], by="country").passed  # by chance
+
+
 def test_vectors_cannot_name_segments():
     table = BEFORE.assign(place=[[1.0, 2.0]] * len(BEFORE))
     with pytest.raises(InputError, match="vectors cannot"):

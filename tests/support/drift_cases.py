@@ -33,10 +33,10 @@ def requests(count, seed, rare=0.05):
 
 def fitted(table, window=500, types=None, by=None, **settings):
     """A drift watch whose reference is this table."""
-    reference = Reference({name: None for name in table if name != by} | (types or {}), by)
+    reference = Reference({name: "" for name in table if name != by} | (types or {}), by)
     reference.add(table)
-    features, split, background = reference.fit("reference")
-    return DriftWatch(features, window, background=background, split=split, **settings)
+    features, split = reference.fit()
+    return DriftWatch(features, window, source="reference", split=split, **settings)
 
 
 def rows(random, count, heats=0.0):

@@ -1,33 +1,17 @@
 """The events of a drift watch, from its counts."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.answers import NodeShare
 from eigenwatch.protocol.events.processes import Notice, Warned
 from eigenwatch.system.phrases import listed
-from eigenwatch.watches.drift.bins.examples import Examples
-from eigenwatch.watches.drift.bins.feature import GAPS, OTHER, Feature, quoted
-from eigenwatch.watches.drift.bins.reference import Background
-from eigenwatch.watches.drift.digest import Digest, Suspect, unpack_counts
-from eigenwatch.watches.drift.events import (
-    Distances,
-    DriftCause,
-    FeatureDistance,
-    FeatureDrifted,
-    FeatureRecovered,
-    FeatureWorsened,
-    MovedBin,
-    ReferenceBin,
-    ReferenceFeature,
-    ReferenceSet,
-    UnseenValue,
-)
+from eigenwatch.watches.base import Cause
+from eigenwatch.watches.drift import events
+from eigenwatch.watches.drift.bins.feature import GAPS, OTHER, Feature, quoted, titled
+from eigenwatch.watches.drift.digest import Digest, unpack_counts
 from eigenwatch.watches.drift.maths.explanation import blame, describe, most_grown, percent
 from eigenwatch.watches.drift.maths.levels import TYPICAL_SHARE, Levels, least_visible_share
 from eigenwatch.watches.drift.maths.zone import DriftZone
@@ -37,24 +21,21 @@ _COARSE_SHARE = 0.25
 _SORTED_INFLATION = 10
 
 
-def reference(features: Sequence[Feature], background: Background) -> Iterator[Event]:
-    rows, described, constant = sum(features[0].counts), [], []
+def reference(features: Sequence[Feature], source: str) -> Iterator[Event]:
+    described, constant = [], []
     for feature in features:
-        examples = background.examples.get(feature.name, Examples())
         bins = [
-            ReferenceBin(name, count / sum(feature.counts), examples.typical(at))
+            events.ReferenceBin(name, count / sum(feature.counts), feature.background.typical(at))
             for at, (name, count) in enumerate(zip(feature.bins, feature.counts, strict=True))
         ]
-        described.append(ReferenceFeature(feature.name, feature.type, bins, feature.segment))
+        described.append(events.ReferenceFeature(feature.name, feature.type, bins, feature.segment))
         held = [one.name for one in bins if one.share and one.name != GAPS]
         if len(held) == 1 and held != [OTHER] and " to " not in held[0] and not feature.segment:
             constant.append(feature.name)
-    yield ReferenceSet(rows, background.source, described)
+    yield events.ReferenceSet(sum(features[0].counts), source, described)
     if constant:
-        verb = "are" if constant[1:] else "is"
-        yield Warned(
-            f"{listed(constant)} {verb} constant in the reference: any other value is drift"
-        )
+        named = f"{listed(constant)} {'are' if constant[1:] else 'is'}"
+        yield Warned(f"{named} constant in the reference: any other value is drift")
 
 
 def least_drift(features: Sequence[Feature], levels: Levels, rows: float, from_file: bool) -> Event:
@@ -80,135 +61,99 @@ def least_drift(features: Sequence[Feature], levels: Levels, rows: float, from_f
     return Warned(f"{setting[0].lower()}{setting[1:]}, {seen}: {advice}")
 
 
-def distances(zone: DriftZone, total: Vector, suspects: Sequence[Suspect] = ()) -> Distances:
-    counts = total[1:]
-    rows = zone.histograms.sums(counts)
-    found, levels, clearing = zone.distances(counts), zone.levels.level(rows), zone.clearing(rows)
-    figures = (each.tolist() for each in (found, levels, clearing, zone.drifted))
+def distances(zone: DriftZone, total: Vector, suspects: Mapping[str, Vector]) -> events.Distances:
+    counts, rows = total[1:], zone.histograms.sums(total[1:])
+    each = zone.distances(counts), zone.levels.level(rows), zone.clearing(rows), zone.drifted
     binned = (counts[part].astype(int).tolist() for part in zone.sections)
     names, segments = zip(*((f.name, f.segment) for f in zone.histograms.features), strict=True)
-    own = {one.name: unpack_counts(one.counts, len(counts)) for one in suspects}
-    carriers = (
-        _carriers(zone, counts, own, at) if drifted and own else None
-        for at, drifted in enumerate(zone.drifted)
-    )
-    features = map(FeatureDistance, names, *figures, binned, segments, carriers)
-    return Distances(round(total[0]), list(features))
+    figures, carriers = (values.tolist() for values in each), _carriers(zone, counts, suspects)
+    features = map(events.FeatureDistance, names, *figures, binned, segments, carriers)
+    return events.Distances(round(total[0]), list(features))
 
 
-def _carriers(zone: DriftZone, counts: Vector, own: Mapping[str, Vector], at: int) -> list[str]:
+def _carriers(
+    zone: DriftZone, counts: Vector, suspects: Mapping[str, Vector]
+) -> list[list[str] | None]:
     """Take out the replica that is furthest from the reference, until the rest are within level."""
+    found: list[list[str] | None] = [None] * len(zone.drifted)
+    if suspects and zone.drifted.any():
+        names, own = list(suspects), np.array(list(suspects.values()))
+        ranked = np.argsort(-zone.severities(own), axis=0, kind="stable")
+        taken = np.take_along_axis(own, ranked.repeat(zone.histograms.sizes, axis=1), 0).cumsum(0)
+        well = zone.severities(counts - taken) <= 1
+        for at, count in enumerate((well.argmax(axis=0) + 1) * well.any(axis=0)):
+            found[at] = [names[n] for n in ranked[:count, at]] if zone.drifted[at] else None
+    return found
 
-    def oddness(held: Vector) -> float:
-        rows = zone.histograms.sums(held)
-        return float(zone.distances(held)[at] / zone.levels.level(rows)[at]) if rows[at] else 0.0
 
-    ranked = sorted(own, key=lambda name: -oddness(own[name]))
-    for taken, name in enumerate(ranked, 1):
-        if oddness(counts := counts - own[name]) <= 1:
-            return ranked[:taken]
-    return []
-
-
-@dataclass(frozen=True)
 class Announcer:
     """Puts one collection into words, in the zone that it is judged by."""
 
-    background: Background
-    zone: DriftZone
-    total: Vector
-    digest: Digest
-    cause: DriftCause
+    def __init__(self, zone: DriftZone, total: Vector, digest: Digest, cause: Cause) -> None:
+        self._zone, self._counts, self._digest, self._cause = zone, total[1:], digest, cause
+        self.suspects = {one.name: unpack_counts(one.counts, zone.size) for one in digest.suspects}
+        self._stretches = digest.stretch_counts(zone.histograms)
+        self._slopes = zone.histograms.tangents(zone.histograms.shares(self._counts))
 
-    @property
-    def features(self) -> Sequence[Feature]:
-        return self.zone.histograms.features
+    def changes(self, after: DriftZone) -> Iterator[Event]:
+        """Faults, then drifts with the worst first, and then recoveries."""
+        zone, rows = self._zone, self._zone.histograms.sums(self._counts)
+        found, levels = zone.distances(self._counts), zone.levels.level(rows)
+        yield from map(self._fault, np.flatnonzero(after.fault_told > zone.fault_told).tolist())
+        for at in np.argsort(-found / levels, kind="stable").tolist():
+            if after.told[at] > zone.told[at]:
+                yield self._drifted(at, float(found[at]), float(levels[at]))
+        clearing = zone.clearing(rows)
+        for at in np.flatnonzero(zone.drifted & ~after.drifted):
+            feature = zone.histograms.features[at]
+            figures = float(found[at]), float(levels[at]), float(clearing[at]), int(rows[at])
+            yield events.FeatureRecovered(feature.name, *figures, self._cause, feature.segment)
 
-    def changes(self, told: Vector) -> Iterator[Event]:
-        """Drifts, worst first, and then recoveries."""
-        zone, rows = self.zone, self.zone.histograms.sums(self.total[1:])
-        found, levels = zone.distances(self.total[1:]), zone.levels.level(rows)
-        for at in np.argsort(-found / levels, kind="stable"):
-            if told[at] > zone.told[at]:
-                yield self._drifted(int(at), float(found[at]), float(levels[at]))
-        for at in np.flatnonzero(zone.drifted & (told == 0)).tolist():
-            values = float(found[at]), float(levels[at]), float(zone.clearing(rows)[at])
-            feature = self.features[at]
-            yield FeatureRecovered(
-                feature.name, *values, int(rows[at]), self.cause, feature.segment
-            )
-
-    def fault(self, at: int) -> Warned:
-        feature, part = self.features[at], self.zone.histograms.parts[at]
-        counts = self.total[1:][part]
-        causes = ", ".join(
-            f"{counts[b]:,.0f} {feature.bins[b]}" for b in feature.faults if counts[b]
-        )
-        nodes = [name for name, own in self._suspects.items() if own[part][feature.faults].any()]
+    def _fault(self, at: int) -> Warned:
+        feature, part = self._zone.histograms.features[at], self._zone.sections[at]
+        counts, faults = self._counts[part], feature.faults
+        causes = ", ".join(f"{counts[b]:,.0f} {feature.bins[b]}" for b in faults if counts[b])
+        nodes = listed([name for name, own in self.suspects.items() if own[part][faults].any()])
         wanted = f"{feature.cells.length:,} finite values" if feature.cells else "a number"
-        where = f", on {listed(nodes)}" if nodes else ""
         return Warned(
-            f"{feature.name} should be {wanted}, and some rows are not ({causes}{where}); "
-            "they are counted in a bin of their own"
+            f"{feature.name} should be {wanted}, and some rows are not "
+            f"({causes}{nodes and f', on {nodes}'}); they are counted in a bin of their own"
         )
 
-    def _drifted(self, at: int, distance: float, level: float) -> FeatureDrifted:
-        feature, zone = self.features[at], self.zone
-        part = zone.histograms.parts[at]
-        before, counts = zone.reference[part], self.total[1:][part]
-        rows = counts.sum()
-        after, examples = counts / rows, self.background.examples.get(feature.name, Examples())
+    def _drifted(self, at: int, distance: float, level: float) -> events.FeatureDrifted:
+        zone, part = self._zone, self._zone.sections[at]
+        feature, counts = zone.histograms.features[at], self._counts[part]
+        before, after = zone.histograms.reference[part], counts / counts.sum()
+        ranked, examples = most_grown(before, after), feature.background.like_the_change
+        was, now = before.tolist(), after.tolist()
         bins = [
-            MovedBin(
-                feature.bins[b],
-                float(before[b]),
-                float(after[b]),
-                examples.like_the_change(b, before, after),
-            )
-            for b in most_grown(before, after)
+            events.MovedBin(feature.bins[b], was[b], now[b], examples(b, before, after))
+            for b in ranked
         ]
-        text = describe(feature, before, after, examples)
-        unseen, rare = self._unbinned(at)
+        text = f"{titled(feature.name, feature.segment)}: {describe(feature, before, after)}"
+        unseen, rare = self._unbinned(at, feature)
         if unseen:
             news = ", ".join(f"{quoted(one.value)} {percent(one.share)}" for one in unseen)
             text += f"; never seen before: {news}"
-        among_others = most_grown(before, after)[0] in feature.others and not feature.segment
-        if rare and among_others:
-            text += f"; most often {listed([quoted(one.value) for one in rare])}"
-        if among_others and not (unseen or rare or feature.gaps_only):
-            text += "; only a replica with --share-rows names them"
-        own = {name: held[part] for name, held in self._suspects.items()}
-        shares, everywhere = blame(
-            self._slopes[part], before, counts, own, zone.levels.inflation[at]
-        )
-        nodes = [NodeShare(name, share) for name, share in shares.items()]
-        told = f"{feature.title}: {text}", bins, unseen, nodes, everywhere, feature.segment
-        kind = FeatureWorsened if zone.drifted[at] else FeatureDrifted
-        return kind(feature.name, distance, level, round(rows), self.cause, *told)
+        if ranked[0] in feature.others and not (feature.segment or feature.gaps_only):
+            text += f"; most often {listed([quoted(one.value) for one in rare])}" * bool(rare)
+            text += "; only a replica with --share-rows names them" * (not unseen and not rare)
+        own = {name: held[part] for name, held in self.suspects.items()}
+        blamed = blame(self._slopes[part], before, counts, own, zone.levels.inflation[at])
+        kind = events.FeatureWorsened if zone.drifted[at] else events.FeatureDrifted
+        told = round(counts.sum()), self._cause, text, bins, unseen, *blamed, feature.segment
+        return kind(feature.name, distance, level, *told)
 
-    def _unbinned(self, at: int) -> tuple[list[UnseenValue], list[UnseenValue]]:
+    def _unbinned(self, at: int, feature: Feature) -> tuple[list[events.UnseenValue], ...]:
         """Frequent values without a bin: those that the reference lacks, and those it may have."""
-        feature, unseen, rare = self.features[at], list[UnseenValue](), list[UnseenValue]()
-        known = self.background.known.get(feature.name)
-        for found in self.digest.unbinned:
-            if found.feature == at and OTHER in feature.bins:
-                all_binned = not any(feature.counts[b] for b in feature.others)
+        unseen, rare = list[events.UnseenValue](), list[events.UnseenValue]()
+        known, all_binned = (
+            feature.background.known,
+            not any(feature.counts[b] for b in feature.others),
+        )
+        rows = max(float(self._stretches[:, self._zone.sections[0]].sum()), 1)
+        for found in self._digest.unbinned:
+            if found.feature == at and feature.others:
                 new = all_binned if known is None else found.code not in known
-                value = UnseenValue(found.name, found.rows / self._digested_rows)
-                (unseen if new else rare).append(value)
+                (unseen if new else rare).append(events.UnseenValue(found.name, found.rows / rows))
         return unseen, rare
-
-    @cached_property
-    def _digested_rows(self) -> float:
-        histograms = self.zone.histograms
-        return max(float(self.digest.stretch_counts(histograms)[:, histograms.parts[0]].sum()), 1)
-
-    @cached_property
-    def _slopes(self) -> Vector:
-        histograms = self.zone.histograms
-        return histograms.tangents(histograms.shares(self.total[1:]), self.zone.reference)
-
-    @cached_property
-    def _suspects(self) -> dict[str, Vector]:
-        size = self.zone.histograms.size
-        return {one.name: unpack_counts(one.counts, size) for one in self.digest.suspects}

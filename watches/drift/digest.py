@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect
 from eigenwatch.watches.drift.bins import codes
-from eigenwatch.watches.drift.bins.feature import Feature
 from eigenwatch.watches.drift.bins.histograms import STRETCHES, Histograms
 
 _FEWEST_TO_NAME = 3
@@ -59,16 +59,18 @@ def unpack_counts(packed: bytes, size: int) -> Vector:
         raise ProtocolError("counts that do not fit the watch's bins") from error
 
 
-def unbinned_in(rows: Matrix, features: Sequence[Feature]) -> tuple[UnbinnedValue, ...]:
-    found, names = [], codes.recent_names()
-    for at, (feature, column) in enumerate(zip(features, rows.T, strict=False)):
-        if feature.type in ("category", "boolean") and not feature.gaps_only:
-            bins = feature.targets[np.searchsorted(feature.edges, column, "right")]
-            others = Counter(column[np.isin(bins, feature.others)].tolist())
-            for code, count in others.most_common(_UNBINNED_PER_FEATURE):
-                if count >= _FEWEST_TO_NAME and (name := codes.name_in(names, code)):
-                    found.append(UnbinnedValue(at, code, name, count))
-    return tuple(found)
+def unbinned_in(
+    rows: Matrix, bins: NDArray[np.intp], histograms: Histograms
+) -> tuple[UnbinnedValue, ...]:
+    found = []
+    for at, feature in enumerate(histograms.columns):
+        if feature.others and not feature.gaps_only:
+            others = rows[np.isin(bins[:, at] - histograms.parts[at].start, feature.others), at]
+            commonest = Counter(others.tolist()).most_common(_UNBINNED_PER_FEATURE)
+            found += [(at, code, count) for code, count in commonest if count >= _FEWEST_TO_NAME]
+    names = {code: codes.spell(code) for _, code, _ in found if not codes.is_text(code)}
+    names |= codes.recent_names({code for _, code, _ in found} - names.keys()) if found else {}
+    return tuple(UnbinnedValue(at, c, names[c], count) for at, c, count in found if names.get(c))
 
 
 def merge(digests: Sequence[Record], histograms: Histograms) -> Digest:

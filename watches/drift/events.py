@@ -1,14 +1,12 @@
 """What a drift watch announces. Distances are Jensen-Shannon divergences, in bits."""
 
-from typing import Literal
-
 import msgspec
 
 from eigenwatch.protocol.events.answers import NodeShare, WatchEvent
+from eigenwatch.watches.base import Cause
 
 Id = int | str
 """The `--id` of a row of the reference."""
-DriftCause = Literal["seed", "data", "membership"]
 
 
 class ReferenceBin(msgspec.Struct, frozen=True):
@@ -68,7 +66,7 @@ class FeatureDrifted(WatchEvent, tag="drifted", frozen=True):
     distance: float
     level: float
     rows: int
-    cause: DriftCause
+    cause: Cause
     text: str
     bins: list[MovedBin]
     unseen: list[UnseenValue]
@@ -88,5 +86,5 @@ class FeatureRecovered(WatchEvent, tag="recovered", frozen=True):
     level: float
     clearing: float
     rows: int
-    cause: DriftCause
+    cause: Cause
     segment: str = ""

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from typing import Any
 
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
@@ -10,13 +11,12 @@ from eigenwatch.tables import TableFormat, column_names, read_tables
 from eigenwatch.tables.names import matching
 from eigenwatch.watches.base import CURRENT, WHAT, KindOptions
 from eigenwatch.watches.drift.bins.feature import TYPES
+from eigenwatch.watches.drift.bins.histograms import Split
 from eigenwatch.watches.drift.bins.reference import Reference
-from eigenwatch.watches.drift.bins.split import Split
 from eigenwatch.watches.drift.escrow import DriftEscrow
-from eigenwatch.watches.drift.features import check_names
 from eigenwatch.watches.drift.maths.levels import LEAST_EFFECT
 from eigenwatch.watches.drift.survey import Survey
-from eigenwatch.watches.drift.watch import DriftWatch
+from eigenwatch.watches.drift.watch import DriftWatch, check_names
 
 
 class DriftOptions(KindOptions):
@@ -33,45 +33,26 @@ class DriftOptions(KindOptions):
     id: str | None = option("COLUMN", "Names the rows of the reference.")
 
     def watches(self, table_format: TableFormat) -> list[Watch]:
-        return [self._watch(table_format)]
-
-    def _watch(self, table_format: TableFormat) -> Watch:
         if self.baseline is None:
             raise InputError(f"say what to compare the features with: --baseline FILE or {CURRENT}")
-        strategies = dict.fromkeys(("escrow", "lean"), DriftEscrow())
-        strategy = self.strategy_among(strategies, "escrow", "drift")
+        self.strategy_among(dict.fromkeys(("escrow", "lean"), DriftEscrow()), "escrow", "drift")
         table_format = replace(table_format, time=(), time_format=None)  # it need not be dated
         types = self._types(self._names(self.baseline, table_format))
         window, span_s = self.window_size(len(types) + bool(self.drift_by))
+        shared: dict[str, Any] = {"least": self.drift_level, "span_s": span_s}
         if self.baseline == CURRENT:
-            kinds = tuple(kind or "" for kind in types.values())
-            return Survey(
-                tuple(types),
-                kinds,
-                window,
-                least=self.drift_level,
-                strategy=strategy,
-                span_s=span_s,
-                split=Split(self.drift_by) if self.drift_by else None,
-            )
-
+            split = Split(self.drift_by) if self.drift_by else None
+            return [Survey((*types,), (*types.values(),), window, split=split, **shared)]
         reference, ids = Reference(types, self.drift_by), [self.id] if self.id else []
         raw_fields = [name for name in (*types, self.drift_by) if name and name not in ids]
         for table in read_tables(self.baseline, (), table_format, None, ids, raw_fields=raw_fields):
             reference.add(table, table[self.id] if self.id else None)
         try:
-            features, split, background = reference.fit(os.path.basename(self.baseline))
+            features, split = reference.fit()
         except InputError as error:
             raise InputError(f"{self.baseline}: {error}") from None
-        return DriftWatch(
-            features,
-            window,
-            least=self.drift_level,
-            strategy=strategy,
-            span_s=span_s,
-            split=split,
-            background=background,
-        )
+        source = os.path.basename(self.baseline)
+        return [DriftWatch(features, window, source=source, split=split, **shared)]
 
     def _names(self, baseline: str, table_format: TableFormat) -> list[str]:
         """A name with * stands for the reference's columns that match it."""
@@ -90,9 +71,8 @@ class DriftOptions(KindOptions):
         check_names(found)
         return found
 
-    def _types(self, names: list[str]) -> dict[str, str | None]:
-        types: dict[str, str | None] = dict.fromkeys(names)
-        form = f"FEATURE=TYPE ({', '.join(TYPES)})"
+    def _types(self, names: list[str]) -> dict[str, str]:
+        types, form = dict.fromkeys(names, ""), f"FEATURE=TYPE ({', '.join(TYPES)})"
         for entry in split_names(self.drift_types):
             name, kind = split_pair("--drift-types", form, entry, lambda t: TYPES[TYPES.index(t)])
             if name not in types:

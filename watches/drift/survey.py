@@ -20,24 +20,13 @@ from eigenwatch.protocol.monitor.watch import Collected, Ruling, Watch
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.base import CURRENT
-from eigenwatch.watches.drift import digest
-from eigenwatch.watches.drift.bins import codes
-from eigenwatch.watches.drift.bins.binning import (
-    FEWEST_OF_A_CATEGORY,
-    Values,
-    presence_feature,
-    scalar_feature,
-)
+from eigenwatch.watches.drift.bins import binning, codes
+from eigenwatch.watches.drift.bins.binning import Values
 from eigenwatch.watches.drift.bins.feature import TYPES, Feature
-from eigenwatch.watches.drift.bins.split import MOST_SEGMENTS, Split
+from eigenwatch.watches.drift.bins.histograms import MOST_SEGMENTS, Split, stretches
 from eigenwatch.watches.drift.digest import Digest, pack_counts
-from eigenwatch.watches.drift.features import MAX_HISTOGRAMS, FeatureWatch
-from eigenwatch.watches.drift.maths.levels import (
-    FEWEST_REFERENCE_ROWS,
-    calibrated,
-    measure_inflation,
-)
-from eigenwatch.watches.drift.watch import DriftWatch
+from eigenwatch.watches.drift.maths import levels
+from eigenwatch.watches.drift.watch import MAX_HISTOGRAMS, DriftWatch, FeatureWatch
 
 _MOST_NUMBERS, _MOST_TEXTS = 128, 40
 _LEAST_SHARE = 1 / 200
@@ -64,8 +53,7 @@ class Survey(FeatureWatch, tag="survey"):
         super().__post_init__()
         if "vector" in self.types:
             raise InputError(f"a vector needs a --baseline file, not {CURRENT}")
-        if self.split and len(self.names) > MAX_HISTOGRAMS // (1 + MOST_SEGMENTS):
-            most = MAX_HISTOGRAMS // (1 + MOST_SEGMENTS)
+        if self.split and len(self.names) > (most := MAX_HISTOGRAMS // (1 + MOST_SEGMENTS)):
             raise InputError(f"with --baseline {CURRENT}, segments take {most} features at most")
         binned = len(self.features) in (0, len(self.names))
         if len(self.types) != len(self.names) or set(self.types) - {"", *TYPES} or not binned:
@@ -102,8 +90,11 @@ class Survey(FeatureWatch, tag="survey"):
     def digest(self, host: Host, window: Window) -> Record:
         rows = self.latest_rows(window)
         if self.features:
-            return Digest(1, pack_counts(self.histograms.stretches(rows)))
-        names, weight = codes.recent_names(), len(window) / len(rows)
+            return Digest(1, pack_counts(stretches(rows, self.histograms.count)))
+        names, weight = (
+            codes.recent_names({*rows[rows >= codes.FIRST_TEXT]}),
+            len(window) / len(rows),
+        )
         columns = [_disguised(c, kind, names) for c, kind in zip(rows.T, self.types, strict=False)]
         if self.split:
             names |= {code / codes.DOUBT: n for code, n in names.items() if code > codes.MISSING}
@@ -113,46 +104,43 @@ class Survey(FeatureWatch, tag="survey"):
 
     def merge_digests(self, digests: Sequence[Record]) -> Record:
         if self.features:
-            return digest.merge(digests, self.histograms)
+            return super().merge_digests(digests)
         parts = [expect(Sketches, one).features for one in digests]
         if any(len(part) != len(self.labels) for part in parts):
             raise ProtocolError("sketches of other features")
         return Sketches(tuple(map(_merged, zip(*parts, strict=True))))
 
     def judge(self, collected: Collected, model: Vector | None, announced: Event | None) -> Ruling:
-        rows = collected.total[0]
-        if rows < FEWEST_REFERENCE_ROWS:
-            text = (
-                f"the windows hold {rows:.0f} rows, and a reference needs {FEWEST_REFERENCE_ROWS}: "
-                "drift is not watched until they do"
+        if (rows := collected.total[0]) < (least := levels.FEWEST_REFERENCE_ROWS):
+            text = f"the windows hold {rows:.0f} rows, and a reference needs {least}"
+            return Ruling(
+                np.zeros(1),
+                (Warned(f"{text}: drift is not watched until they do"),) if model is None else (),
             )
-            return Ruling(np.zeros(1), (Warned(text),) if model is None else ())
         if not self.features:
             return self._binned(expect(Sketches, collected.digest))
-        stretches = expect(Digest, collected.digest).stretch_counts(self.histograms)
-        inflation = measure_inflation(self.histograms, stretches)
-        features, split = calibrated(self.features, self.split, collected.total[1:], inflation)
+        counts = expect(Digest, collected.digest).stretch_counts(self.histograms)
+        inflation = levels.measure_inflation(self.histograms, counts)
+        features, split = levels.calibrated(self.histograms, collected.total[1:], inflation)
         settings = {name: getattr(self, name) for name in FeatureWatch.__struct_fields__}
         settings["split"] = split
         return Ruling(np.zeros(1), (), DriftWatch(features, self.window, surveyed=True, **settings))
 
     def _binned(self, sketches: Sketches) -> Ruling:
-        features, warnings = list[Feature](), list[Event]()
+        features, warnings = list[Feature](), list[str]()
         for name, kind, values in zip(self.names, self.types, sketches.features, strict=False):
             try:
                 if (inferred := values.type) == "vector":
                     raise InputError("is a vector, which needs a --baseline file")
-                features.append(scalar_feature(name, kind or inferred, values))
+                features.append(binning.scalar_feature(name, kind or inferred, values))
             except InputError as error:
-                features.append(presence_feature(name))
-                warnings.append(Warned(f"only the gaps of {name!r} are watched: it {error}"))
+                features.append(binning.presence_feature(name))
+                warnings.append(f"only the gaps of {name!r} are watched: it {error}")
         split = self.split and Split.of(self.split.column, sketches.features[-1])
         if split and not split.names:
-            warnings.append(
-                Warned(f"no value of {split.column!r} is common enough to be a segment")
-            )
+            warnings.append(f"no value of {split.column!r} is common enough to be a segment")
         binned = self.replace(features=tuple(features), split=split)
-        return Ruling(np.zeros(1), tuple(warnings), binned)
+        return Ruling(np.zeros(1), tuple(map(Warned, warnings)), binned)
 
 
 def _disguised(column: Vector, kind: str, names: dict[float, str]) -> Vector:
@@ -162,10 +150,10 @@ def _disguised(column: Vector, kind: str, names: dict[float, str]) -> Vector:
     if (column == codes.MISSING).all():
         return column
     values = Values.of(column, None, names)
-    least = max(FEWEST_OF_A_CATEGORY, math.ceil(_LEAST_SHARE * len(column)))
+    least = max(binning.FEWEST_OF_A_CATEGORY, math.ceil(_LEAST_SHARE * len(column)))
     kind, public = kind or values.type, [*_NO_SECRETS]
     if kind == "category":
-        public += values.commonest(least).tolist()
+        public += values.commonest(least)
     if kind != "number":
         return np.where(np.isin(column, public), column, _UNNAMED)
     column = np.where(codes.is_text(column), _UNNAMED, column)

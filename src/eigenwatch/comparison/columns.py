@@ -1,8 +1,10 @@
 """A frame or a file, as columns of the cells that a drift watch reads."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,17 +20,32 @@ from eigenwatch.tables.cells.spelling import raw_values
 from eigenwatch.tables.files import first_rows
 from eigenwatch.tables.names import find_fields
 from eigenwatch.watches.drift.bins import codes
+from eigenwatch.watches.drift.bins.binning import Values
+from eigenwatch.watches.drift.bins.vectors import as_vector
 
+_SAMPLED = 20_000
+"""So many rows choose the bins. All are counted."""
 _STORED = {
     "numbers": (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal),
     "text": (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view),
     "booleans": (pa.types.is_boolean,),
+    "durations": (pa.types.is_duration,),
     "times": (pa.types.is_timestamp, pa.types.is_date, pa.types.is_time),
 }
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_DURATION = re.compile(
+    r"(?:(-?\d+) days?,? ?\+?)?(?:(\d+):(\d\d):(\d\d(?:\.\d+)?))?"
+    r"|P(-?\d+)DT(\d+)H(\d+)M(\d+(?:\.\d+)?)S"
+)
+"""As pandas and Python write one in CSV, and pandas in JSON."""
 
 
-@dataclass(frozen=True, slots=True)
+@lru_cache(maxsize=4)
+def sampled(rows: int) -> NDArray[np.intp]:
+    return np.sort(np.random.default_rng(0).choice(rows, min(rows, _SAMPLED), replace=False))
+
+
+@dataclass(frozen=True)
 class Column:
     cells: codes.Column
     picks: NDArray[np.integer] | None = None
@@ -47,6 +64,33 @@ class Column:
             return codes.encode(self.at(rows))
         found: Vector = codes.encode(self.cells)[picks]
         return found
+
+    @cached_property
+    def sample(self) -> Vector:
+        """The codes of the same rows in every column. A list that was saved as text is a list."""
+        found = self.codes(rows := sampled(len(self)))
+        texts = np.flatnonzero(codes.is_text(found))
+        if len(texts) and as_vector(self.at(rows[texts[:1]])[0]) is not None:
+            found[texts] = codes.LIST
+        return found
+
+    @cached_property
+    def type(self) -> str:
+        """As a drift watch would infer it, or "" if it is empty."""
+        return "" if (self.sample >= codes.MISSING).all() else Values.of(self.sample, None, {}).type
+
+    def like(self, other: "Column") -> "Column":
+        """Text is read as seconds beside durations. Elsewhere, "30 days" is a category."""
+        if other.stored != "durations" or self.stored or self.cells.dtype != object:
+            return self
+        return replace(self, cells=objects(map(_seconds, self.cells)))
+
+
+def _seconds(cell: Any) -> Any:
+    if not (isinstance(cell, str) and cell and (found := _DURATION.fullmatch(cell))):
+        return cell
+    parts = zip(found.groups("0"), (86_400, 3_600, 60, 1) * 2, strict=True)
+    return sum(float(count) * unit_s for count, unit_s in parts)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,13 +115,12 @@ def as_frame(rows: Any, table_format: TableFormat, known: Sequence[str] = ()) ->
     if isinstance(rows, str | os.PathLike):
         return _file(os.fspath(rows), table_format, known)
     parts = _parts(rows)
-    columns = {str(name): cells for name, cells in parts}
+    columns, names = {str(name): cells for name, cells in parts}, [str(name) for name, _ in parts]
     if len(columns) < len(parts):
-        names = [str(name) for name, _ in parts]
         raise InputError(f"several columns are named {max(names, key=names.count)!r}")
     if len({len(cells) for cells in columns.values()}) > 1:
         raise InputError("the columns are of unlike lengths")
-    return Frame(list(columns), lambda names: {name: _column(columns[name]) for name in names})
+    return Frame(names, lambda names: {name: _column(columns[name]) for name in names})
 
 
 def _parts(rows: Any) -> list[tuple[Any, Any]]:
@@ -117,8 +160,8 @@ def _column(cells: Any) -> Column:
     stored = _stored(array.type)
     if stored == "times":
         return Column(np.where(array.is_null(), np.nan, 0.0), None, stored)
-    if pa.types.is_duration(array.type):
-        return Column(floats(array.cast(pa.int64())) / _PER_SECOND[array.type.unit])
+    if stored == "durations":
+        return Column(floats(array.cast(pa.int64())) / _PER_SECOND[array.type.unit], None, stored)
     if stored == "numbers":
         values = floats(array)
         if not pa.types.is_integer(array.type) or not (abs(values) >= codes.EXACT_INTEGERS).any():
@@ -148,6 +191,6 @@ def _file(path: str, table_format: TableFormat, known: Sequence[str]) -> Frame:
         for f in fields:
             if f.name in cells and pa.types.is_duration(f.type):  # in seconds, as a frame's are
                 cells[f.name] = cells[f.name].astype(float) / _PER_SECOND[f.type.unit]
-        return {name: Column(cells[name], None, stored[name]) for name in names}
+        return {name: replace(_column(cells[name]), stored=stored[name]) for name in names}
 
     return Frame(list(stored), read)

@@ -1,15 +1,15 @@
 """Which features have drifted between two tables, over all their rows and in each segment."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from eigenwatch.comparison import faults
-from eigenwatch.comparison.columns import Column, Frame, as_frame
-from eigenwatch.comparison.pairs import Pair, is_sorted, paired, sampled, segmenting
+from eigenwatch.comparison.columns import Column, as_frame, sampled
+from eigenwatch.comparison.pairs import Pair, measure_inflation, paired
 from eigenwatch.comparison.report import FeatureReport, Report
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.table import DOUBTFUL
@@ -18,23 +18,18 @@ from eigenwatch.system.phrases import listed
 from eigenwatch.tables import TableFormat
 from eigenwatch.tables.names import find_fields, matching, require_fields
 from eigenwatch.watches.drift.bins import codes
-from eigenwatch.watches.drift.bins.feature import quoted
-from eigenwatch.watches.drift.bins.histograms import Histograms, Mask, divergence_terms
-from eigenwatch.watches.drift.maths.explanation import describe, most_grown
-from eigenwatch.watches.drift.maths.levels import (
-    FEWEST_REFERENCE_ROWS,
-    FEWEST_ROWS,
-    LEAST_EFFECT,
-    Levels,
-    chi_squares,
-    least_visible_share,
-    measure_inflation,
-)
+from eigenwatch.watches.drift.bins.binning import presence_feature
+from eigenwatch.watches.drift.bins.histograms import Mask, divergence_terms
+from eigenwatch.watches.drift.maths import levels
+from eigenwatch.watches.drift.maths.explanation import describe, most_grown, percent
+from eigenwatch.watches.drift.maths.levels import FEWEST_REFERENCE_ROWS, FEWEST_ROWS
 
 _FALSE_DRIFT, _FALSE_FAULT, _FALSE_CORRELATION = 0.005, 0.0025, 0.0025
 """The chances that unchanged tables show any, in all their features and segments together."""
 _MOST_SEGMENTS = 100
 _NAMED = 3
+_VANISHED = 10
+"""A segment has vanished once its share has fallen by this factor."""
 
 
 def compare(
@@ -69,7 +64,11 @@ def compare(
     chosen = find_fields(matching(wanted, every, _names(exclude)), every).values()
     names = [every[at] for at in chosen if every[at] not in keys]
     shared = [name for name in names if all(name in frame.names for frame in frames)]
-    lone = [_lone(name, frames[0]) for name in names if name not in shared]
+    lone = [
+        FeatureReport(name, faults=("is gone" if name in frames[0].names else "is new",))
+        for name in names
+        if name not in shared
+    ]
     if not (common := [name for name in frames[0].names if name in frames[1].names]):
         raise InputError(f"the tables have no column in common: they have {listed(every)}")
     read = [*shared, *keys] or common[:1]
@@ -79,14 +78,8 @@ def compare(
         raise InputError(f"too few rows to tell: {reason}")
 
     pairs = [paired(name, old[name], new[name], name in named) for name in shared]
-    pairs += (segmenting(name, old[name], new[name]) for name in keys)
-    if not pairs:
-        return Report(*rows, lone)
-    segments = _Segments(old[keys[0]], new[keys[0]]) if keys else None
-    judge = _Judge(pairs, 1 + len(segments.keys if segments else ()))
-    report = Report(*rows, [*lone, *judge.whole()], by=keys[0] if keys else None)
-    if segments:
-        report = replace(report, segments=dict(judge.each(segments)), untold=segments.untold)
+    segments = _Segments(keys[0], [old[keys[0]], new[keys[0]]]) if keys else None
+    report = _judge(pairs, segments, Report(*rows, lone)) if pairs or keys else Report(*rows, lone)
     if report.passed and all(f.status in ("skipped", "untold") for f in report.features):
         raise InputError(f"cannot tell: {report.features[0].feature}: {report.features[0].change}")
     return report
@@ -94,10 +87,6 @@ def compare(
 
 def _names(names: Sequence[str] | str | None) -> list[str]:
     return [] if names is None else list(map(str, [names] if np.isscalar(names) else names))
-
-
-def _lone(name: str, reference: Frame) -> FeatureReport:
-    return FeatureReport(name, faults=("is gone" if name in reference.names else "is new",))
 
 
 def _too_few(reference: int, current: int) -> str:
@@ -109,28 +98,30 @@ def _too_few(reference: int, current: int) -> str:
 class _Segments:
     """The largest of those that have rows enough. The others share a last place."""
 
-    def __init__(self, reference: Column, current: Column) -> None:
+    def __init__(self, name: str, columns: list[Column]) -> None:
+        reference, current = columns
         if reference.stored == "times":
             raise InputError("times cannot name segments: make a column of their days, say")
-        found = [codes.as_words(column.codes()) for column in (reference, current)]
+        found = [codes.as_words(column.codes()) for column in columns]
         if any((each == codes.LIST).any() for each in found):
             raise InputError("vectors cannot name segments: split by a column of single values")
+        self.pair = Pair(presence_feature(name), columns, found, "it names the segments")
         distinct, first, which = np.unique(np.concatenate(found), True, True)
         sides = np.split(which, [len(reference)])
         old, new = (np.bincount(side, minlength=len(distinct)) for side in sides)
-        self.keys: list[Any] = []
-        self.untold: dict[Any, str] = {}
-        places = np.full(len(distinct), _MOST_SEGMENTS)
-        order = np.argsort(-new, kind="stable")
         if new.max() < FEWEST_ROWS:
-            raise InputError(
-                "too few rows to tell in any segment: split by a column of fewer values"
-            )
-        for at in order.tolist():
-            column, row = (
-                (reference, first[at]) if old[at] else (current, first[at] - len(reference))
-            )
-            key = None if distinct[at] == codes.MISSING else _key(column.at(np.array([row]))[0])
+            raise InputError("too few rows to tell in any segment: use a column of fewer values")
+        self.keys, self.untold, self.vanished = list[Any](), dict[Any, str](), list[str]()
+        places, rows = np.full(len(distinct), _MOST_SEGMENTS), (len(current), len(reference))
+        chance = _FALSE_FAULT / faults.CHECKS / len(distinct)
+        for at in np.argsort(-new, kind="stable").tolist():
+            side = int(not old[at])
+            (cell,) = columns[side].at(first[[at]] - side * len(reference))
+            key = None if distinct[at] == codes.MISSING else _key(cell)
+            now, was = new[at] / len(current), old[at] / len(reference)
+            gone = key is not None and was > _VANISHED * now
+            if gone and faults.has_grown(new[at], old[at], *rows, chance):
+                self.vanished.append(f"{faults.named(key)} ({percent(was)} → {percent(now)})")
             # A value that the reference lacks, such as a canary's, is held to all of it.
             if reason := _too_few(old[at] or len(reference), new[at]):
                 self.untold[key] = reason
@@ -143,12 +134,10 @@ class _Segments:
 
     def counts(self, pair: Pair) -> list[Matrix]:
         """By segment and bin, of the reference and of the current rows."""
-        size, sides = len(pair.feature.bins), (pair.reference, pair.current)
-        cells = (places * size + s.bins for places, s in zip(self.places, sides, strict=True))
-        return [
-            np.bincount(c, None, size * (_MOST_SEGMENTS + 1)).reshape(-1, size).astype(float)
-            for c in cells
-        ]
+        size = len(pair.feature.bins)
+        cells = (places * size + bins for places, bins in zip(self.places, pair.bins, strict=True))
+        every = (np.bincount(each, None, size * (_MOST_SEGMENTS + 1)) for each in cells)
+        return [counts.reshape(-1, size).astype(float) for counts in every]
 
 
 def _key(cell: Any) -> Any:
@@ -157,89 +146,76 @@ def _key(cell: Any) -> Any:
     return cell.removeprefix(DOUBTFUL) if isinstance(cell, str) else cell
 
 
+def _judge(pairs: list[Pair], segments: _Segments | None, report: Report) -> Report:
+    """Each feature is looked at as a whole, and in each segment."""
+    keys, pairs = (segments.keys, [*pairs, segments.pair]) if segments else ([], pairs)
+    measure_inflation(pairs)
+    by_chance = _FALSE_DRIFT / (1 + len(keys)) / max(sum(not pair.skipped for pair in pairs), 1)
+    fault_chance, found = _FALSE_FAULT / faults.CHECKS / len(pairs), dict[str, FeatureReport]()
+
+    def add(name: str, *texts: str) -> None:
+        found[name] = replace(found[name], faults=(*found[name].faults, *texts))
+
+    for pair in pairs:
+        if changed := faults.other_type(pair):
+            found[pair.feature.name] = FeatureReport(pair.feature.name, pair.feature.type)
+        else:
+            found[pair.feature.name] = _drift(pair, pair.counts[0], pair.counts[1], by_chance)
+        add(pair.feature.name, *([changed] if changed else faults.faults(pair, fault_chance)))
+    judged = [pair for pair in pairs if found[pair.feature.name].distance is not None]
+    # A column that is known to have changed would change every correlation that it has.
+    calm = [
+        p for p in judged if p.feature.type == "number" and found[p.feature.name].status == "ok"
+    ]
+    for name, text in faults.correlations(calm, _FALSE_CORRELATION):
+        add(name, text)
+    parts = {}
+    if segments:
+        by, lost = segments.pair.feature.name, listed(segments.vanished)
+        add(by, *[f"has lost {lost}"] * bool(lost))
+        sizes, counts = segments.counts(segments.pair), list(map(segments.counts, judged))
+        for place, key in enumerate(keys):
+            old, new = (int(side[place].sum()) for side in sizes)
+            features, own = [], segments.places[1] == place
+            for pair, (before, after) in zip(judged, counts, strict=True):
+                both = before[place] if old else pair.counts[0], after[place]
+                gaps = faults.bad_cells(pair, *both, fault_chance / len(keys))
+                features.append(replace(_drift(pair, *both, by_chance, own), faults=tuple(gaps)))
+            parts[key] = Report(old or report.reference_rows, new, features, new=not old)
+        report = replace(report, by=by, segments=parts, untold=segments.untold)
+    return replace(report, features=[*report.features, *found.values()])
+
+
+def _drift(
+    pair: Pair, before: Vector, after: Vector, chance: float, rows: Mask | bool = True
+) -> FeatureReport:
+    feature, inflation = pair.feature, pair.inflation
+    if pair.skipped:
+        return FeatureReport(feature.name, change=pair.skipped)
+    # Bins with few rows stray further than χ² says. This is Williams's correction for that.
+    pooled = (before + after)[before + after > 0]
+    quantiles = np.array([levels.chi_squares(feature, pooled, chance)]) * (
+        1 + (0.5 / pooled).mean()
+    )
+    own = levels.Levels(quantiles, before.sum(), np.array(inflation), levels.LEAST_EFFECT)
+    was, now, level = before / before.sum(), after / after.sum(), own.level(after.sum()).item()
+    distance, change = float(divergence_terms(now, was).sum()), ""
+    if distance > level:
+        change = describe(feature, was, now)
+        if most_grown(was, now)[0] in feature.others:
+            change += _commonest_other(pair, rows)
+    elif level >= levels.BLIND_LEVEL:
+        alike = f", since {inflation:,.0f} neighbours count as one" * (inflation >= 2)
+        change = f"too few rows to tell{alike}"
+    shares = zip(feature.bins, was.tolist(), now.tolist(), strict=True)
+    bins = {name: (a, b) for name, a, b in shares if a or b}
+    return FeatureReport(feature.name, feature.type, distance, level, change, bins)
+
+
 def _commonest_other(pair: Pair, rows: Mask | bool) -> str:
     """The values without a bin that stand out among these current rows."""
-    found = np.flatnonzero(np.isin(pair.current.bins, pair.feature.others) & rows)
-    cells = pair.current.column.at(found[sampled(len(found))])
-    common = Counter(codes.name_of(str(cell)) for cell in cells).most_common(_NAMED)
-    names = [quoted(name) for name, count in common if count > len(cells) / 10]
+    found = np.flatnonzero(np.isin(pair.bins[1], pair.feature.others) & rows)
+    cells = pair.columns[1].at(found[sampled(len(found))])
+    common = Counter(map(faults.named, cells)).most_common(_NAMED)
+    names = [name for name, count in common if count > len(cells) / 10]
     return f"; most often {listed(names)}" * bool(names)
-
-
-class _Judge:
-    def __init__(self, pairs: list[Pair], looks: int) -> None:
-        """Each feature is looked at so many times: as a whole, and in each segment."""
-        self._pairs, self._counts = pairs, list[list[Vector]]()
-        self._chance = _FALSE_DRIFT / looks / max(sum(not pair.skipped for pair in pairs), 1)
-        histograms, measured = Histograms([pair.feature for pair in pairs]), []
-        for side in ("reference", "current"):
-            each = [getattr(pair, side).stretches(len(pair.feature.bins)) for pair in pairs]
-            self._counts.append([stretches.sum(axis=0) for stretches in each])
-            own = measure_inflation(histograms, np.hstack(each))
-            measured.append(np.ones(len(pairs)) if is_sorted(pairs, side) else own)
-        # Where the reference has no runs of like rows, those of today are a fault and no excuse.
-        self._inflation = measured[1].clip(measured[0], measured[0] ** 2)
-
-    def whole(self) -> list[FeatureReport]:
-        found, chance = {}, _FALSE_FAULT / faults.CHECKS / len(self._pairs)
-        for at, (pair, before, after) in enumerate(zip(self._pairs, *self._counts, strict=True)):
-            if changed := faults.other_type(pair):
-                report = FeatureReport(pair.feature.name, pair.feature.type, faults=(changed,))
-            else:
-                broken = faults.faults(pair, before, after, chance, self._inflation[at])
-                report = replace(self._drift(at, before, after), faults=tuple(broken))
-            found[report.feature] = report
-        # A column that is known to have changed would change every correlation that it has.
-        calm = [at for at, f in enumerate(found.values()) if (f.type, f.status) == ("number", "ok")]
-        numbers = [self._pairs[at] for at in calm]
-        for name, text in faults.correlations(numbers, _FALSE_CORRELATION, self._inflation[calm]):
-            found[name] = replace(found[name], faults=(*found[name].faults, text))
-        return list(found.values())
-
-    def each(self, segments: _Segments) -> Iterator[tuple[Any, Report]]:
-        counts = {at: segments.counts(pair) for at, pair in enumerate(self._pairs)}
-        judged = [at for at, p in enumerate(self._pairs) if not (p.skipped or faults.other_type(p))]
-        chance = _FALSE_FAULT / faults.CHECKS / len(self._pairs) / max(len(segments.keys), 1)
-        for place, key in enumerate(segments.keys):
-            rows, features = [int(side[place].sum()) for side in counts[0]], []
-            own = segments.places[1] == place
-            for at in judged:
-                before, after = (side[place] for side in counts[at])
-                before = before if rows[0] else self._counts[0][at]
-                gaps = faults.bad_cells(self._pairs[at], before, after, chance, self._inflation[at])
-                features.append(replace(self._drift(at, before, after, own), faults=tuple(gaps)))
-            yield (
-                key,
-                Report(
-                    rows[0] or int(self._counts[0][0].sum()), rows[1], features, new=not rows[0]
-                ),
-            )
-
-    def _drift(
-        self, at: int, before: Vector, after: Vector, rows: Mask | bool = True
-    ) -> FeatureReport:
-        pair, inflation = self._pairs[at], self._inflation[at : at + 1]
-        feature = pair.feature
-        if pair.skipped:
-            return FeatureReport(feature.name, change=pair.skipped)
-        # Bins with few rows stray further than χ² says. This is Williams's correction for that.
-        pooled = (before + after)[before + after > 0]
-        quantiles = np.array([chi_squares(feature, pooled, self._chance)]) * (
-            1 + (0.5 / pooled).mean()
-        )
-        level = Levels(quantiles, before.sum(), inflation, LEAST_EFFECT).level(after.sum()).item()
-        was, now = before / before.sum(), after / after.sum()
-        distance, change = float(divergence_terms(now, was).sum()), ""
-        if distance > level:
-            change = describe(feature, was, now, pair.examples)
-            if most_grown(was, now)[0] in feature.others:
-                change += _commonest_other(pair, rows)
-        elif not least_visible_share(level):
-            alike = f", since {inflation[0]:,.0f} neighbours count as one" * int(inflation[0] >= 2)
-            change = f"too few rows to tell{alike}"
-        bins: Mapping[str, tuple[float, float]] = {
-            name: (a, b)
-            for name, a, b in zip(feature.bins, was.tolist(), now.tolist(), strict=True)
-            if a or b
-        }
-        return FeatureReport(feature.name, feature.type, distance, level, change, bins)

@@ -1,7 +1,6 @@
 """What is simply broken in a column, whether or not its histogram shows it.
 
-`chance` is that with which a check may flag unchanged rows, and `inflation` is the number of rows
-that say as much as one independent row.
+`chance` is that with which a check may flag unchanged rows.
 """
 
 from collections.abc import Iterator, Sequence
@@ -9,7 +8,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.special import betainc, ndtri
 
-from eigenwatch.comparison.pairs import Pair, Side, sampled
+from eigenwatch.comparison.columns import Column, sampled
+from eigenwatch.comparison.pairs import Pair
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.system.phrases import counted
 from eigenwatch.watches.drift.bins import codes
@@ -26,11 +26,11 @@ _LEAST_CHANGE, _MOST_CORRELATIONS = 0.1, 10
 
 
 def other_type(pair: Pair) -> str | None:
-    was, now = pair.reference, pair.current
+    was, now = pair.columns
     if not (was.type and now.type):
         filled = (now.sample < codes.MISSING).sum() > len(now.sample) / 2
         return f"was empty, and now holds {_HOLDS[now.type]}" if filled else None
-    before, after = was.column.stored, now.column.stored
+    before, after = was.stored, now.stored
     if not (before and after) or before == after:
         if "times" in (before, after):  # a text file spells them
             return None
@@ -42,36 +42,32 @@ def other_type(pair: Pair) -> str | None:
     return None if before == after else f"held {before}, and now holds {after}"
 
 
-def _numeric_share(side: Side) -> float:
+def _numeric_share(side: Column) -> float:
     return float((side.sample < codes.FIRST_TEXT).sum() / (side.sample < codes.MISSING).sum())
 
 
-def faults(pair: Pair, before: Vector, after: Vector, chance: float, inflation: float) -> list[str]:
-    """`before` and `after` are its counts."""
-    found = bad_cells(pair, before, after, chance, inflation)
+def faults(pair: Pair, chance: float) -> list[str]:
+    found = bad_cells(pair, pair.counts[0], pair.counts[1], chance)
     if pair.feature.type == "number":
-        numbers = (side.column.codes() for side in (pair.reference, pair.current))
-        old, new = (each[each < codes.FIRST_TEXT] for each in numbers)
-        found += _beyond_range(old, new, chance, inflation)
+        old, new = (each[each < codes.FIRST_TEXT] for each in map(Column.codes, pair.columns))
+        found += _beyond_range(old, new, chance, pair.inflation)
     elif "identifier" in pair.skipped:
         found += _placeholder(pair, chance)
     return found
 
 
-def bad_cells(
-    pair: Pair, before: Vector, after: Vector, chance: float, inflation: float
-) -> list[str]:
+def bad_cells(pair: Pair, before: Vector, after: Vector, chance: float) -> list[str]:
     found, rows = [], (before.sum(), after.sum())
     wrong = "faulty vectors" if pair.feature.cells else "text for a number"
     for what, bins in (("gaps", [-1]), (wrong, pair.feature.faults)):
         was, now = before[bins].sum(), after[bins].sum()
-        if _has_grown(was / inflation, now / inflation, *rows, chance):
+        if has_grown(was / pair.inflation, now / pair.inflation, *rows, chance):
             shares = f"{percent(was / rows[0])} → {percent(now / rows[1])}"
             found.append(f"has {what} in {counted(int(now), 'row')} ({shares})")
     return found
 
 
-def _has_grown(was: float, now: float, old_rows: float, rows: float, chance: float) -> bool:
+def has_grown(was: float, now: float, old_rows: float, rows: float, chance: float) -> bool:
     """Whether a count has doubled its share, with more in one table than chance would put there."""
     doubled = now / rows > 2 * was / old_rows
     return bool(doubled and betainc(now, was + 1, rows / (old_rows + rows)) < chance)
@@ -91,43 +87,40 @@ def _beyond_range(old: Vector, new: Vector, chance: float, inflation: float) -> 
         tail, reach = np.partition(sign * (old - centre), -rank)[-rank], abs(edge - centre)
         factor = max(min(reach / tail, 1e9) ** _TAIL_POWER, _LEAST_FACTOR) if tail > 0 else 0
         wild = abs(furthest) == codes.LARGEST_NUMBER or abs(furthest - centre) > reach * factor > 0
-        if wild or _has_grown(0, len(beyond) / inflation, len(old), len(new), chance):
+        if wild or has_grown(0, len(beyond) / inflation, len(old), len(new), chance):
             yield (
                 f"has {counted(len(beyond), 'value')} {side} the reference's {end}, "
                 f"{codes.spell(edge)}, as far as {codes.spell(furthest)}"
             )
 
 
+def named(cell: object) -> str:
+    return quoted(codes.name_of(str(cell)))
+
+
 def _placeholder(pair: Pair, chance: float) -> Iterator[str]:
-    old, new = pair.reference.sample, pair.current.sample
-    (_, _, usual), (_, first, counts) = (
-        np.unique(np.where(s < codes.MISSING, s, np.nan), True, False, True, equal_nan=False)
-        for s in (old, new)
-    )
-    now = counts.max() / len(new)
-    if now > _PLACEHOLDER_SHARE and _has_grown(
-        usual.max(), counts.max(), len(old), len(new), chance
-    ):
-        (cell,) = pair.current.column.at(sampled(len(pair.current.bins))[[first[counts.argmax()]]])
-        yield f"has the one value {quoted(codes.name_of(str(cell)))} in {percent(now)} of its rows"
+    old, new = (np.where(c.sample < codes.MISSING, c.sample, np.nan) for c in pair.columns)
+    was = np.unique(old, return_counts=True, equal_nan=False)[1].max()
+    _, first, counts = np.unique(new, return_index=True, return_counts=True, equal_nan=False)
+    share, column = counts.max() / len(new), pair.columns[1]
+    if share > _PLACEHOLDER_SHARE and has_grown(was, counts.max(), len(old), len(new), chance):
+        (cell,) = column.at(sampled(len(column))[[first[counts.argmax()]]])
+        yield f"has the one value {named(cell)} in {percent(share)} of its rows"
 
 
-def correlations(
-    pairs: Sequence[Pair], chance: float, inflation: Vector
-) -> Iterator[tuple[str, str]]:
+def correlations(pairs: Sequence[Pair], chance: float) -> Iterator[tuple[str, str]]:
     """The numbers whose rank correlation has changed most, each with what to say of it."""
     if len(pairs) < 2:
         return
-    before, spread, rows = _correlation([pair.reference.sample for pair in pairs])
-    after, own_spread, own_rows = _correlation([pair.current.sample for pair in pairs])
+    before, spread, rows = _correlation([pair.columns[0].sample for pair in pairs])
+    after, own_spread, own_rows = _correlation([pair.columns[1].sample for pair in pairs])
     variance = np.maximum(spread, own_spread) * (1 / rows + 1 / own_rows)
+    inflation = [pair.inflation for pair in pairs]
     error = np.sqrt(variance * np.maximum.outer(inflation, inflation))
     errors = -ndtri(chance / (len(pairs) * (len(pairs) - 1)))
     change = np.triu(abs(after - before), 1)
     change[change <= np.maximum(errors * error, _LEAST_CHANGE)] = 0
-    for place in np.argsort(-change, axis=None)[
-        : min(np.count_nonzero(change), _MOST_CORRELATIONS)
-    ]:
+    for place in np.argsort(-change, None)[: min(np.count_nonzero(change), _MOST_CORRELATIONS)]:
         a, b = divmod(int(place), len(pairs))
         text = f"had a correlation of {before[a, b]:.2f} with {pairs[b].feature.name}"
         yield pairs[a].feature.name, f"{text}, and now has {after[a, b]:.2f}"

@@ -1,36 +1,23 @@
 """One column of both tables, in the bins that a drift watch would give it."""
 
 import re
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from eigenwatch.comparison.columns import Column
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.comparison.columns import Column, sampled
+from eigenwatch.models.arrays import Vector
 from eigenwatch.models.table import DOUBTFUL
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins import codes
-from eigenwatch.watches.drift.bins.binning import (
-    Values,
-    presence_feature,
-    scalar_feature,
-    vector_feature,
-)
-from eigenwatch.watches.drift.bins.clustering import fit_cells
-from eigenwatch.watches.drift.bins.examples import Examples
+from eigenwatch.watches.drift.bins.binning import Values, presence_feature, scalar_feature
+from eigenwatch.watches.drift.bins.clustering import vector_feature
 from eigenwatch.watches.drift.bins.feature import Feature
-from eigenwatch.watches.drift.bins.histograms import STRETCHES
+from eigenwatch.watches.drift.bins.histograms import stretches
 from eigenwatch.watches.drift.bins.reference import is_grouped
-from eigenwatch.watches.drift.bins.vectors import as_vector
+from eigenwatch.watches.drift.maths.levels import inflation_of
 
-Bins = NDArray[np.uint8]
-
-_SAMPLED = 20_000
-"""So many rows choose the bins. All are counted."""
-_FEW_EDGES = 64
-"""Comparing with each of so many is quicker than a binary search."""
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|row))$|[a-z](Id|ID)$|^Unnamed: \d")
 _TIME_NAME = re.compile(
     r"(?i:^time$|timestamp|(^|[\W_])(date|datetime|epoch|ts|at|[mbh]?jd)([\W_]|$))|[a-z](At|Date)$"
@@ -43,74 +30,55 @@ _TIMES += [(19_000_101, 21_001_231), (2.4e6, 2.5e6), (4e4, 7e4)]
 """Counts since 1970, dates as digits, and Julian days, whole or modified."""
 
 
-@dataclass(frozen=True, slots=True)
-class Side:
-    column: Column
-    bins: Bins
-    type: str
-    """As a drift watch would infer it, or "" if it is empty."""
-    sample: Vector
-    """The codes of rows that are the same for every column, and in their order."""
-
-    def stretches(self, size: int) -> Matrix:
-        parts = np.array_split(self.bins, STRETCHES)
-        return np.array([np.bincount(part, minlength=size) for part in parts], float)
-
-
-@dataclass(frozen=True, slots=True)
 class Pair:
-    feature: Feature
-    reference: Side
-    current: Side
-    skipped: str = ""
-    """Why only its gaps are compared, if so."""
-    examples: Examples = Examples()
+    """Each of its lists has the reference's first, and then the current table's."""
+
+    def __init__(
+        self, feature: Feature, columns: list[Column], found: Sequence[Vector], skipped: str = ""
+    ) -> None:
+        """`found` has the codes of every row, and `skipped` why only its gaps are compared."""
+        self.feature, self.columns, self.skipped = feature, columns, skipped
+        self.bins = [feature.bins_of(side).astype(np.uint8) for side in found]
+        tally = partial(np.bincount, minlength=len(feature.bins))
+        self.stretches = [stretches(bins, tally) for bins in self.bins]
+        self.counts: list[Vector] = [side.sum(axis=0) for side in self.stretches]
+        self.inflation = 1.0
+        """How many of its rows say as much as one independent row."""
 
 
-@lru_cache(maxsize=4)
-def sampled(rows: int) -> NDArray[np.intp]:
-    if rows <= _SAMPLED:
-        return np.arange(rows)
-    return np.sort(np.random.default_rng(0).choice(rows, _SAMPLED, replace=False))
-
-
-def paired(name: str, reference: Column, current: Column, named: bool) -> Pair:
+def paired(name: str, old: Column, new: Column, named: bool) -> Pair:
     """One that was `named` is compared even if it looks like an identifier or a time."""
-    columns = reference, current
-    cells, samples = reference.at(sampled(len(reference))), list(map(_sample, columns))
-    values = Values.of(samples[0], None, codes.commonest_names(cells, samples[0]))
-    kinds = [_type(values), _type(Values.of(samples[1], None, {}))]
-    skipped, examples = _unfit(name, reference, cells, samples[0], named), Examples()
-    feature, found = presence_feature(name), None
+    old, new = columns = [old.like(new), new.like(old)]
     try:
-        if not skipped and values.type == "vector":
-            every = reference.at(slice(None))
-            space, own, examples = fit_cells(every, range(1, len(every) + 1))
-            feature, found = (
-                vector_feature(name, space),
-                [own, space.encode(current.at(slice(None)))],
+        if not (skipped := _unfit(name, old, named)) and old.type == "vector":
+            feature, own = vector_feature(name, old.at(slice(None)), range(1, len(old) + 1))
+            assert feature.cells
+            return Pair(feature, columns, (own, feature.cells.encode(new.at(slice(None)))))
+        if not skipped:
+            names = codes.commonest_names(old.at(sampled(len(old))), old.sample)
+            feature = scalar_feature(
+                name, (values := Values.of(old.sample, None, names)).type, values
             )
-        elif not skipped:
-            feature = scalar_feature(name, values.type, values)
+            return Pair(feature, columns, (old.codes(), new.codes()))
     except InputError as error:
-        is_text = kinds[0] == "category"
+        is_text = old.type == "category"
         skipped = "it looks like an identifier or free text" if is_text else f"it {error}"
-    found = found or [_gaps(column) if skipped else column.codes() for column in columns]
-    sides = map(Side, columns, (_bins(feature, each) for each in found), kinds, samples)
-    return Pair(feature, next(sides), next(sides), skipped, examples)
+    return Pair(presence_feature(name), columns, (_gaps(old), _gaps(new)), skipped)
 
 
-def segmenting(name: str, reference: Column, current: Column) -> Pair:
-    """The column that names the segments, whose shares may change as they like."""
-    feature, columns = presence_feature(name), (reference, current)
-    sides = (Side(c, _bins(feature, codes.as_words(c.codes())), "", np.empty(0)) for c in columns)
-    return Pair(feature, next(sides), next(sides), "it names the segments")
+def measure_inflation(pairs: Sequence[Pair]) -> None:
+    """In a table that is sorted by a feature, the likeness of neighbours means nothing."""
+    measured = np.ones((2, len(pairs)))
+    for side in (0, 1):
+        if not any(_is_sorted(pair.columns[side].sample) for pair in pairs if not pair.skipped):
+            measured[side] = [inflation_of(pair.stretches[side]) for pair in pairs]
+    for pair, (before, now) in zip(pairs, measured.T.tolist(), strict=True):
+        # Where the reference has no runs of like rows, those of today are a fault and no excuse.
+        pair.inflation = min(max(now, before), before**2)
 
 
-def is_sorted(pairs: list[Pair], side: str) -> bool:
-    """Whether a table is sorted by a feature, so that the likeness of neighbours means nothing."""
-    samples = (getattr(pair, side).sample for pair in pairs if not pair.skipped)
-    return any(is_grouped(s) or (_is_monotonic(s) and len(np.unique(s)) > 2) for s in samples)
+def _is_sorted(sample: Vector) -> bool:
+    return is_grouped(sample) or (_is_monotonic(sample) and len(np.unique(sample)) > 2)
 
 
 def _is_monotonic(sample: Vector) -> bool:
@@ -118,23 +86,11 @@ def _is_monotonic(sample: Vector) -> bool:
     return bool(len(steps) > len(sample) / 2 and ((steps >= 0).all() or (steps <= 0).all()))
 
 
-def _sample(column: Column) -> Vector:
-    """Its codes, with a list that was saved as text taken for a list."""
-    found = column.codes(rows := sampled(len(column)))
-    texts = np.flatnonzero(codes.is_text(found))
-    if len(texts) and as_vector(column.at(rows[texts[:1]])[0]) is not None:
-        found[texts] = codes.LIST
-    return found
-
-
-def _type(values: Values) -> str:
-    return "" if (values.codes >= codes.MISSING).all() else values.type
-
-
-def _unfit(name: str, column: Column, cells: codes.Column, sample: Vector, named: bool) -> str:
+def _unfit(name: str, column: Column, named: bool) -> str:
     """Any later table has other times and identifiers, and that is no news."""
     if column.stored == "times":
         return "it holds times"
+    sample, cells = column.sample, column.at(sampled(len(column)))
     numbers, present = sample[sample < codes.FIRST_TEXT], cells[sample < codes.MISSING][:100]
     if named or not len(present):
         return ""
@@ -159,14 +115,3 @@ def _gaps(column: Column) -> Vector:
         short = (0.0 if isinstance(c, str) and c.strip()[:1] not in DOUBTFUL else c for c in cells)
         cells = np.fromiter(short, object, len(cells))
     return Column(cells, column.picks).codes()
-
-
-def _bins(feature: Feature, found: Vector) -> Bins:
-    if len(feature.edges) > _FEW_EDGES:
-        places = np.searchsorted(feature.edges, found, "right")
-    else:
-        places = np.zeros(len(found), np.uint8)
-        for edge in feature.edges:
-            places += (found >= edge).view(np.uint8)
-    bins: Bins = feature.targets.astype(np.uint8).take(places)
-    return bins

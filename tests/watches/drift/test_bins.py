@@ -10,7 +10,6 @@ from support.drift_cases import fitted, objects
 from eigenwatch.protocol.wire.forms import decode_record, encode_record
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins import reference as sampling
-from eigenwatch.watches.drift.bins.examples import Examples
 from eigenwatch.watches.drift.maths.explanation import describe
 
 RANDOM = np.random.default_rng(0)
@@ -29,7 +28,7 @@ def told(reference, present):
     watch = fitted({"x": reference})
     (feature,) = watch.features
     counts = np.array(feature.counts), watch.histograms.count(watch.rows({"x": present}))
-    return describe(feature, *(side / side.sum() for side in counts), Examples())
+    return describe(feature, *(side / side.sum() for side in counts))
 
 
 @pytest.mark.parametrize(
@@ -136,13 +135,13 @@ def test_a_rare_topic_gets_a_cell_and_its_rows_are_the_examples():
     points[:40] += 3
     watch = fitted({"x": objects(points)})
     cell = watch.features[0].bins.index(bins_of(watch, [np.full(16, 3.0)])[0])
-    assert all(row <= 40 for row in watch.background.examples["x"].typical(cell))
+    assert all(row <= 40 for row in watch.features[0].background.typical(cell))
 
 
 def test_the_examples_of_a_drift_lie_on_the_side_that_the_rows_moved_to():
     points = np.random.default_rng(0).random((2_000, 2))
     watch = fitted({"x": objects(points)})
-    examples, moved = watch.background.examples["x"], points[points[:, 0] > 0.5]
+    examples, moved = watch.features[0].background, points[points[:, 0] > 0.5]
     before = np.array(watch.features[0].counts) / len(points)
     after = watch.histograms.count(watch.rows({"x": objects(moved)})) / len(moved)
     for cell in range(len(examples.ids)):
@@ -194,16 +193,16 @@ def test_vectors_that_repeat_stay_in_their_cells(length):
 )
 def test_a_reference_that_cannot_serve_is_refused_with_its_cause(column, kind, cause):
     with pytest.raises(InputError, match=cause):
-        fitted({"x": column}, types={"x": kind})
+        fitted({"x": column}, types={"x": kind or ""})
 
 
 def test_a_long_reference_is_sampled_evenly_and_all_its_values_are_known(monkeypatch):
     monkeypatch.setattr(sampling, "_MOST_ROWS", 4_000)
-    reference = sampling.Reference({"x": None})
+    reference = sampling.Reference({"x": ""})
     for value in ["a"] * 15 + ["b"] * 5:
         reference.add({"x": objects([value] * 999 + [f"once {value}"])})
-    (feature,), _, background = reference.fit("")
-    assert 2_000 <= sum(feature.counts) <= 4_000 and len(background.known["x"]) == 4
+    (feature,), _ = reference.fit()
+    assert 2_000 <= sum(feature.counts) <= 4_000 and len(feature.background.known) == 4
     assert feature.counts[1] / sum(feature.counts) == pytest.approx(0.25, abs=0.03)
 
 
@@ -211,9 +210,22 @@ def test_the_change_that_tells_most_is_put_into_words():
     labels = objects(["usual"] * 95 + ["commodity"] * 5)
     assert told(labels, labels[[0] * 86 + [99] * 14]) == "`commodity` 5% → 14%"
     assert told(SKEWED, np.where(np.arange(2_000) % 25 < 3, np.nan, SKEWED)) == "missing 0% → 12%"
+    shops = objects([*"abcd" * 23, *"e" * 8])
+    assert told(shops, shops[:92]) == "`e` 8% → 0%"
     even = np.arange(500.0)
     assert (
         told(even, np.concatenate((even, even[400:], even[400:], even[400:450])))
         == "400 or more 20% → 47%"
     )
     assert told(np.full(100, 3.0), np.resize([3.0, 4], 10)) == "above 3 0% → 50%"
+
+
+@pytest.mark.parametrize("by", [None, "shop"])
+def test_few_rows_and_many_fall_into_the_same_bins(by):
+    table = {"x": np.resize(SKEWED, 6_000), "shop": objects(["a", "b", None] * 2_000)}
+    watch = fitted(table, by=by)
+    rows, bins = watch.rows(table), watch.histograms.bins_of
+    for size in (100, 1_000):
+        assert (
+            np.vstack([bins(part) for part in np.split(rows, 6_000 // size)]) == bins(rows)
+        ).all()

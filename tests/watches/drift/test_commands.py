@@ -192,7 +192,7 @@ def sketched(cells, kind=""):
 @pytest.mark.parametrize("kind", ["category", ""])
 def test_a_survey_carries_no_rare_value_of_a_category_nor_its_hash(monkeypatch, kind):
     # Each row that is looked at then stands for ten.
-    monkeypatch.setattr("eigenwatch.watches.drift.features._DIGESTED_VALUES", 100)
+    monkeypatch.setattr("eigenwatch.watches.drift.watch._DIGESTED_VALUES", 100)
     values = sketched(["desk"] * 987 + ["ada", "5550123"] * 4 + [112] * 5, kind)
     assert list(values.spellings.values()) == ["desk"] and values.weights.sum() == 1_000
     assert set(values.codes) == {112, FIRST_TEXT, *values.spellings}

@@ -1,17 +1,17 @@
 """The levels against chance. All rows are generated."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.signal import lfilter
 from support.drift_cases import fitted, objects
 
 from eigenwatch.watches.drift.maths.levels import LEAST_EFFECT
-from eigenwatch.watches.drift.maths.state import State
 
 
 def zone_of(watch):
-    inflation = np.array([feature.inflation for feature in watch.features])
-    return watch.zone(State.first(inflation, assumed=1).vector)
+    return replace(watch.zone(None), assumed=1)
 
 
 def exceeding(make, reference_rows, rows, features=100):

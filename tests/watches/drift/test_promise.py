@@ -1,5 +1,7 @@
 """The drift watch's promise, in the simulator. All rows are generated."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from support import chaos, drift_cases
@@ -10,7 +12,6 @@ from support.on_call import OnCall
 from eigenwatch.replay.simulator import Impairments
 from eigenwatch.watches.drift import escrow
 from eigenwatch.watches.drift.bins.codes import MISSING
-from eigenwatch.watches.drift.maths.state import State
 from eigenwatch.watches.drift.maths.zone import Neighbourhood
 from eigenwatch.watches.drift.survey import Survey
 
@@ -105,11 +106,9 @@ def test_a_neighbourhood_is_convex_and_keeps_the_verdict():
     random, watch = np.random.default_rng(0), drift_cases.watch(100)
     heats = random.random((120, 3)) / 2
     points = [watch.histograms.count(drift_cases.rows(random, 400, heat)) for heat in heats]
-    state = State.first(np.ones(3), assumed=1)
-    calm = watch.zone(state.vector.copy())
+    calm = replace(watch.zone(None), assumed=1)
     for centre in points[:12]:
-        state.told[:] = calm.retold(centre)
-        zone = watch.zone(state.vector)
+        zone = calm.concluded(centre, 0)
         around = Neighbourhood(zone, centre)
         assert around.holds(centre)[around.margins > 0].all()
         for a, b in zip(points, points[::-1], strict=True):

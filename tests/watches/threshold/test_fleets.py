@@ -112,7 +112,7 @@ async def test_live_json_lines_and_a_host_that_lacks_the_function(daemons, repla
     ("old", "new", "cause"),
     [
         ("alpha =", "alfa =", "watch 'news': there is no option 'alfa'"),
-        ("alpha = 0.05", 'alpha = "low"', "watch 'news': alpha = 'low': Input should be a valid"),
+        ("alpha = 0.05", 'alpha = "low"', "watch 'news': alpha takes a number, not 'low'"),
         ("window = 10", 'window = "10m"', "say which column dates the rows"),
         ('"errors"', '"shape"', "2 watches are named 'shape'"),
         ('ratio = ["failed", "served"]', "", "watch 'errors': say what to watch"),

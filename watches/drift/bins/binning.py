@@ -13,7 +13,6 @@ from eigenwatch.protocol.wire.records import Record
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins import codes
 from eigenwatch.watches.drift.bins.feature import GAPS, NOT_A_NUMBER, OTHER, PARTS, Feature
-from eigenwatch.watches.drift.bins.vectors import OUTSIDE_CELLS, Cells
 
 _MOST_CATEGORIES = 32
 FEWEST_OF_A_CATEGORY = 5
@@ -52,15 +51,15 @@ class Values(Record, tag="values"):
         spelt = zip(self.codes[codes.is_text(self.codes)].tolist(), self.names, strict=True)
         return {code: name for code, name in spelt if name}
 
-    def commonest(self, least: float) -> Vector:
-        """The codes that earn a category's bins: none, if they cover too few rows to matter."""
+    def commonest(self, least: float) -> dict[float, str]:
+        """The codes that earn a category's bins, with their names: none, if they cover few rows."""
         nameable = ~codes.is_text(self.codes) | np.isin(self.codes, list(self.spellings))
         fit = nameable & (self.codes < codes.MISSING) & (self.weights >= least)
         ranked = np.argsort(-self.weights, kind="stable")
         common = ranked[fit[ranked]][:_MOST_CATEGORIES]
-        return self.codes[
-            common if len(common) and self.share(common) >= _LEAST_COMMON_SHARE else []
-        ]
+        matter = len(common) and self.share(common) >= _LEAST_COMMON_SHARE
+        spelt, chosen = self.spellings, self.codes[common].tolist() if matter else []
+        return {code: spelt.get(code) or codes.spell(code) for code in chosen}
 
     def share(self, chosen: np.ndarray) -> float:
         """Among the rows that are not gaps."""
@@ -94,25 +93,17 @@ def presence_feature(name: str) -> Feature:
     return Feature(name, "category", (OTHER, GAPS), (codes.MISSING,), (0, 1))
 
 
-def vector_feature(name: str, cells: Cells) -> Feature:
-    bins = (*(f"cell {cell}" for cell in range(len(cells.steps))), *OUTSIDE_CELLS, GAPS)
-    edges = tuple(map(float, range(1, len(bins))))
-    return Feature(name, "vector", bins, edges, tuple(range(len(bins))), cells)
-
-
 def _category(name: str, values: Values) -> Feature:
     many = (values.codes < codes.MISSING).sum() > _MOST_CATEGORIES
-    if not (chosen := values.commonest(FEWEST_OF_A_CATEGORY if many else 1).tolist()):
+    if not (chosen := values.commonest(FEWEST_OF_A_CATEGORY if many else 1)):
         raise InputError(
             "has too many distinct values, and none is common: is it an identifier? "
             "If it is a number with a unit, name that with --unit"
         )
-    spellings = values.spellings
-    names = [spellings.get(code) or codes.spell(code) for code in chosen]
-    labels = tuple(f'"{label}"' if label in (OTHER, GAPS, *PARTS) else label for label in names)
+    labels = tuple(f'"{n}"' if n in (OTHER, GAPS, *PARTS) else n for n in chosen.values())
     bins = {code: at for at, code in enumerate(chosen)}
     # A text file cannot say that its NA is a value, but the reference has.
-    bins |= {code * codes.DOUBT: at for at, code in enumerate(chosen) if is_gap(names[at])}
+    bins |= {code * codes.DOUBT: at for at, code in enumerate(chosen) if is_gap(chosen[code])}
     return _by_value(name, "category", labels, bins, values)
 
 

@@ -10,17 +10,10 @@ from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.system.errors import InputError
+from eigenwatch.watches.drift.bins import vectors
 from eigenwatch.watches.drift.bins.codes import Column
-from eigenwatch.watches.drift.bins.examples import Examples
-from eigenwatch.watches.drift.bins.vectors import (
-    MAX_LENGTH,
-    Cells,
-    Points,
-    as_vector,
-    norms_of,
-    placed,
-    stacked,
-)
+from eigenwatch.watches.drift.bins.feature import GAPS, Background, Feature
+from eigenwatch.watches.drift.bins.vectors import MAX_LENGTH, Cells, Points, norms_of, placed
 from eigenwatch.watches.drift.events import Id
 
 _CELLS = 24
@@ -42,12 +35,12 @@ _LARGEST = 1e17
 """Squared distances stay finite in single precision."""
 
 
-def fit_cells(column: Column, ids: Sequence[Id]) -> tuple[Cells, Vector, Examples]:
-    """The cells, the bin that each row would have had if it were new, and their examples."""
-    vectors = list(map(as_vector, column))
-    shape = _usual_shape(vectors)
-    rows = np.flatnonzero([vector is not None and vector.shape == shape for vector in vectors])
-    points = stacked([vectors[row] for row in rows])
+def vector_feature(name: str, column: Column, ids: Sequence[Id]) -> tuple[Feature, Vector]:
+    """With the bin that each row would have had if it were new."""
+    lists = list(map(vectors.as_vector, column))
+    shape = _usual_shape(lists)
+    rows = np.flatnonzero([vector is not None and vector.shape == shape for vector in lists])
+    points = vectors.stacked([lists[row] for row in rows])
     usable = (np.abs(points) < _LARGEST).all(axis=1)
     rows, points = rows[usable], points[usable]
     if len(rows) < 2 * _ROWS_PER_CELL:
@@ -68,7 +61,10 @@ def fit_cells(column: Column, ids: Sequence[Id]) -> tuple[Cells, Vector, Example
     members = [np.flatnonzero(bins == cell) for cell in range(len(cells.steps))]
     central = [own[distances[own, at].argsort()[:_MOST_EXAMPLES]] for at, own in enumerate(members)]
     named = [[ids[row] for row in rows[own]] for own in central]
-    return cells, codes, Examples(named, [distances[own] for own in central])
+    background = Background(named, [distances[own] for own in central])
+    names = *(f"cell {cell}" for cell in range(len(members))), *vectors.OUTSIDE_CELLS, GAPS
+    edges, slots = tuple(map(float, range(1, len(names)))), tuple(range(len(names)))
+    return Feature(name, "vector", names, edges, slots, cells, background=background), codes
 
 
 def _usual_norms(points: Points) -> tuple[float, ...]:
@@ -96,8 +92,8 @@ def _damping(points: Points) -> bytes:
     return damping.astype("<f4").tobytes()
 
 
-def _usual_shape(vectors: list[NDArray[Any] | None]) -> tuple[int, ...]:
-    shapes = Counter(vector.shape for vector in vectors if vector is not None)
+def _usual_shape(lists: list[NDArray[Any] | None]) -> tuple[int, ...]:
+    shapes = Counter(vector.shape for vector in lists if vector is not None)
     if not shapes:
         raise InputError("holds no list of numbers")
     (shape, count), *others = shapes.most_common(2)
@@ -121,11 +117,8 @@ def _fit_on(points: Points, fitted: NDArray[np.intp]) -> tuple[Cells, Points, fl
     members, labels = fitted[labels >= 0], labels[labels >= 0]
     sizes = np.bincount(labels)[labels]
     distances[members, labels] *= np.square(sizes / (sizes - 1))
-    return (
-        cells,
-        distances,
-        float(np.sum(distances[members].argmin(axis=1) != labels) / len(points)),
-    )
+    strays = np.sum(distances[members].argmin(axis=1) != labels) / len(points)
+    return cells, distances, float(strays)
 
 
 def _cluster(points: Points) -> tuple[Points, NDArray[np.intp]]:

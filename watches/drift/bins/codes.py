@@ -7,7 +7,7 @@ A word that a text file may have meant for a gap, such as NA, lies beyond the ga
 import hashlib
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -48,20 +48,17 @@ def encode(column: Column) -> Vector:
     >>> encode(np.array([2, "2.0", None, " "], object)).tolist() == [2, 2, MISSING, MISSING]
     True
     """
+    is_code: NDArray[np.bool_] | np.bool_ = np.False_
     if column.dtype == object:
         column = np.array([c if type(c) is float else _code(c) for c in column.ravel().tolist()])
-        beyond = (np.abs(column) > LARGEST_NUMBER) & (
-            (column < FIRST_TEXT) | (column > 2 * MISSING)
-        )
-    else:
-        beyond = np.abs(column) > LARGEST_NUMBER
-    codes: Vector = np.where(beyond, np.copysign(LARGEST_NUMBER, column), column)
+        is_code = (column >= FIRST_TEXT) & (column <= 2 * MISSING)
+    codes: Vector = np.where(is_code, column, column.clip(-LARGEST_NUMBER, LARGEST_NUMBER))
     codes[np.isnan(codes)] = MISSING
     return codes
 
 
-def is_text(codes: Vector) -> NDArray[np.bool_]:
-    return (codes >= FIRST_TEXT) & (codes < LIST)
+def is_text(codes: Vector | float) -> NDArray[np.bool_]:
+    return np.asarray((codes >= FIRST_TEXT) & (codes < LIST))
 
 
 def as_words(codes: Vector) -> Vector:
@@ -69,9 +66,10 @@ def as_words(codes: Vector) -> Vector:
     return np.where(codes > MISSING, codes / DOUBT, codes)
 
 
-def recent_names() -> dict[float, str]:
-    """For the texts that this process has encoded lately."""
-    return {code: name_of(text) for text, code in (*_old.items(), *_young.copy().items())}
+def recent_names(among: Container[float]) -> dict[float, str]:
+    """For those of these codes whose texts this process has encoded lately."""
+    lately = *_old.items(), *_young.copy().items()
+    return {code: name_of(text) for text, code in lately if code in among}
 
 
 def commonest_names(column: Column, codes: Vector) -> dict[float, str]:
@@ -88,10 +86,6 @@ def name_of(text: str) -> str:
     if not name.isprintable():
         name = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
     return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
-
-
-def name_in(names: Mapping[float, str], code: float) -> str | None:
-    return names.get(code) if FIRST_TEXT <= code < LIST else spell(code)
 
 
 def spell(code: float) -> str:

@@ -1,23 +1,69 @@
 """The histograms of all the features, end to end in one vector, and their distances."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.watches.drift.bins.feature import Feature
-from eigenwatch.watches.drift.bins.split import Split
+from eigenwatch.protocol.wire.records import Record
+from eigenwatch.system.errors import InputError
+from eigenwatch.watches.drift.bins import codes
+from eigenwatch.watches.drift.bins.binning import Values
+from eigenwatch.watches.drift.bins.feature import OTHER, Feature
 
 Mask = NDArray[np.bool_]
 
 STRETCHES = 32
 """A run of rows is cut into this many, to see how much neighbours resemble each other."""
-_CHUNK_VALUES = 1 << 17
+MOST_SEGMENTS = 16
+_FEWEST_OF_A_SEGMENT = 100
+"""The rows of the reference that a value needs, to be a segment."""
+_STRAY_ROWS = 10
+"""So few rows with other values are no reference for a value that comes later, such as a canary."""
+_CHUNK_VALUES, _FEW_ROWS = 1 << 17, 128
 _SMALLEST = 1e-300
 _EMPTY_BIN = 1e-6
 """Keeps a tangent finite. A tangent anywhere is still a bound."""
+
+
+class Split(Record, tag="split"):
+    """A segment for each of these values, and a last for all others. Each is judged by itself."""
+
+    column: str
+    names: tuple[str, ...] = ()
+    values: tuple[float, ...] = ()
+    """The code of each name."""
+    counts: tuple[int, ...] = ()
+    """The reference's rows in each bin of each feature, segment by segment."""
+
+    def __post_init__(self) -> None:
+        if not len(self.names) == len(self.values) < MOST_SEGMENTS:
+            raise InputError("the segments do not fit together")
+
+    @classmethod
+    def of(cls, column: str, values: Values) -> "Split":
+        chosen = list(values.commonest(_FEWEST_OF_A_SEGMENT).items())[: MOST_SEGMENTS - 1]
+        names = tuple(f'"{name}"' if name == OTHER else name for _, name in chosen)
+        return cls(column, names, tuple(code for code, _ in chosen))
+
+    @property
+    def segments(self) -> list[str]:
+        return [f"{self.column}={name}" for name in (*self.names, OTHER)]
+
+    def features(self, whole: Sequence[Feature]) -> list[Feature]:
+        """Each feature again for each segment, with that segment's counts if it has its own."""
+        if self.counts and len(self.counts) != len(self.segments) * sum(len(f.bins) for f in whole):
+            raise InputError("the segments do not fit the features")
+        found, at = [], 0
+        for segment in self.segments:
+            for feature in whole:
+                own = self.counts[at : (at := at + len(feature.bins))]
+                counts = own if sum(own) > _STRAY_ROWS else feature.counts
+                found.append(feature.replace(segment=segment, counts=counts))
+        return found
 
 
 class Histograms:
@@ -31,7 +77,7 @@ class Histograms:
         self.features = [*features, *(split.features(features) if split else ())]
         self.whole = np.arange(len(self.features)) < len(features)
         """Which features count every row."""
-        self._split, self._columns = split, len(features)
+        self.split, self.columns = split, features
         self.sizes = np.array([len(feature.bins) for feature in self.features])
         self.size = int(self.sizes.sum())
         self._starts = np.cumsum(self.sizes) - self.sizes
@@ -54,24 +100,27 @@ class Histograms:
         return np.concatenate(list(each))
 
     def bins_of(self, rows: Matrix) -> NDArray[np.intp]:
-        keys = np.arange(self._columns) + 1j * rows[:, : self._columns]
-        bins: NDArray[np.intp] = self._bins[self._edges.searchsorted(keys, "right") - 1]
-        return bins
+        """Each row's bin of each feature, and then with a split, those in its segment."""
+        width = len(self.columns)
+        if len(rows) < _FEW_ROWS:
+            keys = np.arange(width) + 1j * rows[:, :width]
+            bins: NDArray[np.intp] = self._bins[self._edges.searchsorted(keys, "right") - 1]
+        else:
+            each = [feature.bins_of(rows[:, at]) for at, feature in enumerate(self.columns)]
+            bins = np.array(each).T + self._starts[:width]
+        if not self.split:
+            return bins
+        matches = codes.as_words(rows[:, -1:]) == self.split.values
+        segments = 1 + np.column_stack((matches, np.ones(len(rows), bool))).argmax(1)
+        return np.hstack((bins, bins + self._starts[width * segments, None]))
+
+    def tally(self, bins: NDArray[np.intp]) -> Vector:
+        return np.bincount(bins.ravel("K"), None, self.size).astype(np.float64)
 
     def count(self, rows: Matrix) -> Vector:
-        counts, chunk = np.zeros(self.size), _CHUNK_VALUES // self._columns
-        for start in range(0, len(rows), chunk):
-            bins = self.bins_of(some := rows[start : start + chunk])
-            if self._split:
-                segments = 1 + self._split.segment_of(some[:, -1])
-                bins = np.append(bins, bins + self._starts[self._columns * segments, None])
-            counts += np.bincount(bins.ravel(), None, self.size)
-        return counts
-
-    def stretches(self, rows: Matrix) -> Matrix:
-        """The counts of consecutive stretches of rows."""
-        ends = np.arange(1, STRETCHES) * len(rows) // STRETCHES
-        return np.array([self.count(stretch) for stretch in np.split(rows, ends)])
+        chunk = _CHUNK_VALUES // len(self.columns)
+        parts = (self.bins_of(rows[at : at + chunk]) for at in range(0, len(rows), chunk))
+        return sum(map(self.tally, parts), np.zeros(self.size))
 
     def sums(self, values: NDArray[np.float64] | Mask) -> Vector:
         """Over each feature's bins, along the last axis."""
@@ -87,16 +136,18 @@ class Histograms:
     def distances(self, shares: Vector, reference: Vector) -> Vector:
         return self.sums(divergence_terms(shares, reference))
 
-    def from_reference(self, counts: Vector) -> Vector:
-        """The distance of these counts, which is 0 where there are none."""
-        return self.distances(self.shares(counts), self.reference) * (self.sums(counts) > 0)
-
-    def tangents(self, shares: Vector, reference: Vector) -> Vector:
+    def tangents(self, shares: Vector) -> Vector:
         """Slopes, whose product with any shares is at most their distance, and equal at these."""
         touching = np.maximum(shares, _EMPTY_BIN)
-        middle = (touching + reference) / 2
-        offsets = self.sums(_weighted_log(reference, middle))
+        middle = (touching + self.reference) / 2
+        offsets = self.sums(_weighted_log(self.reference, middle))
         return (np.log2(touching / middle) + self.by_bin(offsets)) / 2
+
+
+def stretches(rows: NDArray[Any], count: Callable[[Any], NDArray[Any]]) -> Matrix:
+    """The counts of consecutive stretches of rows."""
+    ends = np.arange(1, STRETCHES) * len(rows) // STRETCHES
+    return np.array([count(stretch) for stretch in np.split(rows, ends)], np.float64)
 
 
 def divergence_terms(shares: Vector, reference: Vector) -> Vector:

@@ -1,7 +1,6 @@
 """From the rows of a reference to features with bins, counts and levels."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,84 +8,33 @@ from eigenwatch.models.arrays import Vector
 from eigenwatch.models.table import Table
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins import codes
-from eigenwatch.watches.drift.bins.binning import Values, scalar_feature, vector_feature
-from eigenwatch.watches.drift.bins.clustering import fit_cells
-from eigenwatch.watches.drift.bins.codes import Column
-from eigenwatch.watches.drift.bins.examples import Examples
-from eigenwatch.watches.drift.bins.feature import Feature
-from eigenwatch.watches.drift.bins.histograms import Histograms
-from eigenwatch.watches.drift.bins.split import Split
+from eigenwatch.watches.drift.bins.binning import Values, scalar_feature
+from eigenwatch.watches.drift.bins.clustering import vector_feature
+from eigenwatch.watches.drift.bins.feature import Background, Feature
+from eigenwatch.watches.drift.bins.histograms import Histograms, Split, stretches
 from eigenwatch.watches.drift.bins.vectors import as_vector, stacked
 from eigenwatch.watches.drift.events import Id
-from eigenwatch.watches.drift.maths.levels import (
-    FEWEST_REFERENCE_ROWS,
-    calibrated,
-    measure_inflation,
-)
+from eigenwatch.watches.drift.maths import levels
 
 _MOST_ROWS, _MOST_VALUES, _ROWS_ALWAYS_KEPT = 200_000, 1 << 25, 4_000
 _MOST_KNOWN = 20_000
 _ROWS_PER_GROUP = 20
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Background:
-    """What the coordinator keeps of a reference, to explain a drift. Nodes do without it."""
-
-    source: str
-    examples: Mapping[str, Examples]
-    known: Mapping[str, Vector]
-    """For a category with few enough values: the codes of them all."""
-
-
-class _Sampled:
-    """One column of the sample."""
-
-    def __init__(self) -> None:
-        self.codes = np.empty(0)
-        self.vectors: Column | None = None
-        self.names: dict[float, str] = {}
-        self.known: Vector | None = np.empty(0)
-        self.width = 1
-
-    def add(self, column: Column, kept: np.ndarray, scalar: bool) -> None:
-        vectors = [] if scalar or column.dtype != object else list(map(as_vector, column))
-        if listed := [row for row, vector in enumerate(vectors) if vector is not None]:
-            column = column.copy()
-            for row in listed:
-                column[row] = stacked([vectors[row]])[0]
-            self.width = max(self.width, column[listed[0]].size)
-        found = codes.encode(column)
-        self._note_values(column, found)
-        if listed and self.vectors is None:
-            self.vectors = np.where(self.codes >= codes.MISSING, np.nan, 0).astype(object)
-        if self.vectors is not None:
-            self.vectors = np.concatenate((self.vectors, column[kept]))
-        self.codes = np.concatenate((self.codes, found[kept]))
-
-    def thin(self, kept: np.ndarray) -> None:
-        self.codes = self.codes[kept]
-        self.vectors = None if self.vectors is None else self.vectors[kept]
-
-    def _note_values(self, column: Column, found: Vector) -> None:
-        if self.known is not None:
-            self.known = np.union1d(self.known, found)
-            self.known = self.known if len(self.known) <= _MOST_KNOWN else None
-        self.names |= codes.commonest_names(column, found)
-
-
 class Reference:
     """Takes a file's tables, and keeps their rows in order: all, or of many a random part."""
 
-    def __init__(self, types: Mapping[str, str | None], by: str | None = None) -> None:
-        """`types` has each feature's name, with its type if that is not to be inferred."""
+    def __init__(self, types: Mapping[str, str], by: str | None = None) -> None:
+        """`types` has each feature's name, with its type unless that is to be inferred."""
         self._types, self._by = types, by
-        self._columns = {name: _Sampled() for name in (*types, *filter(None, [by]))}
-        self._random = np.random.default_rng(0)
-        self._ids = np.empty(0, object)
+        self._cells = dict.fromkeys((*types, *filter(None, [by])), np.empty(0))
+        """The codes of each column, but its vectors themselves."""
+        self._known, self._widths = dict(self._cells), dict.fromkeys(self._cells, 1)
+        self._names: dict[float, str] = {}
+        self._random, self._ids = np.random.default_rng(0), np.empty(0, object)
         self._rows, self._kept_share = 0, 1.0
 
-    def add(self, table: Table, ids: Column | None = None) -> None:
+    def add(self, table: Table, ids: codes.Column | None = None) -> None:
         """Without ids, a row is known by its number."""
         rows = len(table[next(iter(self._types))])
         numbers = np.arange(self._rows + 1, self._rows + rows + 1).astype(object)
@@ -94,59 +42,59 @@ class Reference:
         kept = self._random.random(rows) < self._kept_share
         named = numbers if ids is None else np.where(ids.astype(bool), ids, numbers)
         self._ids = np.concatenate((self._ids, named[kept]))
-        for name, column in self._columns.items():
-            column.add(table[name], kept, self._types.get(name, "") not in (None, "vector"))
-        width = sum(column.width for column in self._columns.values())
-        while len(self._ids) > max(min(_MOST_ROWS, _MOST_VALUES // width), _ROWS_ALWAYS_KEPT):
+        for name, held in self._cells.items():
+            self._cells[name] = np.concatenate((held, self._encode(name, table[name])[kept]))
+        most = min(_MOST_ROWS, _MOST_VALUES // sum(self._widths.values()))
+        while len(self._ids) > max(most, _ROWS_ALWAYS_KEPT):
             kept = self._random.random(len(self._ids)) < 1 / 2
             self._ids, self._kept_share = self._ids[kept], self._kept_share / 2
-            for column in self._columns.values():
-                column.thin(kept)
+            self._cells = {name: held[kept] for name, held in self._cells.items()}
 
-    def fit(self, source: str) -> tuple[tuple[Feature, ...], Split | None, Background]:
-        if self._rows < FEWEST_REFERENCE_ROWS:
+    def _encode(self, name: str, column: codes.Column) -> codes.Column:
+        found: codes.Column = codes.encode(column)
+        self._names |= codes.commonest_names(column, found)
+        if len(self._known[name]) <= _MOST_KNOWN:
+            self._known[name] = np.union1d(self._known[name], found)
+        if column.dtype == object and self._types.get(name) in ("", "vector"):
+            for row, vector in enumerate(map(as_vector, column)):
+                if vector is not None:
+                    found = found.astype(object, copy=False)
+                    found[row], self._widths[name] = stacked([vector])[0], max(vector.size, 1)
+        return found
+
+    def fit(self) -> tuple[tuple[Feature, ...], Split | None]:
+        if self._rows < levels.FEWEST_REFERENCE_ROWS:
             raise InputError(
                 f"a reference of {self._rows} rows is too short to tell drift from chance: "
-                f"it needs {FEWEST_REFERENCE_ROWS} or more, and a few thousand serve well"
+                f"it needs {levels.FEWEST_REFERENCE_ROWS} or more, and a few thousand serve well"
             )
-        features, examples = [], dict[str, Examples]()
-        for name in self._types:
-            try:
-                features.append(self._feature(name, examples))
-            except InputError as error:
-                raise InputError(f"the feature {name!r} {error}") from None
-        rows = np.array([column.codes for column in self._columns.values()]).T
-        split = self._split(self._by) if self._by else None
+        features, columns, split = *zip(*map(self._feature, self._types), strict=True), None
+        if by := self._by:
+            columns += (self._cells[by],)
+            split = Split.of(by, Values.of(codes.as_words(self._cells[by]), None, self._names))
+            if not split.names:
+                raise InputError(f"no value of {by!r} is common enough to be a segment")
         histograms = Histograms(features, split)
-        stretches = histograms.stretches(rows)
-        inflation = measure_inflation(histograms, stretches)
-        if any(is_grouped(c.codes) for c in self._columns.values() if c.vectors is None):
+        counts = stretches(np.array(columns).T, histograms.count)
+        inflation = levels.measure_inflation(histograms, counts)
+        if any(cells.dtype != object and is_grouped(cells) for cells in self._cells.values()):
             inflation[:] = 1  # as training sets often are, and then neighbours mean nothing
-        known = {
-            feature.name: values
-            for feature in features
-            if feature.type == "category"
-            and (values := self._columns[feature.name].known) is not None
-        }
-        background = Background(source, examples, known)
-        return *calibrated(features, split, stretches.sum(axis=0), inflation), background
+        return levels.calibrated(histograms, counts.sum(axis=0), inflation)
 
-    def _split(self, by: str) -> Split:
-        column = self._columns[by]
-        split = Split.of(by, Values.of(codes.as_words(column.codes), None, column.names))
-        if not split.names:
-            raise InputError(f"no value of {by!r} is common enough to be a segment")
-        return split
-
-    def _feature(self, name: str, examples: dict[str, Examples]) -> Feature:
-        column = self._columns[name]
-        values = Values.of(column.codes, None, column.names)
-        inferred = values.type
-        if (kind := self._types[name] or inferred) != "vector":
-            return scalar_feature(name, kind, values)
-        vectors = column.codes if column.vectors is None else column.vectors
-        cells, column.codes, examples[name] = fit_cells(vectors, list(map(_as_id, self._ids)))
-        return vector_feature(name, cells)
+    def _feature(self, name: str) -> tuple[Feature, Vector]:
+        cells, known = self._cells[name], self._known[name]
+        found = codes.encode(cells) if cells.dtype == object else cells
+        values = Values.of(found, None, self._names)
+        try:
+            inferred = values.type  # which refuses an empty one, whatever its type
+            if (kind := self._types[name] or inferred) == "vector":
+                return vector_feature(name, cells, list(map(_as_id, self._ids)))
+            feature = scalar_feature(name, kind, values)
+        except InputError as error:
+            raise InputError(f"the feature {name!r} {error}") from None
+        if kind == "category" and len(known) <= _MOST_KNOWN:
+            feature = feature.replace(background=Background(known=known))
+        return feature, found
 
 
 def _as_id(cell: object) -> Id:

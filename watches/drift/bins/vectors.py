@@ -56,17 +56,17 @@ class Cells(Record, tag="cells", dict=True):
         for start in range(0, len(rows), _CHUNK_ROWS):
             chunk = rows[start : start + _CHUNK_ROWS]
             points = stacked([vectors[row] for row in chunk])
-            codes[chunk] = self.bins(
-                points, self.distances(placed(points, bool(self.norms), self.damping))
-            )
+            distances = self.distances(placed(points, bool(self.norms), self.damping))
+            codes[chunk] = self.bins(points, distances)
         return codes
 
     def distances(self, points: Points) -> Points:
         """Squared, from each centre."""
+        centres, centre_lengths = self._centres
         with np.errstate(all="ignore"):
             offsets = points - np.frombuffer(self.origin, "<f4")
             lengths = np.einsum("ij,ij->i", offsets, offsets)[:, None]
-            squares: Points = lengths - 2 * (offsets @ self._centres.T) + self._centre_lengths
+            squares: Points = lengths - 2 * (offsets @ centres.T) + centre_lengths
         return squares
 
     def bins(self, points: Points, distances: Points) -> NDArray[np.intp]:
@@ -81,14 +81,11 @@ class Cells(Record, tag="cells", dict=True):
         return len(self.steps) + OUTSIDE_CELLS.index(name)
 
     @cached_property
-    def _centres(self) -> Points:
+    def _centres(self) -> tuple[Points, Points]:
+        """With their squared lengths."""
         offsets = np.frombuffer(self.offsets, np.int8).reshape(len(self.steps), -1)
-        return offsets * np.array(self.steps, np.float32)[:, None]
-
-    @cached_property
-    def _centre_lengths(self) -> Points:
-        lengths: Points = np.square(self._centres).sum(axis=1)
-        return lengths
+        centres = offsets * np.array(self.steps, np.float32)[:, None]
+        return centres, np.square(centres).sum(axis=1)
 
 
 def as_vector(cell: Any) -> NDArray[Any] | None:

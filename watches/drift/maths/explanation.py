@@ -6,14 +6,15 @@ from itertools import chain, zip_longest
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
+from eigenwatch.protocol.events.answers import NodeShare
 from eigenwatch.system.phrases import listed
 from eigenwatch.watches.drift.bins.codes import spell
-from eigenwatch.watches.drift.bins.examples import Examples
 from eigenwatch.watches.drift.bins.feature import GAPS, PARTS, Feature, quoted
 from eigenwatch.watches.drift.bins.histograms import two_bin_distance
 from eigenwatch.watches.drift.bins.vectors import FAR
 
 _EXAMPLES_NAMED = 3
+_FALL_TO_TELL = 4
 _STANDS_OUT = 3.5
 """Standard errors between a node and the rest."""
 _MOST_BLAMED = 5
@@ -39,20 +40,23 @@ def _growth(before: Vector, after: Vector) -> Vector:
     return np.sign(after - before) * two_bin_distance(after, before)
 
 
-def describe(feature: Feature, before: Vector, after: Vector, examples: Examples) -> str:
+def describe(feature: Feature, before: Vector, after: Vector) -> str:
     """The one change that tells most."""
-    first = most_grown(before, after)[0]
+    first, growth = most_grown(before, after)[0], _growth(before, after)
+    examples = feature.background
+    if feature.type == "category" and -growth.min() > _FALL_TO_TELL * growth[first]:
+        first = int(growth.argmin())  # a value has gone, and all the others have grown a little
     name, shares = feature.bins[first], (before[first], after[first])
     if feature.type == "number" and first < len(before) - 2:
         name, shares = _range_that_grew(feature, before, after, first)
         # When gaps are filled, every range grows.
-        if -_growth(before, after)[-1] > _growth(*np.array(shares)) / 2:
+        if -growth[-1] > _growth(*np.array(shares)) / 2:
             name, shares = GAPS, (before[-1], after[-1])
     if examples.ids and (cells := _cells_that_grew(before, after, len(examples.ids))):
-        turns = chain(
-            *zip_longest(*(examples.like_the_change(cell, before, after) for cell in cells))
-        )
-        typical = [str(row) for row in turns if row is not None][:_EXAMPLES_NAMED]
+        each = (examples.like_the_change(cell, before, after) for cell in cells)
+        typical = [str(row) for row in chain(*zip_longest(*each)) if row is not None][
+            :_EXAMPLES_NAMED
+        ]
         change = f"{percent(before[cells].sum())} → {percent(after[cells].sum())}"
         return (
             f"more like reference rows {listed(typical)} ({change})"
@@ -71,7 +75,7 @@ def describe(feature: Feature, before: Vector, after: Vector, examples: Examples
 def _among_others(feature: Feature, before: Vector, after: Vector, grown: int) -> str:
     """If one of their parts has outgrown the rest, that is one value's doing."""
     was, now = before[feature.others].sum(), after[feature.others].sum()
-    if PARTS[0] in feature.bins and was > before[grown]:
+    if PARTS[0] in feature.bins and was > before[grown] and after[grown] > before[grown]:
         own = after[grown] - before[grown] * (now - after[grown]) / (was - before[grown])
         if own > (now - was) / 2 and own > after[grown] / 3:
             return f"one value that was rare or unseen is in about {percent(own)} of the rows"
@@ -105,7 +109,7 @@ def _range_that_grew(
 
 def blame(
     slopes: Vector, reference: Vector, pooled: Vector, nodes: Mapping[str, Vector], inflation: float
-) -> tuple[dict[str, float], bool]:
+) -> tuple[list[NodeShare], bool]:
     """Nodes with their shares of a drift, and whether none of them stands out from the rest.
 
     `slopes` score each bin by how much it speaks for the drift, so the nodes' shares add up.
@@ -122,4 +126,4 @@ def blame(
             if own / size - (total - own) / (rows - size) > _STANDS_OUT * error + 1e-12:
                 outstanding[name] = shares[name]
     ranked = sorted((outstanding or shares).items(), key=lambda item: -item[1])
-    return dict(ranked[:_MOST_BLAMED]), not outstanding
+    return [NodeShare(*one) for one in ranked[:_MOST_BLAMED]], not outstanding

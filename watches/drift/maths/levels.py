@@ -5,15 +5,13 @@ Rows that resemble their neighbours say less than independent ones, which inflat
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.watches.drift.bins.feature import Feature
-from eigenwatch.watches.drift.bins.histograms import Histograms, two_bin_distance
-from eigenwatch.watches.drift.bins.split import Split
+from eigenwatch.watches.drift.bins.histograms import Histograms, Split, two_bin_distance
 
 LEAST_EFFECT = 0.005
 """A share that goes from 5% to 9%, or a new category in one row of a hundred."""
@@ -62,15 +60,16 @@ class Levels:
 
 
 def calibrated(
-    features: Sequence[Feature], split: Split | None, counts: Vector, inflation: Vector
+    histograms: Histograms, counts: Vector, inflation: Vector
 ) -> tuple[tuple[Feature, ...], Split | None]:
-    """Both, with a reference's counts and the quantiles that suit them."""
-    found, parts = [], Histograms(features, split).parts
-    whole = tuple(map(round, counts.tolist()))
-    for feature, part, factor in zip(features, parts, inflation.tolist(), strict=False):
-        quantiles = chi_squares(feature, counts[part], _FALSE_ALARM / len(parts))
-        found.append(feature.replace(counts=whole[part], inflation=factor, quantiles=quantiles))
-    return tuple(found), split and split.replace(counts=whole[parts[len(features)].start :])
+    """Its features and its split, with a reference's counts and the quantiles that suit them."""
+    found, split, whole = [], histograms.split, tuple(map(round, counts.tolist()))
+    for feature, part, factor in zip(histograms.columns, histograms.parts, inflation, strict=False):
+        quantiles = chi_squares(feature, counts[part], _FALSE_ALARM / len(histograms.parts))
+        found.append(
+            feature.replace(counts=whole[part], inflation=float(factor), quantiles=quantiles)
+        )
+    return tuple(found), split and split.replace(counts=whole[part.stop :])
 
 
 def chi_squares(feature: Feature, counts: Vector, chance: float) -> tuple[float, ...]:
@@ -84,10 +83,10 @@ def chi_squares(feature: Feature, counts: Vector, chance: float) -> tuple[float,
 
 def measure_inflation(histograms: Histograms, stretches: Matrix) -> Vector:
     """For each feature, from the counts of consecutive stretches of rows."""
-    return np.array([_inflation(stretches[:, part]) for part in histograms.parts])
+    return np.array([inflation_of(stretches[:, part]) for part in histograms.parts])
 
 
-def _inflation(stretches: Matrix) -> float:
+def inflation_of(stretches: Matrix) -> float:
     """Longer stretches see longer memory, but are fewer, so they are tried only if need be."""
     found = 1.0
     while len(stretches) >= _FEWEST_STRETCHES:
