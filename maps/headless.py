@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import AsyncExitStack, closing
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -21,7 +21,10 @@ from eigenwatch.maps.labels.rasters import sample_label_raster
 from eigenwatch.maps.labels.sampling import Sampler
 from eigenwatch.maps.options import MapOptions
 from eigenwatch.maps.output.export import export
-from eigenwatch.maps.output.job import FinishedMap, MapJob, open_job
+from eigenwatch.maps.output.job import FinishedMap, MapJob
+from eigenwatch.maps.output.store import TileStore
+from eigenwatch.maps.scene.relevance import tile_weights
+from eigenwatch.maps.worker.pool import open_pool
 from eigenwatch.protocol.events import Event, OnEvent
 from eigenwatch.protocol.events.processes import Log, Warned
 from eigenwatch.system.errors import EigenwatchError, InputError
@@ -33,7 +36,7 @@ _SLOW_START_S = 5
 
 async def make_map(rasters: Sequence[str], options: MapOptions, on_event: OnEvent) -> None:
     started_s = time.monotonic()
-    with closing(await in_thread(partial(MapInputs, rasters, options), on_event)) as inputs:
+    with closing(await in_thread(lambda _: MapInputs(rasters, options))) as inputs:
         points = inputs.validation and read_points(inputs.validation, inputs.place, inputs.warn)
         labels, folds, model = Labels(CHANGE_CLASSES if inputs.change else ()), None, None
         notes: list[Event] = []
@@ -51,14 +54,20 @@ async def make_map(rasters: Sequence[str], options: MapOptions, on_event: OnEven
         if inputs.change and labels.threshold != 1 and not options.threshold:
             notes.append(Log(f"The threshold is {labels.threshold:g}, as the labels were saved"))
         store = Path(f"{inputs.outputs[0]}.partial")
-        async with open_job(inputs, store, on_event) as job:
+        weigh = partial(tile_weights, options.relevance, inputs.reader, inputs.pyramid)
+        weights = await in_thread(weigh, on_event)
+        async with AsyncExitStack() as stack:
+            tiles = stack.enter_context(closing(TileStore(store)))
+            pool = await stack.enter_async_context(open_pool(options, len(weights), on_event))
+            job = MapJob(inputs, pool, tiles)
+            job.weights = weights
             job.start(model, replace(labels, **options.settings))
             resumed = await _map_tiles(job, [*map(Warned, inputs.warnings), *notes], on_event)
             if not (finished := FinishedMap(job)).is_empty:
                 write = partial(export, finished, labels.classes, inputs.outputs, {})
                 written = await in_thread(write, on_event)
                 seconds = round(time.monotonic() - started_s, 3)
-                on_event(written.replace(tiles=inputs.tiles, resumed=resumed, seconds=seconds))
+                on_event(written.replace(tiles=job.total, resumed=resumed, seconds=seconds))
                 if points:
                     mapped = finished.classes_at(points.places)
                     assessment = assess(points, mapped, written.classes, folds, labels.classes)
@@ -67,7 +76,7 @@ async def make_map(rasters: Sequence[str], options: MapOptions, on_event: OnEven
                     on_event(write_report(inputs.outputs[0], assessment))
     if job.failed:
         raise EigenwatchError(
-            f"{len(job.failed):,} of {inputs.tiles:,} tiles failed, and a second run tries only "
+            f"{len(job.failed):,} of {job.total:,} tiles failed, and a second run tries only "
             f"those. The first cause: {next(iter(job.failed.values()))}"
         )
     store.unlink(missing_ok=True)
@@ -97,7 +106,7 @@ def _read_labels(inputs: MapInputs, track: Track) -> tuple[Labels, Folds]:
 
 async def _map_tiles(job: MapJob, notes: list[Event], on_event: OnEvent) -> int:
     """Returns how many were done before. `notes` wait for a tile, as workers may yet refuse."""
-    owner, total, address = job.owner, job.inputs.tiles, job.inputs.options.coordinator
+    owner, total, address = job.owner, job.total, job.inputs.options.coordinator
     say_once = cache(lambda text: on_event(Log(text)))
     overdue_s = time.monotonic() + _SLOW_START_S
 

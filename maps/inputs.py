@@ -5,17 +5,13 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from eigenwatch.maps.assessment.estimates import report_paths
-from eigenwatch.maps.background import Track
 from eigenwatch.maps.classifiers.change import ChangeModel
 from eigenwatch.maps.classifiers.training import Trainer
 from eigenwatch.maps.labels.features import FeatureFile
 from eigenwatch.maps.options import MapOptions
 from eigenwatch.maps.scene.opening import open_scene
 from eigenwatch.maps.scene.pyramid import Pyramid
-from eigenwatch.maps.scene.relevance import tile_weights
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.files import check_writable
 from eigenwatch.system.plugins import load_plugin
@@ -24,7 +20,7 @@ _PATCHES = 256
 
 
 class MapInputs:
-    def __init__(self, rasters: Sequence[str], options: MapOptions, track: Track) -> None:
+    def __init__(self, rasters: Sequence[str], options: MapOptions) -> None:
         self.rasters, self.options = rasters, options
         self.warnings: list[str] = []
         """Told only once the input has passed every check, so that a refusal stays one line."""
@@ -45,8 +41,6 @@ class MapInputs:
         self.pyramid = Pyramid.whole(*size) if options.serve else Pyramid(*size)
         self.focus = None if options.focus is None else _pixel(options.focus, self.pyramid)
         self._check_outputs()
-        self.weights = tile_weights(options.relevance, self.reader, self.pyramid, track)
-        self.tiles = int(np.count_nonzero(self.weights))
         self.change = ChangeModel.fit(self.reader.patches(_PATCHES)) if options.before else None
 
     def close(self) -> None:

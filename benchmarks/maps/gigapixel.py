@@ -1,6 +1,6 @@
 """`eigenwatch map --out` on a generated gigapixel scene: the time, and each process's memory.
 
-    python benchmarks/maps/gigapixel.py [--side 32768]
+    python benchmarks/maps/gigapixel.py [--side 32768] [--folder KEPT]
 
 The scene is a real GeoTIFF of four 16-bit bands, 8.6 GB in the temporary folder: the demo's
 landscape, repeated. It exits 1 if a process peaks above 500 MB or the map is wrong. Linux only.
@@ -21,6 +21,7 @@ import rasterio
 from rasterio.windows import Window
 
 from eigenwatch.maps.demo import write_demo
+from eigenwatch.system.files import replacing
 
 MOST_MB = 500
 REPEAT = 2048
@@ -28,15 +29,18 @@ REPEAT = 2048
 
 def generate(folder, side):
     small, labels = write_demo(folder, REPEAT, REPEAT)
+    if (scene := folder / f"scene-{side}.tif").exists():
+        return small, scene, labels
     with rasterio.open(small) as raster:
         bands, profile = raster.read(), raster.profile | {"width": side, "height": side}
     with (
         rasterio.Env(GDAL_CACHEMAX=64 << 20),
-        rasterio.open(folder / "scene.tif", "w", **profile) as raster,
+        replacing(scene) as draft,
+        rasterio.open(draft, "w", **profile) as raster,
     ):
         for row, column in np.ndindex(side // REPEAT, side // REPEAT):
             raster.write(bands, window=Window(column * REPEAT, row * REPEAT, REPEAT, REPEAT))
-    return small, folder / "scene.tif", labels
+    return small, scene, labels
 
 
 def measured_map(scene, labels, out):
@@ -64,10 +68,16 @@ def repeats_exactly(large, small):
         return all(np.array_equal(many.read(1, window=window), expected) for window in windows)
 
 
-def main(side):
+def arguments(about):
+    parser = argparse.ArgumentParser(description=about.splitlines()[0])
+    parser.add_argument("--side", type=int, default=32_768, help=f"a multiple of {REPEAT}")
+    parser.add_argument("--folder", type=Path, help="keeps the scene for another run")
+    return vars(parser.parse_args())
+
+
+def main(side, folder):
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        small, scene, labels = generate(folder, side)
+        (small, scene, labels), folder = generate(folder or Path(name), side), Path(name)
         measured_map(small, labels, folder / "small.tif")
         start_s = time.perf_counter()
         peaks_mb, cpu_s = measured_map(scene, labels, folder / "map.tif")
@@ -79,6 +89,4 @@ def main(side):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--side", type=int, default=32_768, help=f"a multiple of {REPEAT}")
-    raise SystemExit(not main(parser.parse_args().side))
+    raise SystemExit(not main(**arguments(__doc__)))

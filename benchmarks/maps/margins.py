@@ -72,7 +72,7 @@ def main(folder, checks, points):
     truths = {name: true_figures(mapped, truth) for name, (mapped, *_) in maps.items()}
     covered, margins = defaultdict(list), defaultdict(list)
     for seed in range(checks):
-        places, strata, shares = draw_sample(finished, points, seed, None)
+        places, strata, shares, _ = draw_sample(finished, points, seed, None)
         x, y = places.astype(int).T
         design = list(map(str, strata)), np.array([shares[each] for each in strata])
         answers = Points("", places, [str(code or "") for code in truth[y, x]], *design)

@@ -84,11 +84,13 @@ def lasting_ids(shapes: Any, saved: Sequence[str]) -> list[str]:
     return list(ids)
 
 
-def drawn_example(identity: str, code: int, shape: Any, place: Georeference) -> Example:
-    on_ground = _moved([shape], place.to_ground)[0]
-    if on_ground.is_empty:
+def drawn_examples(
+    codes: Sequence[int], shapes: Any, ids: Sequence[str], place: Georeference
+) -> tuple[Example, ...]:
+    on_ground = _moved(shapes, place.to_ground)
+    if shapely.is_empty(on_ground).any():
         raise InputError("that shape reaches off the Earth")
-    return as_read_back([Example(identity, code, shape, on_ground)], place)[0]
+    return as_read_back(list(map(Example, ids, codes, shapes, on_ground)), place)
 
 
 def as_read_back(examples: Sequence[Example], place: Georeference) -> tuple[Example, ...]:

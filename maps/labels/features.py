@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pyogrio
 import shapely
 from rasterio.crs import CRS
 
@@ -38,7 +37,8 @@ _NO_CLASS = ("NA", "N/A", "#N/A", "NaN", "nan", "null", "NULL")
 
 _AS_WRITTEN = {"DATE_AS_STRING": "YES"}
 """GDAL would take a GeoJSON class such as 2019/08/01 for a date, and respell it."""
-_UNREADABLE = (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError, UnicodeError)
+_UNREADABLE = (RuntimeError, UnicodeError)
+"""pyogrio's errors are of the first kind."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,6 +143,8 @@ def _find_field(wanted: Sequence[str], fields: Sequence[str]) -> str | None:
 
 def _layers(path: str) -> tuple[list[str], str | None]:
     """Those that hold vectors, and why there are none if GDAL knows the format."""
+    import pyogrio  # slow to load, with its own GDAL and any pandas
+
     try:
         with warnings.catch_warnings(action="ignore"):
             layers = pyogrio.list_layers(path)
@@ -154,6 +156,8 @@ def _layers(path: str) -> tuple[list[str], str | None]:
 def _read_vectors(
     file: FeatureFile, layers: list[str], others: Sequence[str], warn: Warn
 ) -> Features:
+    import pyogrio
+
     layer = file.layer or (layers[0] if len(layers) == 1 else None)
     if layer not in layers:
         flag = f"--{file.role}-layer"
@@ -178,6 +182,8 @@ def _read_vectors(
 def _read_layer(
     file: FeatureFile, layer: str, others: Sequence[str], encoding: str | None
 ) -> Features:
+    import pyogrio
+
     options = {"layer": layer, "encoding": encoding, **_AS_WRITTEN}
     fields = list(pyogrio.read_info(file.path, **options)["fields"])
     found = {name: field for name in others if (field := _find_field([name], fields))}

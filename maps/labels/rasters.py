@@ -16,7 +16,7 @@ from eigenwatch.maps.background import Track
 from eigenwatch.maps.classifiers.layers import Flags
 from eigenwatch.maps.classifiers.samples import FOLDS, Folds, PixelSample
 from eigenwatch.maps.labels.classes import MAX_CODE, Labels, check_class_count, coloured
-from eigenwatch.maps.labels.examples import drawn_example, lasting_ids
+from eigenwatch.maps.labels.examples import drawn_examples, lasting_ids
 from eigenwatch.maps.scene.grid import check_overlap
 from eigenwatch.maps.scene.pyramid import Box, Bytes
 from eigenwatch.maps.scene.reader import SceneReader
@@ -51,21 +51,30 @@ def _labelled_at(path: str, reader: SceneReader, places: Matrix) -> Flags:
     return found
 
 
-def trace_label_raster(path: str, reader: SceneReader, track: Track, most: int) -> Labels:
-    """The patches as polygons, which the page can edit, in the order in which folds are dealt."""
-    place, side = reader.place, reader.piece_side
-    whole: list[tuple[int, Any]] = []
-    cut: dict[int, list[Any]] = defaultdict(list)
+def trace_label_raster(path: str, reader: SceneReader, track: Track, most: int) -> Iterator[Labels]:
+    """The patches as polygons, which the page can edit: drafts as they are found, and then all."""
+    found: list[tuple[int, Any]] = []
+    drafted = 0
     for box, codes in _pieces(path, reader, track):
         corner = Affine.translation(box.left, box.top)
         for outline, code in features.shapes(codes, codes > 0, 8, corner):
-            if len(whole) + sum(map(len, cut.values())) == most:
+            if len(found) == most:
                 raise InputError(f"{path} has over {most:,} patches, too many to edit: use --out")
-            patch = shape(outline)
-            if any(edge % side == 0 and edge > 0 for edge in patch.bounds):
-                cut[int(code)].append(shapely.make_valid(patch))
-            else:
-                whole.append((int(code), patch))
+            found.append((int(code), shape(outline)))
+        if len(found) >= 2 * drafted or not dict(found).keys() <= dict(found[:drafted]).keys():
+            drafted = len(found)
+            yield _as_labels(found, reader)
+    yield _as_labels(found, reader)
+
+
+def _as_labels(found: list[tuple[int, Any]], reader: SceneReader) -> Labels:
+    """In the order in which folds are dealt."""
+    side, whole, cut = reader.piece_side, [], defaultdict(list)
+    for code, patch in found:
+        if any(edge % side == 0 and edge > 0 for edge in patch.bounds):
+            cut[code].append(shapely.make_valid(patch))
+        else:
+            whole.append((code, patch))
     # Half of a patch must not be tested on a model that learnt the other half.
     for code, parts in cut.items():
         whole += [(code, patch) for patch in shapely.get_parts(shapely.union_all(parts))]
@@ -75,11 +84,9 @@ def trace_label_raster(path: str, reader: SceneReader, track: Track, most: int) 
         return y // side, x // side, y, x
 
     whole.sort(key=first_pixel)
-    ids = lasting_ids([patch for _, patch in whole], [""] * len(whole))
-    examples = tuple(
-        drawn_example(own, *entry, place) for own, entry in zip(ids, whole, strict=True)
-    )
-    return Labels(coloured({(each.code, str(each.code)) for each in examples}), examples)
+    codes, patches = [code for code, _ in whole], [patch for _, patch in whole]
+    examples = drawn_examples(codes, patches, lasting_ids(patches, [""] * len(codes)), reader.place)
+    return Labels(coloured((code, str(code)) for code in set(codes)), examples)
 
 
 def _pieces(path: str, reader: SceneReader, track: Track) -> Iterator[tuple[Box, _Codes]]:

@@ -1,10 +1,9 @@
 """A job in the tile queue, seen from its owner's side. Headless or not, every map is one."""
 
-import contextlib
+import asyncio
 import secrets
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,9 +19,9 @@ from eigenwatch.maps.queue.order import Order
 from eigenwatch.maps.queue.owner import OwnerMachine, TilesDelivered
 from eigenwatch.maps.scene.areas import Areas
 from eigenwatch.maps.scene.pyramid import Box
-from eigenwatch.maps.worker.pool import WorkerPool, open_pool
+from eigenwatch.maps.worker.pool import WorkerPool
 from eigenwatch.models.arrays import Matrix
-from eigenwatch.protocol.events import Event, OnEvent
+from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.transport.address import coordinators_in
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.system.errors import EigenwatchError
@@ -30,13 +29,6 @@ from eigenwatch.system.errors import EigenwatchError
 _NARROW_STRIP_PIXELS = 4_096
 _DRAFT = 1 << 60
 """Set in the stored fingerprint of a tile from a sparse read, so that it is made again."""
-
-
-@contextlib.asynccontextmanager
-async def open_job(inputs: MapInputs, store: Path, on_event: OnEvent) -> AsyncIterator["MapJob"]:
-    with contextlib.closing(TileStore(store)) as opened:
-        async with open_pool(inputs.options, inputs.tiles, on_event) as pool:
-            yield MapJob(inputs, pool, opened)
 
 
 class MapJob:
@@ -49,36 +41,51 @@ class MapJob:
         """Of the present recipe, or 0 with none."""
         self.done = np.zeros(inputs.pyramid.count, bool)
         self.failed: dict[int, str] = {}
-        self._draft = False
+        self.weights = np.ones(inputs.pyramid.count, np.uint8)
+        """How much each tile matters. Those of 0 are skipped."""
+        self._recipe: TileRecipe | None = None
         self._wake: Callable[[], None] = lambda: None
         if inputs.focus:  # the view is the nine tiles about it
             (x, y), reach = inputs.focus, inputs.pyramid.tile_size
             self.look_at(
                 View(0, max(x - reach, 0), max(y - reach, 0), x + reach + 1, y + reach + 1)
             )
+        elif inputs.options.serve:  # a page opens on the whole scene, some four tiles wide
+            self.look_at(View(max(inputs.pyramid.levels - 3, 0), *inputs.reader.extent))
+
+    @property
+    def total(self) -> int:
+        return int(np.count_nonzero(self.weights))
 
     def start(self, model: MapModel | None, labels: Labels) -> None:
-        """Ask for every tile that the store does not hold from this same recipe."""
-        inputs, options, weights = self.inputs, self.inputs.options, self.inputs.weights
+        inputs, options = self.inputs, self.inputs.options
         change = inputs.change and inputs.change.replace(factor=labels.threshold)
         extras = bool((model or change) and (options.serve or options.confidence or options.unlike))
         method = model, options.plugin, labels.smooth, extras, options.tile_timeout, change
         recipe = TileRecipe(inputs.scene, options.tile_size, inputs.pyramid.levels, *method)
         fingerprint = fingerprint_of(recipe, inputs.trainer.plugin)
-        if (fingerprint, inputs.scene.draft) == (self.fingerprint, self._draft) and not self.failed:
-            return  # a new name or colour is no new model
-        self.fingerprint, self.failed, self._draft = fingerprint, {}, inputs.scene.draft
-        self.done[:] = False
-        self.done[self.store.tiles_of(fingerprint)] = True
-        self.done &= weights > 0  # an earlier run may have had other relevance
-        self.owner.submit(recipe, np.where(self.done, np.uint8(0), weights))
+        if fingerprint != self.fingerprint or self.failed:  # a new name or colour is no new model
+            self.fingerprint, self._recipe = fingerprint, recipe
+            self.submit()
+
+    def submit(self) -> None:
+        """Ask for every tile that the store does not hold, by the present scene and weights.
+
+        That is a new edition, so the tile that each worker has in hand is made again.
+        """
+        self.failed, self.done[:] = {}, False
+        if self._recipe is None:
+            self.owner.withdraw()
+        else:
+            self._recipe = self._recipe.replace(scene=self.inputs.scene)
+            self.done[self.store.tiles_of(self.fingerprint)] = True
+            self.done &= self.weights > 0  # an earlier run may have had other relevance
+            self.owner.submit(self._recipe, np.where(self.done, np.uint8(0), self.weights))
         self._wake()
 
     def stop(self) -> None:
-        self.fingerprint, self.failed = 0, {}
-        self.done[:] = False
-        self.owner.withdraw()
-        self._wake()
+        self.fingerprint, self._recipe = 0, None
+        self.submit()
 
     def look_at(self, view: View) -> None:
         self.owner.look_at(view)
@@ -91,15 +98,15 @@ class MapJob:
         with Driver(partial(self._take, on_tile), self._pool.security) as driver:
             self._wake = driver.wake
             try:
-                duties = (duty() for duty in self._pool.duties)
-                await first_to_finish(driver.run(self.owner, done), *duties)
+                failure = asyncio.wait_for(asyncio.shield(self._pool.failure), None)
+                await first_to_finish(driver.run(self.owner, done), failure)
             finally:
                 self.owner.withdraw()
                 driver.carry_out(self.owner.advance(0))
 
     def _take(self, on_tile: Callable[[int, Event], None], event: Event) -> None:
         assert isinstance(event, TilesDelivered)
-        drafts = self.inputs.pyramid.starts[1] if self._draft else self.inputs.pyramid.count
+        drafts = self.inputs.pyramid.starts[1 if self.inputs.scene.draft else -1]
         self.store.put(
             (each.tile, self.fingerprint | _DRAFT * (each.tile >= drafts), each.layers)
             for each in event.results

@@ -10,9 +10,8 @@ import numpy as np
 import shapely
 from msgspec.structs import asdict
 
-from eigenwatch.maps.classifiers.samples import Folds
 from eigenwatch.maps.labels.classes import Example, Labels, MapClass, class_name, with_class
-from eigenwatch.maps.labels.examples import as_read_back, drawn_example, save_labels
+from eigenwatch.maps.labels.examples import as_read_back, drawn_examples, save_labels
 from eigenwatch.maps.labels.saved import SavedFile
 from eigenwatch.maps.scene.grid import Georeference
 from eigenwatch.system.errors import InputError
@@ -37,13 +36,9 @@ class UndoHistory:
 
 
 class Editor:
-    def __init__(
-        self, labels: Labels, file: SavedFile, place: Georeference, folds: Folds | None = None
-    ) -> None:
+    def __init__(self, labels: Labels, file: SavedFile, place: Georeference) -> None:
         self.labels = labels
         self.file = file
-        self.imported_folds = folds
-        """Those of a label raster, which stands for its polygons until they are saved."""
         self.histories: dict[str, UndoHistory] = {}
         self.follower: Callable[[Sequence[MapClass], Sequence[MapClass]], None] = lambda *_: None
         """Told of the classes before and after each edit, which it may refuse."""
@@ -89,7 +84,7 @@ class Editor:
         except InputError:
             self.follower(labels.classes, self.labels.classes)
             raise
-        self.labels, self._saved, self.imported_folds = labels, True, None
+        self.labels, self._saved = labels, True
 
     def _edited(self, labels: Labels, edit: Any) -> Labels:
         classes, examples = labels.classes, labels.examples
@@ -140,7 +135,7 @@ class Editor:
             shapely.box(0, 0, self._place.width, self._place.height)
         ):
             raise InputError("that polygon lies outside the scene")
-        return drawn_example(identity, code, polygon, self._place)
+        return drawn_examples([code], [polygon], [identity], self._place)[0]
 
 
 def _stepped(labels: Labels, before: Labels, after: Labels) -> Labels:

@@ -17,12 +17,10 @@ import shapely
 
 from eigenwatch.maps.assessment.check import Check
 from eigenwatch.maps.assessment.points import read_points
-from eigenwatch.maps.background import Track
 from eigenwatch.maps.inputs import MapInputs
 from eigenwatch.maps.labels.classes import CHANGE_CLASSES, Labels, as_kinds_of_change
 from eigenwatch.maps.labels.examples import read_labels
 from eigenwatch.maps.labels.features import FeatureFile
-from eigenwatch.maps.labels.rasters import sample_label_raster, trace_label_raster
 from eigenwatch.maps.labels.saved import SAVED_CHECK, SAVED_LABELS, SavedFile, SavedKind
 from eigenwatch.maps.page.editing import MAX_EDITABLE, Editor
 from eigenwatch.maps.scene.grid import shares_grid
@@ -40,13 +38,15 @@ _MOST_NAMESAKES = 1_000
 class PageFiles:
     """A file that the page did not write, or wrote for another scene, is never taken by default."""
 
-    def __init__(self, inputs: MapInputs, track: Track) -> None:
+    def __init__(self, inputs: MapInputs) -> None:
         self._inputs, self._raster = inputs, inputs.scene.grid
         self._digest, self._stem = _digest(self._raster), inputs.stem
         before = inputs.options.before
         self._before = before and (_digest(before[0]) or _seen_from(Path(), before[0]))
         self._has_namesake = False
-        self.editor = self._open_editor(self._labels_file(), track)
+        self.label_raster: str | None = None
+        """Too long a read to wait for, so the editor starts without its labels."""
+        self.editor = self._open_editor(self._labels_file())
         self.check = self._open_check()
         self.editor.follower = self.check.follow_renames
 
@@ -69,19 +69,18 @@ class PageFiles:
         source = {"labels": _seen_from(usual, given.path), "layer": given.layer}
         return self._default(SAVED_LABELS, usual, source)
 
-    def _open_editor(self, file: SavedFile, track: Track) -> Editor:
+    def _open_editor(self, file: SavedFile) -> Editor:
         inputs, given = self._inputs, self._inputs.labels
         check_writable(file.path)
         imported = given if given and Path(given.path) != file.path else None
-        labels, folds = Labels(), None
+        labels = Labels()
         if file.path.exists() and not inputs.options.function:
             if imported:
                 advice = f"delete it to start from {imported.path}"
                 inputs.warn(f"continuing from the edits in {file.path}; {advice}")
             labels = read_labels(FeatureFile(str(file.path)), inputs.place, inputs.warn)
         elif imported and imported.is_raster():
-            labels = trace_label_raster(imported.path, inputs.reader, track, MAX_EDITABLE)
-            folds = sample_label_raster(imported.path, inputs.reader, track)[1]
+            self.label_raster = imported.path
         elif imported:
             labels = read_labels(imported, inputs.place, inputs.warn)
         if len(labels.examples) > MAX_EDITABLE:
@@ -93,7 +92,7 @@ class PageFiles:
                 labels = replace(labels, **{name: value})
             elif value != (chosen := getattr(labels, name)):
                 inputs.warn(f"--{name} stays at {chosen:g}, as it was last set in the page")
-        editor = Editor(replace(labels, flags=flags), file, inputs.place, folds)
+        editor = Editor(replace(labels, flags=flags), file, inputs.place)
         editor.fixed = [each.code for each in CHANGE_CLASSES if inputs.change]
         return editor
 

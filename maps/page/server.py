@@ -1,14 +1,10 @@
-"""`eigenwatch map --serve`: prepare the scene, then serve the page until stopped.
-
-Edits and imagery go by HTTP; results and progress by a web socket.
-"""
+"""The page's routes. Edits and imagery go by HTTP; results and progress by a web socket."""
 
 import contextlib
 import json
 import os
 import secrets
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from urllib.parse import quote
 
@@ -17,46 +13,24 @@ from xstatic.pkg import leaflet  # type: ignore[import-untyped]
 
 from eigenwatch.coordinator.web.assets import folder_route, page_routes
 from eigenwatch.coordinator.web.server import HttpConfig, serve_http
-from eigenwatch.maps.background import in_thread
-from eigenwatch.maps.events import Serving
-from eigenwatch.maps.inputs import MapInputs
-from eigenwatch.maps.options import MapOptions
-from eigenwatch.maps.output.job import open_job
-from eigenwatch.maps.page.cache import cache_key, open_cache
-from eigenwatch.maps.page.files import PageFiles
 from eigenwatch.maps.page.imagery import BRIGHTNESS, Imagery
 from eigenwatch.maps.page.session import Session
 from eigenwatch.maps.page.socket import Viewer, scene_state
 from eigenwatch.maps.scene.pyramid import Tile
-from eigenwatch.maps.scene.reader import with_overviews
-from eigenwatch.protocol.events import OnEvent
-from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.system.errors import EigenwatchError
 
 _STATIC = Path(__file__).parent / "static"
 _MAX_MESSAGE_BYTES = 1_024
 
 
-async def serve_map(rasters: Sequence[str], options: MapOptions, on_event: OnEvent) -> None:
+@contextlib.asynccontextmanager
+async def serve_page(session: Session) -> AsyncIterator[str]:
+    """Serve inside the block, and give it the URL."""
+    options = session.inputs.options
     http = HttpConfig(options.http, options.token, options.insecure)
-    async with contextlib.AsyncExitStack() as stack:
-        inputs = await in_thread(partial(MapInputs, rasters, options), on_event)
-        stack.callback(inputs.close)
-        files = await in_thread(partial(PageFiles, inputs), on_event)
-        cached = stack.enter_context(open_cache(options.cache))
-        scene_key, labels = cache_key(inputs.scene), files.editor.file.path
-        tiles = f"tiles-{scene_key}-{options.tile_size}-{cache_key(labels.absolute())[:8]}.sqlite"
-        job = await stack.enter_async_context(open_job(inputs, cached(tiles), on_event))
-        folder = cached(f"overviews-1-{scene_key}")
-        inputs.scene = with_overviews(inputs.reader, inputs.pyramid.levels, folder)
-        imagery = Imagery(inputs)
-        stack.callback(imagery.close)
-        session = Session(job, files, on_event)
-        url = await stack.enter_async_context(serve_http(http, _Routes(session, imagery).routes()))
-        for text in inputs.warnings:
-            on_event(Warned(text))
-        on_event(Serving(url, str(labels)))
-        await session.run()
+    with contextlib.closing(Imagery(session.inputs)) as imagery:
+        async with serve_http(http, _Routes(session, imagery).routes()) as url:
+            yield url
 
 
 class _Routes:

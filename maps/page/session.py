@@ -3,22 +3,31 @@
 import asyncio
 import contextlib
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from eigenwatch.maps.assessment.check import DRAWN_POINTS
 from eigenwatch.maps.assessment.estimates import assess, write_report
 from eigenwatch.maps.assessment.sampling import draw_sample
-from eigenwatch.maps.background import in_thread
+from eigenwatch.maps.background import Track, in_thread
 from eigenwatch.maps.classifiers.samples import Folds
-from eigenwatch.maps.events import ClassArea, PolygonAccuracy
-from eigenwatch.maps.labels.classes import Labels
+from eigenwatch.maps.events import ClassArea, PolygonAccuracy, Serving
+from eigenwatch.maps.inputs import MapInputs
+from eigenwatch.maps.labels.classes import Labels, as_kinds_of_change
+from eigenwatch.maps.labels.rasters import trace_label_raster
 from eigenwatch.maps.labels.sampling import Sampler
+from eigenwatch.maps.options import MapOptions
 from eigenwatch.maps.output.export import export
 from eigenwatch.maps.output.job import FinishedMap, MapJob, Superseded
+from eigenwatch.maps.output.store import TileStore
+from eigenwatch.maps.page.cache import cache_key, open_cache
+from eigenwatch.maps.page.editing import MAX_EDITABLE
 from eigenwatch.maps.page.files import PageFiles
-from eigenwatch.maps.scene.reader import build_overviews
+from eigenwatch.maps.scene.reader import SceneReader, build_overviews, with_overviews
+from eigenwatch.maps.scene.relevance import tile_weights
+from eigenwatch.maps.worker.pool import open_pool
 from eigenwatch.protocol.events import Event, Json, OnEvent, to_json
 from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.protocol.transport.driver import first_to_finish
@@ -29,11 +38,37 @@ _HEAD_START_S = 3
 """For the first view, before the whole scene is read for its overviews."""
 
 
+async def serve_map(rasters: Sequence[str], options: MapOptions, on_event: OnEvent) -> None:
+    """The workers start as early as they can, and load while the page's own libraries do."""
+    async with contextlib.AsyncExitStack() as stack:
+        inputs = await in_thread(lambda _: MapInputs(rasters, options))
+        stack.callback(inputs.close)
+        pool = await stack.enter_async_context(open_pool(options, inputs.pyramid.count, on_event))
+        files = await in_thread(lambda _: PageFiles(inputs))
+        from eigenwatch.maps.page.server import serve_page
+
+        cached = stack.enter_context(open_cache(options.cache))
+        scene_key, labels = cache_key(inputs.scene), files.editor.file.path
+        tiles = f"tiles-{scene_key}-{options.tile_size}-{cache_key(labels.absolute())[:8]}.sqlite"
+        store = stack.enter_context(contextlib.closing(TileStore(cached(tiles))))
+        folder = cached(f"overviews-1-{scene_key}")
+        inputs.scene = with_overviews(inputs.reader, inputs.pyramid.levels, folder)
+        session = Session(MapJob(inputs, pool, store), files, on_event)
+        url = await stack.enter_async_context(serve_page(session))
+        for text in inputs.warnings:
+            on_event(Warned(text))
+        on_event(Serving(url, str(labels)))
+        await session.run()
+
+
 class Session:
     def __init__(self, job: MapJob, files: PageFiles, on_event: OnEvent) -> None:
         self.job, self.inputs, self.editor, self.check = job, job.inputs, files.editor, files.check
         self.viewers: set[Callable[[int | None], None]] = set()
         """Each open page. It is given the number of a finished tile, or None for other news."""
+        rasters = {"labels": files.label_raster, "relevance": job.inputs.options.relevance}
+        self.unread = {role: path for role, path in rasters.items() if path}
+        """Rasters that are read whole behind the open page. Until then the map is a draft."""
         self.training = True
         self.problem: str | None = None
         """Why there is no model."""
@@ -55,10 +90,15 @@ class Session:
         await first_to_finish(self.job.run(self._take_tile), self._refine(), *duties)
 
     def edit(self, edit: Any, tab: str = "") -> None:
+        if "labels" in self.unread:
+            raise InputError("Not saved: the labels are still being read. Try again")
         try:
             self.editor.apply(edit, tab)
         finally:
             self._announce()  # a step that cannot be undone is dropped all the same
+        self._retrain_soon()
+
+    def _retrain_soon(self) -> None:
         self.training = True
         self._edited.set()
         self._outdate()
@@ -101,16 +141,38 @@ class Session:
         self._announce(tile)
 
     async def _refine(self) -> None:
-        """Builds the overviews, and then has the drafts made again from them."""
-        if (scene := self.inputs.scene).draft:
+        """Does all that reads a whole raster, and has the drafts made again after each."""
+        scene, pyramid, job = self.inputs.scene, self.inputs.pyramid, self.job
+        with contextlib.closing(SceneReader(scene.replace(draft=False))) as reader:
+            if path := self.unread.get("labels"):
+                await in_thread(partial(self._trace, path, reader, asyncio.get_running_loop()))
+                del self.unread["labels"]
+            if path := self.unread.get("relevance"):
+                job.weights = await in_thread(partial(tile_weights, path, reader, pyramid))
+                del self.unread["relevance"]
+                job.submit()
+        self._announce()
+        if scene.draft:
             await asyncio.sleep(_HEAD_START_S)
             try:
-                await in_thread(partial(build_overviews, scene, self.inputs.pyramid.levels))
+                await in_thread(partial(build_overviews, scene, pyramid.levels))
             except EigenwatchError as error:
                 self._on_event(Warned(f"zooming out will be slow, with no overviews: {error}"))
             self.inputs.scene = scene.replace(draft=False)
-            self._edited.set()
+            job.submit()
         await asyncio.Future()
+
+    def _trace(
+        self, path: str, reader: SceneReader, loop: asyncio.AbstractEventLoop, track: Track
+    ) -> None:
+        def take(labels: Labels) -> None:
+            labels = as_kinds_of_change(labels) if self.inputs.change else labels
+            settings = self.editor.labels
+            self.editor.labels = replace(settings, classes=labels.classes, examples=labels.examples)
+            self._retrain_soon()
+
+        for labels in trace_label_raster(path, reader, track, MAX_EDITABLE):
+            loop.call_soon_threadsafe(take, labels)
 
     async def _retrain_on_edits(self) -> None:
         """Edits that come during a training are all covered by the next."""
@@ -126,10 +188,9 @@ class Session:
             self._announce()
 
     async def _retrain(self, labels: Labels) -> None:
-        trainer, model, imported = self.inputs.trainer, None, self.editor.imported_folds
+        trainer, model = self.inputs.trainer, None
         if not self.inputs.options.function:
-            self.folds = await in_thread(partial(self._sampler.folds, labels))
-            folds = imported or self.folds
+            self.folds = folds = await in_thread(partial(self._sampler.folds, labels))
             if folds.by_code or not self.inputs.change:
                 fit = partial(trainer.fit, lone=bool(self.inputs.change))
                 model = await asyncio.to_thread(fit, labels.classes, folds.training())
@@ -140,7 +201,8 @@ class Session:
             self.accuracy = await asyncio.to_thread(trainer.test, labels.classes, folds)
 
     async def _finished(self) -> FinishedMap:
-        while self.training or self.job.owner.waits_for_any(below=self.inputs.pyramid.starts[1]):
+        finest = self.inputs.pyramid.starts[1]
+        while self.unread or self.training or self.job.owner.waits_for_any(below=finest):
             await asyncio.sleep(_FINISHED_CHECK_S)
         return FinishedMap(self.job)
 

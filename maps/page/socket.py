@@ -46,6 +46,7 @@ class Viewer:
         self._due: dict[int, None] = {}
         self._has_news = asyncio.Event()
         self._labels: Labels | None = None
+        self._weights = session.job.weights
         self._status: Json | None = None
         self._next_status_s = 0.0
 
@@ -99,6 +100,8 @@ class Viewer:
 
     async def _send_state(self) -> None:
         editor = self._session.editor
+        if self._weights is not self._session.job.weights:  # some may now be skipped
+            self._weights, self._due = self._session.job.weights, dict.fromkeys(self._on_screen)
         if editor.labels is not self._labels:
             self._labels = editor.labels
             await self._send(_labels_state(editor))
@@ -111,7 +114,7 @@ class Viewer:
 
     async def _send_tile(self, number: int) -> None:
         job = self._session.job
-        if stored := job.store.get(number) if job.inputs.weights[number] else (0, b""):
+        if stored := job.store.get(number) if job.weights[number] else (0, b""):
             fingerprint, layers = stored
             header = _TILE_HEADER.pack(*self._pyramid.tile(number), fingerprint & _SHORT)
             await self._socket.send_bytes(header + layers)
@@ -171,11 +174,12 @@ def _status_state(session: Session, tab: str) -> Json:
         "kind": "status",
         "model": job.fingerprint & _SHORT,
         "draft": session.inputs.scene.draft,
+        "reading": next(iter(session.unread), None),
         "training": session.training,
-        "problem": session.problem,
+        "problem": None if session.unread else session.problem,
         "trouble": silent or owner.refusal,
-        "done": session.inputs.tiles - owner.waiting if job.fingerprint else 0,
-        "total": session.inputs.tiles,
+        "done": job.total - owner.waiting if job.fingerprint else 0,
+        "total": job.total,
         "workers": owner.job_status.workers if owner.job_status else None,
         "leased": [pyramid.tile(tile) for tile in leased if tile < pyramid.count],
         "failed": [[*pyramid.tile(tile), cause] for tile, cause in failures],
@@ -194,7 +198,7 @@ def _plan(job: MapJob) -> Json:
     """The full-resolution tiles, thinned to a small picture: 0 skipped, 1 waiting, 2 done."""
     pyramid = job.inputs.pyramid
     step = -(-max(pyramid.grids[0]) // _PLAN_CELLS)
-    wanted = pyramid.plane(job.inputs.weights, 0)[::step, ::step] > 0
+    wanted = pyramid.plane(job.weights, 0)[::step, ::step] > 0
     cells = wanted * (1 + pyramid.plane(job.done.view(np.uint8), 0)[::step, ::step])
     encoded = base64.b64encode(cells.tobytes()).decode()
     return {"columns": cells.shape[1], "cellPixels": step * pyramid.tile_size, "cells": encoded}

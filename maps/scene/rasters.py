@@ -22,6 +22,8 @@ from eigenwatch.maps.scene.pyramid import Box, Bytes
 from eigenwatch.system.errors import InputError
 
 _CACHE_BYTES = 128 << 20
+_ROW_COST = 4
+"""A lone row is read across the whole box, a small read to a block, so its pixels cost more."""
 _COLOURS = ("red", "green", "blue")
 _VRT_SOURCE = (
     "<SimpleSource><SourceFilename>{}</SourceFilename><SourceBand>{}</SourceBand></SimpleSource>"
@@ -132,7 +134,7 @@ class Aligned:
         """About how many pixels GDAL must decode to read the box thinned to that shape."""
         plain = self.raster.driver == "GTiff" and not (self.raster.compression or self.warped)
         if self._direct and plain:
-            return shape[0] * shape[1]
+            return _ROW_COST * shape[0] * box.shape[1]
         sides = zip(box.shape, shape, (self.warped or self.raster).block_shapes[0], strict=True)
         return math.prod(min(kept, -(-whole // block)) * block for whole, kept, block in sides)
 

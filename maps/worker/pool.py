@@ -1,11 +1,12 @@
 """Where a map's tiles are made: by a running cluster, by child processes, or on Dask."""
 
+import asyncio
 import contextlib
+import math
 import os
 import secrets
 import tempfile
 from collections.abc import AsyncIterator, Callable, Coroutine
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,20 +14,22 @@ from eigenwatch.maps.options import MapOptions
 from eigenwatch.maps.queue.queue import QueueHost
 from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.events.processes import Log
-from eigenwatch.protocol.transport.driver import Driver
+from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.protocol.transport.keys import Key, Security
 from eigenwatch.system.errors import EigenwatchError
 from eigenwatch.system.processes import children
 
 _MOST_BY_DEFAULT = 8
 _MOST_FALSE_STARTS = 20
+_BEHIND_THE_PAGE = 5
+"""The niceness of a page's workers, which would otherwise slow the page and the browser."""
 
 
 class WorkerPool(NamedTuple):
     address: str
     security: Security
-    duties: list[Callable[[], Coroutine[Any, Any, None]]]
-    """They keep the pool going while they run, and end only if it fails."""
+    failure: asyncio.Future[None]
+    """Ends only if the pool fails."""
 
 
 @contextlib.asynccontextmanager
@@ -39,26 +42,41 @@ async def open_pool(
             from eigenwatch.maps.worker import dask
 
             client, host = await stack.enter_async_context(dask.connect(options.dask))
-        if options.coordinator is None:
-            # A key for this run alone keeps other users of the host or network out of the queue.
-            key, arguments = Key.generate("map"), list[str]()
-            pool, lose = _host_queue(stack, options.queue_bind or f"tcp://{host}:0", key)
-        else:
-            key, lose, arguments = None, None, [f"--key={options.key}"] if options.key else []
+        arguments = [f"--plugin={options.plugin}"] if options.plugin else []
+        duties: list[Coroutine[Any, Any, None]] = []
+        if address := options.coordinator:
+            key, lose = None, None
             security = Security(Key.read(options.key) if options.key else None)
-            pool = WorkerPool(options.coordinator, security, [])
-        arguments += [f"--coordinator={pool.address}"]
-        arguments += [f"--plugin={options.plugin}"] if options.plugin else []
-        if client is not None:
-            pool.duties.append(partial(dask.host_workers, client, options.workers, arguments, key))
+            arguments += [f"--key={options.key}"] if options.key else []
         else:
-            duty = partial(keep_worker, arguments, key, lose, on_event)
-            pool.duties.extend([duty] * _local_count(options, tiles))
-        yield pool
+            # A key for this run alone keeps other users of the host or network out of the queue.
+            key, queue = Key.generate("map"), QueueHost()
+            security, lose = Security(key), queue.queue.lose
+            driver = stack.enter_context(Driver(lambda event: None, security))
+            driver.link.admits = key.public.__eq__
+            address = driver.link.listen(options.queue_bind or f"tcp://{host}:0")
+            duties.append(driver.run(queue))
+        arguments.append(f"--coordinator={address}")
+        if client is not None:
+            duties.append(dask.host_workers(client, options.workers, arguments, key))
+        else:
+            kept = arguments, key, lose, on_event, _BEHIND_THE_PAGE * options.serve
+            duties += (keep_worker(*kept) for _ in range(_local_count(options, tiles)))
+        failure = asyncio.create_task(first_to_finish(*duties, asyncio.sleep(math.inf)))
+        try:
+            await asyncio.sleep(0)
+            yield WorkerPool(address, security, failure)
+        finally:
+            failure.cancel()
+            await asyncio.gather(failure, return_exceptions=True)
 
 
 async def keep_worker(
-    arguments: list[str], key: Key | None, lose: Callable[[int], None] | None, on_event: OnEvent
+    arguments: list[str],
+    key: Key | None,
+    lose: Callable[[int], None] | None,
+    on_event: OnEvent,
+    niceness: int = 0,
 ) -> None:
     """Run a child process, and replace it whenever it dies, unless it fails to start."""
     false_starts = 0
@@ -71,6 +89,8 @@ async def keep_worker(
                 command.append(f"--key={file}")
             started = await stack.enter_async_context(children())
             process = await started.start("a worker", command, output=True)
+            with contextlib.suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, process.pid, os.nice(0) + niceness)
             assert process.stdout is not None
             ready = False
             while output := await process.stdout.read(1 << 16):  # a plug-in may print, too
@@ -90,17 +110,3 @@ def _local_count(options: MapOptions, tiles: int) -> int:
         return options.workers or 0
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return max(min(cores or 1, _MOST_BY_DEFAULT, tiles // 4), 1)
-
-
-def _host_queue(
-    stack: contextlib.AsyncExitStack, bind: str, key: Key
-) -> tuple[WorkerPool, Callable[[int], None]]:
-    host, public = QueueHost(), key.public
-    driver = stack.enter_context(Driver(lambda event: None, Security(key)))
-    driver.link.admits = lambda offered: offered == public
-
-    def lose(worker: int) -> None:
-        host.queue.lose(worker)
-        driver.wake()
-
-    return WorkerPool(driver.link.listen(bind), Security(key), [lambda: driver.run(host)]), lose

@@ -1,11 +1,8 @@
-import contextlib
 import json
 import os
-import select
 import shutil
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import pytest
@@ -67,26 +64,6 @@ class Gate:
 
     def allow(self, tiles):
         os.write(self.pipe, bytes(tiles))
-
-    @contextlib.contextmanager
-    def making_up_for_waste(self):
-        """A tile of an outdated edition passes the gate too, but is never delivered."""
-        done = threading.Event()
-
-        def allow_more():
-            starved = 0
-            while not done.wait(1):
-                is_empty = not select.select([self.pipe], [], [], 0)[0]
-                starved = starved + 1 if is_empty and self.waiting() else 0
-                if starved == 5:  # by now the last that was delivered has been read
-                    starved = 0
-                    self.allow(1)
-
-        threading.Thread(target=allow_more, daemon=True).start()
-        try:
-            yield
-        finally:
-            done.set()
 
     def waiting(self):
         """The processes that hold a tile and stand at the gate."""

@@ -12,6 +12,7 @@ from eigenwatch.maps.assessment.check import Check
 from eigenwatch.maps.inputs import MapInputs
 from eigenwatch.maps.labels.examples import read_labels
 from eigenwatch.maps.labels.features import FeatureFile
+from eigenwatch.maps.labels.rasters import trace_label_raster
 from eigenwatch.maps.labels.saved import SAVED_CHECK, SavedFile
 from eigenwatch.maps.options import MapOptions
 from eigenwatch.maps.page.files import PageFiles
@@ -85,7 +86,15 @@ def load_check(path, place):
 
 
 def open_page(scene="scene.tif", **options):
-    return PageFiles(MapInputs([scene], MapOptions(serve=True, **options), untracked), untracked)
+    inputs = MapInputs([scene], MapOptions(serve=True, **options))
+    files = PageFiles(inputs)
+    if files.label_raster:
+        files.editor.labels = traced(files.label_raster, inputs.reader)
+    return files
+
+
+def traced(path, reader, most=99):
+    return list(trace_label_raster(path, reader, untracked, most))[-1]
 
 
 def untracked(stage, steps):

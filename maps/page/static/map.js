@@ -211,7 +211,8 @@ function tell(text, tone) {
 function showHint() {
   const taught = new Set(labels.examples.map(({ properties }) => properties.code));
   let text = status?.trouble ?? status?.problem;
-  if (scene.learns && labels.classes.length < 2) text = "Add two or more classes, such as water and forest.";
+  if (status?.reading === "labels") text = "Reading the labels. The map is a draft until they are all in.";
+  else if (scene.learns && labels.classes.length < 2) text = "Add two or more classes, such as water and forest.";
   else if (scene.learns && !scene.twoDates && taught.size < 2)
     text = "Choose a class and draw around an example of it. The map appears once two classes have one.";
   $("hint").textContent = notice?.text ?? text ?? "";

@@ -5,6 +5,7 @@ import { $, counted } from "./elements.js";
 function stateInAWord(status) {
   if (!status) return ["Reconnecting", "bad"];
   if (status.trouble) return ["Stalled", "bad"];
+  if (status.reading) return [`Reading the ${status.reading}`, "busy"];
   if (status.training) return ["Training", "busy"];
   if (status.draft) return ["Refining the view", "busy"];
   if (!status.model) return ["Needs examples", "warn"];

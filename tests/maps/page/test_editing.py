@@ -14,6 +14,7 @@ from maps.scenes import (
     reader_of,
     squares,
     stripes,
+    traced,
     untracked,
     write,
     write_geojson,
@@ -24,7 +25,6 @@ from rasterio.warp import transform_geom
 from eigenwatch.maps.labels.classes import Labels
 from eigenwatch.maps.labels.examples import read_labels
 from eigenwatch.maps.labels.features import FeatureFile
-from eigenwatch.maps.labels.rasters import trace_label_raster
 from eigenwatch.maps.labels.saved import SAVED_LABELS, SavedFile
 from eigenwatch.maps.page.editing import Editor
 from eigenwatch.maps.scene.pyramid import Pyramid
@@ -194,16 +194,16 @@ def test_labels_that_another_program_changed_are_not_overwritten(folder):
 
 
 def test_a_label_raster_becomes_polygons_to_edit(folder):
-    labels = trace_label_raster("labels.tif", reader_of("scene.tif"), untracked, most=6)
-    traced = [(tuple(np.round(each.shape.bounds, 4)), each.code) for each in labels.examples]
-    assert traced == [((25 * n + 5, 10, 25 * n + 20, 20), n % 3 + 1) for n in range(6)]
+    labels = traced("labels.tif", reader_of("scene.tif"), most=6)
+    found = [(tuple(np.round(each.shape.bounds, 4)), each.code) for each in labels.examples]
+    assert found == [((25 * n + 5, 10, 25 * n + 20, 20), n % 3 + 1) for n in range(6)]
 
 
 def test_a_patch_across_the_pieces_that_are_read_is_one_polygon(folder):
     codes = np.zeros((40, 1_100), np.uint8)
     codes[10:20, 1_000:1_050] = 7
     reader = reader_of(write("long.tif", codes))
-    (patch,) = trace_label_raster("long.tif", reader, untracked, most=9).examples
+    (patch,) = traced("long.tif", reader).examples
     assert (reader.piece_side, patch.shape.area) == (1_024, pytest.approx(500))
 
 

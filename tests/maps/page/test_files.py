@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from maps.scenes import bands_of, open_page, squares, stripes, untracked, write, write_geojson
+from maps.scenes import bands_of, open_page, squares, stripes, write, write_geojson
 from rasterio.transform import from_origin
 
 from eigenwatch.maps.inputs import MapInputs
@@ -17,8 +17,8 @@ RELEASED_LABELS = Path(__file__).parents[2] / "fixtures/v1/maps/scene.labels.geo
 
 class Opened:
     def __init__(self, scene, labels=None):
-        inputs = MapInputs([scene], MapOptions(serve=True, labels=labels), untracked)
-        self.files = PageFiles(inputs, untracked)
+        inputs = MapInputs([scene], MapOptions(serve=True, labels=labels))
+        self.files = PageFiles(inputs)
         self.editor, self.warnings = self.files.editor, inputs.warnings
 
     def add(self, name):

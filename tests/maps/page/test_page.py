@@ -31,12 +31,13 @@ def test_draw_two_classes_see_the_view_fill_pan_and_see_the_new_view_fill_next(s
 
     def next_tiles(count):
         gate.allow(count)
-        with gate.making_up_for_waste():
-            return {"{level},{x},{y}".format(**next(made)) for _ in range(count)}
+        return {"{level},{x},{y}".format(**next(made)) for _ in range(count)}
 
     def true_colours():
         return {at: FOREST if int(at.split(",")[1]) % 2 else WATER for at in analyst.in_view()}
 
+    # Refining starts a new edition, whose tile in hand would pass the gate and be made again.
+    analyst.expect_state("Needs examples")
     for name, column in ("water", 30), ("forest", 160):
         analyst.add_class(name)
         analyst.draw(column, 200)

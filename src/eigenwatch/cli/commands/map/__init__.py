@@ -55,7 +55,7 @@ def map(
             )
             options = replace(options, labels=labels, out=options.out or _DEMO_FOLDER / "map.tif")
         if options.serve:
-            from eigenwatch.maps.page.server import serve_map
+            from eigenwatch.maps.page.session import serve_map
 
             serve(serve_map(rasters, options, screen.show), tethered=False)
         else:
