@@ -1,5 +1,6 @@
 """`eigenwatch map`."""
 
+import gc
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -39,6 +40,7 @@ def map(
         raise InputError("give --out FILE to write the map, or --serve to draw it in a browser")
     if not (options.serve or options.labels or options.function or options.before or options.demo):
         raise InputError("give the --labels to learn from, or draw them with --serve")
+    gc.set_threshold(50_000)  # by default, collecting is a fifth of the time that imports take
     from eigenwatch.cli.commands.map.output import Screen
     from eigenwatch.maps.scene.rasters import configure_gdal
 
