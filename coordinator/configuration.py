@@ -3,9 +3,10 @@
 import asyncio
 import math
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 from eigenwatch.coordinator.feeder import Feeder
 from eigenwatch.coordinator.machine import Fleet
@@ -14,10 +15,12 @@ from eigenwatch.coordinator.web.server import HttpConfig
 from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.events.processes import Notice, Warned
 from eigenwatch.protocol.transport.address import split_address
+from eigenwatch.protocol.transport.driver import first_to_finish
 from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.protocol.wire.forms import digest_of
 from eigenwatch.system.errors import EigenwatchError, InputError
 
+T = TypeVar("T")
 _FIXED = {
     "bind": "--bind",
     "http": "--http or --token",
@@ -61,17 +64,23 @@ class Reload:
         self, config: CoordinatorConfig, read_again: Callable[[], CoordinatorConfig] | None
     ) -> None:
         """From now on SIGHUP does not stop the process, unless there is nothing to read."""
-        self.config = self._first = config
-        self._read_again = read_again
-        self._asked = asyncio.Event()
-        self._taken_up = asyncio.Event()
+        self.config = self.first = config
+        self._read_again, self._asked, self._taken_up = read_again, asyncio.Event(), asyncio.Event()
         if read_again:
             asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, self._asked.set)
 
-    async def changed(self, since: CoordinatorConfig) -> None:
-        while self.config is since:
-            self._taken_up.clear()
-            await self._taken_up.wait()
+    async def follow(
+        self, part: Callable[[CoordinatorConfig], T], job: Callable[[T], Coroutine[Any, Any, None]]
+    ) -> None:
+        """Run a job for one part of the configuration, and afresh whenever that part changes."""
+
+        async def changes(since: T) -> None:
+            while part(self.config) == since:
+                self._taken_up.clear()
+                await self._taken_up.wait()
+
+        while True:
+            await first_to_finish(job(part(self.config)), changes(part(self.config)))
 
     async def run(self, take_up: Callable[[CoordinatorConfig], None], announce: OnEvent) -> None:
         """`take_up` changes everything, or raises and changes nothing."""
@@ -91,7 +100,7 @@ class Reload:
             self.config = new
             self._taken_up.set()
             for name, flags in _FIXED.items():
-                if getattr(new, name) != getattr(self._first, name):
+                if getattr(new, name) != getattr(self.first, name):
                     announce(Warned(f"the change of {flags} takes effect only at a restart"))
 
 

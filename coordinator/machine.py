@@ -1,14 +1,15 @@
 """The whole coordinator as a pure state machine. The daemon and the simulator both run this."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
-from eigenwatch.coordinator.fleet.advice import Advisor
 from eigenwatch.coordinator.fleet.conditions import FEEDER
-from eigenwatch.coordinator.fleet.membership import Membership, Presence
+from eigenwatch.coordinator.fleet.member import Member, Presence
+from eigenwatch.coordinator.fleet.membership import Membership
+from eigenwatch.coordinator.fleet.remarks import advice
 from eigenwatch.coordinator.fleet.side_links import SideLinks
 from eigenwatch.coordinator.fleet.tree import Tree
 from eigenwatch.coordinator.incidents.attendance import Attendance
@@ -22,7 +23,6 @@ from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.protocol.monitor.root_monitor import Answer, Root, RootMonitor
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.protocol.tree import (
     Expecting,
@@ -69,6 +69,10 @@ class Fleet:
                 f"the watches take {size:,} bytes to describe; the most is {_MOST_SETTINGS_BYTES:,}"
             )
 
+    @property
+    def columns(self) -> list[str]:
+        return sorted({label for watch in self.settings.watches for label in watch.labels})
+
     def for_groups(self, groups: Collection[str]) -> "Fleet":
         if not self.by_group:
             return self
@@ -95,9 +99,7 @@ class Fleet:
 class Resumption:
     """What a coordinator kept from before a restart."""
 
-    members: Mapping[str, str | None] = field(default_factory=dict)
-    """Each with its service, if it is a worker."""
-    missing: tuple[str, ...] = ()
+    members: Mapping[str, Member] = field(default_factory=dict)
     answers: Mapping[str, Answer] = field(default_factory=dict)
     """By the name of their watch."""
     successors: Mapping[bytes, Watch] = field(default_factory=dict)
@@ -106,8 +108,10 @@ class Resumption:
     last_number: int = 0
     lost: Sequence[Incident] | None = None
     """Set if the store has lost its latest history: what receivers may take to be firing."""
-    groups: Collection[str] = ()
-    """Those of the members."""
+
+
+def groups_of(members: Mapping[str, Member]) -> set[str]:
+    return {member.profile.group for member in members.values()}
 
 
 class Service(Protocol):
@@ -136,25 +140,24 @@ class CoordinatorMachine:
         """`session` must lie far from that of any earlier coordinator of these nodes."""
         resumption = resumption or Resumption()
         self._configured = fleet
-        self.successors = resumption.successors
+        self.successors = dict(resumption.successors)
         """The watches that run in place of configured ones, by the stored forms of those."""
-        self._groups = set(resumption.groups)
+        self._groups = groups_of(resumption.members)
         self.fleet = fleet = fleet.for_groups(self._groups).succeeded(self.successors)
         self.board = Switchboard()
         self.emit = self.board.emit
         self.services: list[Service] = []
-        self.membership = Membership(
-            fleet.settings, tree or Tree(fleet.fanout), session, self.board
+        self.posted: dict[type[Message], Callable[[Route, Any], None]] = {Join: self._admit}
+        """What takes each message that comes outside any channel."""
+        tree = tree or Tree(fleet.fanout)
+        self.membership = membership = Membership(fleet.settings, tree, session, self.board)
+        membership.members |= resumption.members
+        self.posted[Leave], self._side_links = membership.leave, SideLinks(membership)
+        self.triage = Triage(
+            Attendance(membership, self._is_settled), self.emit, resumption.records
         )
-        self.membership.resume(resumption.members, resumption.missing)
-        self._side_links = SideLinks(self.membership)
-        self._advisor = Advisor(self.membership, self.emit)
-        attendance = Attendance(self.membership, self._is_settled)
-        self.triage = Triage(attendance, self.emit, resumption.records)
-        records = self.triage.records
-        self.membership.keep_profile = lambda name, profile: records.put(PROFILE + name, profile)
-        for name, member in self.membership.members.items():
-            member.profile = records.get(PROFILE + name, Profile, Profile())
+        membership.keep_profile = lambda name, kept: self.triage.records.put(PROFILE + name, kept)
+        self._advised, self._advised_at = set[tuple[str, str]](), (0, 0)
         self._root = Root(session, self.board.tell, self._announce, self._side_links.introduce)
         self.monitors: dict[str, RootMonitor] = {}
         """By the name of their watch."""
@@ -192,9 +195,7 @@ class CoordinatorMachine:
         monitors = self.monitors.values()
         intakes = [i for member in self.membership.present() for i in member.intakes.values()]
         starved = self.triage.fleet.holds(FEEDER) or any(intake.fault for intake in intakes)
-        if starved or self.membership.named(Presence.MISSING):
-            return "degraded"
-        if self.triage.fleet.coverage.lacking:
+        if starved or self.membership.named(Presence.MISSING) or self.triage.fleet.coverage.lacking:
             return "degraded"
         if any(m.answer is None for m in monitors) or not all(i.ready for i in intakes):
             return "warming"
@@ -218,10 +219,7 @@ class CoordinatorMachine:
             elif heir := watch.inherit(successor):
                 successors[to_stored(watch)] = heir
         fleet, self.successors = fleet.succeeded(successors), successors
-        if (digest_of(fleet.settings), fleet.fanout) != (
-            digest_of(self.fleet.settings),
-            self.fleet.fanout,
-        ):
+        if len({(digest_of(one.settings), one.fanout) for one in (fleet, self.fleet)}) > 1:
             self.membership.place_again(fleet.settings, Tree(fleet.fanout))
         self._configured, self.fleet = configured, fleet
         self._start_monitors({})
@@ -251,8 +249,8 @@ class CoordinatorMachine:
         if now_s >= self._next_tick_s:
             self._next_tick_s = now_s + self.fleet.settings.tick_s
             self._tick()
-        if self._configured.by_group and self._groups != (groups := self._present_groups()):
-            self._groups = groups
+        if self._configured.by_group and self._groups != groups_of(self.membership.members):
+            self._groups = groups_of(self.membership.members)
             self.reconfigure(self._configured)
         self.membership.advance()
         self._note_changes()
@@ -264,14 +262,16 @@ class CoordinatorMachine:
         if self._review_due and self._may_regroup(now_s):
             self._regroup(now_s)
         if ruled := {m.watch.name: m.successor for m in self.monitors.values() if m.successor}:
-            configured = self._configured.for_groups(self._groups).settings.watches
-            latest = {
-                to_stored(w): ruled.get(w.name) or self.successors.get(to_stored(w))
-                for w in configured
-            }
-            self.successors = {key: successor for key, successor in latest.items() if successor}
+            watches = self._configured.for_groups(self._groups).settings.watches
+            self.successors |= {to_stored(w): ruled[w.name] for w in watches if w.name in ruled}
             self.reconfigure(self._configured)
-        self._advisor.advise(sum(monitor.collections for monitor in self.monitors.values()))
+        # A collection or a roll call already costs a visit to every node.
+        visits = sum(m.collections for m in self.monitors.values()), self.membership.roll
+        if visits[0] and visits != self._advised_at:
+            self._advised_at = visits
+            for watch in self.monitors:
+                for notice in advice(self.membership.members, self._advised, watch):
+                    self.emit(notice)
 
     def finish_turn(self, now_s: float) -> Effects:
         for service in self.services:
@@ -319,10 +319,8 @@ class CoordinatorMachine:
             self._side_links.expecting(message)
         elif sender and isinstance(message, Severed):
             self._side_links.sever(message)
-        elif sender is None and isinstance(message, Leave):
-            self.membership.leave(route, message)
-        elif sender is None and isinstance(message, Join):
-            self._admit(route, message)
+        elif sender is None and (take := self.posted.get(type(message))):
+            take(route, message)
         elif service := next((s for s in self.services if isinstance(message, s.accepts)), None):
             service.receive(sender, route, message, now_s)
         else:
@@ -331,14 +329,13 @@ class CoordinatorMachine:
     def _admit(self, route: Route, join: Join) -> None:
         try:
             if self._configured.by_group and join.profile.group not in self._groups:
-                self._configured.for_groups({join.profile.group, *self._present_groups()})
+                self._configured.for_groups(
+                    {join.profile.group, *groups_of(self.membership.members)}
+                )
         except InputError as error:
             self.board.post(route, Refusal(f"its group cannot have watches of its own: {error}"))
         else:
             self.membership.join(route, join)
-
-    def _present_groups(self) -> set[str]:
-        return {member.profile.group for member in self.membership.members.values()}
 
     def _tick(self) -> None:
         self.board.tick()

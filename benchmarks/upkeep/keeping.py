@@ -14,10 +14,10 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from eigenwatch.coordinator.fleet.status import status
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.journal import Journal
+from eigenwatch.coordinator.web.api import status
 from eigenwatch.node.checkpoint.database import CheckpointWriter
 from eigenwatch.node.checkpoint.format import Checkpoint
 from eigenwatch.node.intake.watch_intake import Intake
@@ -71,7 +71,7 @@ def rebuilds(watch: CovarianceWatch, folder: Path) -> None:
         fleet.push("x", RANDOM.normal(size=(4, width)) * 4)
         fleet.settle()
     stored, spent_s, count = measures() - before
-    whole = len(json.dumps(store.page(kinds=["model"], limit=1)))
+    whole = len(json.dumps(store.stored(kinds=["model"], limit=1)[0].whole()))
     print(f"A rebuild, of {count:.0f}: {stored / count:,.0f} bytes stored; as JSON, {whole:,}")
     print(f"  and {spent_s / count:.2f} s of the coordinator's processor time")
     sizes = [len(json.dumps(status(fleet.coordinator, light))) for light in (False, True)]

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from eigenwatch.coordinator.fleet.coverage import Coverage
-from eigenwatch.coordinator.fleet.membership import Member, Membership, Presence
+from eigenwatch.coordinator.fleet.member import Member, Presence
+from eigenwatch.coordinator.fleet.membership import Membership
 from eigenwatch.protocol.conditions.condition import ROWS, Condition
 from eigenwatch.protocol.events import OnEvent, to_json
 from eigenwatch.protocol.events.processes import MemberChanged, Notice, Warned
@@ -26,7 +27,8 @@ class FleetReporter:
         self.awaited: set[str] = set()
         """The kinds that somebody will `say`. From before a restart, they stand until then."""
         self.coverage = Coverage(membership)
-        self._own: dict[str, str | None] = {}
+        self.own: dict[str, list[Condition]] = {}
+        """The faults of the coordinator itself, by kind."""
         self._membership, self._emit = membership, emit
         self._covered: dict[str, tuple[float, int]] = {}
         """When each watch last had an excuse or a fresh answer, and its collections by then."""
@@ -37,10 +39,10 @@ class FleetReporter:
 
     def say(self, kind: str, text: str | None) -> None:
         """A fault of the coordinator itself holds, or with no text, does not."""
-        self._own[kind] = text
+        self.own[kind] = [Condition(kind, text)] if text else []
 
     def holds(self, kind: str) -> bool:
-        return bool(self._own.get(kind))
+        return bool(self.own.get(kind))
 
     def has_changed(self, now_s: float) -> bool:
         self._covered = {name: self._last_covered(name, now_s) for name in self.monitors}
@@ -55,7 +57,7 @@ class FleetReporter:
         covering = [name for name, monitor in self.monitors.items() if not monitor.empty]
         before = self._reported
         expected = self.coverage.expected, self.coverage.went_ahead
-        self._reported = self._membership.revision, self._blind, covering, dict(self._own), expected
+        self._reported = self._membership.revision, self._blind, covering, dict(self.own), expected
         return self._reported != before
 
     def report(self, standing: Sequence[Condition], now_s: float) -> Iterator[Condition]:
@@ -81,8 +83,8 @@ class FleetReporter:
                 yield blind.replace(over=True, note=f"{watch} is watching again")
         if not self._membership.settings.paced:
             yield from self.coverage.report(standing, now_s)
-        yield from (Condition(kind, text) for kind, text in self._own.items() if text)
-        unsaid = (c for c in standing if not (c.watch or c.node or c.kind in self._own))
+        yield from (condition for own in self.own.values() for condition in own)
+        unsaid = (c for c in standing if not (c.watch or c.node or c.kind in self.own))
         yield from (c for c in unsaid if c.kind in self.awaited)
 
     def _members_of(self, watch: str) -> Mapping[str, Member]:

@@ -4,7 +4,8 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from eigenwatch.coordinator.fleet.membership import Membership, Presence, unwatched
+from eigenwatch.coordinator.fleet.member import Presence
+from eigenwatch.coordinator.fleet.membership import Membership
 from eigenwatch.protocol.conditions.condition import Condition
 from eigenwatch.protocol.events.answers import NodeShare
 
@@ -79,7 +80,7 @@ class Coverage:
         groups = {m.profile.group: (n, m) for n, m in known if not m.profile.agentless}
         for group, (name, member) in groups.items() if membership.settings.watches else ():
             if not membership.watches_of(member):
-                yield _about(UNGROUPED, group, f"{name} {unwatched(member)}")
+                yield _about(UNGROUPED, group, f"{name} {member.unwatched}")
 
     def _too_few(self, held: list[Condition]) -> Iterator[Condition]:
         """It ends for good once they have all come, since a fleet may then shrink on purpose."""

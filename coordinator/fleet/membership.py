@@ -2,15 +2,15 @@
 
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import Literal
 
-from eigenwatch.coordinator.fleet.failures import failure_events
+from eigenwatch.coordinator.fleet.allow_list import AllowList
+from eigenwatch.coordinator.fleet.member import RETURN_TICKS, Member, Presence
+from eigenwatch.coordinator.fleet.remarks import remarks
 from eigenwatch.coordinator.fleet.tree import ROOT, Tree
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events.processes import MemberChanged, Warned
-from eigenwatch.protocol.machine import Route, key_of, keyed
+from eigenwatch.protocol.machine import Route, key_of
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.transport.switchboard import Switchboard
@@ -33,100 +33,17 @@ from eigenwatch.protocol.tree import (
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.protocol.wire.records import ProtocolError
 
-_RETURN_TICKS = limits.TICKS_PER_TIMEOUT + 2
-"""An orphan may take a whole timeout to notice, and must then rejoin."""
-_CLOSING_TICKS = 2 * _RETURN_TICKS
+_CLOSING_TICKS = 2 * RETURN_TICKS
 """For a service's other workers to finish their requests, and then to be found gone."""
 _ROLL_CALL_TICKS = 15 * limits.TICKS_PER_TIMEOUT
 _LAST_CHANNEL_ID = (1 << 32) - 1
 """A channel id is most of a pulse, so it is kept short."""
 
 
-class Presence(StrEnum):
-    NEW = "new"
-    """Has asked to join, and has never been heard through the tree."""
-    PRESENT = "present"
-    EXPECTED = "expected"
-    """Lost its place through no known fault of its own. Collections wait for it, briefly."""
-    MISSING = "missing"
-
-
-@dataclass(slots=True)
-class Member:
-    presence: Presence
-    join: Join | None = None
-    profile: Profile = field(default_factory=Profile)
-    route: Route = b""
-    """The way back to it until it has its place."""
-    awaited: bool = False
-    """Whether its parent is ready for its call."""
-    place: Place | None = None
-    status: Status | None = None
-    intakes: Mapping[str, IntakeStatus] = field(default_factory=dict)
-    """Those of `status`, by the name of their watch."""
-    missing_s: float = 0.0
-    ticks_left: int = _RETURN_TICKS
-    challenge: int = 0
-    """The roll call whose answer would prove that a rival for this name is a twin."""
-    service: str | None = None
-    """Set for a worker, and for the missing member that stands for a service with none left."""
-    lost: bool = False
-    """Whether it is a service's last worker, which has gone and may yet be replaced."""
-    closing_until: int = 0
-    """Before this tick its going is on purpose, because its service has closed a node."""
-
-    @property
-    def key(self) -> str | None:
-        return key_of(self.route)
-
-    @property
-    def unsettled(self) -> bool:
-        """Whether collections wait for it."""
-        resuming = self.presence is Presence.PRESENT and bool(self.status and self.status.resuming)
-        return resuming or self.presence is Presence.EXPECTED
-
-    @property
-    def stalled(self) -> bool:
-        return any(intake.fault for intake in self.intakes.values())
-
-    def intake(self, watch: str) -> IntakeStatus | None:
-        """How its rows are arriving, if it is there to say."""
-        return self.intakes.get(watch) if self.presence is Presence.PRESENT else None
-
-    def counts(self, watch: str) -> bool:
-        """Whether its rows are in the watch's answer."""
-        intake = self.intake(watch)
-        return bool(intake and intake.ready and not (intake.idle or intake.left_out))
-
-    def is_heard(self, watch: str) -> bool:
-        """Whether its silence means that all is well with it."""
-        intake = self.intake(watch)
-        if intake is None or intake.fault:
-            return not watch and self.presence is Presence.PRESENT
-        return bool(intake.left_out) or (intake.flowing and self.counts(watch))
-
-    @property
-    def kind(self) -> tuple[str, bool]:
-        """A group's traffic stays within it, and no agent could dial an agentless node."""
-        return self.profile.group, self.profile.agentless
-
-    @property
-    def address(self) -> str:
-        """Where other nodes dial it."""
-        assert self.join is not None
-        return keyed(self.join.address, self.key)
-
-
 class Membership:
-    def __init__(
-        self,
-        settings: Settings,
-        tree: Tree,
-        session: int,
-        board: Switchboard,
-    ) -> None:
+    def __init__(self, settings: Settings, tree: Tree, session: int, board: Switchboard) -> None:
         """Channel ids count up from where `session` falls, far from an earlier coordinator's."""
-        self.tree = tree
+        self.settings, self.tree = settings, tree
         self.members: dict[str, Member] = {}
         self.restarting: dict[str, int] = {}
         """Those that have just left, each with the tick until which that may be only a restart."""
@@ -138,27 +55,16 @@ class Membership:
         self.shrank = False
         """Set when part of the tree is gone, so that no collection under way can finish."""
         self.keep_profile: Callable[[str, Profile | None], None] = lambda name, profile: None
-        self.agentless_key: str | None = None
-        """It serves for any name that has no key of its own."""
         self._vouched: set[str] = set()
-        self._allowed: Mapping[str, str] = {}
-        self._hosts: set[str] = set()
+        self._allowed = AllowList({})
         self._evictions: dict[str, tuple[str, Evict]] = {}
-        self.settings = settings
         self._session = self._channel_id = session
-        self._board = board
-        self._emit = board.emit
+        self._board, self._emit = board, board.emit
         self._queue: dict[str, tuple[Route, Join]] = {}
         self._ticks = 0
         self._expected = deque([0], limits.TICKS_PER_TIMEOUT + 1)
         """How many were, at each tick of the last timeout."""
         self._called_this_tick = False
-
-    def resume(self, known: Mapping[str, str | None], missing: Collection[str]) -> None:
-        """Take up the members from before a restart, each with its service."""
-        for name, service in known.items():
-            presence = Presence.MISSING if name in missing else Presence.EXPECTED
-            self.members[name] = Member(presence, service=service)
 
     def named(self, presence: Presence) -> list[str]:
         return [name for name, member in self.members.items() if member.presence is presence]
@@ -188,24 +94,15 @@ class Membership:
     def top(self) -> tuple[str, ...]:
         return tuple(filter(self._board.connected, self.tree.children()))
 
-    def admits(self, key: str) -> bool:
-        return key in self._allowed
-
-    def allow(self, names_by_key: Mapping[str, str]) -> None:
+    def allow(self, allowed: AllowList) -> None:
         """Replace the allow-list, and remove the members that are no longer on it."""
-        self._allowed, self._hosts = names_by_key, set(names_by_key.values())
-        self._board.names_by_key = names_by_key
-        for name, member in list(self.members.items()):
-            host = self._host_of(name)
-            if member.profile.agentless and host not in self._hosts:
-                continue
-            if host not in self._hosts or (member.key and names_by_key.get(member.key) != host):
-                # It cannot be trusted to let its children go.
-                for child in self.tree.children(name) if member.place else ():
-                    eviction = Evict(self.channel_of(child))
-                    self._evictions[child] = self.members[child].address, eviction
-                    self._board.post(*self._evictions[child])
-                self.forget(name, "removed")
+        self._allowed, self._board.names_by_key = allowed, allowed.names_by_key
+        for name in [name for name, m in self.members.items() if not allowed.keeps(name, m)]:
+            # It cannot be trusted to let its children go.
+            for child in self.tree.children(name) if self.channel_of(name) else ():
+                self._evictions[child] = self.members[child].address, Evict(self.channel_of(child))
+                self._board.post(*self._evictions[child])
+            self.forget(name, "removed")
 
     def vouch_for(self, names: Collection[str], afresh: bool = False) -> None:
         """These agentless nodes are not missed while their process starts, perhaps `afresh`.
@@ -215,8 +112,7 @@ class Membership:
         self._vouched = set(names)
         for name, member in list(self.members.items()):
             if member.profile.agentless and (afresh or name not in self._vouched):
-                if member.place:
-                    self._detach(name)
+                self._detach(name)
                 self._give_up_on(name)
 
     def issue_channel_id(self) -> int:
@@ -233,7 +129,7 @@ class Membership:
         if self.channel_of(name) and self.tree.path(name)[0] != sender:
             raise ProtocolError("news of a node in another branch")
 
-    def send_down(self, name: str, message: Adopt | Introduction | Envelope) -> None:
+    def send_down(self, name: str, message: Adopt | Introduction) -> None:
         first, *rest = self.tree.path(name)
         self._board.tell(first, message.replace(path=tuple(rest)))
 
@@ -241,19 +137,18 @@ class Membership:
         """False if the node has no place."""
         if not self.channel_of(name):
             return False
-        self.send_down(name, Envelope((), message))
+        first, *rest = self.tree.path(name)
+        self._board.tell(first, Envelope(tuple(rest), message) if rest else message)
         return True
 
     def join(self, route: Route, join: Join) -> None:
-        if refusal := self._fault_of_key(key_of(route), join):
+        refusal = (key := key_of(route)) and self._allowed.refusal(key, join)
+        if join.name not in self.members and len(self.members) >= limits.MAX_NODES:
+            refusal = refusal or f"the fleet is full at {limits.MAX_NODES} nodes"
+        if refusal:
             self._board.post(route, Refusal(refusal))
             return
-        member = self.members.get(join.name)
-        if member is None:
-            if len(self.members) >= limits.MAX_NODES:
-                self._board.post(route, Refusal(f"the fleet is full at {limits.MAX_NODES} nodes"))
-                return
-            member = self.members[join.name] = Member(Presence.NEW)
+        member = self.members.setdefault(join.name, Member(Presence.NEW))
         if member.join and member.join.incarnation == join.incarnation:
             if join.attempt < member.join.attempt:
                 return
@@ -261,8 +156,7 @@ class Membership:
                 member.route = route
                 self._send_place(member)
                 return
-            if member.place:
-                self._detach(join.name)
+            self._detach(join.name)
         elif member.place:
             self._contest(route, join.name, member)
             return
@@ -274,7 +168,7 @@ class Membership:
             self._send_place(member)
 
     def report(self, status: Status) -> None:
-        member = self._placed(status.name, status.channel_id)
+        member = self._placed(name := status.name, status.channel_id)
         if member is None:
             return
         if len(status.intakes) != len(watches := self.watches_of(member)):
@@ -283,20 +177,19 @@ class Membership:
         resumed = bool(before and before.resuming and not status.resuming)
         self.shrank |= resumed  # it may have dropped a request
         if not status.resuming:
-            for event in failure_events(None if resumed else before, status, watches):
+            for event in remarks(None if resumed else before, status, watches):
                 self._emit(event)
         self.revision += 1
         member.intakes, arrived = self._intakes_of(member), member.presence is not Presence.PRESENT
         if arrived:
             if member.presence is not Presence.EXPECTED:
                 new = member.presence is Presence.NEW
-                change: Literal["joined", "returned"] = "joined" if new else "returned"
-                self._emit(MemberChanged(status.name, change, member.service))
+                self._emit(MemberChanged(name, "joined" if new else "returned", member.service))
                 if self.settings.watches and not watches:
-                    self._emit(Warned(f"{status.name} {unwatched(member)}", node=status.name))
+                    self._emit(Warned(f"{name} {member.unwatched}", node=name))
             member.presence, self.changed = Presence.PRESENT, True
-            self.keep_profile(status.name, member.profile)
-            self.tree.confirm(status.name)
+            self.keep_profile(name, member.profile)
+            self.tree.confirm(name)
         elif resumed or (before and _warmth(before) != _warmth(status)):
             self.changed = True
         if member.service and arrived:
@@ -315,17 +208,13 @@ class Membership:
 
     def leave(self, route: Route, leave: Leave) -> None:
         member = self.members.get(leave.name)
-        if (
-            member
-            and member.join
-            and (member.join.incarnation, member.key) == (leave.incarnation, key_of(route))
-        ):
+        own = member and member.join and (member.join.incarnation, member.key)
+        if own == (leave.incarnation, key_of(route)):
             self._take_leave(leave.name)
 
     def forget(self, name: str, change: Literal["left", "removed"] = "left") -> None:
         """The node has left or is removed, and is no longer missed."""
-        if self.members[name].place:
-            self._detach(name)
+        self._detach(name)
         self._queue.pop(name, None)
         self.keep_profile(name, None)
         self.revision += 1
@@ -382,25 +271,6 @@ class Membership:
                 del self._queue[name]
                 self._place(route, join, parent)
 
-    def _host_of(self, name: str) -> str:
-        """Whose key a name needs: its own, a shared one for HOST/*, or for HOST/PID its host's."""
-        host, _, process = name.rpartition("/")
-        if not host or name in self._hosts:
-            return name
-        if f"{host}/*" in self._hosts:
-            return f"{host}/*"
-        return host if process.isdecimal() else name
-
-    def _fault_of_key(self, key: str | None, join: Join) -> str | None:
-        host = self._host_of(join.name)
-        if key is None:
-            return None
-        if key == self.agentless_key:
-            return f"the name {host!r} has a key of its own" if host in self._hosts else None
-        if (owner := self._allowed.get(key)) != host or join.profile.agentless:
-            return f"its key belongs to {owner!r}, not {join.name!r}"
-        return None
-
     def _placed(self, name: str, channel_id: int) -> Member | None:
         return self.members[name] if channel_id and self.channel_of(name) == channel_id else None
 
@@ -417,7 +287,7 @@ class Membership:
         channel_id, member = self.issue_channel_id(), self.members[join.name]
         above, address = (None, None) if parent == ROOT else (parent, self.members[parent].address)
         member.join, member.route, member.challenge, member.lost = join, route, 0, False
-        host = self._host_of(join.name)
+        host = self._allowed.host_of(join.name)
         member.service = host if join.worker and host != join.name else None
         member.place = Place(join.attempt, self._session, channel_id, above, address, self.settings)
         member.awaited = parent == ROOT
@@ -433,8 +303,10 @@ class Membership:
             self._board.post(member.route, member.place)
 
     def _detach(self, name: str) -> None:
+        if (parent := self.tree.parents.get(name)) is None:
+            return
         self.revision += 1
-        if (parent := self.tree.parents[name]) == ROOT:
+        if parent == ROOT:
             self._board.close(name)
         else:
             self.send_down(parent, Adopt((), name, channel_id=0))
@@ -442,7 +314,7 @@ class Membership:
             member = self.members[node]
             member.place = None
             if member.presence is Presence.PRESENT:
-                member.presence, member.ticks_left = Presence.EXPECTED, _RETURN_TICKS
+                member.presence, member.ticks_left = Presence.EXPECTED, RETURN_TICKS
         self.changed = self.shrank = True
 
     def _give_up_on(self, name: str) -> None:
@@ -453,8 +325,7 @@ class Membership:
         if member.presence is Presence.EXPECTED and member.service:
             self._lose_worker(name, member.service)
         elif member.presence is Presence.EXPECTED:
-            member.presence, self.changed = Presence.MISSING, True
-            member.missing_s = 0.0
+            member.presence, member.missing_s, self.changed = Presence.MISSING, 0.0, True
             self._emit(MemberChanged(name, "missing"))
         elif member.presence is Presence.NEW and not member.place and name not in self._queue:
             del self.members[name]
@@ -494,7 +365,7 @@ class Membership:
             member.lost = True
         else:
             self.forget(name)
-            self.members[service] = Member(Presence.MISSING, None, member.profile, service=service)
+            self.members[service] = Member(Presence.MISSING, member.profile, service)
             self.keep_profile(service, member.profile)
             self._emit(MemberChanged(service, "missing", service))
 
@@ -507,17 +378,10 @@ class Membership:
             starved = all(intakes[watch.name].fault for intakes in serving)
             for intakes in serving[starved:]:
                 if (intake := intakes[watch.name]).fault:
-                    idle = intake.idle or not intake.ready
-                    intakes[watch.name] = intake.replace(
-                        fault=None, flowing=True, ready=True, idle=idle
-                    )
+                    well = intake.replace(fault=None, flowing=True, ready=True)
+                    intakes[watch.name] = well.replace(idle=intake.idle or not intake.ready)
         for member, intakes in told:
             member.intakes = intakes
-
-
-def unwatched(member: Member) -> str:
-    group = member.profile.group
-    return f"is in {f'the group {group!r}' if group else 'no group'}, so no watch covers it"
 
 
 def _warmth(status: Status) -> list[tuple[bool, bool]]:

@@ -1,45 +1,16 @@
-"""The fleet as it stands, for `GET /api/status`."""
+"""The fleet as it stands, from each node's latest status: for people, and for a replay's end."""
 
+from collections import Counter
 from typing import Any
 
-from eigenwatch.coordinator.fleet.membership import Member, Presence, unwatched
-from eigenwatch.coordinator.fleet.summary import node_tally, traffic
+from eigenwatch.coordinator.fleet.member import Member, Presence
 from eigenwatch.coordinator.machine import CoordinatorMachine
-from eigenwatch.coordinator.store.encoding import light_json
-from eigenwatch.protocol.events import to_json
+from eigenwatch.protocol.events.processes import NodeTally, Summary
+from eigenwatch.protocol.tree import Status
+from eigenwatch.system.dates import iso_date
 from eigenwatch.system.phrases import listed
-from eigenwatch.watches.kinds import gist
 
-
-def status(machine: CoordinatorMachine, light: bool = False) -> dict[str, Any]:
-    """In the light form, models come without their matrices."""
-    as_json = light_json if light else to_json
-    watches: list[dict[str, Any]] = [
-        {
-            "name": monitor.watch.name,
-            "group": monitor.watch.group or None,
-            "kind": monitor.watch.tag,
-            "strategy": monitor.watch.strategy.tag,
-            "window": None if monitor.watch.span_s else monitor.watch.window,
-            "window_s": monitor.watch.span_s,
-            "epoch": monitor.epoch,
-            "collections": monitor.collections,
-            "rebuilds": monitor.rebuilds,
-            "answer": as_json(monitor.announcement) if monitor.announcement else None,
-            "text": gist(monitor.announcement),
-        }
-        for monitor in machine.monitors.values()
-    ]
-    answers = (watch["answer"] for watch in watches if watch["answer"])
-    return {
-        "role": "active",
-        "state": machine.state,
-        "missing": sorted(machine.membership.named(Presence.MISSING)),
-        "nodes": node_states(machine),
-        "model": next((answer for answer in answers if answer["event"] == "model"), None),
-        "watches": watches,
-        "traffic": traffic(machine),
-    }
+_SENT = [kind + unit for kind in ("", "symptom_", "overhead_") for unit in ("messages", "bytes")]
 
 
 def node_states(machine: CoordinatorMachine) -> list[dict[str, Any]]:
@@ -54,10 +25,64 @@ def node_states(machine: CoordinatorMachine) -> list[dict[str, Any]]:
             "state": _node_state(member),
             "ended": bool(member.status and member.status.ended),
             "troubles": _troubles(member),
-            **node_tally(member.status),
+            **_tally(member.status),
         }
         for name, member in sorted(membership.members.items())
     ]
+
+
+def summary(machine: CoordinatorMachine, steps: int) -> Summary:
+    parents, monitors = machine.membership.tree.parents, machine.monitors.values()
+    nodes = [
+        NodeTally(name, parents.get(name) or None, **_tally(member.status))
+        for name, member in sorted(machine.membership.members.items())
+        if member.status
+    ]
+    sent: dict[str, Any] = traffic(machine)
+    return Summary(
+        rows=sum(node.rows for node in nodes),
+        skipped_rows=sum(node.skipped_rows for node in nodes),
+        clipped_rows=sum(node.clipped_rows for node in nodes),
+        rebuilds=sum(monitor.rebuilds for monitor in monitors),
+        collections=sum(monitor.collections for monitor in monitors),
+        nodes=nodes,
+        steps=steps,
+        **sent,
+    )
+
+
+def sent_by(machine: CoordinatorMachine) -> dict[str, Counter[str]]:
+    """The counts of the coordinator, under no name, and of each member, since each started."""
+    members = machine.membership.members.items()
+    return {"": machine.board.traffic} | {name: m.status.tally for name, m in members if m.status}
+
+
+def traffic(machine: CoordinatorMachine) -> dict[str, int]:
+    each, names = sent_by(machine).values(), (*_SENT, "dropped_messages", "refused_keys")
+    return {name: sum(counts[name] for counts in each) for name in names}
+
+
+def _tally(status: Status | None) -> dict[str, Any]:
+    """Several watches see the same rows, so the one that fares worst speaks for them."""
+    intakes = status.intakes if status else ()
+    checks = [intake.readiness for intake in intakes if intake.readiness]
+    unscored = sorted({s for check in checks for s in check.unscored}, key=lambda s: s.first_row)
+    return {
+        "rows": max((intake.rows for intake in intakes), default=0),
+        "skipped_rows": max((intake.skipped for intake in intakes), default=0),
+        "clipped_rows": max((intake.clipped for intake in intakes), default=0),
+        "bad_lines": status.tally["bad_lines"] if status else 0,
+        "missing": {count.name: count.value for intake in intakes for count in intake.missing},
+        "left_out": sorted({column for intake in intakes for column in intake.left_out}),
+        "scoring": all(check.scoring for check in checks) if checks else None,
+        "rows_left": max((check.rows_left for check in checks), default=0),
+        "seconds_left": max(filter(None, (check.seconds_left for check in checks)), default=None),
+        "unscored": [
+            {"first_row": s.first_row, "last_row": s.last_row}
+            | {"start": iso_date(s.first_s), "end": iso_date(s.last_s)}
+            for s in unscored
+        ],
+    }
 
 
 def _troubles(member: Member) -> list[str]:
@@ -68,7 +93,7 @@ def _troubles(member: Member) -> list[str]:
         if intake.left_out
     )
     if member.status and member.profile.group and not member.intakes:
-        return [unwatched(member)]
+        return [member.unwatched]
     return [*faults, *lacks, *(t.text for t in member.status.troubles)] if member.status else []
 
 
@@ -77,7 +102,7 @@ def _node_state(member: Member) -> str:
         return "missing"
     if member.presence is not Presence.PRESENT or member.status is None:
         return "joining"
-    if member.stalled:
+    if any(intake.fault for intake in member.intakes.values()):
         return "stalled"
     if member.status.ended or any(intake.idle for intake in member.status.intakes):
         return "idle"

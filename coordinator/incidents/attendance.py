@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from eigenwatch.coordinator.fleet.membership import Member, Membership, Presence
+from eigenwatch.coordinator.fleet.member import Member, Presence
+from eigenwatch.coordinator.fleet.membership import Membership
 from eigenwatch.system.dates import iso_date
 
 

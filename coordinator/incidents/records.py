@@ -1,13 +1,12 @@
 """The table's records by name: those that were stored, and those that have changed since."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
-from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.events.processes import Warned
 
 T = TypeVar("T")
@@ -16,7 +15,7 @@ encode = msgspec.msgpack.Encoder(enc_hook=lambda array: array.tolist()).encode
 
 
 class Records:
-    def __init__(self, stored: Mapping[str, bytes], emit: OnEvent) -> None:
+    def __init__(self, stored: Mapping[str, bytes], emit: Callable[[Warned], None]) -> None:
         self._stored, self._emit = dict(stored), emit
         self._on_disk = set(stored)
         self._held: dict[str, Any] = {}

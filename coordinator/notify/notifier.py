@@ -1,12 +1,13 @@
-"""Delivers what the incident table has to tell to one receiver: in order, and at least once."""
+"""Delivers what the incident table has to tell to each receiver: in order, and at least once."""
 
 import asyncio
 import random
 import secrets
+import time
 import zlib
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -18,6 +19,7 @@ from eigenwatch.coordinator.incidents.paging import alerts_of_closed
 from eigenwatch.coordinator.notify import formats
 from eigenwatch.coordinator.notify.webhooks import Receiver, open_client, post
 from eigenwatch.coordinator.store.journal import Journal
+from eigenwatch.protocol.conditions.condition import Condition
 from eigenwatch.protocol.events import Json, to_json
 from eigenwatch.protocol.events.incidents import Incident
 from eigenwatch.protocol.events.processes import Notice, Warned
@@ -34,6 +36,8 @@ class Timing:
     longest_retry_s: float = 60.0
     repeat_s: float = 30.0
     """Alertmanager resolves an alert that is not repeated, and forgets all when it restarts."""
+    patience_s: float = 60.0
+    """When one has failed for so long, the others are told."""
 
 
 class _Progress(msgspec.Struct):
@@ -46,31 +50,70 @@ class _Progress(msgspec.Struct):
     """For a new webhook: what was firing when it was added."""
     firing: list[tuple[int, Json]] = []
     """For Alertmanager: the alerts that it was last sent, each with its incident's number."""
+    down: bool = False
+
+
+class Dispatcher:
+    """Runs a notifier for each receiver, as the list of receivers changes."""
+
+    def __init__(self, journal: Journal, timing: Timing = Timing()) -> None:
+        self.journal, self.timing, self.sender = journal, timing, formats.Sender("", None)
+        self.notifiers: list[Notifier] = []
+        """Changed in place."""
+        self._changed = asyncio.Event()
+
+    def configure(self, receivers: Sequence[Receiver], sender: formats.Sender) -> None:
+        """A receiver that stays is not disturbed, even in the middle of a delivery."""
+        store, known = self.journal.store, {n.receiver.fingerprint: n for n in self.notifiers}
+        # Alerts bear it as a label, so it lasts although a container's host name keeps changing.
+        if receivers and not store.note("instance"):
+            store.commit(notes={"instance": sender.instance})
+        self.sender = replace(sender, instance=store.note("instance") or sender.instance)
+        self.notifiers[:] = [known.get(r.fingerprint) or Notifier(r, self) for r in receivers]
+        store.high_water.delivered.clear()  # a receiver that is gone is waited for no longer
+        for notifier, receiver in zip(self.notifiers, receivers, strict=True):
+            notifier.receiver = receiver  # its name is its place
+            notifier.save()
+        self.report()
+        self._changed.set()
+
+    def report(self) -> None:
+        """People who listen to a receiver that is down take its silence to mean all is well."""
+        down = [n.receiver for n in self.notifiers if n.progress.down and self.notifiers[1:]]
+        self.journal.machine.triage.fleet.own["receiver"] = [
+            Condition("receiver", f"{r.name} keeps failing", episode=int(r.fingerprint[:7], 16))
+            for r in down
+        ]
+
+    async def run(self) -> None:
+        running: dict[Notifier, asyncio.Task[None]] = {}
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                while await self._changed.wait():
+                    self._changed.clear()
+                    for notifier in running.keys() - self.notifiers:
+                        running.pop(notifier).cancel()
+                    for notifier in set(self.notifiers) - running.keys():
+                        running[notifier] = tasks.create_task(notifier.run())
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
 
 
 class Notifier:
-    def __init__(
-        self,
-        receiver: Receiver,
-        sender: formats.Sender,
-        journal: Journal,
-        wake: Callable[[], None],
-        timing: Timing,
-    ) -> None:
-        self.receiver, self.sender = receiver, sender
+    def __init__(self, receiver: Receiver, dispatcher: Dispatcher) -> None:
+        self.receiver, self._dispatcher, journal = receiver, dispatcher, dispatcher.journal
         self.outcomes: Counter[str] = Counter()
-        self.failing = False
-        self._journal, self._wake, self._timing = journal, wake, timing
+        self.failing, self._failed_at_s = False, 0.0
+        self._journal, self._timing = journal, dispatcher.timing
         self._table = journal.machine.triage.incidents
         self._note = f"webhook {receiver.fingerprint}"
         self._saved = journal.store.note(self._note)
         if self._saved:
-            self._progress = msgspec.convert(self._saved, _Progress)
+            self.progress = msgspec.convert(self._saved, _Progress)
         else:  # it hears what is firing now, and not what ended before its time
             firing = [s.replace(time=s.since) for s in self._table.states() if s.since]
             owed = [state for state in firing if not (state.muted or receiver.alertmanager)]
-            self._progress = _Progress(journal.store.newest, owed=owed)
-        self._save()
+            self.progress = _Progress(journal.store.newest, owed=owed)
 
     async def run(self) -> None:
         tell = self._tell_alertmanager if self.receiver.alertmanager else self._tell_plainly
@@ -78,28 +121,27 @@ class Notifier:
             try:
                 while True:
                     await tell(client)
-                    await self._journal.wait_for_incidents(
-                        self._progress.after, self._timing.repeat_s
-                    )
+                    news = partial(self._journal.store.incidents, self.progress.after)
+                    await self._journal.next_of(news, self._timing.repeat_s)
             finally:
-                self._save()
+                self.save()
 
     async def _tell_plainly(self, client: aiohttp.ClientSession) -> None:
-        progress, before = self._progress, self._progress.after
+        progress, before = self.progress, self.progress.after
         for count, event in enumerate([*progress.owed, *self._journal.store.incidents(before)], 1):
             if event.is_news:
                 # Ids alone could come twice, if the same backup were restored twice.
                 stamp = zlib.crc32(f"{event.time}".encode())
                 key = f"{progress.series}-{event.incident}-{event.id or 0}-{stamp:08x}"
-                body = partial(formats.plain_body, event, self.sender)
+                body = partial(formats.plain_body, event, self._dispatcher.sender)
                 await self._deliver(client, body, {"Idempotency-Key": key})
             progress.after, progress.owed = event.id or progress.after, progress.owed[1:]
             if count % _SAVE_EVERY == 0:
-                self._save()
-        self._save()
+                self.save()
+        self.save()
 
     async def _tell_alertmanager(self, client: aiohttp.ClientSession) -> None:
-        progress, closed = self._progress, dict[int, Incident]()
+        progress, closed = self.progress, dict[int, Incident]()
         after, firing = progress.after, progress.firing
         routing = self._journal.machine.triage.attendance.labels
 
@@ -109,19 +151,13 @@ class Notifier:
             while page := self._journal.store.incidents(after):
                 closed.update({e.incident: e for e in page if e.change == "closed" and e.is_news})
                 after = page[-1].id or after
-            firing = [
-                (a.state.incident, formats.alert(a, self.sender)) for a in self._table.alerts()
-            ]
-            now, told = datetime.now(UTC), {number for number, _ in progress.firing}
-            passed = (
-                a
-                for n, last in closed.items()
-                if n not in told
-                for a in alerts_of_closed(last, routing)
-            )
+            sender, told = self._dispatcher.sender, {number for number, _ in progress.firing}
+            firing = [(a.state.incident, formats.alert(a, sender)) for a in self._table.alerts()]
+            now, missed = datetime.now(UTC), (last for n, last in closed.items() if n not in told)
+            passed = (alert for last in missed for alert in alerts_of_closed(last, routing))
             alerts = (
                 *(formats.ended(one, closed.get(number), now) for number, one in progress.firing),
-                *formats.unseen((formats.alert(one, self.sender) for one in passed), now),
+                *formats.unseen((formats.alert(one, sender) for one in passed), now),
                 *(one for _, one in firing),
             )
             return list({frozenset(one["labels"].items()): one for one in alerts}.values())
@@ -129,7 +165,7 @@ class Notifier:
         # With nothing firing, the empty list still shows that Alertmanager can be reached.
         await self._deliver(client, body, {})
         progress.after, progress.firing = after, firing
-        self._save()
+        self.save()
 
     async def _deliver(
         self, client: aiohttp.ClientSession, body: Callable[[], Any], headers: dict[str, str]
@@ -139,33 +175,38 @@ class Notifier:
         while True:
             await self._journal.confirmed()
             failure = await post(client, self.receiver, body(), headers)
+            self.outcomes["failed" if failure else "delivered"] += 1
+            if bool(failure) != self.failing:
+                self.failing, self._failed_at_s = bool(failure), time.monotonic()
+                text = failure and f"failed ({failure.cause}); it will be retried"
+                self._say(Warned if failure else Notice, text or "is reachable again")
             if failure is None:
-                self.outcomes["delivered"] += 1
-                self._report(failing=False, text="is reachable again")
-                return
-            self.outcomes["failed"] += 1
-            self._report(failing=True, text=f"failed ({failure.cause}); it will be retried")
+                return self._mark(down=False)
             objections += failure.bad_body and not self.receiver.alertmanager
             if objections == _BAD_BODY_ATTEMPTS:
                 self.outcomes["dropped"] += 1
                 self._say(Warned, f"keeps refusing one message ({failure.cause}); skipped it")
-                return
+                return self._mark(down=True)
+            if time.monotonic() - self._failed_at_s >= self._timing.patience_s:
+                self._mark(down=True)
             await asyncio.sleep(max(pause_s * random.uniform(0.5, 1), failure.retry_after_s))
             pause_s = min(2 * pause_s, self._timing.longest_retry_s)
 
-    def _report(self, failing: bool, text: str) -> None:
-        if failing != self.failing:
-            self.failing = failing
-            self._say(Warned if failing else Notice, text)
+    def _mark(self, down: bool) -> None:
+        if down != self.progress.down:
+            self.progress.down = down
+            self.save()
+            self._dispatcher.report()
+            self._journal.wake()
 
     def _say(self, kind: type[Warned | Notice], text: str) -> None:
         name = self.receiver.name
         self._journal.machine.emit(kind(f"{name} {text}", receiver=name))
-        self._wake()
+        self._journal.wake()
 
-    def _save(self) -> None:
-        store, note = self._journal.store, to_json(self._progress)
-        store.high_water.delivered[self._note] = self._progress.after
+    def save(self) -> None:
+        store, note = self._journal.store, to_json(self.progress)
+        store.high_water.delivered[self._note] = self.progress.after
         if note != self._saved:
             self._saved = note
             store.commit(notes={self._note: note})

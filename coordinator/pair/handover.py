@@ -4,14 +4,16 @@ import contextlib
 
 import msgspec
 
-from eigenwatch.coordinator.fleet.membership import Presence
+from eigenwatch.coordinator.fleet.member import Member, Presence
 from eigenwatch.coordinator.incidents.merging import merge
 from eigenwatch.coordinator.incidents.records import Records
 from eigenwatch.coordinator.incidents.rows import Entry, Row
-from eigenwatch.coordinator.machine import CoordinatorMachine
+from eigenwatch.coordinator.machine import PROFILE, CoordinatorMachine
 from eigenwatch.coordinator.store.database import Store
+from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.incidents import Evidence, Incident, Mute
 from eigenwatch.protocol.events.processes import MemberChanged, Notice, Warned
+from eigenwatch.protocol.profile import Profile
 from eigenwatch.system.errors import InputError
 
 _Told = Incident | Evidence | Mute | MemberChanged | Notice | Warned
@@ -26,31 +28,32 @@ class _Handover(msgspec.Struct):
 
 
 def hand_over(store: Store, after: int) -> bytes:
-    events, kinds = list[_Told](), [kind.kind() for kind in _Told.__args__]
-    while page := store.events(after, kinds):
-        events += [event for event in page if isinstance(event, _Told)]
-        after = page[-1].id or after
-    query = "SELECT name, body FROM records WHERE name LIKE 'incident %' OR name LIKE 'condition %'"
+    kinds = tuple(kind.kind() for kind in _Told.__args__)
+    since = store.typed(Event, store.select(f"id > ? AND kind IN {kinds} ORDER BY id", [after]))
+    events = [event for event in since if isinstance(event, _Told)]
+    named = " OR ".join(f"name LIKE '{name}%'" for name in ("incident ", "condition ", PROFILE))
     notes = store.execute("SELECT name FROM notes WHERE name LIKE 'webhook %'")
     cursors = [(store.note(name) or {}).get("after", 0) for (name,) in notes]
-    records = dict(store.execute(query)) if events else {}
-    return msgspec.msgpack.encode(_Handover(events, records, min(cursors, default=after)))
+    records = dict(store.execute(f"SELECT name, body FROM records WHERE {named}")) if events else {}
+    return msgspec.msgpack.encode(_Handover(events, records, min(cursors, default=store.newest)))
 
 
 def take_over(machine: CoordinatorMachine, store: Store, after: int, parcel: bytes) -> None:
     """The two stores agree up to the id `after`."""
     handover = msgspec.msgpack.decode(parcel, type=_Handover)
     membership, told = machine.membership, list[Incident]()
+    records = Records(handover.records, machine.emit)
     changes = {e.node: e for e in handover.events if isinstance(e, MemberChanged)}
     for name, last in changes.items():
         member, change = membership.members.get(name), last.change
         if member is None and change not in ("left", "removed"):
-            membership.resume({name: last.service}, [])
+            profile = records.get(PROFILE + name, Profile, Profile())
+            membership.members[name] = Member(Presence.EXPECTED, profile, last.service)
+            membership.keep_profile(name, profile)
             machine.emit(last.replace(change="joined"))
         elif member and member.presence is not Presence.PRESENT and change in ("left", "removed"):
             membership.forget(name, change)
-    mutes = (e for e in store.events(after, [Mute.kind()], latest=True) if isinstance(e, Mute))
-    muted_at = {(mute.node, mute.column): mute.time or "" for mute in mutes}
+    muted_at = {(m.node, m.column): m.time or "" for m in store.events(Mute, after, latest=True)}
     for event in handover.events:
         if isinstance(event, Mute):
             with contextlib.suppress(InputError):  # there are too many
@@ -61,5 +64,4 @@ def take_over(machine: CoordinatorMachine, store: Store, after: int, parcel: byt
             machine.emit(event.replace(quiet=event.quiet or (event.id or 0) <= handover.delivered))
         elif not isinstance(event, MemberChanged):
             machine.emit(event)
-    records = Records(handover.records, machine.emit)
     merge(machine.triage, told, records.all("incident ", Row), records.all("condition ", Entry))

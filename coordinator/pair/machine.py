@@ -26,7 +26,6 @@ from eigenwatch.protocol.limits import TICKS_PER_TIMEOUT
 from eigenwatch.protocol.machine import Effects, Route, key_of
 from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.protocol.tree import Leave
-from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.system.errors import InputError
 
@@ -51,7 +50,7 @@ class Pair:
         """Both hold the coordinator's `key`. `start` resumes a coordinator from the store."""
         self.role, self.timeout_s = ASKING, timeout_s
         self.journal: Journal | None = None
-        self.confirmed: int | None = None
+        self._confirmed: int | None = None
         """While a standby is up to date: the id of the last event that it has."""
         self.can_feed = False
         """Whether it could run agentless nodes, which no standby need wait for."""
@@ -77,9 +76,10 @@ class Pair:
         turned = self.journal if self.role == ACTIVE and not self._doubting else None
         return min(self._next_beat_s, turned.deadline_s if turned else math.inf)
 
-    def may_tell(self, now_s: float) -> bool:
-        """Not if it has been stopped for so long that its peer may have taken over."""
-        return bool(self.journal) and not self._doubting and now_s - self._turn_s < self.timeout_s
+    def may_tell(self, now_s: float, newest: int = 0) -> bool:
+        """Not if its peer may have taken over while it was stopped, or has yet to get `newest`."""
+        sure = bool(self.journal) and not self._doubting and now_s - self._turn_s < self.timeout_s
+        return sure and (self._confirmed is None or self._confirmed >= newest)
 
     def receive(self, route: Route, data: bytes, now_s: float) -> None:
         if self.journal and self.role == ACTIVE:
@@ -138,7 +138,7 @@ class Pair:
         ):
             return
         if last is None or last.session != beat.session:
-            self._stream, self._exporter, self.confirmed = Stream(), None, None
+            self._stream, self._exporter, self._confirmed = Stream(), None, None
             if (self.role, beat.role) == (STANDBY, ACTIVE):
                 self._stream.send(hand_over(self._store, self._shared_with(beat) or 0))
             self._speak = True
@@ -162,15 +162,15 @@ class Pair:
         except ValueError as error:
             raise ProtocolError(f"a parcel from the peer: {error}") from error
         if self._exporter and self._exporter.caught_up and not self._stream.busy:
-            self.confirmed = self._exporter.after
-        if moved or (self.confirmed is not None and not self._stream.busy):
+            self._confirmed = self._exporter.after
+        if moved or (self._confirmed is not None and not self._stream.busy):
             self._behind = 0
 
     def _tick(self) -> None:
         self._silent, self._behind, self._speak = self._silent + 1, self._behind + 1, True
         self._excused -= self._excused > 0
         if self._silent > _BEATS_PER_TIMEOUT:
-            self._doubting, self.confirmed = False, None
+            self._doubting, self._confirmed = False, None
         if self._silent % _BEATS_PER_SOCKET == 0:
             # ZeroMQ does not redial a connection that is half open.
             self._board.hang_up(self._peer)
@@ -225,7 +225,7 @@ class Pair:
         self._store.commit(notes={_TERMS: list(map(to_json, self._terms))})
         if self.journal is None:
             self.journal = self._start()
-            self.journal.machine.services.append(_Beats(self._hear))
+            self.journal.machine.posted[Beat] = self._hear
             self.journal.machine.triage.fleet.awaited.add("standby")
         machine = self.journal.machine
         machine.passive = role == ALONE
@@ -236,7 +236,7 @@ class Pair:
 
     def _become(self, role: str) -> None:
         self.role, self._session, self._speak = role, self._session + 1, True
-        self._answer = self._exporter = self.confirmed = None
+        self._answer = self._exporter = self._confirmed = None
         self._stream = Stream()
 
     def _report_peer(self, journal: Journal) -> None:
@@ -248,7 +248,7 @@ class Pair:
             state = "does not answer" if self._silent > _BEATS_PER_TIMEOUT else "cannot keep up"
             result = "no node has come here" if self.role == ALONE else "none stands by"
             triage.fleet.say("standby", f"the coordinator at {self._peer} {state}, and {result}")
-        elif self.confirmed is not None:
+        elif self._confirmed is not None:
             triage.fleet.say("standby", None)
 
     def _replicate(self) -> None:
@@ -276,20 +276,3 @@ class Pair:
         return Effects(
             effects.events + own.events, effects.sends + own.sends, effects.hang_ups + own.hang_ups
         )
-
-
-class _Beats:
-    """While it is active, beats arrive among the nodes' messages."""
-
-    accepts = (Beat,)
-    deadline_s = math.inf
-
-    def __init__(self, hear: Callable[[Route, Beat], None]) -> None:
-        self._hear = hear
-
-    def receive(self, sender: str | None, route: Route, message: Message, now_s: float) -> None:
-        assert isinstance(message, Beat)
-        self._hear(route, message)
-
-    def advance(self, now_s: float) -> None:
-        pass

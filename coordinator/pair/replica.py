@@ -3,6 +3,7 @@
 import msgspec
 
 from eigenwatch.coordinator.store.database import Store
+from eigenwatch.protocol.events.incidents import Incident
 
 _TABLES = "members", "stopped", "notes", "records", "answers"
 """Each has a `name` for its key."""
@@ -72,17 +73,19 @@ class Exporter:
 def take_changes(store: Store, parcel: bytes, notes: dict[str, object]) -> None:
     """All of them or none. Raises ValueError, with nothing done, if they make no sense."""
     changes = msgspec.msgpack.decode(parcel, type=_Changes)
-    rows = changes.rows or []
+    events, rows = changes.events, changes.rows or []
     widths = {t: len(store.execute(f"PRAGMA table_info({t})")) for t in ("events", *_TABLES)}
-    every = [*(("events", event) for event in changes.events), *((t, row) for t, _, row in rows)]
+    every = [*(("events", event) for event in events), *((t, row) for t, _, row in rows)]
     if not all(
         table in widths
         and (row is None or [isinstance(c, _Cell) for c in row] == [True] * widths[table])
         for table, row in every
     ):
         raise ValueError("rows that fit no table")
-    store.rewind(changes.after)
-    for event in changes.events:
+    if changes.after < store.newest:
+        store.write("DELETE FROM events WHERE id > ?", changes.after)
+        store.write("UPDATE sqlite_sequence SET seq = ?", changes.after)
+    for event in events:
         store.write("INSERT INTO events VALUES (?, ?, CAST(? AS TEXT), ?, ?)", *event)
     for table in _TABLES if changes.whole and changes.rows is not None else ():
         store.write(f"DELETE FROM {table}")
@@ -91,6 +94,6 @@ def take_changes(store: Store, parcel: bytes, notes: dict[str, object]) -> None:
         if row:
             store.write(f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", *row)
     store.commit(notes=notes)
-    store.catch_up(
-        changes.after, int(str(changes.events[-1][0])) if changes.events else changes.after
-    )
+    store.newest, store.lost = int(str(events[-1][0])) if events else changes.after, None
+    told = store.select("kind = 'incident' AND id > ? ORDER BY id", [changes.after])
+    store.high_water.follow(store.typed(Incident, told), store.newest)

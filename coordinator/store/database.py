@@ -3,14 +3,12 @@
 import contextlib
 import json
 import sqlite3
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from eigenwatch.coordinator.machine import Resumption
 from eigenwatch.coordinator.store.encoding import StoredEvent, encode_event, encode_model
 from eigenwatch.coordinator.store.high_water import HighWater
-from eigenwatch.coordinator.store.resumption import read_resumption
 from eigenwatch.coordinator.store.schema import SCHEMA_VERSION, migrate, timestamp
 from eigenwatch.protocol.events import Event, Json, from_json, to_json
 from eigenwatch.protocol.events.answers import HeavyEvent
@@ -29,6 +27,8 @@ _BYTES_IN_MEMORY = 128 << 20
 _MOST_STOPPED = 1_000
 _MOST_UNWRITTEN_BYTES = 1 << 30
 _PATIENCE_MS = 5_000
+
+E = TypeVar("E", bound=Event)
 
 
 class Store:
@@ -54,8 +54,13 @@ class Store:
         self._unwritten_incidents: list[Incident] = []
         self.high_water = HighWater(path and path.with_name("high-water.json"))
         ((self.newest,),) = self.execute("SELECT ifnull(max(seq), 0) FROM sqlite_sequence")
+        self.lost: list[Incident] | None = None
+        """Set if it has lost its latest history: what receivers may take to be firing."""
         # A copy made by VACUUM INTO has no write-ahead log.
-        self.lost = self._find_loss(existed, empty=not version, copied=mode != "wal")
+        if not version and (existed or self.high_water.newest):
+            self._lose("it was missing or empty, so it starts afresh")
+        elif self.newest < self.high_water.newest or (version and mode != "wal"):
+            self._lose("it lacks its latest events, as if restored from a backup")
 
     @property
     def locked(self) -> bool:
@@ -70,9 +75,7 @@ class Store:
             self.high_water.write()
             self.flush(_PATIENCE_MS)
             if self.locked:
-                raise EigenwatchError(
-                    f"{self._path} is still locked, so the latest events are lost"
-                )
+                raise EigenwatchError(f"{self._path} is still locked: the latest events are lost")
 
     def commit(
         self,
@@ -86,9 +89,7 @@ class Store:
         for watch, answer in answers:
             self._replace_answer(watch, answer)
         for name, note in (notes or {}).items():
-            self.write(
-                "REPLACE INTO notes VALUES (?, ?)", name, json.dumps(note), key=("note", name)
-            )
+            self.write("REPLACE INTO notes VALUES (?, ?)", name, json.dumps(note), key=(name,))
         for name, body in (records or {}).items():
             if body is None:
                 self.write("DELETE FROM records WHERE name = ?", name, key=name)
@@ -124,25 +125,11 @@ class Store:
             for statement, values in unwritten.values():
                 self._db.execute(statement, values)
             if self._path is None:
-                self._trim(self.newest)
-
-    def rewind(self, after: int) -> None:
-        """Drop the events beyond this id, with the next commit."""
-        if after < self.newest:
-            self.write("DELETE FROM events WHERE id > ?", after)
-            self.write("UPDATE sqlite_sequence SET seq = ?", after)
-
-    def catch_up(self, after: int, newest: int) -> None:
-        """Events have been copied in from the active coordinator."""
-        self.newest, self.lost = newest, None
-        while page := self.incidents(after):
-            self.high_water.rise(page)
-            after = page[-1].id or after
-        self.high_water.follow(newest)
+                self._trim()
 
     def incidents(self, after: int) -> list[Incident]:
         """A page of incidents' events, even those that a lock keeps out of the file."""
-        page = [e for e in self.events(after, [Incident.kind()]) if isinstance(e, Incident)]
+        page = self.events(Incident, after)
         return page or [event for event in self._unwritten_incidents if (event.id or 0) > after]
 
     def execute(self, statement: str, *values: Any) -> list[Any]:
@@ -159,9 +146,6 @@ class Store:
                 self.warn(f"its note {name[:16]!r} is damaged, and starts afresh")
         return None
 
-    def resumption(self, watches: Sequence[Watch]) -> Resumption:
-        return read_resumption(self, watches)
-
     def stopped(self) -> list[Json]:
         """The nodes that left cleanly and have not returned, latest first."""
         rows = self.execute("SELECT name, since FROM stopped ORDER BY since DESC")
@@ -170,34 +154,17 @@ class Store:
     def warn(self, text: str) -> None:
         self.warnings.append(Warned(f"{self._path or 'the store'}: {text}"))
 
-    def events(
-        self,
-        after: int = 0,
-        kinds: Sequence[str] = (),
-        limit: int = PAGE_EVENTS,
-        latest: bool = False,
-    ) -> list[Event]:
-        return self.typed(self.stored(after, kinds, limit, latest))
+    def events(self, kind: type[E], after: int = 0, latest: bool = False) -> list[E]:
+        return self.typed(kind, self.stored(after, [kind.kind()], latest=latest))
 
-    def typed(self, page: Sequence[StoredEvent]) -> list[Event]:
+    def typed(self, kind: type[E], page: Iterable[StoredEvent]) -> list[E]:
         events = []
         for stored in page:
             try:
                 events.append(from_json(stored.whole(lists=False)))
             except ValueError as error:
                 self.warn(f"event {stored.fields['id']} is passed over: {error}")
-        return events
-
-    def page(
-        self,
-        after: int = 0,
-        kinds: Sequence[str] = (),
-        limit: int = PAGE_EVENTS,
-        latest: bool = False,
-        light: bool = False,
-    ) -> list[Json]:
-        page = self.stored(after, kinds, limit, latest, light)
-        return [stored.light() if light else stored.whole() for stored in page]
+        return [event for event in events if isinstance(event, kind)]
 
     def stored(
         self,
@@ -237,26 +204,19 @@ class Store:
             for number, kind in damaged:
                 self.write("UPDATE events SET kind = 'damaged' WHERE id = ?", number)
                 self.warn(f"event {number} ({kind}) is damaged, and is left out of the history")
-            if damaged:
                 self.flush()
 
-    def _find_loss(self, existed: bool, empty: bool, copied: bool) -> list[Incident] | None:
-        reached = self.high_water.newest
-        if empty and (existed or reached):
-            loss = "it was missing or empty, so it starts afresh"
-        elif self.newest < reached or (copied and not empty):
-            loss = "it lacks its latest events, as if restored from a backup"
-        else:
-            return None
-        self.warn(loss if reached else f"{loss}; resolve by hand any alert that it has lost")
-        lost = self.high_water.lose(self.newest)
+    def _lose(self, loss: str) -> None:
+        self.warn(
+            loss + "; resolve by hand any alert that it has lost" * (not self.high_water.newest)
+        )
+        self.lost = self.high_water.lose(self.newest)
         self.newest = self.high_water.newest
-        return lost
 
     def _insert(self, event: Event) -> Event:
         self.newest += 1
-        statement = "INSERT INTO events (id, kind, body, checksum, matrix) VALUES (?, ?, ?, ?, ?)"
-        self.write(statement, self.newest, event.kind(), *encode_event(event))
+        row = self.newest, event.kind(), *encode_event(event)
+        self.write("INSERT INTO events VALUES (?, ?, ?, ?, ?)", *row)
         event = event.replace(id=self.newest)
         if isinstance(event, HeavyEvent):
             self._latest_models[event.watch] = self.newest
@@ -272,10 +232,8 @@ class Store:
         write("DELETE FROM stopped WHERE name = ?", name)
         if event.change == "left" and not event.service:
             write("INSERT INTO stopped VALUES (?, ?)", name, event.time or timestamp())
-            surplus = (
-                f"SELECT name FROM stopped ORDER BY since DESC LIMIT -1 OFFSET {_MOST_STOPPED}"
-            )
-            write(f"DELETE FROM stopped WHERE name IN ({surplus})")
+            kept = f"SELECT name FROM stopped ORDER BY since DESC LIMIT {_MOST_STOPPED}"
+            write(f"DELETE FROM stopped WHERE name NOT IN ({kept})")
         elif event.change not in ("left", "removed"):
             missing = event.change == "missing"
             write("INSERT INTO members VALUES (?, ?, ?)", name, missing, event.service)
@@ -288,22 +246,17 @@ class Store:
             said = json.dumps(announced and to_json(announced))
             model = to_stored(answer.model), answer.weight, said, 0
         row = watch.name, to_stored(watch), *model
-        self.write(
-            "REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?)", *row, key=("answer", watch.name)
-        )
+        self.write("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, ?)", *row, key=(watch.name, Answer))
 
-    def _trim(self, newest: int) -> None:
+    def _trim(self) -> None:
         """In memory, the oldest events make room."""
-        self._db.execute("DELETE FROM events WHERE id <= ?", (newest - _EVENTS_IN_MEMORY,))
+        run, sizes = self._db.execute, ("page_count", "freelist_count", "page_size")
+        run("DELETE FROM events WHERE id <= ?", [self.newest - _EVENTS_IN_MEMORY])
         oldest = "DELETE FROM events WHERE id = (SELECT min(id) FROM events) AND id < ?"
-        while self._used_bytes() > _BYTES_IN_MEMORY:
-            if not self._db.execute(oldest, (newest,)).rowcount:
-                break
-
-    def _used_bytes(self) -> int:
-        names = "page_count", "freelist_count", "page_size"
-        pages, free, size = (self._db.execute(f"PRAGMA {name}").fetchone()[0] for name in names)
-        return int((pages - free) * size)
+        while True:
+            pages, free, size = (run(f"PRAGMA {name}").fetchone()[0] for name in sizes)
+            if (pages - free) * size <= _BYTES_IN_MEMORY or not run(oldest, [self.newest]).rowcount:
+                return
 
     @contextlib.contextmanager
     def _explained(self, verb: str) -> Iterator[None]:

@@ -29,8 +29,7 @@ def encode_event(event: Event) -> tuple[str, int, bytes | None]:
     body = json.dumps(light_json(event), ensure_ascii=False).encode(errors="replace")
     matrix = None
     if isinstance(event, HeavyEvent):
-        matrix = event.pack()
-        matrix = _checksum(matrix) + matrix
+        matrix = _checksum(packed := event.pack()) + packed
     return body.decode(), zlib.crc32(body), matrix
 
 

@@ -58,11 +58,8 @@ class HighWater:
 
     def write(self) -> None:
         """A failure is left for the store to report, which shares the disk."""
-        mark = self._mark
-        self._due, told = (
-            mark.newest + _EVENTS_PER_WRITE,
-            min(self.delivered.values(), default=mark.newest),
-        )
+        mark, self._due = self._mark, self.newest + _EVENTS_PER_WRITE
+        told = min(self.delivered.values(), default=mark.newest)
         unresolved = [e for e in mark.firing.values() if e.change != "closed" or (e.id or 0) > told]
         mark.firing = {event.incident: event for event in unresolved[-_MOST_TOLD:]}
         if self._path:
@@ -74,8 +71,9 @@ class HighWater:
         self._mark.newest = max(newest, self._mark.newest) + _SKIPPED_IDS
         return list(self._mark.firing.values())
 
-    def follow(self, newest: int) -> None:
+    def follow(self, told: Sequence[Incident], newest: int) -> None:
         """A standby's history is the active one's, which may be shorter than its own was."""
+        self.rise(told)
         fell, self._mark.newest = newest < self._mark.newest, newest
         if fell:
             self.write()

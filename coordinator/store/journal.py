@@ -7,17 +7,18 @@ import asyncio
 import contextlib
 import math
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
 from eigenwatch.coordinator.store.database import Store
-from eigenwatch.coordinator.store.encoding import StoredEvent
 from eigenwatch.coordinator.store.resumption import COLUMNS, SUCCESSORS
 from eigenwatch.coordinator.store.schema import timestamp
 from eigenwatch.protocol.events.processes import Log
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.protocol.wire.forms import to_stored
 
+T = TypeVar("T")
 _RETRY_S = 0.5
 _LOCKED = "another program has locked the store; events are kept in memory until it lets go"
 
@@ -28,9 +29,9 @@ class Journal:
     def __init__(
         self, machine: CoordinatorMachine, store: Store, clock: Callable[[], str] = timestamp
     ) -> None:
-        self._clock = clock
-        self.machine = machine
-        self.store = store
+        self.machine, self.store, self._clock = machine, store, clock
+        self.wake: Callable[[], None] = lambda: None
+        """Asks for a turn, after another task has changed the machine."""
         self.counts: Counter[tuple[str, str | None, str | None]] = Counter()
         """The events stored since this process started, by their kind, watch and change."""
         self._stored = {name: monitor.answer for name, monitor in machine.monitors.items()}
@@ -65,20 +66,18 @@ class Journal:
         if machine.fleet is not self._fleet:
             self._fleet = machine.fleet
             notes[SUCCESSORS] = {k.hex(): to_stored(w).hex() for k, w in machine.successors.items()}
-            notes[COLUMNS] = sorted({n for w in self._fleet.settings.watches for n in w.labels})
-        time = self._clock() if effects.events else None
-        passing = [event for event in effects.events if isinstance(event, Log)]
-        kept = [e.replace(time=e.time or time) for e in effects.events if not isinstance(e, Log)]
+            notes[COLUMNS] = machine.fleet.columns
         records, self._stored = machine.triage.records.take_changes(), answers
-        if not (effects.events or replaced or notes or records or self.store.locked or was_locked):
-            self._retry_s = math.inf
-            return effects
-        effects.events = [*self.store.commit(kept, replaced, notes, records), *passing]
+        if effects.events or replaced or notes or records or was_locked:
+            time, passing = self._clock(), [e for e in effects.events if isinstance(e, Log)]
+            kept = [
+                e.replace(time=e.time or time) for e in effects.events if not isinstance(e, Log)
+            ]
+            effects.events = [*self.store.commit(kept, replaced, notes, records), *passing]
+            for e in kept:
+                self.counts[e.kind(), getattr(e, "watch", None), getattr(e, "change", None)] += 1
         self._retry_s = now_s + _RETRY_S if self.store.locked or was_locked else math.inf
-        self.counts.update(
-            (e.kind(), getattr(e, "watch", None), getattr(e, "change", None)) for e in kept
-        )
-        if kept or was_locked:
+        if effects.events or was_locked:
             self._grown.set()
             self._grown = asyncio.Event()
         return effects
@@ -86,19 +85,11 @@ class Journal:
     def stop(self) -> Effects:
         return self.machine.stop()
 
-    async def wait_for_incidents(self, after: int, wait_s: float) -> None:
+    async def next_of(self, read: Callable[[], list[T]], wait_s: float) -> list[T]:
+        """Events from the store. If there are none yet, wait this long for one."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(wait_s):
-                while not self.store.incidents(after):
-                    await self._grown.wait()
-
-    async def next_stored(
-        self, after: int, kinds: Sequence[str], wait_s: float, limit: int, light: bool = False
-    ) -> list[StoredEvent]:
-        """A page of events after an id. If there are none yet, wait this long for one."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(wait_s):
-                while not (page := self.store.stored(after, kinds, limit, light=light)):
+                while not (page := read()):
                     await self._grown.wait()
                 return page
         return []

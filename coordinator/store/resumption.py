@@ -2,13 +2,13 @@
 
 import json
 import zlib
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import msgspec
 
+from eigenwatch.coordinator.fleet.member import Member, Presence
 from eigenwatch.coordinator.incidents.records import Records
-from eigenwatch.coordinator.machine import PROFILE, Resumption
+from eigenwatch.coordinator.machine import PROFILE, Fleet, Resumption, groups_of
+from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.encoding import decode_model
 from eigenwatch.coordinator.store.schema import timestamp, version_2_digest
 from eigenwatch.protocol.events import from_json
@@ -21,59 +21,47 @@ from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.wire.forms import from_stored, pack, to_stored
 from eigenwatch.protocol.wire.records import ProtocolError
 
-if TYPE_CHECKING:
-    from eigenwatch.coordinator.store.database import Store
-
 SUCCESSORS, COLUMNS = "successors", "columns"
 
 
-def read_resumption(store: "Store", watches: Sequence[Watch]) -> Resumption:
+def resumption_of(store: Store, fleet: Fleet) -> Resumption:
     """A watch whose settings have changed starts afresh."""
+    records = dict(store.execute("SELECT name, CAST(body AS BLOB) FROM records"))
+    profiles, members = Records(records, store.warnings.append), {}
+    for name, missing, service in store.execute("SELECT name, missing, service FROM members"):
+        presence = Presence.MISSING if missing else Presence.EXPECTED
+        members[name] = Member(presence, profiles.get(PROFILE + name, Profile, Profile()), service)
+    columns, before = fleet.columns, store.note(COLUMNS)
+    if before and columns and set(columns).isdisjoint(before):  # they were another fleet's
+        store.commit([MemberChanged(name, "removed", time=timestamp()) for name in members])
+        members = {}
+    watches = fleet.for_groups(groups_of(members)).settings.watches
     successors = {to_stored(w): found for w in watches if (found := _successor(store, w))}
     running = [successors.get(to_stored(watch), watch) for watch in watches]
     answers = {watch.name: answer for watch in running if (answer := _answer(store, watch))}
-    columns, before = {label for watch in watches for label in watch.labels}, store.note(COLUMNS)
-    members = dict(store.execute("SELECT name, service FROM members"))
-    if before and columns and columns.isdisjoint(before):  # they were another fleet's
-        store.commit([MemberChanged(name, "removed", time=timestamp()) for name in members])
-        members = {}
-    missing = tuple(name for (name,) in store.execute("SELECT name FROM members WHERE missing"))
-    records = dict(store.execute("SELECT name, CAST(body AS BLOB) FROM records"))
-    (lost, store.lost), number = (store.lost, None), store.high_water.last_number
-    return Resumption(
-        members, missing, answers, successors, records, number, lost, stored_groups(store)
+    lost, store.lost = store.lost, None
+    return Resumption(members, answers, successors, records, store.high_water.last_number, lost)
+
+
+def _answer(store: Store, watch: Watch) -> Answer | None:
+    query = (
+        "SELECT watch, model, weight, CAST(announcement AS BLOB), event FROM answers WHERE name=?"
     )
-
-
-def stored_groups(store: "Store") -> set[str]:
-    query = "SELECT r.name, CAST(body AS BLOB) FROM members m, records r WHERE r.name=?||m.name"
-    records = Records(dict(store.execute(query, PROFILE)), lambda event: None)
-    return {profile.group for profile in records.all(PROFILE, Profile)}
-
-
-def _answer(store: "Store", watch: Watch) -> Answer | None:
-    query = """
-        SELECT watch, model, weight, CAST(announcement AS BLOB), event FROM answers WHERE name = ?
-    """
     for stored, model, weight, said, number in store.execute(query, watch.name):
         if not _asks_the_same(stored, watch):
             break
         try:
             if not number:
-                announced = json.loads(said)
-                announced = from_json(announced) if announced else None
+                announced = (fields := json.loads(said)) and from_json(fields)
                 return Answer(from_stored(EpochModel, model), weight, announced)
-            (announced,) = store.typed(list(store.select("id = ?", [number])))
-            assert isinstance(announced, HeavyEvent)
-            return Answer(
-                decode_model(model, announced), weight, announced.replace(id=None, time=None)
-            )
+            (heavy,) = store.typed(HeavyEvent, store.select("id = ?", [number]))
+            return Answer(decode_model(model, heavy), weight, heavy.replace(id=None, time=None))
         except (ValueError, ProtocolError, zlib.error):
             store.warn(f"the model of {watch.name} is damaged, so a new one will be seeded")
     return None
 
 
-def _successor(store: "Store", watch: Watch) -> Watch | None:
+def _successor(store: Store, watch: Watch) -> Watch | None:
     for configured, successor in (store.note(SUCCESSORS) or {}).items():
         stored = bytes.fromhex(configured)
         same = _asks_the_same(stored, watch) or stored == version_2_digest(watch)

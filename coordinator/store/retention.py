@@ -6,20 +6,23 @@ from datetime import datetime, timedelta
 
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.schema import field, timestamp
+from eigenwatch.protocol.events.answers import HeavyEvent
 from eigenwatch.watches.kinds import kinds
 
-_OF_WATCHES = [event.kind() for kind in kinds() for event in kind.routine]
+_OF_WATCHES = {e.kind(): issubclass(e, HeavyEvent) for kind in kinds() for e in kind.routine}
+"""Each with whether it is a model."""
+_FIGURES = ", ".join(f"'{kind}'" for kind, heavy in _OF_WATCHES.items() if not heavy)
 ROUTINE = (*_OF_WATCHES, "evidence", "member", "warning", "notice")
 _BATCH_EVENTS = 100
 _IN_FORCE = f"""
     SELECT event FROM answers
-    UNION SELECT max(id) FROM events WHERE kind = 'distances' GROUP BY {field("watch")}
+    UNION SELECT max(id) FROM events WHERE kind IN ({_FIGURES}) GROUP BY kind, {field("watch")}
     UNION SELECT max(id) FROM events WHERE kind = 'evidence' GROUP BY {field("incident")}
     UNION SELECT max(id) FROM events WHERE kind IN ('member', 'warning', 'notice')
         AND {field("node")} IN (SELECT name FROM members)
         GROUP BY kind = 'member', {field("node")}, {field("watch")}
 """
-"""Each watch's present answer, each incident's last evidence, and the last word on each member."""
+"""Each watch's present answer and figures, and the last word on each incident and member."""
 
 
 def tidy(store: Store, now: datetime, keep_s: float, forget_after_s: float) -> Iterator[None]:
@@ -45,7 +48,7 @@ def _thin(store: Store, kind: str, cutoff: str, future: str, in_force: set[int])
         for number, time, watch in batch:
             if time is None or time >= cutoff:
                 continue
-            if kind == "model" and (watch, time[:7]) not in months:
+            if _OF_WATCHES.get(kind) and (watch, time[:7]) not in months:
                 months.add((watch, time[:7]))
             elif number not in in_force:
                 dropped.append(number)

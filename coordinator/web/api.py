@@ -1,78 +1,135 @@
-"""The JSON routes by which a person acts on incidents and baselines."""
+"""The JSON routes under `/api/`: the status, the history, and a person's commands."""
 
 import asyncio
-from collections.abc import Callable
-from typing import TypeVar
+import fnmatch
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
 
-import numpy as np
+import msgspec
 from aiohttp import web
 
+from eigenwatch.coordinator.fleet.member import Presence
+from eigenwatch.coordinator.fleet.status import node_states, traffic
+from eigenwatch.coordinator.machine import CoordinatorMachine
+from eigenwatch.coordinator.notify.notifier import Notifier
+from eigenwatch.coordinator.store.database import PAGE_EVENTS
+from eigenwatch.coordinator.store.encoding import light_json
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.coordinator.store.schema import field
-from eigenwatch.coordinator.web.questions import ask
-from eigenwatch.models.arrays import finite_or_none
-from eigenwatch.protocol.events import Json, to_json
+from eigenwatch.coordinator.web.questions import Questions
+from eigenwatch.protocol.events import to_json
+from eigenwatch.protocol.events.answers import HeavyEvent
 from eigenwatch.protocol.events.incidents import ANY, Evidence, Incident, Mute
-from eigenwatch.protocol.events.processes import Notice
+from eigenwatch.protocol.events.processes import MemberChanged, Notice
 from eigenwatch.system.dates import iso_date
 from eigenwatch.system.durations import parse_duration
 from eigenwatch.system.errors import InputError
-from eigenwatch.watches.host.messages import RowsWanted, SharedRows
+from eigenwatch.watches.kinds import gist
 
-_INCIDENT = "/api/incidents/{number:[0-9]{1,18}}"
+NUMBER = "{number:[0-9]{1,18}}"
 _LONGEST_PATTERN = 1_000
 _LONGEST_MUTE_DAYS = 366
+_LONGEST_WAIT_S = 60
+_MOST_KINDS = 32
 
 _Stored = TypeVar("_Stored", Incident, Evidence)
 
 
-class IncidentRoutes:
-    def __init__(self, journal: Journal, wake: Callable[[], None]) -> None:
-        self._journal, self._wake = journal, wake
-        self._triage = journal.machine.triage
-        self._incidents = self._triage.incidents
+class Api:
+    def __init__(self, journal: Journal, notifiers: Sequence[Notifier] = ()) -> None:
+        self.journal, self.notifiers, self.questions = journal, notifiers, Questions(journal)
+        self._machine, self._store = journal.machine, journal.store
+        self._triage, self._incidents = journal.machine.triage, journal.machine.triage.incidents
 
     def routes(self) -> list[web.RouteDef]:
+        incident = f"/api/incidents/{NUMBER}"
         return [
+            web.get("/api/status", self._get_status),
+            web.get("/api/events", self._get_events),
+            web.delete("/api/nodes", self._forget),
             web.post("/api/baseline", self._pin),
-            web.get(_INCIDENT, self._get_incident),
-            web.get(f"{_INCIDENT}/rows", self._get_rows),
-            web.post(f"{_INCIDENT}/acknowledge", self._acknowledge),
-            web.delete(f"{_INCIDENT}/acknowledge", self._acknowledge),
-            web.post(f"{_INCIDENT}/mute", self._mute_incident),
-            web.post(f"{_INCIDENT}/dismiss", self._dismiss),
+            web.get(incident, self._get_incident),
+            web.get(f"{incident}/rows", self._get_rows),
+            web.post(f"{incident}/acknowledge", self._acknowledge),
+            web.delete(f"{incident}/acknowledge", self._acknowledge),
+            web.post(f"{incident}/mute", self._mute_incident),
+            web.post(f"{incident}/dismiss", self._dismiss),
             web.get("/api/mutes", self._get_mutes),
             web.post("/api/mutes", self._mute),
         ]
 
+    def incident(self, number: int) -> Incident | None:
+        state = next((s for s in self._incidents.states() if s.incident == number), None)
+        return state or self._latest(Incident, number)
+
+    def named(self, request: web.Request) -> Incident:
+        if (state := self.incident(number := int(request.match_info["number"]))) is None:
+            raise web.HTTPNotFound(text=f"there is no incident {number}\n")
+        return state
+
+    async def _get_status(self, request: web.Request) -> web.Response:
+        await self.questions.call_roll()
+        more = {"incidents": self._incidents.open(), "stopped": self._store.stopped()}
+        more["mutes"] = list(map(to_json, self._incidents.mutes))
+        answer = status(self._machine, "light" in request.query) | more
+        return await _json(lambda: answer)
+
+    async def _get_events(self, request: web.Request) -> web.Response:
+        light, last = "light" in request.query, "last" in request.query
+        after, kinds = _count(request, "after", 0), request.query.getall("kind", [])[:_MOST_KINDS]
+        limit = _count(request, "last" if last else "limit", PAGE_EVENTS)
+        wait_s = 0 if last else min(_count(request, "wait", 0), _LONGEST_WAIT_S)
+        read = partial(self._store.stored, after, kinds, limit, last, light)
+        page = await self.journal.next_of(read, wait_s)
+        return await _json(lambda: [stored.light() if light else stored.whole() for stored in page])
+
+    async def _forget(self, request: web.Request) -> web.Response:
+        """A name that a node bears is never read as a pattern."""
+        name, membership = (
+            request.query.get("name", "")[:_LONGEST_PATTERN],
+            self._machine.membership,
+        )
+        members, missing = membership.members, set(membership.named(Presence.MISSING))
+        known = sorted({node["name"] for node in self._store.stopped()} | members.keys())
+        if not (matching := [name] if name in known else fnmatch.filter(known, name)):
+            raise web.HTTPNotFound(text=f"there is no node named {name!r}\n")
+        if not (gone := [node for node in matching if node in missing or node not in members]):
+            raise InputError(f"{name!r} is not missing: stop it, or revoke its key")
+        for node in gone:
+            if node in members:
+                membership.forget(node, "removed")
+            else:
+                self._machine.emit(MemberChanged(node, "removed"))
+        return await self._once_stored({"removed": name, "names": gone})
+
     async def _pin(self, request: web.Request) -> web.Response:
         pinned = self._triage.pin()  # first, since a survey makes the reporters anew
-        for watch in self._journal.machine.survey_again():
+        for watch in self._machine.survey_again():
             pinned.append(Notice(f"The present windows become the reference of {watch}"))
         if not pinned:
-            raise web.HTTPConflict(
-                text="there is no model of a covariance to pin, nor a --baseline current\n"
-            )
+            raise InputError("there is no model to pin, nor a --baseline current")
         return await self._once_stored(list(map(to_json, pinned)))
 
     async def _get_incident(self, request: web.Request) -> web.Response:
-        state = self._state(request)
-        evidence = _latest(self._journal, Evidence, state.incident)
+        state = self.named(request)
+        evidence = self._latest(Evidence, state.incident)
         return web.json_response(to_json(state) | {"evidence": evidence and to_json(evidence)})
+
+    async def _get_rows(self, request: web.Request) -> web.Response:
+        state, node = self.named(request), request.query.get("node")
+        return web.json_response(await self.questions.rows(state, node))
 
     async def _acknowledge(self, request: web.Request) -> web.Response:
         state = self._incidents.acknowledge(self._open(request), request.method == "POST")
         return await self._once_stored(to_json(state))
 
     async def _mute_incident(self, request: web.Request) -> web.Response:
-        try:
-            mutes = self._incidents.mute_incident(self._open(request), self._until(request))
-        except InputError as error:
-            raise web.HTTPConflict(text=f"{error}\n") from None
+        mutes = self._incidents.mute_incident(self._open(request), self._until(request))
         return await self._once_stored(list(map(to_json, mutes)))
 
     async def _dismiss(self, request: web.Request) -> web.Response:
-        return await self._once_stored(to_json(self._triage.dismiss(self._state(request))))
+        return await self._once_stored(to_json(self._triage.dismiss(self.named(request))))
 
     async def _get_mutes(self, request: web.Request) -> web.Response:
         return web.json_response(list(map(to_json, self._incidents.mutes)))
@@ -80,44 +137,22 @@ class IncidentRoutes:
     async def _mute(self, request: web.Request) -> web.Response:
         node, column = (request.query.get(name, ANY) for name in ("node", "column"))
         if max(len(node), len(column)) > _LONGEST_PATTERN or not (node + column).isprintable():
-            raise web.HTTPBadRequest(
-                text=f"a pattern is up to {_LONGEST_PATTERN:,} printable characters\n"
-            )
+            limit = f"{_LONGEST_PATTERN:,} printable characters"
+            raise web.HTTPBadRequest(text=f"a pattern is up to {limit}\n")
         if not (node and column):  # as from a shell's variable that is not set
             raise web.HTTPBadRequest(text="a pattern is empty; * matches everything\n")
-        try:
-            self._incidents.mute(mute := Mute(node, column, self._until(request)))
-        except InputError as error:
-            raise web.HTTPConflict(text=f"{error}\n") from None
+        self._incidents.mute(mute := Mute(node, column, self._until(request)))
         return await self._once_stored(to_json(mute))
 
-    async def _get_rows(self, request: web.Request) -> web.Response:
-        state = self._state(request)
-        name = request.query.get("node") or next((node.name for node in state.nodes), "")
-        episode = next((e for e in state.episodes if e.node == name), None)
-        if episode is None:
-            who = repr(name) if name else "no host"
-            raise web.HTTPConflict(
-                text=f"{who} kept no rows for incident {state.incident}: "
-                "a host keeps only those of the faults that it finds itself\n"
-            )
-        wanted = RowsWanted(state.watch, episode.number)
-        rows = await ask(self._journal.machine, self._wake, name, wanted, SharedRows)
-        values = np.frombuffer(rows.values, "<f8").reshape(-1, max(len(rows.columns), 1))
-        times = None if rows.times_s is None else finite_or_none(rows.times_s)
-        table = {"columns": rows.columns, "first_row": rows.first_row, "times": times}
-        return web.json_response({"node": name, **table, "rows": list(map(finite_or_none, values))})
-
-    def _state(self, request: web.Request) -> Incident:
-        number = int(request.match_info["number"])
-        if (state := incident_state(self._journal, number)) is None:
-            raise web.HTTPNotFound(text=f"there is no incident {number}\n")
-        return state
-
     def _open(self, request: web.Request) -> int:
-        if (state := self._state(request)).change == "closed":
-            raise web.HTTPConflict(text=f"incident {state.incident} is already closed\n")
+        if (state := self.named(request)).change == "closed":
+            raise InputError(f"incident {state.incident} is already closed")
         return state.incident
+
+    def _latest(self, kind: type[_Stored], number: int) -> _Stored | None:
+        clauses = f"kind = ? AND {field('incident')} = ? ORDER BY id DESC LIMIT 1"
+        found = self._store.typed(kind, self._store.select(clauses, (kind.kind(), number)))
+        return next(iter(found), None)
 
     def _until(self, request: web.Request) -> str:
         text = request.query.get("for", "")
@@ -127,25 +162,55 @@ class IncidentRoutes:
                 text=f"a mute lasts a time such as 30m or 2h, up to {_LONGEST_MUTE_DAYS}d, "
                 f"or 0 to lift it; not {text[:40]!r}\n"
             )
-        until = iso_date((self._triage.clock.calendar(None) or 0.0) + duration_s)
-        assert until is not None
-        return until
+        return str(iso_date((self._triage.clock.calendar(None) or 0.0) + duration_s))
 
-    async def _once_stored(self, answer: Json | list[Json]) -> web.Response:
+    async def _once_stored(self, answer: object) -> web.Response:
         """The turn is the driver's, which stores its events before it does anything else."""
-        self._wake()
+        self.journal.wake()
         await asyncio.sleep(0)
-        await self._journal.confirmed()
+        await self.journal.confirmed()
         return web.json_response(answer)
 
 
-def incident_state(journal: Journal, number: int) -> Incident | None:
-    states = journal.machine.triage.incidents.states()
-    state = next((state for state in states if state.incident == number), None)
-    return state or _latest(journal, Incident, number)
+def status(machine: CoordinatorMachine, light: bool = False) -> dict[str, Any]:
+    """In the light form, models come without their matrices."""
+    as_json, monitors = light_json if light else to_json, machine.monitors.values()
+    watches = [
+        {
+            "name": monitor.watch.name,
+            "group": monitor.watch.group or None,
+            "kind": monitor.watch.tag,
+            "strategy": monitor.watch.strategy.tag,
+            "window": None if monitor.watch.span_s else monitor.watch.window,
+            "window_s": monitor.watch.span_s,
+            "epoch": monitor.epoch,
+            "collections": monitor.collections,
+            "rebuilds": monitor.rebuilds,
+            "answer": as_json(monitor.announcement) if monitor.announcement else None,
+            "text": gist(monitor.announcement),
+        }
+        for monitor in monitors
+    ]
+    models = (m.announcement for m in monitors if isinstance(m.announcement, HeavyEvent))
+    return {
+        "role": "active",
+        "state": machine.state,
+        "missing": sorted(machine.membership.named(Presence.MISSING)),
+        "nodes": node_states(machine),
+        "model": next(map(as_json, models), None),
+        "watches": watches,
+        "traffic": traffic(machine),
+    }
 
 
-def _latest(journal: Journal, kind: type[_Stored], number: int) -> _Stored | None:
-    store, newest = journal.store, "ORDER BY id DESC LIMIT 1"
-    rows = store.select(f"kind = ? AND {field('incident')} = ? {newest}", (kind.kind(), number))
-    return next((event for event in store.typed(list(rows)) if isinstance(event, kind)), None)
+async def _json(make: Callable[[], object]) -> web.Response:
+    """On a thread, since a wide model's eigenvectors are derived as it is read."""
+    body = await asyncio.to_thread(lambda: msgspec.json.encode(make(), enc_hook=float))
+    return web.Response(body=body, content_type="application/json", charset="utf-8")
+
+
+def _count(request: web.Request, name: str, default: int) -> int:
+    text = request.query.get(name, str(default))
+    if not (text.isascii() and text.isdigit() and len(text) <= 18):
+        raise web.HTTPBadRequest(text=f"{name} must be a whole number\n")
+    return int(text)

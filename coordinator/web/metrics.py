@@ -1,19 +1,16 @@
 """`GET /metrics`, read from the machine at each scrape. Users' names are only label values."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
-from typing import Any
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from eigenwatch.coordinator.fleet.counts import Counts
-from eigenwatch.coordinator.fleet.status import node_states
-from eigenwatch.coordinator.notify.notifier import Notifier
-from eigenwatch.coordinator.store.journal import Journal
+from eigenwatch.coordinator.fleet.status import node_states, sent_by
+from eigenwatch.coordinator.web.api import Api
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.incidents import INCIDENT
 from eigenwatch.protocol.monitor.host_check import IllLevel
@@ -29,48 +26,38 @@ _BAND = {
     "low": "The lowest level that is expected of it.",
     "high": "The highest level that is expected of it.",
 }
+_PURPOSES = {"protocol": "", "symptom": "symptom_", "overhead": "overhead_"}
 _OUTCOMES = ("delivered", "failed", "dropped")
 
 
-def metrics_route(journal: Journal, notifiers: Sequence[Notifier], counts: Counts) -> web.RouteDef:
-    fleet = _Fleet(journal, notifiers)
-
-    async def get_metrics(request: web.Request) -> web.Response:
-        await counts.freshen()
-        headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
-        return web.Response(body=generate_latest(fleet), headers=headers)
-
-    return web.get("/metrics", get_metrics)
-
-
-def _family(name: str, meaning: str, labels: str, samples: Iterable[tuple[Any, ...]]) -> Metric:
-    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    family = kind(f"eigenwatch_{name}", meaning, labels=labels.split())
-    for *values, number in samples:
-        family.add_metric([str(value) for value in values], number)
-    return family
-
-
-class _Fleet(Collector):
-    def __init__(self, journal: Journal, notifiers: Sequence[Notifier]) -> None:
-        self._counts = journal.counts
-        self._machine = journal.machine
-        self._notifiers = notifiers
-        self._store = journal.store
+class Metrics(Collector):
+    def __init__(self, api: Api) -> None:
+        self._questions, self._notifiers, journal = api.questions, api.notifiers, api.journal
+        self._machine, self._store, self._counts = journal.machine, journal.store, journal.counts
         self._latest: dict[tuple[type, str], Event] = {}
         self._read_to = Counter[type]()
 
+    async def get(self, request: web.Request) -> web.Response:
+        await self._questions.call_roll()
+        headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
+        return web.Response(body=generate_latest(self), headers=headers)
+
     def collect(self) -> Iterator[Metric]:
         own = self._nodes(), self._traffic(), self._watches(), self._incidents(), self._receivers()
-        for described in chain(*own, self._scores(), *(kind.metrics(self) for kind in kinds())):
-            yield _family(*described)
+        every = chain(*own, self._scores(), *(kind.metrics(self) for kind in kinds()))
+        for name, meaning, labels, samples in every:
+            kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+            family = kind(f"eigenwatch_{name}", meaning, labels=labels.split())
+            for *values, number in samples:
+                family.add_metric([str(value) for value in values], number)
+            yield family
 
     def answers(self, kind: type[EventT]) -> dict[str, EventT]:
         told = {name: monitor.announcement for name, monitor in self._machine.monitors.items()}
         return {name: event for name, event in told.items() if isinstance(event, kind)}
 
     def latest(self, kind: type[EventT]) -> dict[str, EventT]:
-        for event in self._store.events(self._read_to[kind], [kind.kind()], latest=True):
+        for event in self._store.events(kind, self._read_to[kind], latest=True):
             self._latest[kind, getattr(event, "watch", "")] = event
             self._read_to[kind] = event.id or 0
         answered = (name for name, monitor in self._machine.monitors.items() if monitor.answer)
@@ -89,7 +76,7 @@ class _Fleet(Collector):
             flags = [(node["name"], node["state"] == flag) for node in nodes]
             yield f"node_{flag}", f"1 while the node {meaning}.", "node", flags
         for count, meaning in (("rows", "Rows read."), ("skipped_rows", "Incomplete rows.")):
-            tallies = [(node["name"], node[count]) for node in nodes if count in node]
+            tallies = [(node["name"], node[count]) for node in nodes]
             yield f"node_{count}_total", meaning, "node", tallies
 
     def _scores(self) -> Iterator[Family]:
@@ -109,19 +96,10 @@ class _Fleet(Collector):
 
     def _traffic(self) -> Iterator[Family]:
         """By sender, because a sum over the fleet would fall whenever one node restarted."""
-        sent = {"": Counter(self._machine.board.traffic)}
-        for name, member in self._machine.membership.members.items():
-            if member.status:
-                sent[name] = member.status.tally
+        sent = sent_by(self._machine).items()
         for unit in ("messages", "bytes"):
             samples = [
-                (name, purpose, counts[prefix + unit])
-                for name, counts in sent.items()
-                for purpose, prefix in (
-                    ("protocol", ""),
-                    ("symptom", "symptom_"),
-                    ("overhead", "overhead_"),
-                )
+                (n, why, own[key + unit]) for n, own in sent for why, key in _PURPOSES.items()
             ]
             meaning = f"The {unit} sent by a node, or with no node, by the coordinator."
             yield f"sent_{unit}_total", meaning, "node purpose", samples

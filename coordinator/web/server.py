@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from eigenwatch.protocol.transport.address import is_loopback, split_address
-from eigenwatch.system.errors import InputError
+from eigenwatch.system.errors import EigenwatchError, InputError
 
 MAX_BODY_BYTES = 16 << 20
 _SHORTEST_TOKEN = 16
@@ -54,7 +54,8 @@ async def serve_http(
     config: HttpConfig, routes: Iterable[web.AbstractRouteDef]
 ) -> AsyncIterator[str]:
     """Serve inside the block, and give it the URL."""
-    app = web.Application(middlewares=[_Guard(config).check], client_max_size=MAX_BODY_BYTES)
+    middlewares = _Guard(config).check, _explain
+    app = web.Application(middlewares=middlewares, client_max_size=MAX_BODY_BYTES)
     app.add_routes([web.get(_HEALTH, _get_health), *routes])
     app.on_response_prepare.append(_add_headers)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.2)
@@ -81,6 +82,14 @@ async def _get_health(request: web.Request) -> web.Response:
 
 async def _add_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)
+
+
+@web.middleware
+async def _explain(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except EigenwatchError as error:
+        return web.Response(status=409 if isinstance(error, InputError) else 500, text=f"{error}\n")
 
 
 class _Guard:

@@ -8,6 +8,7 @@ import pytest
 from support.operator import fetch
 from support.pair_storm import PairStorm
 from support.processes import eventually, free_addresses
+from support.stores import page_of
 from support.storm import TIMEOUT_S
 
 import eigenwatch
@@ -103,7 +104,7 @@ def test_a_history_of_many_parcels_and_pieces_is_copied_whole(monkeypatch):
     storm.rig.store.commit([Notice("x" * 500, time="2024-01-01")] * 100)
     storm.calm_down()
     storm.check()
-    assert all(len(host.store.page()) > 100 for host in storm.rig.hosts)
+    assert all(len(page_of(host.store)) > 100 for host in storm.rig.hosts)
 
 
 def test_a_standby_that_hears_nobody_pages_for_that_and_stays_a_standby():

@@ -5,9 +5,9 @@ import numpy as np
 from eigenwatch.coordinator.machine import CoordinatorMachine
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.journal import Journal
-from eigenwatch.coordinator.store.resumption import stored_groups
+from eigenwatch.coordinator.store.resumption import resumption_of
 from eigenwatch.protocol.conditions.rules import IncidentRules
-from eigenwatch.protocol.events.incidents import Mute
+from eigenwatch.protocol.events.incidents import Incident, Mute
 from eigenwatch.replay.simulator.fleet import COORDINATOR
 from eigenwatch.system.dates import iso_date
 from eigenwatch.watches.covariance.watch import CovarianceWatch
@@ -26,8 +26,7 @@ class OnCall(Rig):
         super().__init__(watch, nodes, timeout_s=timeout_s, rules=rules, **(fleet or {}))
 
     def start_coordinator(self, resumption=None, tree=None):
-        running = self.fleet.for_groups(stored_groups(self.store))
-        resumption = self.store.resumption(running.settings.watches)
+        resumption = resumption_of(self.store, self.fleet)
         session = self.network.random.getrandbits(62)
         self.coordinator = CoordinatorMachine(self.fleet, session, resumption, tree)
         self.triage = self.coordinator.triage
@@ -66,7 +65,7 @@ class OnCall(Rig):
         self.wait(0)
 
     def dismiss(self, number):
-        told = self.store.events(kinds=["incident"])
+        told = self.store.events(Incident)
         self.triage.dismiss([e for e in (*told, *self.open()) if e.incident == number][-1])
         self.wait(0)
 

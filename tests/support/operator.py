@@ -11,19 +11,20 @@ import aiohttp
 from aiohttp import web
 from prometheus_client.parser import text_string_to_metric_families
 
-from eigenwatch.coordinator.fleet.membership import Member, Presence
+from eigenwatch.coordinator.fleet.member import Member, Presence
 from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
-from eigenwatch.coordinator.notify.dispatcher import Dispatcher
 from eigenwatch.coordinator.notify.formats import Sender
-from eigenwatch.coordinator.notify.notifier import Timing
+from eigenwatch.coordinator.notify.notifier import Dispatcher, Timing
 from eigenwatch.coordinator.notify.webhooks import receivers
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.journal import Journal
+from eigenwatch.coordinator.store.resumption import resumption_of
 from eigenwatch.protocol.conditions.condition import Condition
 from eigenwatch.protocol.events import from_json
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 from support.processes import eventually
+from support.stores import page_of
 
 MARKUP = '</script><img src=x onerror=alert(1)>"\\{{.}}é'
 """A legal name that would be markup in a page, and would end a label value in metrics."""
@@ -140,7 +141,7 @@ class Post:
         watches = (CovarianceWatch(("a", "b"), 10, name=watch),)
         self.store = Store(folder / "coordinator.sqlite")
         fleet = Fleet(Settings(watches, 1e6, 1e6))
-        self.machine = CoordinatorMachine(fleet, 1, self.store.resumption(watches))
+        self.machine = CoordinatorMachine(fleet, 1, resumption_of(self.store, fleet))
         self.machine.triage.clock.calendar = lambda node: time.time()
         self.journal = Journal(self.machine, self.store)
         self.incidents, self.now_s = self.machine.triage.incidents, 0.0
@@ -168,11 +169,12 @@ class Post:
         self.say(kind, over=True, **fields)
 
     def said(self, kind):
-        return [event["text"] for event in self.store.page(kinds=[kind]) if "receiver" in event]
+        return [event["text"] for event in page_of(self.store, kinds=[kind]) if "receiver" in event]
 
     @contextlib.asynccontextmanager
     async def delivering(self, webhook=None, alertmanager=None, timing=HASTY, instance="here:1"):
-        dispatcher = Dispatcher(self.journal, self.turn, timing)
+        dispatcher = Dispatcher(self.journal, timing)
+        self.journal.wake = self.turn
         given = receivers([webhook] * bool(webhook), [alertmanager] * bool(alertmanager))
         dispatcher.configure(given, Sender(instance, "http://127.0.0.1:1"))
         task = asyncio.create_task(dispatcher.run())

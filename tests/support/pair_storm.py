@@ -7,9 +7,11 @@ from eigenwatch.coordinator.machine import CoordinatorMachine
 from eigenwatch.coordinator.pair.machine import Pair
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.journal import Journal
+from eigenwatch.coordinator.store.resumption import resumption_of
 from eigenwatch.protocol.machine import Effects
 from eigenwatch.system.dates import iso_date
 from eigenwatch.system.errors import EigenwatchError
+from support.stores import page_of
 from support.storm import TIMEOUT_S, Storm, StormFleet
 
 ADDRESSES = "tcp://first:1", "tcp://second:1"
@@ -39,9 +41,7 @@ class Host:
     def _resume(self):
         fleet, store = self.fleet, self.store
         session = fleet.network.random.getrandbits(62)
-        machine = CoordinatorMachine(
-            fleet.fleet, session, store.resumption(fleet.fleet.settings.watches)
-        )
+        machine = CoordinatorMachine(fleet.fleet, session, resumption_of(store, fleet.fleet))
         machine.triage.clock.calendar = lambda node: fleet.date_s
         if store.note("webhook one") is None:  # a new receiver hears what is firing
             fleet.heard += [state for state in machine.triage.incidents.states() if state.since]
@@ -111,7 +111,7 @@ class PairFleet(StormFleet):
         return self.heard
 
     def of_kind(self, kind):
-        return self.store.page(kinds=[kind], latest=True)
+        return page_of(self.store, kinds=[kind], latest=True)
 
 
 class PairStorm(Storm):

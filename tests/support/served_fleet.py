@@ -4,13 +4,13 @@ import asyncio
 import contextlib
 import time
 
-from eigenwatch.coordinator.fleet.counts import Counts
+from aiohttp import web
+
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.journal import Journal
-from eigenwatch.coordinator.web.api import IncidentRoutes
+from eigenwatch.coordinator.web.api import Api
 from eigenwatch.coordinator.web.dashboard.routes import Dashboard
-from eigenwatch.coordinator.web.fleet_api import fleet_routes
-from eigenwatch.coordinator.web.metrics import metrics_route
+from eigenwatch.coordinator.web.metrics import Metrics
 from eigenwatch.coordinator.web.server import HttpConfig, serve_http
 from eigenwatch.replay.simulator.fleet import COORDINATOR
 from support.fleets import Rig, with_watches
@@ -36,11 +36,9 @@ class ServedFleet(Rig):
     @contextlib.asynccontextmanager
     async def served(self, token=None):
         """On the same port each time."""
-        counts = Counts(self.coordinator.membership, self.turn)
-        dashboard = Dashboard(self.journal, [], counts, "", self.turn)
-        routes = [*dashboard.routes(), *fleet_routes(self.journal, counts, self.turn)]
-        routes += IncidentRoutes(self.journal, self.turn).routes()
-        routes.append(metrics_route(self.journal, [], counts))
+        self.journal.wake = self.turn
+        dashboard = Dashboard(api := Api(self.journal))
+        routes = [*dashboard.routes(), *api.routes(), web.get("/metrics", Metrics(api).get)]
         following = asyncio.create_task(dashboard.follow())
         try:
             async with serve_http(HttpConfig(self.address, token), routes) as url:

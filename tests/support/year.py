@@ -5,7 +5,7 @@ import contextlib
 import gc
 import sys
 from datetime import UTC, datetime, timedelta
-from types import FunctionType, ModuleType, SimpleNamespace
+from types import FunctionType, ModuleType
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +15,15 @@ from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.coordinator.store.retention import ROUTINE, tidy
 from eigenwatch.coordinator.store.schema import timestamp
+from eigenwatch.coordinator.web.api import Api
 from eigenwatch.coordinator.web.dashboard.routes import Dashboard
-from eigenwatch.coordinator.web.metrics import metrics_route
+from eigenwatch.coordinator.web.metrics import Metrics
 from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
 from eigenwatch.replay.simulator.fleet import COORDINATOR
 from eigenwatch.watches.covariance.watch import CovarianceWatch
+from support.stores import page_of
 
 DAY_S, WINDOW, COLUMNS = 86_400, 100, 8
 START = datetime(2025, 1, 1, tzinfo=UTC)
@@ -53,9 +55,9 @@ class Year:
         self.store.execute("PRAGMA synchronous = OFF")
         self.journal = Journal(self.fleet.coordinator, self.store, lambda: timestamp(self.now))
         self.fleet.network.wrap(COORDINATOR, self.journal)
-        counts = SimpleNamespace(freshen=lambda: asyncio.sleep(0))
-        self.dashboard = Dashboard(self.journal, [], counts, "", lambda: None)
-        self._metrics = metrics_route(self.journal, [], counts).handler
+        api = Api(self.journal)
+        api.questions.call_roll = lambda: asyncio.sleep(0)
+        self.dashboard, self._metrics = Dashboard(api), Metrics(api).get
         self._nodes, self._keep_s = nodes, keep_s
         self._random, self._started = np.random.default_rng(0), 0
 
@@ -70,7 +72,7 @@ class Year:
         sizes = []
         for day in range(1, days + 1):
             self._one_day(day)
-            newest = self.store.page(limit=1, latest=True, light=True)[0]["id"]
+            newest = page_of(self.store, limit=1, latest=True, light=True)[0]["id"]
             while with_dashboard and self.dashboard._after < newest and not following.done():
                 await asyncio.sleep(0.001)
             for _ in tidy(self.store, self.now, self._keep_s, DAY_S):

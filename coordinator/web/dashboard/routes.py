@@ -1,32 +1,29 @@
-"""The dashboard's page, and the one route that feeds it. That route is not a public interface."""
+"""The dashboard's page, and the routes that feed it, which are not a public interface."""
 
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from aiohttp import web
 
-from eigenwatch.coordinator.fleet.counts import Counts
-from eigenwatch.coordinator.fleet.status import node_states
-from eigenwatch.coordinator.fleet.summary import traffic
-from eigenwatch.coordinator.notify.notifier import Notifier
+from eigenwatch.coordinator.fleet.status import node_states, traffic
 from eigenwatch.coordinator.store.encoding import StoredEvent
-from eigenwatch.coordinator.store.journal import Journal
+from eigenwatch.coordinator.web.api import NUMBER, Api
 from eigenwatch.coordinator.web.assets import PANELS, page_routes, static_text
-from eigenwatch.coordinator.web.dashboard.charts import chart_route
-from eigenwatch.coordinator.web.dashboard.dismissals import Dismissals
 from eigenwatch.coordinator.web.dashboard.history import (
     VERSION,
     DashboardHistory,
     describe,
     row_bytes,
 )
-from eigenwatch.protocol.events import to_json
+from eigenwatch.protocol.events import Event, to_json
 from eigenwatch.protocol.transport.driver import first_to_finish
 
+GRACE_S = 20.0
+"""A dismissal teaches hosts for good, so one from the page waits, and can be undone meanwhile."""
 _NOTE = "dashboard"
 _LAST_ALIVE = "last alive"
 _ALIVE_INTERVAL_S = 10
@@ -38,26 +35,21 @@ _PAGE_EVENTS = 50
 
 
 class Dashboard:
-    def __init__(
-        self,
-        journal: Journal,
-        notifiers: Sequence[Notifier],
-        counts: Counts,
-        caption: str,
-        wake: Callable[[], None],
-    ) -> None:
-        self._journal = journal
-        self._machine = journal.machine
-        self._notifiers = notifiers
-        self._counts = counts
-        self._caption, self._wake = caption, wake
-        self._dismissals = Dismissals(journal, wake)
-        saved = journal.store.note(_NOTE)
+    def __init__(self, api: Api, caption: str = "") -> None:
+        self._api, self._caption = api, caption
+        self._journal, self._machine, self._store = (
+            api.journal,
+            api.journal.machine,
+            api.journal.store,
+        )
+        self._dismissing: dict[int, float] = {}
+        """When each takes effect. A restart forgets them, which leaves their incidents standing."""
+        saved = self._store.note(_NOTE)
         usable = saved and saved["history"]["version"] == VERSION
         self._history = DashboardHistory(saved["history"] if usable else None)
         self._after: int = saved["after"] if usable else 0
         self._run = secrets.token_hex(4)
-        if alive_s := journal.store.note(_LAST_ALIVE):
+        if alive_s := self._store.note(_LAST_ALIVE):
             self._history.add_outage(alive_s, time.time())
             self._save()
 
@@ -66,21 +58,22 @@ class Dashboard:
             web.get(f"/static/{PANELS}", self._get_panels),
             *page_routes("dashboard.html"),
             web.get("/dashboard/data", self._get_data),
-            chart_route(self._machine, self._wake),
-            *self._dismissals.routes(),
+            web.get("/dashboard/chart", self._api.questions.get_chart),
+            web.post(f"/dashboard/dismissals/{NUMBER}", self._dismiss),
+            web.delete(f"/dashboard/dismissals/{NUMBER}", self._undo),
         ]
 
     async def follow(self) -> None:
         """Keep the history up with the store, and save it so that a restart need not reread all."""
-        await first_to_finish(self._keep_up(), self._note_alive(), self._dismissals.run())
+        await first_to_finish(self._keep_up(), self._note_alive(), self._dismiss_when_due())
 
     async def _keep_up(self) -> None:
         saved, save_at_s = self._after, time.monotonic() + _SAVE_INTERVAL_S
         while True:
-            page = await self._journal.next_stored(self._after, (), _SAVE_INTERVAL_S, _PAGE_EVENTS)
-            began_s = time.monotonic()
+            read = partial(self._store.stored, self._after, limit=_PAGE_EVENTS)
+            page, began_s = await self._journal.next_of(read, _SAVE_INTERVAL_S), time.monotonic()
             # On a thread, since a model's eigenvectors are derived as it is read.
-            for event in await asyncio.to_thread(self._journal.store.typed, _worth_drawing(page)):
+            for event in await asyncio.to_thread(self._store.typed, Event, _worth_drawing(page)):
                 self._history.add(event, datetime.fromisoformat(event.time or "").timestamp())
             self._after = page[-1].fields["id"] if page else self._after
             if saved != self._after and time.monotonic() >= save_at_s:
@@ -92,21 +85,39 @@ class Dashboard:
         """So that the next coordinator knows how long there was none."""
         try:
             while True:
-                self._journal.store.commit(notes={_LAST_ALIVE: time.time()})
+                self._store.commit(notes={_LAST_ALIVE: time.time()})
                 await asyncio.sleep(_ALIVE_INTERVAL_S)
         except asyncio.CancelledError:
-            self._journal.store.commit(notes={_LAST_ALIVE: time.time()})
+            self._store.commit(notes={_LAST_ALIVE: time.time()})
             raise
 
+    async def _dismiss_when_due(self) -> None:
+        while True:
+            await asyncio.sleep(min(GRACE_S, 1))
+            for number in [n for n, due_s in self._dismissing.items() if due_s <= time.time()]:
+                del self._dismissing[number]
+                if state := self._api.incident(number):
+                    self._machine.triage.dismiss(state)
+                    self._journal.wake()
+
+    async def _dismiss(self, request: web.Request) -> web.Response:
+        number = self._api.named(request).incident
+        return web.json_response(self._dismissing.setdefault(number, time.time() + GRACE_S))
+
+    async def _undo(self, request: web.Request) -> web.Response:
+        self._dismissing.pop((state := self._api.named(request)).incident, None)
+        if state.dismissed:
+            raise web.HTTPConflict(text="the dismissal has already taken effect\n")
+        return web.json_response(None)
+
     def _save(self) -> None:
-        note = {"after": self._after, "history": self._history.kept}
-        self._journal.store.commit(notes={_NOTE: note})
+        self._store.commit(notes={_NOTE: {"after": self._after, "history": self._history.kept}})
 
     async def _get_panels(self, request: web.Request) -> web.Response:
         return web.Response(text=static_text(PANELS), content_type="text/javascript")
 
     async def _get_data(self, request: web.Request) -> web.Response:
-        await self._counts.freshen()
+        await self._api.questions.call_roll()
         watches = self._machine.fleet.settings.watches
         described = [
             describe(monitor.watch)
@@ -116,17 +127,17 @@ class Dashboard:
         data: dict[str, Any] = {
             "run": self._run,
             "after": self._after,
-            "dismissing": self._dismissals.due_s,
+            "dismissing": self._dismissing,
             "caption": self._caption,
             "end": time.time(),
             "state": self._machine.state,
             "nodes": node_states(self._machine),
-            "stopped": self._journal.store.stopped(),
+            "stopped": self._store.stopped(),
             "watches": described,
             "open": self._machine.triage.incidents.open(),
             "mutes": list(map(to_json, self._machine.triage.incidents.mutes)),
             "traffic": {**traffic(self._machine), "row_bytes": row_bytes(watches)},
-            "failing": [notifier.receiver.name for notifier in self._notifiers if notifier.failing],
+            "failing": [one.receiver.name for one in self._api.notifiers if one.failing],
         }
         run, _, after = request.query.get("have", "").partition("-")
         known = int(after[:18]) if run == self._run and after.isdecimal() else -1

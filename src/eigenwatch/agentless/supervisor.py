@@ -14,7 +14,7 @@ from eigenwatch.agentless.feeding import in_thread
 from eigenwatch.agentless.orders import Orders, Query, Report
 from eigenwatch.coordinator.feeder import Feeder, Post
 from eigenwatch.coordinator.fleet.conditions import FEEDER
-from eigenwatch.coordinator.fleet.membership import Presence
+from eigenwatch.coordinator.fleet.member import Presence
 from eigenwatch.node.sources.prometheus.history import Server
 from eigenwatch.protocol.events.processes import Log, Notice, Warned
 from eigenwatch.system.errors import EigenwatchError, InputError

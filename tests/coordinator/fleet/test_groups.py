@@ -6,7 +6,7 @@ import pytest
 from support.fleets import with_watches
 from support.on_call import WATCH, OnCall
 
-from eigenwatch.coordinator.fleet.status import status
+from eigenwatch.coordinator.web.api import status
 from eigenwatch.protocol.profile import Profile, Tag
 from eigenwatch.system.errors import InputError
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.fleets import Rig, with_watches
 
-from eigenwatch.coordinator.fleet.status import status
+from eigenwatch.coordinator.web.api import status
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.monitor.convergecast import Snapshot
 from eigenwatch.protocol.transport.channel import Channel

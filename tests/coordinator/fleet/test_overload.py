@@ -3,6 +3,7 @@
 import numpy as np
 from support.fleets import Rig
 
+from eigenwatch.coordinator.fleet.member import Member, Presence
 from eigenwatch.coordinator.machine import Resumption
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.replay.simulator import Impairments
@@ -41,7 +42,7 @@ def test_while_nodes_keep_coming_back_only_the_dead_one_is_missed_in_the_end():
     rig = overloaded(nodes=30, fanout=2, step_s=0.04)
     rig.stop_node("n7", cleanly=False)
     rig.network.carry_out(COORDINATOR, rig.coordinator.stop())
-    rig.start_coordinator(Resumption(dict.fromkeys(rig.names)))
+    rig.start_coordinator(Resumption({name: Member(Presence.EXPECTED) for name in rig.names}))
     wait(rig, 1.6)
     assert len(rig.coordinator.membership.present()) < 29, "the fleet is not slow enough"
     wait(rig, 5)

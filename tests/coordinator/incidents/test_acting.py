@@ -12,7 +12,7 @@ from support.operator import MARKUP, fetch, scrape
 from support.processes import eventually
 
 import eigenwatch
-from eigenwatch.coordinator.web.api import IncidentRoutes
+from eigenwatch.coordinator.web.api import Api
 from eigenwatch.coordinator.web.server import HttpConfig, serve_http
 
 
@@ -66,7 +66,8 @@ async def served():
     fleet = OnCall()
     fleet.feed_all(lambda _: fleet.random.normal(size=(300, 3)))
     fleet.find("n0")
-    routes = IncidentRoutes(fleet.journal, lambda: fleet.wait(0)).routes()
+    fleet.journal.wake = lambda: fleet.wait(0)
+    routes = Api(fleet.journal).routes()
     async with serve_http(HttpConfig("127.0.0.1:0"), routes) as fleet.url:
         yield fleet
 

@@ -6,7 +6,7 @@ from support import drift_cases
 from support.fleets import calm, with_watches
 from support.on_call import WATCH, OnCall
 
-from eigenwatch.coordinator.fleet.membership import Member, Presence
+from eigenwatch.coordinator.fleet.member import Member, Presence
 from eigenwatch.protocol.events.incidents import MOST_HOSTS
 from eigenwatch.watches.host.messages import Deviation, Finding, Moment
 

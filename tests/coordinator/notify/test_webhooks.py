@@ -1,5 +1,6 @@
 """Delivery from the store, to real sockets and a real Alertmanager."""
 
+import asyncio
 import hashlib
 import json
 import sqlite3
@@ -15,6 +16,7 @@ import yaml
 from support.on_call import OnCall
 from support.operator import HASTY, MARKUP, Alertmanager, Inbox, Post
 from support.processes import eventually
+from support.stores import page_of
 from yarl import URL
 
 from eigenwatch.coordinator.notify import notifier as notifier_module
@@ -64,7 +66,7 @@ async def test_only_news_is_sent(post, inbox):
         (2, "firing"),
         (2, "resolved"),
     ]
-    stored = post.store.page(kinds=["incident"])[-1]
+    stored = page_of(post.store, kinds=["incident"])[-1]
     assert bodies[1].items() >= {**stored, "text": "Incident 2 closed: a moved"}.items()
     assert len({request.headers["Idempotency-Key"] for request in inbox.attempts}) == 2
 
@@ -122,7 +124,8 @@ async def test_a_receiver_may_ask_for_a_pause(post, inbox, monkeypatch, asked, w
         pauses_s.append(seconds)
 
     pauses_s = []
-    monkeypatch.setattr(notifier_module, "asyncio", SimpleNamespace(sleep=pause))
+    hasty = SimpleNamespace(**vars(asyncio) | {"sleep": pause})
+    monkeypatch.setattr(notifier_module, "asyncio", hasty)
     inbox.headers = {"Retry-After": asked, "Date": "Sun, 06 Nov 1994 08:49:00 GMT"}
     inbox.answer = lambda body: 200 if pauses_s else 429
     async with post.delivering(inbox.url):
@@ -147,6 +150,33 @@ async def test_one_refused_message_does_not_block_the_rest(post, inbox):
         assert [body["incident"] for body in await inbox.holds(1)] == [2]
     assert notifier.outcomes["dropped"] == 1
     assert "skipped it" in post.said("warning")[-1]
+
+
+async def test_the_others_are_told_of_a_receiver_that_keeps_failing(post, inbox, tmp_path):
+    def told():
+        return [(body["status"], body["text"]) for body in inbox.accepted]
+
+    opened = "firing", "Incident 1 opened: alertmanager-1 keeps failing"
+    async with Inbox() as broken:
+        broken.answer = lambda body: 503
+        async with post.delivering(inbox.url, broken.url, replace(HASTY, patience_s=0)):
+            await eventually(lambda: told() == [opened])
+        restarted, attempts = Post(tmp_path), len(broken.attempts)
+        async with restarted.delivering(inbox.url, broken.url):
+            await eventually(lambda: len(broken.attempts) > attempts + 2)
+            assert [state.cause for state in restarted.incidents.states()] == ["receiver"]
+            broken.answer = lambda body: 200
+            await eventually(lambda: told()[-1][0] == "resolved")
+    restarted.store.close()
+    assert {body["incident"] for body in inbox.accepted} == {1}
+
+
+async def test_a_brief_failure_of_a_receiver_pages_nobody(post, inbox):
+    async with Inbox() as broken:
+        broken.answer = lambda body: 503
+        async with post.delivering(inbox.url, broken.url):
+            await eventually(lambda: len(broken.attempts) > 3)
+    assert post.incidents.states() == []
 
 
 async def test_a_new_receiver_hears_what_is_open_and_a_known_one_what_it_missed(post, inbox):
@@ -189,7 +219,7 @@ async def test_a_lock_on_the_store_delays_no_page_is_told_if_it_lasts_and_loses_
         post.turn()
         post.turn(wait_s=2e6)
         assert (await inbox.holds(2))[1]["cause"] == "store"
-        assert post.store.page() == []
+        assert page_of(post.store) == []
         other.close()
         for _ in range(2):
             post.turn()

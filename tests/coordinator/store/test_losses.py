@@ -5,6 +5,7 @@ import shutil
 import pytest
 from support.operator import Inbox, Post
 from support.processes import eventually
+from support.stores import page_of
 
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.protocol.events.processes import Notice
@@ -38,7 +39,7 @@ async def test_after_a_restore_no_key_comes_twice_and_lost_alerts_are_resolved(t
         post.end("kind1")
         post.say("kind4")
         await eventually(lambda: inbox.accepted[-1].get("incident") == 4)
-    assert "restored from a backup" in post.store.page(kinds=["warning"])[0]["text"]
+    assert "restored from a backup" in page_of(post.store, kinds=["warning"])[0]["text"]
     post.store.close()
     last = {body["incident"]: body["status"] for body in inbox.accepted}
     assert last == {1: "resolved", 2: "resolved", 3: "resolved", 4: "firing"}

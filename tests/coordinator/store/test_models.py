@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.fleets import Rig
+from support.stores import page_of, resumed
 
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.protocol.events import from_json, to_json
@@ -32,11 +33,11 @@ def store(rig, tmp_path):
 
 def test_every_event_reads_back_exactly(rig, store):
     assert len(rig.of_kind("model")) >= 4
-    assert store.page() == [event | {"id": n} for n, event in enumerate(rig.events, 1)]
+    assert page_of(store) == [event | {"id": n} for n, event in enumerate(rig.events, 1)]
 
 
 def test_the_answer_resumes_bit_for_bit_without_a_second_copy(rig, store):
-    answer = store.resumption([WATCH]).answers[WATCH.name]
+    answer = resumed(store, [WATCH]).answers[WATCH.name]
     assert answer.model.vector.tobytes() == rig.monitor.answer.model.vector.tobytes()
     assert to_json(answer.announcement) == to_json(rig.monitor.announcement)
     triangle_bytes = 8 * WIDTH * (WIDTH + 1) // 2
@@ -45,7 +46,7 @@ def test_the_answer_resumes_bit_for_bit_without_a_second_copy(rig, store):
 
 
 def test_the_light_form_lacks_only_the_matrices(store):
-    for light, whole in zip(store.page(light=True), store.page(), strict=True):
+    for light, whole in zip(page_of(store, light=True), page_of(store), strict=True):
         lacking = {"covariance", "eigenvectors"} if whole["event"] == "model" else set()
         assert light == {name: whole[name] for name in whole.keys() - lacking}
 
@@ -61,10 +62,10 @@ def test_the_light_form_lacks_only_the_matrices(store):
     ],
 )
 def test_a_damaged_event_is_named_once_and_the_rest_are_read(store, damage):
-    every, last = store.page(), store.page(kinds=["model"])[-1]["id"]
+    every, last = page_of(store), page_of(store, kinds=["model"])[-1]["id"]
     store.execute(f"UPDATE events SET {damage} WHERE id = ?", last)
-    assert store.resumption([WATCH]).answers == {}
-    assert store.page() == [event for event in every if event["id"] != last]
+    assert resumed(store, [WATCH]).answers == {}
+    assert page_of(store) == [event for event in every if event["id"] != last]
     first, second = (warning.text for warning in store.warnings)
     assert f"event {last} (model) is damaged" in first
     assert "a new one will be seeded" in second

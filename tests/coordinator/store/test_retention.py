@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 from support.operator import incident
+from support.stores import page_of, resumed
 from support.year import DAY_S, START, Year
 
 from eigenwatch.coordinator.store.database import Store
@@ -28,11 +29,11 @@ async def test_the_store_the_memory_and_the_metrics_level_off_under_churn(tmp_pa
     for size in ("routine_bytes", "machine_bytes", "metrics_bytes"):
         assert getattr(late, size) < 1.25 * getattr(early, size), size
     cutoff = timestamp(year.now - timedelta(days=10))
-    old = [event for event in year.store.page(kinds=ROUTINE) if event["time"] < cutoff]
+    old = [event for event in page_of(year.store, kinds=ROUTINE) if event["time"] < cutoff]
     old = [event for event in old if event.get("node") not in year.fleet.nodes]
     old = [event for event in old if event["event"] != "evidence"]
     assert [(e["event"], e["time"][5:7]) for e in old] == [("model", f"0{n}") for n in (1, 2, 3, 4)]
-    assert year.store.resumption(year.fleet.fleet.settings.watches).answers
+    assert resumed(year.store, year.fleet.fleet.settings.watches).answers
     year.store.close()
 
 
@@ -45,7 +46,9 @@ def test_incidents_and_what_is_in_force_stay_and_nothing_goes_unasked(keep_s):
     events += [from_json(incident(1, change)) for change in ("opened", "closed")]
     store.commit([Notice("dated by a wrong clock", time="2099-01-01")] * 100)
     store.commit([event.replace(time=long_ago) for event in events])
-    before = store.page(after=100)
+    before = page_of(store, after=100)
     list(tidy(store, START + timedelta(days=900), keep_s, math.inf))
-    assert store.page(after=100) == (before if keep_s == math.inf else [before[3], *before[-3:]])
+    assert page_of(store, after=100) == (
+        before if keep_s == math.inf else [before[3], *before[-3:]]
+    )
     store.close()

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support.fleets import Rig
+from support.stores import resumed
 
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.coordinator.store import database as store_module
@@ -34,7 +35,7 @@ def test_a_quiet_watch_resumes_although_a_busy_one_fills_the_history(stopped):
     rig, store = stopped
     store.commit([rig.monitor.announcement.replace(watch="busy")] * PAGE_EVENTS)
     rig.feed("n0", ROWS * [1, 3])
-    rig.start_coordinator(store.resumption([WATCH]))
+    rig.start_coordinator(resumed(store, [WATCH]))
     rig.network.run_until(rig.network.now_s + 3)
     assert rig.of_kind("incident")[0]["text"] == "b moved sharply"
 
@@ -43,7 +44,7 @@ def test_a_pin_does_not_outlive_a_change_of_transforms(stopped):
     logged = WATCH.replace(transforms=(Transform("a", log1p=True),))
     fleet = Simulation(Fleet(Settings((logged,), 1, 10), incidents=IncidentRules(hold=0)))
     fleet.network.kill(COORDINATOR)
-    fleet.start_coordinator(stopped[1].resumption([logged]))
+    fleet.start_coordinator(resumed(stopped[1], [logged]))
     fleet.start_node("n0")
     fleet.settle()
     fleet.push("n0", ROWS)
@@ -56,5 +57,5 @@ def test_a_store_in_memory_is_bounded_in_bytes(monkeypatch):
     store = Store(None)
     for _ in range(30):
         store.commit([Notice("x" * 100_000)])
-    assert [event.id for event in store.events()] == list(range(22, 31))
+    assert [event.id for event in store.events(Notice)] == list(range(22, 31))
     store.close()

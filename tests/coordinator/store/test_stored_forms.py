@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 import pytest
+from support.stores import resumed
 
 from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
 from eigenwatch.coordinator.store.database import Store
@@ -33,7 +34,7 @@ def store(tmp_path):
 
 
 def test_version_2_keeps_its_models_and_its_survey_under_another_strategy(store):
-    resumption = store.resumption(WATCHES)
+    resumption = resumed(store, WATCHES)
     assert resumption.answers.keys() == {"load", "errors", "features"}
     load = resumption.answers["load"]
     assert load.model.vector[1:4].tolist() == load.announcement.mean.tolist()
@@ -43,10 +44,10 @@ def test_version_2_keeps_its_models_and_its_survey_under_another_strategy(store)
 
 
 def test_a_resumed_survey_is_stored_again_by_field_name(store):
-    machine = CoordinatorMachine(Fleet(Settings(WATCHES, 1, 1)), 1, store.resumption(WATCHES))
+    machine = CoordinatorMachine(Fleet(Settings(WATCHES, 1, 1)), 1, resumed(store, WATCHES))
     Journal(machine, store).advance(0)
     assert list(store.note("successors")) == [to_stored(FEATURES).hex()]
-    assert store.resumption(WATCHES).successors == machine.successors
+    assert resumed(store, WATCHES).successors == machine.successors
 
 
 def test_a_changed_question_starts_afresh(store):
@@ -55,7 +56,7 @@ def test_a_changed_question_starts_afresh(store):
         ERRORS.replace(threshold=0.3),
         FEATURES.replace(types=("category", "")),
     )
-    resumption = store.resumption(changed)
+    resumption = resumed(store, changed)
     assert (resumption.answers, resumption.successors) == ({}, {})
 
 
@@ -63,8 +64,8 @@ def test_a_field_or_strategy_that_is_added_or_dropped_loses_no_model(store):
     stored = msgspec.msgpack.decode(to_stored(LOAD)) | {"dropped": 1, "strategy": {"tag": "gone"}}
     del stored["sensitivity"]
     store.execute("UPDATE answers SET watch = ?", msgspec.msgpack.encode(stored))
-    assert store.resumption([LOAD]).answers.keys() == {"load"}
-    assert store.resumption([LOAD.replace(sensitivity=2.0)]).answers == {}
+    assert resumed(store, [LOAD]).answers.keys() == {"load"}
+    assert resumed(store, [LOAD.replace(sensitivity=2.0)]).answers == {}
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from support.operator import fetch, incident
 from support.processes import eventually
 
 from eigenwatch.cli.output.report import Replayed, report_page, reporting
-from eigenwatch.coordinator.fleet.counts import Counts
+from eigenwatch.coordinator.web.api import Api
 from eigenwatch.coordinator.web.dashboard import routes as dashboard
 from eigenwatch.coordinator.web.dashboard.history import (
     INCIDENTS_KEPT,
@@ -72,9 +72,7 @@ def test_a_long_history_stays_bounded_and_keeps_its_span_its_peaks_and_what_is_o
 
 @contextlib.asynccontextmanager
 async def served(post):
-    board = dashboard.Dashboard(
-        post.journal, [], Counts(post.journal.machine.membership, lambda: None), "", lambda: None
-    )
+    board = dashboard.Dashboard(Api(post.journal))
     following = asyncio.create_task(board.follow())
     async with serve_http(HttpConfig("127.0.0.1:0"), board.routes()) as url:
         yield f"{url}/dashboard/data"

@@ -8,7 +8,7 @@ import pytest
 from playwright.async_api import expect
 from support.served_fleet import ServedFleet
 
-from eigenwatch.coordinator.web.dashboard import dismissals
+from eigenwatch.coordinator.web.dashboard import routes
 from eigenwatch.protocol.conditions.condition import Condition
 from eigenwatch.protocol.conditions.rules import IncidentRules
 from eigenwatch.protocol.events.answers import ColumnShare
@@ -84,7 +84,7 @@ async def test_a_person_acts_and_undoes_with_the_keyboard_alone(ward, page, monk
         ):
             await press(name)
             await expect(marks).to_have_text(then)
-        monkeypatch.setattr(dismissals, "GRACE_S", 0.01)
+        monkeypatch.setattr(routes, "GRACE_S", 0.01)
         await press("Dismiss")
         await expect(marks).to_have_text(["dismissed"])
         done = ["Opened", "Somebody acknowledged it", "No longer acknowledged", "Muted"]

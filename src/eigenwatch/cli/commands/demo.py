@@ -15,7 +15,8 @@ import numpy as np
 from eigenwatch.cli.options.common import DEFAULT_HTTP, JSON, TOKEN
 from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.serving import serve
-from eigenwatch.coordinator.daemon import CoordinatorConfig, run_coordinator
+from eigenwatch.coordinator.configuration import CoordinatorConfig
+from eigenwatch.coordinator.daemon import run_coordinator
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.coordinator.web.server import HttpConfig
 from eigenwatch.plane.galaxy_stream import COLUMNS, galaxies

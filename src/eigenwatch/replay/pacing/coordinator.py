@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from eigenwatch.coordinator.fleet.summary import summary
+from eigenwatch.coordinator.fleet.status import summary
 from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.incidents import Evidence, Incident

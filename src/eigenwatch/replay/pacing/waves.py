@@ -2,7 +2,7 @@
 
 import math
 
-from eigenwatch.coordinator.fleet.membership import Presence
+from eigenwatch.coordinator.fleet.member import Presence
 from eigenwatch.protocol.machine import Route
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.replay.pacing.coordinator import PacedCoordinator

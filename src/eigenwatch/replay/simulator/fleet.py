@@ -2,7 +2,7 @@
 
 import math
 
-from eigenwatch.coordinator.fleet.summary import summary
+from eigenwatch.coordinator.fleet.status import summary
 from eigenwatch.coordinator.fleet.tree import Tree
 from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet, Resumption
 from eigenwatch.models.arrays import Matrix
