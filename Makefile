@@ -41,6 +41,7 @@ fuzz: .venv/everything
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python fuzz/run.py $(FUZZ)
 
 bench: .venv/everything
+	$(BIN)/pip install --quiet river
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python benchmarks/performance
 
 $(BIN)/python:

@@ -6,6 +6,7 @@ It needs `prometheus` and `promtool`. The folder keeps the samples, which reach 
 """
 
 import argparse
+import contextlib
 import json
 import os
 import socket
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import time
 import urllib.request
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +65,29 @@ def read(url: str) -> str:
             return answer.read().decode()
     except OSError:
         return ""
+
+
+def write_blocks(hosts: int, days: float) -> None:
+    """Into `tsdb`, in the working folder."""
+    write_fleet(past := Path("past.txt"), hosts, days)
+    command = "promtool tsdb create-blocks-from --quiet --max-block-duration=2000h openmetrics"
+    subprocess.run([*command.split(), past, "tsdb"], check=True)
+    past.unlink()
+
+
+@contextlib.contextmanager
+def prometheus() -> Iterator[tuple[subprocess.Popen, str]]:
+    """A server of those blocks, and its URL."""
+    Path("prometheus.yml").write_text("{}")
+    address = free_address()
+    flags = "--storage.tsdb.path=tsdb", "--storage.tsdb.retention.time=1y", "--log.level=error"
+    with subprocess.Popen(["prometheus", *flags, f"--web.listen-address={address}"]) as server:
+        try:
+            while not read(f"http://{address}/-/ready"):
+                time.sleep(0.2)
+            yield server, f"http://{address}"
+        finally:
+            server.terminate()
 
 
 def processor_s(processes: dict[str, psutil.Process]) -> np.ndarray:
@@ -117,23 +142,10 @@ def main() -> None:
     options.folder.mkdir(exist_ok=True)
     os.chdir(options.folder)
     if not Path("tsdb").exists():
-        write_fleet(past := Path("past.txt"), options.hosts, options.days)
-        command = "promtool tsdb create-blocks-from --quiet --max-block-duration=2000h openmetrics"
-        subprocess.run([*command.split(), past, "tsdb"], check=True)
-        past.unlink()
-    if not options.minutes:
-        return
-    Path("prometheus.yml").write_text("{}")
-    address = free_address()
-    flags = "--storage.tsdb.path=tsdb", "--storage.tsdb.retention.time=1y", "--log.level=error"
-    server = subprocess.Popen(["prometheus", *flags, f"--web.listen-address={address}"])
-    try:
-        while not read(f"http://{address}/-/ready"):
-            time.sleep(0.2)
-        measure(server, f"http://{address}", options.minutes, [f"--since={options.days}d", *more])
-    finally:
-        server.terminate()
-        server.wait()
+        write_blocks(options.hosts, options.days)
+    if options.minutes:
+        with prometheus() as (server, url):
+            measure(server, url, options.minutes, [f"--since={options.days}d", *more])
 
 
 if __name__ == "__main__":

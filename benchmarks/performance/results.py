@@ -7,6 +7,11 @@ class Results(NamedTuple):
     header: tuple[str, ...]
     rows: list[tuple[str, ...]]
 
+    @classmethod
+    def parse(cls, text: str) -> "Results":
+        header, _, *rows = (tuple(line[2:-2].split(" | ")) for line in text.splitlines())
+        return cls(header, rows)
+
     def __str__(self) -> str:
         lines = [f"| {' | '.join(cells)} |" for cells in (self.header, *self.rows)]
         return "\n".join([lines[0], "|---" * len(self.header) + "|", *lines[1:]])
