@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from eigenwatch.models.table import Table
 from eigenwatch.system.errors import InputError
-from eigenwatch.tables.faults import Faults
 from eigenwatch.tables.format import TableFormat
 from eigenwatch.tables.formats.parser import Parser
 from eigenwatch.tables.formats.selection import Selection, held
@@ -62,14 +61,14 @@ def read_whole(
     `wanted` identifies the header, and the table too unless `choice`, given by `flag`, does.
     """
     selection = Selection(wanted, wanted, every_column=True, table=choice, table_flag=flag)
-    faults = Faults()
+    faults = selection.faults
 
     def checked(batch: pa.RecordBatch) -> pa.Table:
         faults.end_batch(len(batch))
         return pa.Table.from_batches([batch])
 
     with explained(path):
-        batches = Parser(selection, table_format, faults).file(path)
+        batches = Parser(selection, table_format).file(path)
         tables = held(map(checked, batches), lambda table: table.nbytes)
         if not faults.rows_before:
             raise InputError("it has no rows")
@@ -81,7 +80,7 @@ def read_whole(
 def first_rows(path: str, table_format: TableFormat, known: Sequence[str] = ()) -> pa.RecordBatch:
     """With every column. The `known` ones help to find the header."""
     with explained(path):
-        for batch in Parser(Selection(known, every_column=True), table_format, Faults()).file(path):
+        for batch in Parser(Selection(known, every_column=True), table_format).file(path):
             if len(batch):
                 return batch
         raise InputError("it has no rows")

@@ -107,20 +107,23 @@ class LongRows:
     def _widened(self, long: Table) -> Table:
         row_of, first = _wide_rows(long)
         check_size(8 * len(first) * len(self._metrics))
-        wide = {key: long[key][first] for key in long if key not in (_METRIC, _VALUE)}
-        for metric in self._metrics:
-            given = (long[_METRIC] == self._code(metric)) & ~np.isnan(long[_VALUE])
-            rows, values = row_of[given], long[_VALUE][given]
-            wide[metric] = column = np.full(len(first), np.nan)
-            column[rows] = values
-            for row in np.unique(rows[column[rows] != values]).tolist():
-                one, other = np.unique(values[rows == row])[:2]
+        codes = [self._code(metric) for metric in self._metrics]
+        given = np.flatnonzero(~np.isnan(long[_VALUE]))
+        places, values = (long[_METRIC][given], row_of[given]), long[_VALUE][given]
+        wide = np.full((len(self._codes), len(first)), np.nan)
+        wide[places] = values
+        for at in np.flatnonzero(wide[places] != values).tolist():
+            if not np.isnan(kept := wide[place := (places[0][at], places[1][at])]):
+                both = f"{[*self._codes][place[0]]!r} is both {values[at]:g} and {kept:g}"
                 self._faults.refuse(
-                    f"{metric!r} is both {one:g} and {other:g} in one row: name the column that "
-                    "tells them apart with --pivot-by, or with --by if it names hosts"
+                    f"{both} in one row: name the column that tells them apart with --pivot-by, "
+                    "or with --by if it names hosts"
                 )
-                column[row] = np.nan
-        return wide
+                wide[place] = np.nan
+        keys = {key: long[key][first] for key in long if key not in (_METRIC, _VALUE)}
+        return keys | {
+            metric: wide[code] for metric, code in zip(self._metrics, codes, strict=True)
+        }
 
 
 def gathered(tables: Iterable[Table]) -> Table:

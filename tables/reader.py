@@ -37,10 +37,10 @@ class TableReader:
         self._latest = latest
         self._numbers = Numbers(table_format)
         self._long = table_format.pivot and LongRows(table_format, self._numbers, self.faults)
-        self._selection = Selection((), refresh=self._refresh)
+        self._selection = Selection((), faults=self.faults, refresh=self._refresh)
         self._select(request)
         self._refresh()
-        self._parser = Parser(self._selection, table_format, self.faults)
+        self._parser = Parser(self._selection, table_format)
         if table_format.time:
             from eigenwatch.tables.cells.times import Times
 

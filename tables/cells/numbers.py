@@ -45,12 +45,16 @@ class Numbers:
         return {f: spelling.raw_values(c, self.decimal, shown, typed) for f, c in columns.items()}
 
     def _plain(self, field: str, column: pa.Array) -> Vector | None:
-        if pa.types.is_temporal(column.type) or pa.types.is_nested(column.type):
-            raise InputError(f"column {field!r} holds {column.type}, not numbers")
-        is_text = pa.types.is_string(column.type)
-        if (is_text and self.decimal == ",") or self.units.get(field):
+        if self.units.get(field):
             return None
+        if pa.types.is_string(column.type) and self.decimal == ",":
+            import pyarrow.compute as pc
+
+            # A point groups thousands here, so it must fail the cast.
+            column = pc.replace_substring(pc.replace_substring(column, ".", "'"), ",", ".")
         try:
+            if pa.types.is_temporal(column.type) or pa.types.is_nested(column.type):
+                raise pa.ArrowNotImplementedError
             values = floats(column)
         except pa.ArrowInvalid:
             return None
@@ -89,9 +93,7 @@ class Numbers:
         from eigenwatch.tables.cells import spelling
 
         cells = spelling.tidy(column)
-        numbers, suffixes = spelling.split_units(cells) or (cells, None)
-        if suffixes is None:
-            suffixes = pc.if_else(cells.is_valid(), "", None)
+        numbers, suffixes = spelling.split_units(cells)
         distinct = suffixes.dictionary_encode()
         codes = distinct.indices.fill_null(len(distinct.dictionary)).to_numpy()
         target = self._format.units.get(field)

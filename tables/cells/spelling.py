@@ -1,5 +1,6 @@
 """Numbers as people and spreadsheets spell them, and cells that may be no numbers at all."""
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,7 +15,7 @@ from eigenwatch.tables.cells.arrays import as_text, flags, floats, single, unenc
 _MISSING_FOLDED = pa.array(sorted({spelling.lower() for spelling in GAP_SPELLINGS}))
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _GROUPED_BY_SPACE = r"^[+-]?\d{1,3}([ '’\x{a0}\x{202f}\x{2009}]\d{3})+([.,]\d*)?$"
-_LONG_INTEGER = r"^[+-]?\d{16,}$"
+_LONG_INTEGER, _LONGEST_INTEGER = r"^[+-]?\d{16,}$", 1e15
 _OPEN = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 """1,234 and 1.234 may each be a thousand times what they seem."""
 _SPELLED = {
@@ -46,10 +47,10 @@ def tidy(column: pa.Array) -> pa.Array:
     return pc.if_else(pc.or_(pc.is_in(pc.utf8_lower(cells), _MISSING_FOLDED), errors), None, cells)
 
 
-def split_units(cells: pa.Array) -> tuple[pa.Array, pa.Array] | None:
+def split_units(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Each cell's number, and the unit beside it, with a leading space if it had one."""
     if not pc.any(matches(cells, r"[^\d.,]$|[$€£¥\pL][23]?$|^[+-]?[$€£¥]")).as_py():
-        return None
+        return cells, pc.if_else(cells.is_valid(), "", None)
     sign, currency, digits, gap, unit = pc.extract_regex(cells, _WITH_UNIT).flatten()
     space = pc.if_else(pc.equal(gap, ""), "", " ")
     numbers = tidy(pc.binary_join_element_wise(sign, digits, ""))
@@ -67,7 +68,8 @@ def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
 
 def shown_mark(columns: Iterable[pa.Array]) -> str | None:
     """One column may leave 2,164 in doubt, where the others beside it do not."""
-    return decimal_mark(tidy(single(each)) for each in columns if pa.types.is_string(each.type))
+    texts = (single(each) for each in columns if pa.types.is_string(each.type))
+    return decimal_mark(tidy(each.filter(matches(each, r"^\PL*[.,，．]"))) for each in texts)
 
 
 def plainly(cells: pa.Array, decimal: str | None) -> pa.Array:
@@ -111,24 +113,29 @@ def raw_values(
     column = unencoded(single(column))
     if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
         return floats(column)
+    is_text = pa.types.is_string(column.type)
+    if pa.types.is_integer(column.type) or (is_text and "," not in (decimal, shown)):
+        with contextlib.suppress(pa.ArrowInvalid):
+            values = floats(column)
+            if (np.abs(values) < _LONGEST_INTEGER).sum() == len(column) - column.null_count:
+                return values
     inner = getattr(column.type, "value_type", pa.string())
     if pa.types.is_floating(inner) or pa.types.is_integer(inner):
         return _vectors(column)
-    cells = tidy(column)
-    plain = plainly(cells, decimal or decimal_mark([cells]) or shown)
+    distinct = as_text(column).dictionary_encode(null_encoding="encode")
+    texts, picks = distinct.dictionary, distinct.indices.to_numpy()
+    plain = plainly(cells := tidy(texts), decimal or decimal_mark([cells]) or shown)
     # An identifier has more digits than a float keeps.
     plain = pc.if_else(matches(plain, _LONG_INTEGER), None, plain)
-    texts = as_text(column)
-    words = flags(pc.not_equal(texts, "")) & flags(plain.is_null())
-    if not words.any():
-        return floats(plain)
-    if not typed:
-        texts = pc.if_else(
-            cells.is_valid(), texts, pc.binary_join_element_wise(DOUBTFUL, texts, "")
-        )
-    values = np.where(words, texts.to_numpy(zero_copy_only=False), floats(plain).astype(object))
-    values[~words & flags(plain.is_null())] = None
-    return values
+    values, words = floats(plain), flags(pc.not_equal(texts, "")) & flags(plain.is_null())
+    if words.any():
+        if not typed:
+            texts = pc.if_else(
+                cells.is_valid(), texts, pc.binary_join_element_wise(DOUBTFUL, texts, "")
+            )
+        values = np.where(words, texts.to_numpy(zero_copy_only=False), values.astype(object))
+        values[~words & flags(plain.is_null())] = None
+    return np.asarray(values[picks])
 
 
 def _vectors(column: pa.Array) -> NDArray[Any]:

@@ -22,19 +22,14 @@ _LATEST_S = 1e11
 _DAY_OF_1970 = {"spreadsheet": 25_569, "mjd": 40_587, "jd": 2_440_587.5}
 _LIKELY_DAYS = -7_305, 47_482
 """From 1950 to 2100."""
-_DAYS: tuple[str, ...] = (
-    "%Y-%m-%d",
-    "%Y/%m/%d",
-    "%Y.%m.%d",
-    "%d.%m.%Y",
-    "%d/%m/%Y",
-    "%m/%d/%Y",
-    "%d-%m-%Y",
-)
-_DAYS += ("%m-%d-%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y")
-_DAYS += ("%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d.%m.%y", "%d-%b-%y")
+_DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y"]
+_DAYS += ["%m-%d-%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y"]
+_DAYS += ["%d/%m/%y", "%m/%d/%y", "%y/%m/%d", "%d.%m.%y", "%d-%b-%y"]
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _PATTERNS = tuple(day + clock for day in _DAYS for clock in _CLOCKS)
+_DAY_AND_CLOCK = r"^(?P<day>.*?)(?P<clock>[\s\pZ]+\d+:.*|)$"
+_MIDNIGHT_S = datetime(1900, 1, 1, tzinfo=UTC).timestamp()
+"""Of the day on which strptime puts a clock alone."""
 _OFFSET = r"(\d:\d\d(:\d\d)?([.,]\d+)?|T\d+) ?(Z|[+-]\d\d(:?\d\d){0,2})$"
 _IN_UTC = r"\b(UTC|GMT)\b"
 
@@ -145,10 +140,19 @@ def _read(cells: pa.Array, form: str) -> Vector:
         if form == "iso":
             zoned = datetime.fromisoformat(cells.drop_null()[0].as_py()).tzinfo
             return _seconds(cells.cast(pa.timestamp("ns", "UTC" if zoned else None)))
-    distinct = cells.dictionary_encode()
-    # A spreadsheet leaves out the clock at midnight, and the seconds when they are 0.
     day = next((day for day in _DAYS if form.removeprefix(day) in _CLOCKS and day in form), None)
-    forms = [form, *(day + clock for clock in _CLOCKS if day)]
+    if day is None:
+        return _parsed(cells, [form])
+    # Days and clocks repeat. A spreadsheet leaves out a clock of 00:00, and seconds of 0.
+    days, clocks = pc.extract_regex(cells, _DAY_AND_CLOCK).flatten()
+    return _parsed(days, [day]) + (
+        _parsed(clocks, [form.removeprefix(day), *_CLOCKS]) - _MIDNIGHT_S
+    )
+
+
+def _parsed(cells: pa.Array, forms: Sequence[str]) -> Vector:
+    """By the first form that fits each."""
+    distinct = cells.dictionary_encode()
     readings = ((_parse(cell, each) for each in forms) for cell in distinct.dictionary.to_pylist())
     parsed = [next((time for time in each if time is not None), None) for each in readings]
     return floats(pa.array(parsed, pa.float64()).take(distinct.indices))

@@ -14,27 +14,24 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from eigenwatch.system.errors import InputError
-from eigenwatch.tables.faults import Faults
 from eigenwatch.tables.formats.delimited import DelimitedReader
 from eigenwatch.tables.formats.header import Header, header_names
 from eigenwatch.tables.formats.lines import lines_of
 from eigenwatch.tables.formats.selection import Selection
 
-SIGNS = {
-    "FITS": re.compile(rb"SIMPLE  ="),
-    "VOTable": re.compile(rb"(\xef\xbb\xbf)?\s*(<.*?)??<(\w+:)?VOTABLE", re.DOTALL),
-}
+SIGNS = {rb"\ASIMPLE  =": "FITS", rb"(?s)\A(\xef\xbb\xbf)?\s*(<.*?)??<(\w+:)?VOTABLE": "VOTable"}
 TEXT_SIGNS = {
-    "ECSV": re.compile(r"\A\s*# %ECSV"),
-    "IPAC": re.compile(r"\A(?:\\.*\n| *\n)*\|.*\| *\n(?:\|.*\n)* "),
-    "CDS": re.compile(r"^Byte-by-byte Description", re.I | re.M),
+    r"\A\s*# %ECSV": "ECSV",
+    r"\A(?:\\.*\n| *\n)*\|.*\| *\n(?:\|.*\n)* ": "IPAC",
+    r"(?im)^Byte-by-byte Description": "CDS",
+    r"(?m)^#(RESOURCE|Column)": "VizieR",
 }
-VIZIER = re.compile(r"^#(RESOURCE|Column)", re.MULTILINE)
+"""Only a catalogue needs their units, so for others they are delimited text."""
 _RULE = re.compile(r"-+(?:([\t|;,])-+)+\s*$")
 _MOST_VECTOR_ELEMENTS = 16
 
 
-def chosen_table(kind: str, data: Any, selection: Selection, faults: Faults) -> pa.RecordBatch:
+def chosen_table(kind: str, data: Any, selection: Selection) -> pa.RecordBatch:
     if find_spec("astropy") is None:
         raise InputError(f'reading {kind} needs astropy: run pip install ".[plane]" in your clone')
     try:
@@ -51,7 +48,9 @@ def chosen_table(kind: str, data: Any, selection: Selection, faults: Faults) -> 
     _, batch, left_out = batches[chosen]
     if selection.every_column:
         for name in left_out:
-            faults.doubts[name] = f"the column {name!r} holds large arrays and was left out"
+            selection.faults.doubts[name] = (
+                f"the column {name!r} holds large arrays and was left out"
+            )
     titles, positions = zip(*selection.pick(batch.schema.names), strict=True)
     return batch.select(positions).rename_columns(titles)
 
@@ -61,7 +60,7 @@ def _tables(kind: str, data: Any) -> Iterator[tuple[str, Any]]:
     from astropy.io import ascii, fits, votable
     from astropy.table import MaskedColumn, Table
 
-    if kind in TEXT_SIGNS:
+    if isinstance(data, str):
         yield "", ascii.read(data.rstrip("\n").split("\n"), format=kind.lower(), guess=False)
     elif kind == "VOTable":
         if re.search(rb"<(\w+:)?STREAM\b[^>]*\bhref", data):
@@ -137,7 +136,7 @@ def _arrow(values: NDArray[Any], missing: NDArray[np.bool_]) -> pa.Array:
     return pa.array([text.strip() for text in texts], pa.string(), mask=missing)
 
 
-def vizier_batches(text: str, selection: Selection, faults: Faults) -> list[pa.RecordBatch] | None:
+def vizier_batches(text: str, selection: Selection) -> list[pa.RecordBatch] | None:
     """Its tables have a line of names, one of units and a rule of dashes. None if none does."""
     name, tables = "", []
     for is_comment, group in itertools.groupby(lines_of(text), lambda line: line.startswith("#")):
@@ -151,6 +150,6 @@ def vizier_batches(text: str, selection: Selection, faults: Faults) -> list[pa.R
     if not tables:
         return None
     _, header, units, rows = tables[selection.choose([(t[0], t[1].names) for t in tables])]
-    batches = DelimitedReader(header, selection, faults).batches(iter(["".join(rows)]))
+    batches = DelimitedReader(header, selection).batches(iter(["".join(rows)]))
     stated = ({"unit": unit} for unit in itertools.chain(units, itertools.repeat("")))
     return [b.cast(pa.schema(map(pa.Field.with_metadata, b.schema, stated))) for b in batches]

@@ -1,6 +1,7 @@
 """Parquet files, folders of them, Arrow files and streams, and NumPy arrays."""
 
 import io
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -34,20 +35,18 @@ def parquet_batches(
     import pyarrow.parquet
 
     with pyarrow.parquet.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False) as file:
-        names, rows_done, fields = file.schema_arrow.names, 0, None
+        names, done, fields = file.schema_arrow.names, 0, None
         labels = {k: pa.scalar(v, "string") for k, v in partition.items() if k not in names}
         while fields is not selection.fields:  # it may change part of the way through
-            fields, rows_seen = selection.fields, 0
+            fields = selection.fields
             empty = [(column.name, pa.nulls(0, column.type)) for column in file.schema_arrow]
             selected([*empty, *((k, pa.repeat(v, 0)) for k, v in labels.items())], selection)
-            stored = [name for name in names if _is_wanted(name, selection)] or names[:1]
-            stored = list(dict.fromkeys(stored))
-            for batch in file.iter_batches(BATCH_ROWS, columns=stored, use_threads=False):
-                if (rows_seen := rows_seen + len(batch)) <= rows_done:
-                    continue
+            stored = [*dict.fromkeys(n for n in names if _is_wanted(n, selection))] or names[:1]
+            batches = file.iter_batches(BATCH_ROWS, columns=stored, use_threads=False)
+            for batch in itertools.islice(batches, done, None):
                 more = [(name, pa.repeat(label, len(batch))) for name, label in labels.items()]
                 yield selected([*_named(batch), *more], selection)
-                rows_done = rows_seen
+                done += 1
                 if fields is not selection.fields:
                     break
 

@@ -10,7 +10,6 @@ import pyarrow.csv
 from eigenwatch.models.table import GAP_SPELLINGS
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables.cells.arrays import single
-from eigenwatch.tables.faults import Faults
 from eigenwatch.tables.formats.header import (
     COMMENT,
     DELIMITERS,
@@ -44,8 +43,8 @@ _TAIL_CHARACTERS = 1 << 16
 class DelimitedReader:
     """Yields the wanted cells as text, or as floats where allowed. Live, every line is one row."""
 
-    def __init__(self, header: Header, selection: Selection, faults: Faults) -> None:
-        self._header, self._selection, self._faults = header, selection, faults
+    def __init__(self, header: Header, selection: Selection) -> None:
+        self._header, self._selection, self._faults = header, selection, selection.faults
         self._labels = {line.partition(header.delimiter)[0] for line in header.above} - {""}
         """`Date,2024-03-01` comes again above a repeated header, with another date."""
         self._floats_parse = True

@@ -112,9 +112,7 @@ def numbered_header(blocks: Iterator[str], selection: Selection) -> tuple[Header
     return Header(mark, names), itertools.chain(iter(seen), blocks)
 
 
-def find_header(
-    blocks: Iterator[str], selection: Selection, live: bool
-) -> tuple[Header, Iterator[str]]:
+def find_header(blocks: Iterator[str], selection: Selection) -> tuple[Header, Iterator[str]]:
     """Returns the blocks below it too."""
     search, rest = _Search(selection), ""
     for block in blocks:
@@ -122,7 +120,7 @@ def find_header(
         over = any(map(search.see, unseen))
         rest = "".join(unseen)
         # A live source may never send more, so a line that looks like a header is its header.
-        if over or (live and search.candidates and search.will_do_live()):
+        if over or (selection.faults.live and search.candidates and search.will_do_live()):
             break
     if not search.candidates:
         raise InputError("it is empty")

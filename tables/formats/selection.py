@@ -1,12 +1,13 @@
-"""Which of a source's columns a format is to hand over, and the limits on what it holds."""
+"""What a format is to hand over and where its faults go, and the limits on what it holds."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import pyarrow as pa
 
 from eigenwatch.system.errors import InputError
+from eigenwatch.tables.faults import Faults
 from eigenwatch.tables.names import find_fields, require_fields
 
 T = TypeVar("T")
@@ -37,13 +38,14 @@ class Selection:
     table: str | None = None
     """The name or number of one of a file's tables."""
     table_flag: str | None = None
+    faults: Faults = field(default_factory=Faults)
     refresh: Callable[[], None] = lambda: None
     """Lets the selection's owner change it, between two batches."""
 
     def pick(self, names: Sequence[str]) -> list[tuple[str, int]]:
         """The title that each wanted column gets, and its position among `names`."""
         if not self.every_column:
-            require_fields([field for field in self.fields if field not in self.optional], names)
+            require_fields([name for name in self.fields if name not in self.optional], names)
             # With none of its fields, a batch must still tell how many rows it has.
             return list(find_fields(self.fields, names).items()) or [("", 0)]
         if len(names) > MAX_HELD_COLUMNS:

@@ -15,7 +15,7 @@ from eigenwatch.cli.options.tables import TableOptions
 from eigenwatch.replay.inputs import append_table, stored_tables
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat, column_names, open_file
-from eigenwatch.tables.formats import columnar, json_records, lines
+from eigenwatch.tables.formats import columnar, lines
 from eigenwatch.tables.reader import TableReader
 from eigenwatch.tables.source import Request
 
@@ -85,8 +85,7 @@ def test_a_name_that_holds_the_dot_wins(read, any_blocks, tmp_path):
 
 def test_an_array_may_be_longer_than_a_line(read, monkeypatch):
     monkeypatch.setattr(lines, "BLOCK_BYTES", 64)
-    for module in (lines, json_records):
-        monkeypatch.setattr(module, "MAX_LINE_CHARACTERS", 200)
+    monkeypatch.setattr(lines, "MAX_LINE_CHARACTERS", 200)
     assert read(SHAPES["array"], "f.a")["f.a"] == NESTED["f.a"]
 
 

@@ -166,6 +166,10 @@ def test_mixed_units_are_never_stripped(read, any_blocks, usual, odd, options, c
         read("a,b\n" + f"{usual},1\n" * 40 + f"{odd},1\n" * 30, **options)
 
 
+def test_a_point_groups_thousands_in_later_blocks_too(read, any_blocks):
+    assert read("a;b\n" + "0,5;1\n" * 40 + "1.234;2\n")["a"] == [0.5] * 40 + [1234]
+
+
 def test_features_share_a_decimal_mark_and_leave_out_units_and_totals(read, any_blocks):
     text = "k;a;b\n-;ms;kB\nx;0,5;1.200\n" + "x;1;2.000\n" * 20 + ";;\n"
     assert read(text, "", raw=["a", "b"]) == {"a": [0.5] + [1] * 20, "b": [1_200] + [2_000] * 20}

@@ -1,14 +1,10 @@
-"""The grammar of `--where`: comparisons of columns, joined by and, or, not and brackets.
-
-    condition  = all {"or" all}
-    all        = one {"and" one}
-    one        = "not" one | "(" condition ")" | comparison
-    comparison = value sign value {sign value}
-    value      = NUMBER | 'text' | COLUMN | `any column name`
+"""`--where`: comparisons of columns, numbers and 'text', joined by and, or, not and brackets.
 
 As in SQL, a comparison with a missing value is neither true nor false, and selects nothing.
 """
 
+import ast
+import functools
 import re
 from typing import NamedTuple
 
@@ -24,15 +20,14 @@ from eigenwatch.tables.cells.arrays import as_text, flags
 MOST_CHARACTERS = 2_000
 _MOST_DEPTH = 40
 _TOKEN = re.compile(
-    r"""\s*(?:(?P<number>[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?(?![\w.]))"""
-    r"""|(?P<text>'[^']*'|"[^"]*")|(?P<column>`[^`]+`|\w[\w.]*(?:\[\d+\])?)"""
-    r"""|(?P<sign><=|>=|==|!=|<>|[<>=])|(?P<mark>[()]|&&?|\|\|?|[!~])|(?P<odd>\S.*))""",
-    re.DOTALL,
+    r"""(?P<number>[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?(?![\w.]))|(?P<text>'[^']*'|"[^"]*")"""
+    r"""|(?P<column>`[^`]+`|\w[\w.]*(?:\[\d+\])?)|(?P<sign>[<>=!]=|<>|&&|\|\||\S)"""
 )
-_SIGNS = {"<": pc.less, "<=": pc.less_equal, ">": pc.greater, ">=": pc.greater_equal}
-_EQUALITIES = {"=": pc.equal, "==": pc.equal, "!=": pc.not_equal, "<>": pc.not_equal}
-_WORDS = {"&": "and", "&&": "and", "|": "or", "||": "or", "!": "not", "~": "not"}
-_WORDS |= {word: word for word in ("and", "or", "not", "(", ")")}
+_PYTHON = {word: word for word in ("and", "or", "not", "(", ")", "<", "<=", ">", ">=", "==", "!=")}
+_PYTHON |= {"&": "and", "&&": "and", "|": "or", "||": "or", "!": "not", "~": "not"}
+_PYTHON |= {"=": "==", "<>": "!="}
+_ORDERS = {ast.Lt: pc.less, ast.LtE: pc.less_equal, ast.Gt: pc.greater, ast.GtE: pc.greater_equal}
+_SIGNS: dict[type, pc.Function] = {**_ORDERS, ast.Eq: pc.equal, ast.NotEq: pc.not_equal}
 _EXACT_DIGITS = 15
 
 
@@ -49,86 +44,59 @@ class Condition:
     """
 
     def __init__(self, text: str, flag: str) -> None:
-        self._flag = flag
         if len(text) > MOST_CHARACTERS:
             raise InputError(f"{flag} takes at most {MOST_CHARACTERS:,} characters")
-        self._tokens = [self._token(match) for match in _TOKEN.finditer(text.strip())]
+        self._flag, self._tokens, words = flag, list[_Token](), list[str]()
+        for found in _TOKEN.finditer(text):
+            kind = "sign" if found[0].lower() in _PYTHON else str(found.lastgroup)
+            quoted = kind == "text" or (kind == "column" and found[0].startswith("`"))
+            self._tokens.append(_Token(kind, found[0][1:-1] if quoted else found[0]))
+            words.append(_PYTHON.get(found[0].lower(), "?") if kind == "sign" else "value")
         self.columns = list(dict.fromkeys(t.text for t in self._tokens if t.kind == "column"))
-        self._evaluate(None)
+        try:  # Python's grammar is ours. With a word to a line, a line's number is its token's.
+            self._tree = ast.parse(" \\\n".join(words), mode="eval").body
+        except (SyntaxError, RecursionError, MemoryError) as error:
+            raise self._unreadable(getattr(error, "lineno", 0) or len(words)) from None
+        self._truth(self._tree, None)
 
     def holds(self, catalogue: Catalogue) -> NDArray[np.bool_]:
-        return flags(self._evaluate(catalogue))
+        return flags(self._truth(self._tree, catalogue))
 
-    def _token(self, match: re.Match[str]) -> _Token:
-        text = match[kind := str(match.lastgroup)]
-        if kind == "odd":
-            raise InputError(
-                f"{self._flag}: cannot read {text[:30]!r}; it takes comparisons such as "
-                "mtype < 2, with no arithmetic, and odd column names in `backticks`"
-            )
-        return _Token(_WORDS.get(text.lower(), kind), text[1:-1] if text[0] in "'\"`" else text)
-
-    def _evaluate(self, catalogue: Catalogue | None) -> pa.Array:
+    def _truth(self, node: ast.expr, catalogue: Catalogue | None, depth: int = 0) -> pa.Array:
         """Without a catalogue, it only checks the grammar."""
-        self._catalogue, self._ahead = catalogue, [_Token("end", ""), *reversed(self._tokens)]
-        truth = self._any(0)
-        self._expect("and, or", "end")
-        return truth
-
-    def _take(self, *kinds: str) -> _Token | None:
-        return self._ahead.pop() if self._ahead[-1].kind in kinds else None
-
-    def _expect(self, what: str, *kinds: str) -> _Token:
-        if token := self._take(*kinds):
-            return token
-        found = self._ahead[-1]
-        place = "at the end" if found.kind == "end" else f"before {found.text!r}"
-        hint = "; a column name with a dash goes in `backticks`" * found.text.startswith("-")
-        raise InputError(f"{self._flag}: expected {what} {place}{hint}")
-
-    def _any(self, depth: int) -> pa.Array:
-        truth = self._all(depth)
-        while self._take("or"):
-            truth = pc.or_kleene(truth, self._all(depth))
-        return truth
-
-    def _all(self, depth: int) -> pa.Array:
-        truth = self._one(depth)
-        while self._take("and"):
-            truth = pc.and_kleene(truth, self._one(depth))
-        return truth
-
-    def _one(self, depth: int) -> pa.Array:
         if depth > _MOST_DEPTH:
             raise InputError(f"{self._flag} nests more than {_MOST_DEPTH} deep")
-        if self._take("not"):
-            return pc.invert(self._one(depth + 1))
-        if self._take("("):
-            truth = self._any(depth + 1)
-            self._expect("')'", ")")
-            return truth
-        left, truth = self._value(), pa.scalar(True)
-        while True:
-            sign, right = self._expect("a comparison such as < or =", "sign").text, self._value()
-            if "column" not in (left.kind, right.kind):
-                raise InputError(
-                    f"{self._flag}: {left.text!r} {sign} {right.text!r} names no column; "
-                    "quotes make text, and `backticks` a column name"
-                )
-            if self._catalogue is not None:
-                truth = pc.and_kleene(truth, _compare(self._catalogue, sign, left, right))
-            if self._ahead[-1].kind != "sign":
+        match node:
+            case ast.BoolOp(word, parts):
+                join = pc.and_kleene if isinstance(word, ast.And) else pc.or_kleene
+                return functools.reduce(join, (self._truth(p, catalogue, depth + 1) for p in parts))
+            case ast.UnaryOp(_, part):
+                return pc.invert(self._truth(part, catalogue, depth + 1))
+            case ast.Compare(first, signs, rest) if {*map(type, (first, *rest))} == {ast.Name}:
+                sides, truth = [self._tokens[v.lineno - 1] for v in (first, *rest)], pa.scalar(True)
+                for sign, left, right in zip(map(type, signs), sides, sides[1:], strict=False):
+                    if "column" not in (left.kind, right.kind):
+                        raise InputError(
+                            f"{self._flag}: {left.text!r} against {right.text!r} names no column; "
+                            "quotes make text, and `backticks` a column name"
+                        )
+                    if catalogue is not None:
+                        truth = pc.and_kleene(truth, _compare(catalogue, sign, left, right))
                 return truth
-            left = right
+        raise self._unreadable(node.lineno)
 
-    def _value(self) -> _Token:
-        return self._expect("a column, a number or 'text'", "column", "number", "text")
+    def _unreadable(self, number: int) -> InputError:
+        rest = " ".join(token.text for token in self._tokens[number - 1 :])
+        return InputError(
+            f"{self._flag}: cannot read {rest[:30]!r}; it takes comparisons such as mtype < 2, "
+            "in brackets that pair up, with no arithmetic, and odd column names in `backticks`"
+        )
 
 
-def _compare(catalogue: Catalogue, sign: str, *sides: _Token) -> pa.Array:
+def _compare(catalogue: Catalogue, sign: type, *sides: _Token) -> pa.Array:
     # An SDSS objID has more digits than a float keeps, so it is compared digit for digit.
     long_id = any(side.text.isdigit() and len(side.text) > _EXACT_DIGITS for side in sides)
-    as_texts = any(side.kind == "text" for side in sides) or (long_id and sign in _EQUALITIES)
+    as_texts = any(side.kind == "text" for side in sides) or (long_id and sign not in _ORDERS)
     # Stored in single precision, 0.1 is a little more than the 0.1 that was typed.
     single = any(s.kind == "column" and catalogue.cells(s.text).type == pa.float32() for s in sides)
 
@@ -137,9 +105,9 @@ def _compare(catalogue: Catalogue, sign: str, *sides: _Token) -> pa.Array:
             literal = text.encode(errors="replace").decode()
             return as_text(catalogue.cells(text)) if kind == "column" else pa.scalar(literal)
         if kind == "column":
-            numbers = pa.array(values := catalogue.numbers(text), mask=np.isnan(values))
+            numbers = pa.array(catalogue.numbers(text), from_pandas=True)  # so NaN is null
         else:
             numbers = pa.scalar(float(text))
         return numbers.cast(pa.float32(), safe=False) if single else numbers
 
-    return (_SIGNS | _EQUALITIES)[sign](*(value(*side) for side in sides))
+    return _SIGNS[sign](*(value(*side) for side in sides))
