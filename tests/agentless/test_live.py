@@ -17,6 +17,7 @@ from support.processes import eventually
 from eigenwatch.agentless import feeding
 from eigenwatch.agentless.orders import Orders, Query
 from eigenwatch.cli.options.prometheus import ServerOptions
+from eigenwatch.protocol.events.processes import Notice
 from eigenwatch.protocol.transport.keys import Key
 
 pytestmark = [needs_prometheus, pytest.mark.slow]
@@ -165,11 +166,15 @@ async def test_a_large_fleet_begins_with_its_last_day_and_its_incident_stands_as
     for name, value in {"_ROWS_AT_FIRST": 0, "_DAY_S": 90, "_DEEPENED": 2}.items():
         monkeypatch.setattr(feeding, name, value)
     server = ServerOptions(prometheus=estate.options[1], interval=INTERVAL_S).server("instance")
-    orders = Orders(Query(b"", "instance", None, (), ("queue",)), address, None, 20, True, {}, {})
+    orders = Orders(Query(b"", None, (), ("queue",)), address, None, 20, True, {}, {})
     reports = []
+
+    def notices():
+        return [report.said.text for report in reports if isinstance(report.said, Notice)]
+
     running = asyncio.create_task(feeding.Feeding(orders, server, 180, reports.append).run())
-    await eventually(lambda: running.done() or len([r for r in reports if r.notice]) == 2)
-    first, second = (report.notice for report in reports if report.notice)
+    await eventually(lambda: running.done() or len(notices()) == 2)
+    first, second = notices()
     assert re.fullmatch(
         r"Watching 5 hosts, from 1,... rows of history; the rest will follow", first
     )

@@ -18,6 +18,7 @@ from eigenwatch.agentless.nodes import Nodes
 from eigenwatch.agentless.orders import Orders, Report
 from eigenwatch.models.table import Table
 from eigenwatch.node.sources.prometheus.history import HOSTS_NAMED, TIME_COLUMN, Server
+from eigenwatch.protocol.events.processes import Log, Notice, Warned
 from eigenwatch.protocol.transport.driver import first_to_finish
 from eigenwatch.system.durations import show_duration
 from eigenwatch.system.errors import EigenwatchError, InputError
@@ -114,7 +115,7 @@ class Feeding:
                 raise InputError(str(error)) from error
             said.append(str(error))
         for text in said:
-            self._report(Report(warning=text))
+            self._report(Report(said=Warned(text)))
 
     async def _ask(self, ask: Callable[[], T]) -> T:
         """Until the server answers. Its failure is one fault, whatever the number of hosts."""
@@ -154,7 +155,7 @@ class Feeding:
             tables = await self._ask(partial(self._server.rows, self._fields, times_s, named))
             for text in self._server.complaints.keys() - self._complaints:
                 self._complaints.add(text)
-                self._report(Report(warning=text))
+                self._report(Report(said=Warned(text)))
             yield (
                 round(times_s[-1] / self._interval_s),
                 {h: tables[h] for h in hosts if h in tables},
@@ -199,7 +200,7 @@ class Feeding:
                 max((i.rows for i in nodes[h].machine.intakes.values()), default=0) for h in new
             )
             text = f"Watching {counted(len(new), 'host')}, from {counted(rows, 'row')} of history"
-            self._report(Report(notice=text + "; the rest will follow" * bool(shallow)))
+            self._report(Report(said=Notice(text + "; the rest will follow" * bool(shallow))))
 
     async def _deepen(self) -> AsyncIterator[None]:
         """What to do between polls. It yields after each page, so that new rows need not wait."""
@@ -210,7 +211,9 @@ class Feeding:
                 self._show(f"Hosts that have yet to learn their older history: {left:,}", 6)
                 yield
             if hosts and not self._shallow:
-                self._report(Report(notice="Every host has now learnt from its whole history"))
+                self._report(
+                    Report(said=Notice("Every host has now learnt from its whole history"))
+                )
             if not hosts:
                 await asyncio.sleep(min(self._wait_s(self._due() + 1), _RETRY_S))
             yield
@@ -245,4 +248,4 @@ class Feeding:
     def _show(self, progress: str, seldom: int = 1) -> None:
         if time.monotonic() - self._said_s >= seldom * _PROGRESS_S:
             self._said_s = time.monotonic()
-            self._report(Report(progress=progress))
+            self._report(Report(said=Log(progress)))

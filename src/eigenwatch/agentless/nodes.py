@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from eigenwatch.agentless.node import FedNode
 from eigenwatch.agentless.orders import Orders, Report
 from eigenwatch.protocol import limits
+from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.protocol.machine import keyed
 from eigenwatch.protocol.profile import Profile, Tag
 from eigenwatch.protocol.transport.driver import Driver
@@ -102,7 +103,9 @@ class Nodes(dict[str, FedNode]):
 
     def _refuse(self, host: str, error: InputError) -> None:
         self._refused[host] = time.monotonic() + _REFUSED_FOR_S
-        self._report(Report(warning=f"the server's host {host[:128]!r} is not watched: {error}"))
+        self._report(
+            Report(said=Warned(f"the server's host {host[:128]!r} is not watched: {error}"))
+        )
 
     def _answer_handshakes(self) -> None:
         while self._hub.pending():

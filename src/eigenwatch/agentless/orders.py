@@ -2,6 +2,7 @@
 
 import msgspec
 
+from eigenwatch.protocol.events.processes import Log, Notice, Warned
 from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.transport.keys import Key
 from eigenwatch.watches.host.relearning import Past
@@ -12,7 +13,6 @@ class Query(msgspec.Struct, frozen=True):
 
     options: bytes
     """The server's address and the like, which only the command line can read."""
-    by: str
     group_by: str | None
     copied_labels: tuple[str, ...]
     fields: tuple[str, ...]
@@ -37,6 +37,4 @@ class Report(msgspec.Struct, frozen=True, omit_defaults=True):
     """All that have a node."""
     fault: str | None = None
     """Why no rows come. Empty once they do."""
-    progress: str | None = None
-    notice: str | None = None
-    warning: str | None = None
+    said: Log | Notice | Warned | None = None

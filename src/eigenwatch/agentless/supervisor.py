@@ -16,7 +16,7 @@ from eigenwatch.coordinator.feeder import Feeder, Post
 from eigenwatch.coordinator.fleet.conditions import FEEDER
 from eigenwatch.coordinator.fleet.member import Presence
 from eigenwatch.node.sources.prometheus.history import Server
-from eigenwatch.protocol.events.processes import Log, Notice, Warned
+from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.system.errors import EigenwatchError, InputError
 from eigenwatch.system.processes import children
 from eigenwatch.watches.host.relearning import Past
@@ -55,16 +55,12 @@ class Supervisor(Feeder):
             except EigenwatchError as error:
                 if orders.strict and isinstance(error, InputError):
                     raise
-                again, failed_s, strict = (
-                    time.monotonic() - failed_s < _SOON_S,
-                    time.monotonic(),
-                    False,
-                )
+                again = time.monotonic() - failed_s < _SOON_S
+                failed_s, strict = time.monotonic(), False
                 pause_s = min(2 * pause_s + 1, _LONGEST_PAUSE_S) if again else 0
-                machine.emit(Warned(f"{error}; starting it again"))
+                self._take(post, Report(said=Warned(f"{error}; starting it again")))
                 if again:
-                    machine.triage.fleet.say(FEEDER, f"{error}, so its hosts are not watched")
-            post.wake()
+                    self._take(post, Report(fault=str(error)))
             await asyncio.sleep(pause_s)
 
     def _orders(self, post: Post, strict: bool) -> Orders:
@@ -104,11 +100,6 @@ class Supervisor(Feeder):
         if report.fault is not None:
             text = report.fault and f"{report.fault}, so its hosts are not watched"
             machine.triage.fleet.say(FEEDER, text)
-        for kind, said in (
-            (Log, report.progress),
-            (Notice, report.notice),
-            (Warned, report.warning),
-        ):
-            if said:
-                machine.emit(kind(said))
+        if report.said:
+            machine.emit(report.said)
         post.wake()

@@ -48,7 +48,7 @@ class AgentlessOptions(ServerOptions):
         fields = tuple(dict.fromkeys(field for watch in watches for field in watch.labels))
         own = msgspec.json.encode(self, enc_hook=str)
         return Supervisor(
-            Query(own, self.by, self.group_by, copied, fields),
+            Query(own, self.group_by, copied, fields),
             [(w.name, w.group, w.labels, w.window, w.span_s, w.transforms) for w in watches],
             ["agentless-nodes", *(f"--function={path}" for path in functions)],
             self.server(self.by),
