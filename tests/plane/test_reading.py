@@ -12,7 +12,7 @@ from astropy.io import fits
 from astropy.table import MaskedColumn, Table
 
 from eigenwatch.plane.angles import positions
-from eigenwatch.plane.catalogue import read_catalogue
+from eigenwatch.plane.catalogue import Catalogue
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat
 
@@ -57,7 +57,7 @@ TEXTS = {
 
 def read(path, choice=None, **table_format):
     wanted = ["ra", "dec", "cz"]
-    return read_catalogue(str(path), wanted, TableFormat(**table_format), choice, "--table")
+    return Catalogue.read(str(path), wanted, TableFormat(**table_format), choice, "--table")
 
 
 def degrees(catalogue, ra="ra", dec="dec", unit=None):
@@ -299,6 +299,6 @@ def test_faults_are_named(file, text, cause):
 )
 def test_files_as_the_archives_serve_them(real_data, name, ra, dec, choice, rows, first):
     path = str(real_data / "galaxies/formats" / name)
-    found = degrees(read_catalogue(path, [ra, dec], TableFormat(), choice, ""), ra, dec)
+    found = degrees(Catalogue.read(path, [ra, dec], TableFormat(), choice, ""), ra, dec)
     assert np.isfinite(found).sum() == 2 * rows
     assert found[:, 0] == pytest.approx(first, abs=1e-6)

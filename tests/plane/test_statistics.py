@@ -8,6 +8,10 @@ from eigenwatch.plane.galaxy_stream import galaxies
 NO_POSITIONS = {"ra": None, "dec": None, "redshift": None, "bin_by": "key"}
 
 
+def theta(components):
+    return components.quantities()["theta"]
+
+
 def table(rows, key):
     return dict(zip(("log_r", "log_sigma", "log_i"), rows.T, strict=True)) | {"key": key}
 
@@ -51,7 +55,7 @@ def test_error_bars_match_the_scatter_between_independent_samples(count):
     truth = Components.of(np.array([np.cov(rows.T) for rows in samples]), False)
     redrawn = resampling.bootstrap(resampling.deal(samples[:10], random), random)
     estimate = Components.of(redrawn, False)
-    assert estimate.theta.std(axis=0).mean() == pytest.approx(truth.theta.std(), rel=0.15)
+    assert theta(estimate).std(axis=0).mean() == pytest.approx(theta(truth).std(), rel=0.15)
     errors = estimate.variance.std(axis=0).mean(axis=0)
     assert errors == pytest.approx(truth.variance.std(axis=0), rel=0.15)
 
@@ -63,7 +67,7 @@ def test_p_values_are_uniform_when_nothing_changes(monkeypatch):
         groups = [galaxies(random, 500) for _ in range(3)]
         observed = Components.of(np.array([np.cov(rows.T) for rows in groups]), False)
         chance = Components.of(resampling.permute(resampling.deal(groups, random), random), False)
-        p_values.append(resampling.trend(np.arange(3.0), observed.theta, chance.theta)[1])
+        p_values.append(resampling.trend(np.arange(3.0), theta(observed), theta(chance))[1])
     assert np.quantile(p_values, [0.1, 0.5, 0.9]) == pytest.approx([0.1, 0.5, 0.9], abs=0.08)
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from eigenwatch.plane.epochs import Epochs
+from eigenwatch.plane.epochs import compare
 from eigenwatch.plane.galaxy_stream import COLUMNS, galaxies
 from eigenwatch.watches.covariance.events import ModelBuilt
 from eigenwatch.watches.covariance.watch import CovarianceWatch
@@ -53,10 +53,10 @@ def test_people_get_the_comparison(stream):
 
 def test_a_stale_model_is_measured_against_the_later_bin():
     rows = np.vstack((np.diag([3.0, 2, 1]), -np.diag([3.0, 2, 1])))
-    epochs = Epochs(np.array([[rows], [rows[:, [1, 0, 2]]]]))
+    shares = np.array([[rows], [rows[:, [1, 0, 2]]]])
     shape = np.zeros(3), np.cov(rows.T, bias=True), np.zeros(3), np.ones(3), np.eye(3)
     model = ModelBuilt("seed", 6, list(COLUMNS), *shape, 0.25, None, step=10)
-    same, swapped = epochs.compare([model], CovarianceWatch(COLUMNS, 6), standardize=False)
+    same, swapped = compare(shares, [model], CovarianceWatch(COLUMNS, 6), standardize=False)
     assert (same.eigenvector_error, swapped.eigenvector_error) == pytest.approx((0, 2**0.5))
     assert swapped.divergence == pytest.approx(9 / 4 - 1, rel=0.002)
 

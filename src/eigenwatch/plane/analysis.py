@@ -4,10 +4,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.moments import Moments
 from eigenwatch.plane import resampling
-from eigenwatch.plane.components import Components, Fits, degeneracy, known, plane_fits
+from eigenwatch.plane.components import Components, Fits, known, plane_fits, plane_moments
 from eigenwatch.plane.sample import Sample
 from eigenwatch.protocol.events import Event
 from eigenwatch.system.errors import InputError
@@ -74,23 +72,21 @@ class PlaneMeasured(Event, tag="plane", frozen=True):
 
 def analyse(sample: Sample, members: Members, standardize: bool, seed: int) -> PlaneMeasured:
     random, fitted = np.random.default_rng(seed), sample.fitted()
-    whole = _moments(galaxies := sample.variables[fitted], sample.names, "the sample")
+    whole = plane_moments(galaxies := sample.variables[fitted], sample.names, "the sample")
     whole_redrawn = resampling.bootstrap(resampling.deal([galaxies], random), random)
     groups = [sample.variables[rows] for rows in members]
-    moments = [_moments(rows, sample.names, f"bin {n}") for n, rows in enumerate(groups, 1)]
+    moments = [plane_moments(rows, sample.names, f"bin {n}") for n, rows in enumerate(groups, 1)]
     packets = resampling.deal(groups, random)
     redrawn, permuted = resampling.bootstrap(packets, random), resampling.permute(packets, random)
 
     overall = Components.of(whole.covariance, standardize)
     found = Components.of(np.array([m.covariance for m in moments]), standardize, overall.normal)
-    values = _quantities(found, overall)
-    spread = _quantities(Components.of(redrawn, standardize, found.normal), overall)
-    chance = _quantities(Components.of(permuted, standardize, overall.normal), overall)
+    # The cut of the azimuth goes opposite the sample's own, where no bin is likely to cross it.
+    values = found.quantities(azimuth := float(overall.quantities()["phi"]))
+    spread = Components.of(redrawn, standardize, found.normal).quantities(azimuth)
+    chance = Components.of(permuted, standardize, overall.normal).quantities(azimuth)
     means = np.array([sample.key[rows].mean() for rows in members])
     positions = means if sample.bin_by else np.log10(means)
-    trends = {
-        name: Trend(*resampling.trend(positions, values[name], chance[name])) for name in values
-    }
     bins = [
         BinResult(
             count=len(rows),
@@ -117,7 +113,7 @@ def analyse(sample: Sample, members: Members, standardize: bool, seed: int) -> P
         standardized=standardize,
         fits=plane_fits(whole, whole_redrawn[:, 0]),
         bins=bins,
-        trends=trends,
+        trends={n: Trend(*resampling.trend(positions, values[n], chance[n])) for n in values},
         warnings=sample.catalogue.warnings + _divided_ties(sample, members),
         caveat="Selection effects and measurement errors are not corrected.",
     )
@@ -132,9 +128,7 @@ def equal_count_bins(sample: Sample, bins: int) -> Members:
             f"to a bin ({sample.account()}){advice}"
         )
     if bins > 1 and not np.ptp(sample.key[rows]):
-        raise InputError(
-            f"every galaxy has the same {sample.bin_by or 'density'}, so no bin differs"
-        )
+        raise InputError(f"every galaxy has the same {sample.key_name}, so no bin differs")
     # A catalogue is sorted by something, so its order must not decide between equal values.
     rows = np.random.default_rng(0).permutation(rows)
     return np.array_split(rows[np.argsort(sample.key[rows], kind="stable")], bins)
@@ -148,23 +142,6 @@ def _divided_ties(sample: Sample, members: Members) -> list[str]:
     if count < max(FEWEST_PER_BIN, _TIE_FRACTION * len(members[0])):
         return []
     return [
-        f"{count:,} galaxies have {sample.bin_by or 'density'} = {value:g} and were dealt between "
+        f"{count:,} galaxies have {sample.key_name} = {value:g} and were dealt between "
         "bins at random; if that value means 'missing', leave them out with --where"
     ]
-
-
-def _moments(rows: Matrix, names: tuple[str, ...], where: str) -> Moments:
-    moments = Moments.of(rows)
-    if cause := degeneracy(moments.covariance, names):
-        raise InputError(f"{where} defines no plane: {cause}")
-    return moments
-
-
-def _quantities(components: Components, overall: Components) -> dict[str, Vector]:
-    return {
-        "pc1": components.variance[..., 0],
-        "pc1_pc2": components.variance[..., :2].sum(axis=-1),
-        "theta": components.theta,
-        # The cut of the azimuth goes opposite the sample's own, where no bin is likely to cross it.
-        "phi": (components.phi - overall.phi + 180) % 360 - 180 + overall.phi,
-    }

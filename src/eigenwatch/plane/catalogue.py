@@ -1,9 +1,8 @@
 """A table of galaxies, whose columns can be had as numbers or text."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -34,16 +33,6 @@ def among(values: Vector, sentinels: Vector) -> NDArray[np.bool_]:
         return np.isin(values.astype(np.float32), sentinels.astype(np.float32))
 
 
-def read_catalogue(
-    path: str, wanted: Sequence[str], table_format: TableFormat, choice: str | None, flag: str
-) -> Catalogue:
-    """`wanted` names the columns that identify the header and the table, unless `choice` does."""
-    table, warnings = read_whole(path, wanted, table_format, choice, flag)
-    decimal = table_format.decimal or shown_mark(table.slice(0, _ROWS_SHOWING_MARK).columns)
-    table, spelling = _with_whole_angles(table), replace(table_format, decimal=decimal)
-    return Catalogue(path, table, dict.fromkeys(table.column_names, spelling), warnings)
-
-
 @dataclass(slots=True)
 class Catalogue:
     source: str
@@ -52,11 +41,21 @@ class Catalogue:
     """How each column's numbers are spelled, which may differ between two matched files."""
     warnings: list[str] = field(default_factory=list)
 
+    @classmethod
+    def read(
+        cls, path: str, wanted: Sequence[str], spelling: TableFormat, choice: str | None, flag: str
+    ) -> Self:
+        """The `wanted` columns identify the header, and the table too unless `choice` does."""
+        table, warnings = read_whole(path, wanted, spelling, choice, flag)
+        decimal = spelling.decimal or shown_mark(table.slice(0, _ROWS_SHOWING_MARK).columns)
+        table, spelling = _with_whole_angles(table), replace(spelling, decimal=decimal)
+        return cls(path, table, dict.fromkeys(table.column_names, spelling), warnings)
+
     def __len__(self) -> int:
         return len(self.table)
 
     def cells(self, name: str) -> pa.Array:
-        return self.table.column(self._position(name)).combine_chunks()
+        return self.table[self._field(name).name].combine_chunks()
 
     def stated_unit(self, name: str) -> str:
         return str((self._field(name).metadata or {}).get(b"unit", b"").decode())
@@ -81,7 +80,7 @@ class Catalogue:
     def fault(self, row: int, name: str, complaint: str) -> InputError:
         return InputError(f"{self.source}: row {row + 1:,}: in column {name!r}, {complaint}")
 
-    def joined(self, other: Catalogue, rows: NDArray[np.intp], arcsec: Vector) -> Catalogue:
+    def joined(self, other: Self, rows: NDArray[np.intp], arcsec: Vector) -> Self:
         """With each row's counterpart. A column whose name is taken becomes match_NAME."""
         theirs = other.table.take(pa.array(rows, mask=rows < 0))
         table, formats = self.table, dict(self.formats)
@@ -91,14 +90,11 @@ class Catalogue:
             formats[title] = other.formats[their.name]
         table = table.append_column(_unused("match_arcsec", table), pa.array(arcsec, mask=rows < 0))
         source = f"{self.source} matched with {other.source}"
-        return Catalogue(source, table, formats, self.warnings + other.warnings)
+        return type(self)(source, table, formats, self.warnings + other.warnings)
 
     def _field(self, name: str) -> pa.Field:
-        return self.table.field(self._position(name))
-
-    def _position(self, name: str) -> int:
         with explained(self.source):
-            return require_fields([name], self.table.column_names)[name]
+            return self.table.field(require_fields([name], self.table.column_names)[name])
 
 
 def _unused(name: str, table: pa.Table) -> str:

@@ -1,13 +1,13 @@
 """Principal components of (log R, log σ, brightness), and the planes fitted through them."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.moments import Moments
+from eigenwatch.system.errors import InputError
 
 RADIUS_AXIS = np.array([1.0, 0.0, 0.0])
 _LEAST_VARIANCE = 1e-30
@@ -23,8 +23,7 @@ def correlation(covariance: Matrix) -> Matrix:
     return scaled
 
 
-@dataclass(frozen=True, slots=True)
-class Components:
+class Components(NamedTuple):
     """Of one covariance or of a stack: every field then has the stack's leading axes."""
 
     variance: Vector
@@ -33,12 +32,12 @@ class Components:
     normal: Vector
 
     @classmethod
-    def of(cls, covariance: Matrix, standardize: bool, facing: Vector = RADIUS_AXIS) -> Components:
+    def of(cls, covariance: Matrix, standardize: bool, facing: Vector = RADIUS_AXIS) -> Self:
         """The normal takes the sign that points it nearer to `facing`.
 
         >>> flat = Components.of(np.diag([1.0, 6.0, 3.0]), standardize=False)
-        >>> flat.variance, float(flat.theta), float(flat.phi)
-        (array([0.6, 0.3, 0.1]), 90.0, 0.0)
+        >>> {name: round(float(value), 1) for name, value in flat.quantities().items()}
+        {'pc1': 0.6, 'pc1_pc2': 0.9, 'theta': 90.0, 'phi': 0.0}
         """
         values, vectors = np.linalg.eigh(correlation(covariance) if standardize else covariance)
         values = values[..., ::-1].clip(min=0)
@@ -47,16 +46,18 @@ class Components:
         backwards = (normal * facing).sum(axis=-1, keepdims=True) < 0
         return cls(values / total, vectors[..., -1], np.where(backwards, -normal, normal))
 
-    @property
-    def theta(self) -> Vector:
-        """The normal's angle from the brightness axis, in degrees."""
-        radians: Vector = np.arccos(self.normal[..., 2].clip(-1, 1))
-        return np.degrees(radians)
-
-    @property
-    def phi(self) -> Vector:
-        """Its azimuth from the radius axis towards the dispersion axis, in degrees."""
-        return np.degrees(np.arctan2(self.normal[..., 1], self.normal[..., 0]))
+    def quantities(self, about_degrees: float = 0) -> dict[str, Vector]:
+        """`theta` is the normal's angle from the brightness axis, and `phi` its azimuth from the
+        radius axis towards the dispersion axis, within half a turn of `about_degrees`.
+        """
+        radius, dispersion, brightness = np.moveaxis(self.normal, -1, 0)
+        turn = np.degrees(np.arctan2(dispersion, radius)) - about_degrees
+        return {
+            "pc1": self.variance[..., 0],
+            "pc1_pc2": self.variance[..., :2].sum(axis=-1),
+            "theta": np.degrees(np.arccos(brightness.clip(-1, 1))),
+            "phi": (turn + 180) % 360 - 180 + about_degrees,
+        }
 
 
 def plane_fits(moments: Moments, redrawn: Matrix) -> Fits:
@@ -83,13 +84,13 @@ def known(value: float | np.floating) -> float | None:
     return float(value) if np.isfinite(value) else None
 
 
-def degeneracy(covariance: Matrix, names: tuple[str, ...]) -> str | None:
-    """Why these three variables define no plane of the form log R = ..., if they do not."""
-    for name, variance in zip(names, covariance.diagonal(), strict=True):
-        if variance <= _LEAST_VARIANCE:
-            return f"{name} is constant"
-    if 1 - abs(correlation(covariance)[1, 2]) < 1e-10:
-        return f"{names[1]} and {names[2]} lie on one line"
-    if abs(Components.of(covariance, standardize=False).normal[0]) < 1e-12:
-        return f"{names[0]} does not depend on the other two"
-    return None
+def plane_moments(rows: Matrix, names: Sequence[str], of: str) -> Moments:
+    """Raises InputError if they define no plane of the form log R = ..."""
+    moments, refusal = Moments.of(rows), f"{of} defines no plane"
+    for axis in np.flatnonzero(moments.covariance.diagonal() <= _LEAST_VARIANCE):
+        raise InputError(f"{refusal}: {names[axis]} is constant")
+    if 1 - abs(correlation(moments.covariance)[1, 2]) < 1e-10:
+        raise InputError(f"{refusal}: {names[1]} and {names[2]} lie on one line")
+    if abs(Components.of(moments.covariance, standardize=False).normal[0]) < 1e-12:
+        raise InputError(f"{refusal}: {names[0]} does not depend on the other two")
+    return moments

@@ -1,7 +1,7 @@
 """What `--out` writes: the catalogue with each row's density and bin, the bins, and figures."""
 
+import contextlib
 import os
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from eigenwatch.plane.galaxy_stream import COLUMNS
 from eigenwatch.plane.sample import REASONS, Sample
 from eigenwatch.protocol.events import to_json
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.files import make_folder, replacing
 from eigenwatch.tables.cells.arrays import as_text
 
 _GALAXIES, _BINS = "galaxies.csv", "bins.csv"
@@ -34,17 +35,16 @@ def check_folder(folder: Path, inputs: list[str | None]) -> None:
 
 def save(folder: Path, sample: Sample, members: Members, plane: PlaneMeasured) -> list[str]:
     """An earlier run's files are replaced only once all the new ones are complete."""
-    from eigenwatch.plane.figures import draw_figures
+    from eigenwatch.plane.figures import FIGURES, draw_figures
 
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".eigenwatch-", dir=folder) as scratch:
-            _write(Path(scratch, _GALAXIES), _galaxies(sample, members))
-            _write(Path(scratch, _BINS), _bins(plane))
-            names = _GALAXIES, _BINS, *draw_figures(Path(scratch), plane)
-            return [str(Path(scratch, name).replace(folder / name)) for name in names]
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror or error}") from error
+    make_folder(folder)
+    paths = [folder / name for name in (_GALAXIES, _BINS, *FIGURES)]
+    with contextlib.ExitStack() as stack:
+        galaxies, bins, *figures = (stack.enter_context(replacing(path)) for path in paths)
+        _write(galaxies, _galaxies(sample, members))
+        _write(bins, _bins(plane))
+        draw_figures(figures, plane)
+    return [*map(str, paths)]
 
 
 def _galaxies(sample: Sample, members: Members) -> pa.Table:

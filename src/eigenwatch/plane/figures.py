@@ -2,6 +2,7 @@
 
 import textwrap
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import matplotlib
@@ -12,6 +13,7 @@ from matplotlib.figure import Figure
 from eigenwatch.models.arrays import Vector
 from eigenwatch.plane.analysis import QUANTITIES, PlaneMeasured
 
+FIGURES = "figure2_pc1.png", "figure3_pc1_pc2.png", "figure4_normal.png"
 _STYLE = {
     # Column names are the user's text: a $ or an _ in one is not mathematics.
     "text.parse_math": False,
@@ -25,21 +27,14 @@ _STYLE = {
 }
 _INK, _FAINT = "#1f4e79", "#8a8a8a"
 _DENSITY = "log₁₀ mean density (galaxies per (c/H₀)³)"
-_DPI = 130
 
 
-def draw_figures(folder: Path, plane: PlaneMeasured) -> list[str]:
-    """Returns the files' names."""
+def draw_figures(paths: Sequence[Path], plane: PlaneMeasured) -> None:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figures = {
-            "figure2_pc1.png": _variance(plane, "pc1"),
-            "figure3_pc1_pc2.png": _variance(plane, "pc1_pc2"),
-            "figure4_normal.png": _normal(plane),
-        }
-        for name, figure in figures.items():
-            figure.savefig(folder / name, dpi=_DPI, pil_kwargs={"compress_level": 3})
-    return list(figures)
+        figures = _variance(plane, "pc1"), _variance(plane, "pc1_pc2"), _normal(plane)
+        for path, figure in zip(paths, figures, strict=True):
+            figure.savefig(path, dpi=130, pil_kwargs={"compress_level": 3})
 
 
 def _variance(plane: PlaneMeasured, quantity: str) -> Figure:

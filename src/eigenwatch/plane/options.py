@@ -1,6 +1,7 @@
 """Which columns of a catalogue hold what, and which of its rows to keep."""
 
 import math
+from enum import StrEnum
 
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, flag_of, option, split_names
@@ -8,10 +9,16 @@ from eigenwatch.system.options import OptionGroup, flag_of, option, split_names
 _WIDEST_MATCH_ARCSEC = 3_600
 
 
+class RaUnit(StrEnum):
+    DEG, HOUR, RAD = "deg", "hour", "rad"
+
+
 class SampleOptions(OptionGroup):
     heading = "The galaxies"
     ra: str | None = option("COLUMN", "Right ascension, decimal or sexagesimal.")
-    ra_unit: str | None = option("deg|hour|rad", "Default: the file's, or deg. rad covers --dec.")
+    ra_unit: RaUnit | None = option(
+        "deg|hour|rad", "Default: the file's, or deg. rad covers --dec."
+    )
     dec: str | None = option("COLUMN", "Declination.")
     redshift: str | None = option("COLUMN", "Redshift.")
     cz: str | None = option("COLUMN", "Recession velocity in km/s, in place of redshift.")
@@ -27,7 +34,6 @@ class SampleOptions(OptionGroup):
     table: str | None = option("NAME|N", "Which table, if the file has several.")
 
     def __post_init__(self) -> None:
-        _check_ra_unit("--ra-unit", self.ra_unit)
         if self.redshift and self.cz:
             raise InputError("give --redshift or --cz, not both")
         if bool(self.ra) != bool(self.dec):
@@ -74,18 +80,12 @@ class MatchOptions(OptionGroup):
     match_radius: float = option("ARCSEC", "The farthest that a counterpart may lie.", 2.0)
     match_ra: str | None = option("COLUMN", "Default: the same name as --ra.")
     match_dec: str | None = option("COLUMN", "Default: the same name as --dec.")
-    match_ra_unit: str | None = option("deg|hour|rad", "As --ra-unit.")
+    match_ra_unit: RaUnit | None = option("deg|hour|rad", "As --ra-unit.")
     match_table: str | None = option("NAME|N", "As --table.")
 
     def __post_init__(self) -> None:
-        _check_ra_unit("--match-ra-unit", self.match_ra_unit)
         given = [name for name, value in vars(self).items() if value != getattr(type(self), name)]
         if given and not self.match:
             raise InputError(f"{flag_of(given[0])} needs --match CATALOGUE")
         if not 0 < self.match_radius <= _WIDEST_MATCH_ARCSEC:
             raise InputError(f"--match-radius must lie in (0, {_WIDEST_MATCH_ARCSEC}] arcsec")
-
-
-def _check_ra_unit(flag: str, unit: str | None) -> None:
-    if unit not in (None, "deg", "hour", "rad"):
-        raise InputError(f"{flag} must be deg, hour or rad, not {unit!r}")

@@ -14,41 +14,32 @@ from eigenwatch.models.arrays import Matrix, Vector
 BOOTSTRAPS = 400
 PERMUTATIONS = 999
 _MOST_PACKETS = 200
-_UPPER = np.triu_indices(4)
-_SQUARE = np.zeros((4, 4), np.intp)
-_SQUARE[_UPPER] = _SQUARE.T[_UPPER] = np.arange(len(_UPPER[0]))
 
 
 def deal(groups: Sequence[Matrix], random: np.random.Generator) -> Matrix:
-    """Sums of (1, x)(1, x)' as upper triangles, with axes (group, packet, sum)."""
+    """Sums of (1, x)(1, x)' with axes (group, packet, sum)."""
     packets = min(_MOST_PACKETS, *map(len, groups))
     origin = groups[0].mean(axis=0)
     dealt = []
     for rows in groups:
         padded = np.column_stack((np.ones(len(rows)), random.permutation(rows) - origin))
         starts = np.arange(packets) * len(rows) // packets
-        dealt.append(np.add.reduceat(padded[:, _UPPER[0]] * padded[:, _UPPER[1]], starts))
+        dealt.append(np.add.reduceat(padded.repeat(4, axis=1) * np.tile(padded, 4), starts))
     return np.array(dealt)
 
 
 def bootstrap(packets: Matrix, random: np.random.Generator) -> Matrix:
     """Covariances with axes (draw, group), each group redrawn from itself."""
-    count = packets.shape[1]
-    sums = [
-        random.multinomial(count, np.full(count, 1 / count), BOOTSTRAPS) @ group
-        for group in packets
-    ]
-    return _covariances(np.stack(sums, axis=1))
+    groups, count, _ = packets.shape
+    picks = random.multinomial(count, np.full(count, 1 / count), (groups, BOOTSTRAPS))
+    return _covariances((picks @ packets).swapaxes(0, 1))
 
 
 def permute(packets: Matrix, random: np.random.Generator) -> Matrix:
     """Covariances with axes (draw, group), the packets shuffled across the groups."""
-    pool = packets.reshape(-1, packets.shape[-1])
-    each = np.ones(packets.shape[1])
-    sums = [
-        each @ pool.take(random.permutation(len(pool)), axis=0).reshape(packets.shape)
-        for _ in range(PERMUTATIONS)
-    ]
+    pool, each = np.concatenate(packets), np.ones(packets.shape[1])
+    orders = (random.permutation(len(pool)) for _ in range(PERMUTATIONS))
+    sums = [each @ pool.take(order, axis=0).reshape(packets.shape) for order in orders]
     return _covariances(np.array(sums))
 
 
@@ -68,6 +59,6 @@ def trend(positions: Vector, observed: Vector, permuted: Matrix) -> tuple[float 
 
 
 def _covariances(sums: Matrix) -> Matrix:
-    second = sums[..., _SQUARE] / sums[..., :1, None]
+    second = sums.reshape(*sums.shape[:-1], 4, 4) / sums[..., :1, None]
     covariances: Matrix = second[..., 1:, 1:] - second[..., 1:, :1] * second[..., :1, 1:]
     return covariances

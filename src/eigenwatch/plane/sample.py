@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.plane import geometry
 from eigenwatch.plane.angles import positions
-from eigenwatch.plane.catalogue import NINES, Catalogue, among, read_catalogue
+from eigenwatch.plane.catalogue import NINES, Catalogue, among
 from eigenwatch.plane.condition import Condition
 from eigenwatch.plane.options import MatchOptions, SampleOptions
 from eigenwatch.system.errors import InputError
@@ -53,6 +53,10 @@ class Sample:
     faults: dict[str, Mask]
     """The rows to which each of the REASONS applies."""
 
+    @property
+    def key_name(self) -> str:
+        return self.bin_by or "density"
+
     def first_reasons(self) -> NDArray[np.intp]:
         """Each row's position in REASONS, or one beyond them if it is binned."""
         masks = [self.faults.get(reason, False) for reason in REASONS]
@@ -87,7 +91,7 @@ def read_sample(
         path: str, ra: str | None, dec: str | None, unit: str | None, table: str | None, flag: str
     ) -> tuple[Catalogue, Matrix | None]:
         wanted = list(dict.fromkeys(filter(None, (ra, dec, *named))))
-        catalogue = read_catalogue(path, wanted, table_format, table, f"{flag}table")
+        catalogue = Catalogue.read(path, wanted, table_format, table, f"{flag}table")
         if not (ra and dec):
             return catalogue, None
         angles = positions(catalogue, ra, dec, unit, f"{flag}ra-unit")

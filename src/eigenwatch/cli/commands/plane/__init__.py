@@ -14,15 +14,16 @@ from eigenwatch.cli.options.common import JSON
 from eigenwatch.cli.options.tables import TableOptions
 from eigenwatch.cli.options.watches import WatchOptions
 from eigenwatch.models.arrays import Matrix
+from eigenwatch.plane import epochs
 from eigenwatch.plane.galaxy_stream import COLUMNS
 from eigenwatch.plane.options import MatchOptions, SampleOptions
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.events import Event, from_json
+from eigenwatch.protocol.events import from_json
+from eigenwatch.protocol.events.processes import Summary
 from eigenwatch.replay.processes import MOST_PROCESSES
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, argument, option, switch
-
-_MOST_BINS = 200
+from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 
 class StreamOptions(OptionGroup):
@@ -54,8 +55,9 @@ class StreamOptions(OptionGroup):
             strategy=self.strategy,
         )
 
-    def replay(self, streams: list[Matrix], window: int, step_rows: int, seed: int) -> list[Event]:
-        """The events of `eigenwatch run` or `simulate`, with a node for each stream."""
+    def run(self, shares: Matrix, standardize: bool, seed: int) -> epochs.BinsStreamed:
+        """As `eigenwatch run` or `simulate` would, with a file for each node."""
+        (streams, step_rows), window = epochs.streams(shares), shares.shape[2]
         settings = self.watch(window), ReplayOptions(step=step_rows), TableOptions()
         with tempfile.TemporaryDirectory(prefix="eigenwatch-") as folder:
             files = [str(Path(folder, f"node{n + 1}.csv")) for n in range(self.nodes)]
@@ -66,7 +68,13 @@ class StreamOptions(OptionGroup):
                     simulate(files, *settings, seed=seed, as_json=True)
                 else:
                     run(files, *settings, as_json=True)
-        return [from_json(json.loads(line)) for line in output.getvalue().splitlines()]
+        *events, summary = map(from_json, map(json.loads, output.getvalue().splitlines()))
+        (watch,) = self.watch(window).watches()
+        assert isinstance(watch, CovarianceWatch) and isinstance(summary, Summary)
+        setup = self.nodes, self.simulate, self.strategy, self.check, self.tolerance, window
+        counts = summary.rows, summary.collections, summary.messages, summary.bytes
+        bins = [*epochs.compare(shares, events, watch, standardize)]
+        return epochs.BinsStreamed(*setup, bins, *counts)
 
 
 def plane(
@@ -75,7 +83,7 @@ def plane(
     text: TableOptions,
     streaming: StreamOptions,
     catalogue: str = argument("CATALOGUE", "FITS, VOTable, IPAC, VizieR, CSV or plain text."),
-    bins: int = option("N", "How many bins of equal count.", 30),
+    bins: int = option("N", "How many bins of equal count.", 30, min=1, max=200),
     standardize: bool = switch("Give each variable unit variance in each bin."),
     seed: int = option("N", "Decides every random draw.", 0, min=0),
     out: Path | None = option("DIR", "Write the tables and figures here."),
@@ -91,22 +99,17 @@ def plane(
     require("plane", "astropy", "matplotlib")
     from eigenwatch.cli.commands.plane.wording import show
     from eigenwatch.plane import analysis, export
-    from eigenwatch.plane.epochs import Epochs
     from eigenwatch.plane.sample import read_sample
 
-    if not 1 <= bins <= _MOST_BINS:
-        raise InputError(f"--bins must be 1 to {_MOST_BINS}, not {bins}")
     if out:
         export.check_folder(out, inputs=[catalogue, matching.match])
     sample = read_sample(catalogue, options, matching, text.table_format())
     members = analysis.equal_count_bins(sample, bins)
     event = analysis.analyse(sample, members, standardize, seed)
-    epochs = streaming.stream and Epochs.deal(sample.variables, members, streaming.nodes, seed)
+    groups = [sample.variables[rows] for rows in members]
+    shares = epochs.deal(groups, streaming.nodes, seed) if streaming.stream else None
     if out:
         event = event.replace(files=export.save(out, sample, members, event))
     show(event, as_json)
-    if epochs:
-        events = streaming.replay(epochs.streams(), epochs.window, epochs.step_rows, seed)
-        (watch,) = streaming.watch(epochs.window).watches()
-        outcome = epochs.outcome(events, watch, standardize, streaming.simulate, streaming.strategy)
-        show(outcome, as_json)
+    if shares is not None:
+        show(streaming.run(shares, standardize, seed), as_json)
