@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -27,9 +26,8 @@ from eigenwatch.node.sources.prometheus.expressions import (
 from eigenwatch.node.sources.prometheus.queries import Queries, duration
 from eigenwatch.node.sources.sampling import check_interval
 from eigenwatch.system.errors import InputError
+from eigenwatch.tables import TIME
 
-TIME_COLUMN = "scraped at"
-"""No selector has this name."""
 MAX_POINTS = 10_000_000
 """For each host."""
 _PAGE_STEPS, _PAGE_POINTS = 2_000, 200_000
@@ -112,7 +110,7 @@ class Server:
     def rows(
         self, fields: Sequence[str], times_s: Vector, hosts: Collection[str] | None = None
     ) -> dict[str, Table]:
-        """At evenly spaced times: each field, with NaN where a host lacks it, and `TIME_COLUMN`.
+        """At evenly spaced times: each field, with NaN where a host lacks it, and `TIME`.
 
         A host has no row where it has no fresh sample.
         """
@@ -131,7 +129,7 @@ class Server:
             own = {key: of_one.get(host, lacked) for key, of_one in values.items()}
             if (seen := ~np.isnan(list(own.values())).all(axis=0)).any():
                 own |= {name: evaluate(each, own) for name, each in expressions.items()}
-                tables[host] = {f: own[f][seen] for f in fields} | {TIME_COLUMN: times_s[seen]}
+                tables[host] = {f: own[f][seen] for f in fields} | {TIME: times_s[seen]}
         return tables
 
     def hosts(
@@ -158,24 +156,17 @@ class Server:
             for host in self._matching(found, self.matchers, at_s, at_s)
         }
 
-    def save(self, fields: Sequence[str], start_s: float, end_s: float, path: Path) -> None:
-        """As one Parquet table, in which the column `by` names each row's host.
-
-        Rows fall on whole multiples of the interval, so that a second replay sees the same.
-        """
-        import pyarrow as pa
-        import pyarrow.parquet
-
-        kinds = dict.fromkeys((*fields, TIME_COLUMN), pa.float64()) | {self.by: pa.string()}
-        schema, rows = pa.schema(kinds), 0
+    def history(
+        self, fields: Sequence[str], start_s: float, end_s: float
+    ) -> Iterator[tuple[str, Table]]:
+        """Hosts and their rows, on whole multiples of the interval, so that replays are alike."""
         first, last = math.ceil(start_s / self.interval_s), math.floor(end_s / self.interval_s)
-        with pyarrow.parquet.ParquetWriter(path, schema) as writer:
-            for times_s in self.pages(first, last, len(self.hosts(fields, end_s, ()))):
-                for host, table in self.rows(fields, times_s).items():
-                    rows += (count := len(table[TIME_COLUMN]))
-                    writer.write(pa.record_batch({**table, self.by: [host] * count}, schema))
-                self._refuse_complaints()
-        if not rows:
+        found = False
+        for times_s in self.pages(first, last, len(self.hosts(fields, end_s, ()))):
+            yield from (tables := self.rows(fields, times_s)).items()
+            self._refuse_complaints()
+            found |= bool(tables)
+        if not found:
             raise InputError(f"{self.api.name} has no such series in that time")
 
     def _refuse_complaints(self) -> None:

@@ -103,10 +103,9 @@ class ExporterSource(SampledSource):
         """A mistyped label is a trouble. A well host may lack a value, such as code="500"."""
 
         def matches(selector: Selector) -> object:
-            known = self._selections.get(selector)
-            return (
-                known.labels if known else any(map(selector.accepts, page.series(selector.metric)))
-            )
+            if selector in self._selections:
+                return self._selections[selector].readings
+            return any(map(selector.accepts, page.series(selector.metric)))
 
         for selector, mistyped in columns.unmatched(expression, matches):
             if page.declares(selector.metric) and (self._is_news(selector) or mistyped):
@@ -152,7 +151,7 @@ class ExporterSource(SampledSource):
         ended = text.endswith("\n")
         self._ends_lines |= ended
         both = selections.keys() & self._selections.keys()
-        lacks = any({*self._selections[s].labels} - {*selections[s].labels} for s in both)
+        lacks = any(self._selections[s].readings.keys() - selections[s].readings for s in both)
         self._doubts = (self._doubts + 1) % _FAILURES_TOLD if ended and lacks else 0
         if self._doubts or ended != self._ends_lines:
             raise FetchError("its answer seems to be cut short")
@@ -171,7 +170,7 @@ class ExporterSource(SampledSource):
 
     def _check_one_host(self, selector: Selector, bare: bool) -> None:
         """Only `instance` surely names a host, and only a written aggregate means to pool them."""
-        pairs = {pair for labels in self._selections[selector].labels for pair in labels}
+        pairs = {pair for labels in self._selections[selector].readings for pair in labels}
         for label in _HOST_LABELS:
             hosts = sorted(value for name, value in pairs if name == label)
             if len(hosts) < 2:

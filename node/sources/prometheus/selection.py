@@ -12,7 +12,6 @@ from eigenwatch.node.sources.prometheus.vectors import Labels, Series, less_boun
 
 @dataclass(slots=True)
 class _Reading:
-    labels: Labels
     value: float
     stamp_s: float
     """The sample's own time, or NaN."""
@@ -30,13 +29,13 @@ class _Reading:
         if span_s == 0 and now_s - self.seen_s <= columns.LOOKBACK_S:
             return self
         if span_s == 0:
-            return _Reading(self.labels, self.value, stamp_s, self.seen_s, math.nan, self.peak)
+            return _Reading(self.value, stamp_s, self.seen_s, math.nan, self.peak)
         span_s = now_s - self.seen_s if math.isnan(span_s) else span_s
         peak = 0.0 if value else self.peak or self.value
         value = math.nan if value < self.value else value
         known = span_s > 0 and not 0 < self.peak <= value
         rate = (value - self.value) / span_s if known else math.nan
-        return _Reading(self.labels, value, stamp_s, now_s, rate, peak)
+        return _Reading(value, stamp_s, now_s, rate, peak)
 
 
 class Selection:
@@ -48,38 +47,33 @@ class Selection:
         """Raises ValueError."""
         self._now_s, self._asked_s = now_s, page.asked_s
         self._counter = columns.is_counter(selector, page.types)
-        self._readings: dict[str, _Reading | None] = {}
-        """By their labels as the page spells them. None for a series that is not picked."""
-        known = before._readings if before and before._counter == self._counter else {}
-        new: dict[str, _Reading] = {}
+        self.readings: dict[Labels, _Reading] = {}
+        self._picked: dict[str, Labels | None] = {}
+        """Each series' labels, by how the page spells them. None for one that is not picked."""
+        spellings = before._picked if before else {}
+        known = before.readings if before and before._counter and self._counter else {}
         for text, value, stamp_s in page.samples(selector.metric):
-            if text in self._readings:  # Prometheus too keeps the first of two alike
-                continue
-            if (reading := known.get(text)) and self._counter:
-                reading = reading.follow(value, stamp_s, now_s)
-            elif reading:
-                reading = _Reading(reading.labels, value, stamp_s, now_s)
-            elif text not in known and selector.accepts(dict(labels := read_labels(text))):
-                reading = new[text] = _Reading(labels, value, stamp_s, now_s)
-            self._readings[text] = reading
-        self.labels = [reading.labels for reading in self._readings.values() if reading]
-        if new and before and self._counter:
-            # A counter that seems new may only be spelt anew, or may just have risen from 0.
-            gone = {r.labels: r for text, r in known.items() if r and text not in self._readings}
+            labels = spellings[text] if text in spellings else _picked(selector, text)
+            self._picked[text] = labels
+            if labels is not None and labels not in self.readings:  # Prometheus too keeps the first
+                old = known.get(labels)
+                new = old.follow(value, stamp_s, now_s) if old else _Reading(value, stamp_s, now_s)
+                self.readings[labels] = new
+        if before and self._counter and (fresh := self.readings.keys() - known.keys()):
             births, ended_s = page.samples(columns.created_of(selector.metric)), time.time()
             # Only recent births have their labels parsed: a large page has as many as series.
             born = {read_labels(t) for t, at_s, _ in births if before._asked_s <= at_s <= ended_s}
-            for text, reading in new.items():
-                if old := gone.get(reading.labels):
-                    self._readings[text] = old.follow(reading.value, reading.stamp_s, now_s)
-                elif less_bound(reading.labels) in born:
-                    reading.rate = reading.value / (now_s - before._now_s)
+            for risen in (self.readings[labels] for labels in fresh if less_bound(labels) in born):
+                risen.rate = risen.value / (now_s - before._now_s)
 
     def values(self) -> Series | None:
         """None if it is unknown: if one counter's rate is, or none has a rate yet."""
-        readings = filter(None, reversed(self._readings.values()))  # so the first spelling wins
         if not self._counter:
-            return {reading.labels: reading.value for reading in readings}
-        rates = {reading.labels: reading.rate for reading in readings if reading.rate is not None}
-        unknown = any(map(math.isnan, rates.values())) or (self.labels and not rates)
+            return {labels: reading.value for labels, reading in self.readings.items()}
+        rates = {labels: r.rate for labels, r in self.readings.items() if r.rate is not None}
+        unknown = any(map(math.isnan, rates.values())) or (self.readings and not rates)
         return None if unknown else rates
+
+
+def _picked(selector: Selector, text: str) -> Labels | None:
+    return labels if selector.accepts(dict(labels := read_labels(text))) else None

@@ -17,12 +17,13 @@ from eigenwatch.agentless.node import History
 from eigenwatch.agentless.nodes import Nodes
 from eigenwatch.agentless.orders import Orders, Report
 from eigenwatch.models.table import Table
-from eigenwatch.node.sources.prometheus.history import HOSTS_NAMED, TIME_COLUMN, Server
+from eigenwatch.node.sources.prometheus.history import HOSTS_NAMED, Server
 from eigenwatch.protocol.events.processes import Log, Notice, Warned
 from eigenwatch.protocol.transport.driver import first_to_finish
 from eigenwatch.system.durations import show_duration
 from eigenwatch.system.errors import EigenwatchError, InputError
 from eigenwatch.system.phrases import counted
+from eigenwatch.tables import TIME
 from eigenwatch.tables.source import select_rows
 from eigenwatch.watches.host.relearning import found_s
 
@@ -169,7 +170,7 @@ class Feeding:
             stages = np.linspace(self._step, last, min(last - self._step, _CATCH_UP_STEPS) + 1)
             for after_s, until_s in pairwise((stages.round() + 0.5) * self._interval_s):
                 for host, table in tables.items():
-                    start, end = table[TIME_COLUMN].searchsorted((after_s, until_s))
+                    start, end = table[TIME].searchsorted((after_s, until_s))
                     if start < end:
                         nodes[host].pour(select_rows(table, slice(start, end)))
                 await asyncio.sleep(_CATCH_UP_PAUSE_S)

@@ -11,11 +11,11 @@ from eigenwatch.models.table import Table
 from eigenwatch.node.intake.feed import blocks_of
 from eigenwatch.node.intake.watch_intake import Intake
 from eigenwatch.node.machine import NodeMachine
-from eigenwatch.node.sources.prometheus.history import TIME_COLUMN
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.transport.driver import Driver
+from eigenwatch.tables import TIME
 from eigenwatch.watches.host.relearning import Past, RelearningCheck
 
 _DRAINED = 0.1
@@ -49,9 +49,9 @@ class History:
                 intake.self_check = self.checks[name] = check
 
     def pour(self, table: Table) -> None:
-        arrivals_s = self.clock.read(table[TIME_COLUMN])
+        arrivals_s = self.clock.read(table[TIME])
         for intake in self.intakes.values():
-            intake.push(intake.watch.rows(table), table[TIME_COLUMN], arrivals_s)
+            intake.push(intake.watch.rows(table), table[TIME], arrivals_s)
             intake.age(self.clock.now_s)
 
 
@@ -106,7 +106,7 @@ class FedNode:
         self.driver.wake()
 
     def pour(self, table: Table) -> None:
-        machine, times_s = self.machine, table[TIME_COLUMN]
+        machine, times_s = self.machine, table[TIME]
         machine.push(blocks_of(table, machine.watches), times_s, self._clock.read(times_s))
         machine.age(self._clock.now_s)
         machine.supply.fault, self.polls_in_vain = "", 0

@@ -77,7 +77,7 @@ class Catalogue:
         unit = spelling.units.get(name) or numbers.units.get(name, "")
         return np.where(unmeasured, np.nan, values), unit
 
-    def fault(self, row: int, name: str, complaint: str) -> InputError:
+    def fault(self, row: int | np.intp, name: str, complaint: str) -> InputError:
         return InputError(f"{self.source}: row {row + 1:,}: in column {name!r}, {complaint}")
 
     def joined(self, other: Self, rows: NDArray[np.intp], arcsec: Vector) -> Self:

@@ -87,7 +87,7 @@ def known(value: float | np.floating) -> float | None:
 def plane_moments(rows: Matrix, names: Sequence[str], of: str) -> Moments:
     """Raises InputError if they define no plane of the form log R = ..."""
     moments, refusal = Moments.of(rows), f"{of} defines no plane"
-    for axis in np.flatnonzero(moments.covariance.diagonal() <= _LEAST_VARIANCE):
+    for axis in np.flatnonzero(moments.covariance.diagonal() <= _LEAST_VARIANCE).tolist():
         raise InputError(f"{refusal}: {names[axis]} is constant")
     if 1 - abs(correlation(moments.covariance)[1, 2]) < 1e-10:
         raise InputError(f"{refusal}: {names[1]} and {names[2]} lie on one line")

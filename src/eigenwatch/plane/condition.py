@@ -6,7 +6,7 @@ As in SQL, a comparison with a missing value is neither true nor false, and sele
 import ast
 import functools
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +27,7 @@ _PYTHON = {word: word for word in ("and", "or", "not", "(", ")", "<", "<=", ">",
 _PYTHON |= {"&": "and", "&&": "and", "|": "or", "||": "or", "!": "not", "~": "not"}
 _PYTHON |= {"=": "==", "<>": "!="}
 _ORDERS = {ast.Lt: pc.less, ast.LtE: pc.less_equal, ast.Gt: pc.greater, ast.GtE: pc.greater_equal}
-_SIGNS: dict[type, pc.Function] = {**_ORDERS, ast.Eq: pc.equal, ast.NotEq: pc.not_equal}
+_SIGNS: dict[Any, pc.Function] = {**_ORDERS, ast.Eq: pc.equal, ast.NotEq: pc.not_equal}
 _EXACT_DIGITS = 15
 
 

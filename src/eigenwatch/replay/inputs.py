@@ -57,14 +57,14 @@ class Inputs:
         if by is None and nodes is None:
             self._check_count(len(files))
             named = zip(node_names(files), files, strict=True)
-            return self._store((name, table) for name, file in named for table in self._read(file))
+            return self.store((name, table) for name, file in named for table in self._read(file))
         if len(files) > 1:
             raise InputError(f"--by and --nodes split one file, not {len(files)}")
         if by is not None and nodes is not None:
             raise InputError("split the file with --by or with --nodes, not both")
         if by is not None:
-            return self._store(self._by_value(files[0], by))
-        return self._store(self._in_turn(files[0], nodes or 0))
+            return self.store(self._by_value(files[0], by))
+        return self.store(self._in_turn(files[0], nodes or 0))
 
     def _read(self, file: str, *also: str) -> Iterator[Table]:
         asked, warn = request_of(self.watches), self.warnings.append
@@ -105,7 +105,7 @@ class Inputs:
         if seen < nodes:
             raise InputError(f"{file}: it has {seen} rows, too few for {nodes} nodes")
 
-    def _store(self, pieces: _Pieces) -> list[NodeSource]:
+    def store(self, pieces: _Pieces) -> list[NodeSource]:
         span_s = min((watch.span_s for watch in self.watches if watch.span_s), default=math.inf)
         nodes: dict[str, tuple[Path, _Timeline]] = {}
         rows: Counter[str] = Counter()

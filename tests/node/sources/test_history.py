@@ -1,14 +1,14 @@
 """Replays from a real Prometheus server, filled with generated samples."""
 
 import numpy as np
-import pyarrow.parquet
+import pandas
 import pytest
 
 from eigenwatch.cli.options.prometheus import HistoryOptions
 from eigenwatch.node.sources import Scraping
-from eigenwatch.node.sources.prometheus.history import TIME_COLUMN
 from eigenwatch.node.sources.prometheus.scrape import ExporterSource
 from eigenwatch.system.errors import EigenwatchError
+from eigenwatch.tables import TIME
 
 START_S, SCRAPES, INTERVAL_S = 1_700_006_400, 400, 15
 SPAN = {"since": "2023-11-15T00:00Z", "until": "2023-11-15T01:39:45Z"}
@@ -74,7 +74,7 @@ def rows_of(url, fields, hosts=None, **options):
 
 def test_a_rate_is_the_same_however_its_counter_is_scraped(awkward):
     rows = rows_of(awkward, ["work_total"])
-    counts = {host: len(table[TIME_COLUMN]) for host, table in rows.items()}
+    counts = {host: len(table[TIME]) for host, table in rows.items()}
     assert counts == {"bursty": 50, "offbeat": 50, "slow": 50, "gapped": 47}
     for table in rows.values():
         np.testing.assert_allclose(table["work_total"], 11)
@@ -112,16 +112,16 @@ def test_some_hosts_can_be_asked_for_however_long_their_names(awkward):
     assert [*rows_of(awkward, ["work_total"], hosts)] == ["slow"]
 
 
-def downloaded(server, tmp_path, fields, **options):
+def downloaded(server, fields, **options):
     history = HistoryOptions(prometheus=server, metric=METRICS, **SPAN | options)
-    history.download("instance", fields, tmp_path / "rows.parquet", print)
-    return pyarrow.parquet.read_table(tmp_path / "rows.parquet").to_pandas()
+    _, tables = history.rows("instance", fields, print)
+    return pandas.concat(pandas.DataFrame(table) for _, table in tables)
 
 
 @pytest.mark.parametrize("host", "ab")
-def test_a_replay_has_the_columns_of_a_live_scrape(server, exporter, tmp_path, host):
+def test_a_replay_has_the_columns_of_a_live_scrape(server, exporter, host):
     fields = ["rate", "errors", "busiest", "queue", "queue_length"]
-    past = downloaded(server, tmp_path, fields, interval=INTERVAL_S, match=f'instance="{host}"')
+    past = downloaded(server, fields, interval=INTERVAL_S, match=f'instance="{host}"')
     source, live = ExporterSource(exporter.url, Scraping(METRICS), 1, print), []
     for scrape, series in enumerate(samples(host)):
         exporter.text = "".join(f"{name}}} {value}\n" for name, value in series.items())
@@ -133,9 +133,9 @@ def test_a_replay_has_the_columns_of_a_live_scrape(server, exporter, tmp_path, h
     np.testing.assert_allclose(past[both], live[both])
 
 
-def test_more_points_than_a_server_gives_at_once_come_in_pages(server, tmp_path):
-    rows = downloaded(server, tmp_path, ["queue"], interval=0.5, match='{instance="a"}')
-    assert len(rows) > 11_000 and set(np.diff(rows[TIME_COLUMN])) == {0.5}
+def test_more_points_than_a_server_gives_at_once_come_in_pages(server):
+    rows = downloaded(server, ["queue"], interval=0.5, match='{instance="a"}')
+    assert len(rows) > 11_000 and set(np.diff(rows[TIME])) == {0.5}
 
 
 def simulate(cli, server, *options):

@@ -17,6 +17,7 @@ from eigenwatch.cli.options.watches import WatchOptions
 from eigenwatch.cli.output.printer import replay_output
 from eigenwatch.cli.serving import complete
 from eigenwatch.coordinator.machine import Fleet
+from eigenwatch.models.table import Table
 from eigenwatch.node.intake.feed import request_of
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol import limits
@@ -124,7 +125,7 @@ def _prepared(
     table: TableOptions,
     as_json: bool,
     most_nodes: int,
-    shown_as: str | None = None,
+    fetched: Iterator[tuple[str, Table]] | None = None,
 ) -> Iterator[_Replay]:
     table_format = table.table_format()
     chosen = ""
@@ -144,7 +145,9 @@ def _prepared(
         raise InputError("to replay a window by time, say which column dates the rows: --time")
     with _scratch_folder() as scratch:
         inputs = Inputs(watches, table_format, scratch, most_nodes)
-        sources = inputs.sources(files, replay.by, replay.nodes)
+        sources = (
+            inputs.store(fetched) if fetched else inputs.sources(files, replay.by, replay.nodes)
+        )
         rules = replay.rules(watches, baselines, table_format)
         fleet = Fleet(settings, replay.fanout, len(sources), rules)
         rows, hosts = [source.rows for source in sources], {source.name for source in sources}
@@ -155,8 +158,7 @@ def _prepared(
             if replay.out:
                 from eigenwatch.cli.output.report import Replayed, reporting
 
-                names = [shown_as] if shown_as else files
-                subject = Replayed(names, settings.watches, max(rows), step_rows, nodes)
+                subject = Replayed(files, settings.watches, max(rows), step_rows, nodes)
                 show = outputs.enter_context(reporting(replay.out, subject, show))
             if outages is not None:
                 show = Scoring(outages, step_rows, bool(table.time), show)
@@ -204,20 +206,14 @@ def simulate(
     """
     if bool(files) == bool(history.prometheus):
         raise InputError("give either files to replay or --prometheus URL")
-    with contextlib.ExitStack() as stack:
-        server = None
-        if not files:
-            from eigenwatch.node.sources.prometheus.history import TIME_COLUMN
-
-            if (asked := request_of(watch.or_else(window=_DAY).watches())).text_fields:
-                raise InputError("metrics are numbers, so they cannot feed a watch on text")
-            folder = stack.enter_context(_scratch_folder())
-            path, by = Path(folder, "history.parquet"), replay.by or "instance"
-            metrics = (*asked.fields, *asked.raw_fields)
-            server = history.download(by, metrics, path, partial(print, file=sys.stderr))
-            files, replay = [str(path)], replace(replay, by=by)
-            table = replace(table, time=TIME_COLUMN, time_format="s")
-        job = stack.enter_context(
-            _prepared(files, watch, replay, table, as_json, limits.MAX_NODES, server)
-        )
+    fetched = None
+    if not files:
+        if (asked := request_of(watch.or_else(window=_DAY).watches())).text_fields:
+            raise InputError("metrics are numbers, so they cannot feed a watch on text")
+        if replay.nodes is not None:
+            raise InputError("a server's hosts are told apart with --by, not with --nodes")
+        by, metrics = replay.by or "instance", (*asked.fields, *asked.raw_fields)
+        server, fetched = history.rows(by, metrics, partial(print, file=sys.stderr))
+        files, table = [server], replace(table, time="scraped at", time_format="s")
+    with _prepared(files, watch, replay, table, as_json, limits.MAX_NODES, fetched) as job:
         job.nodes.update(replay_simulated(job.fleet, job.sources, job.step_rows, seed, job.show))

@@ -1,11 +1,12 @@
 """The options for reading Prometheus metrics: from an exporter, or from a server's history."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from eigenwatch.models.table import Table
 from eigenwatch.node.sources import Scraping
 from eigenwatch.system.durations import parse_duration
 from eigenwatch.system.errors import InputError
@@ -63,15 +64,14 @@ class ServerOptions(ScrapeOptions):
 class HistoryOptions(ServerOptions):
     until: str = option("AGE|TIME", "Up to then. Without --since, from a day ago.", "0s")
 
-    def download(
-        self, by: str, fields: Sequence[str], path: Path, log: Callable[[str], None]
-    ) -> str:
-        """Write the server's rows to a Parquet file, and return the server's name."""
+    def rows(
+        self, by: str, fields: Sequence[str], log: Callable[[str], None]
+    ) -> tuple[str, Iterator[tuple[str, Table]]]:
+        """The server's name, and its hosts with their rows."""
         server, now_s = self.server(by), time.time()
         span_s = self.start_s(now_s, "1d"), _moment_s("--until", self.until, now_s)
         server.check(fields, *span_s, log)
-        server.save(fields, *span_s, path)
-        return server.api.name
+        return server.api.name, server.history(fields, *span_s)
 
 
 def _moment_s(flag: str, text: str, now_s: float) -> float:
