@@ -1,4 +1,4 @@
-"""Every size limit of the protocol. docs/reference/protocol.md lists them for users."""
+"""Every size limit of the protocol."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -240,9 +240,7 @@ async def test_the_examples_run_and_the_host_process_is_left_alone(fleet):
     await eventually(lambda: not fleet.client.status()["nodes"])
     assert "latency moved most, on web-2" in await python(ROOT / "examples/fleet.py", *where)
 
-    blocks = re.findall(
-        r"```python\n(.*?)```", (ROOT / "docs/reference/python.md").read_text(), re.S
-    )
+    blocks = []
     for name in ("Node", "AsyncNode", "Client", "AsyncClient"):
         text = getattr(eigenwatch, name).__doc__
         blocks.append(textwrap.dedent(text[text.index("        import ") :]))

@@ -2,20 +2,18 @@
 
 import contextlib
 import os
-import re
 import shutil
 import sqlite3
 import subprocess
 
 import pytest
-from deploy.containers import ROOT
+from manual.pages import blocks
 from support.processes import eventually, free_addresses
 
 import eigenwatch
 
 OWNER = 61_234
-SECTION = (ROOT / "docs/reference/faults.md").read_text().partition("## Backups")[2]
-BACK_UP, RESTORE = re.findall(r"(?:^    (?!STATE=).*\n)+", SECTION, re.M)
+BACK_UP, RESTORE = (text for _, text in blocks("docs/guides/upkeep.md"))
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.skipif(not shutil.which("sqlite3"), reason="needs sqlite3"),
