@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.windows.ring import Portions, Ring
+from eigenwatch.models.windows.ring import Ring
 
 
 class Window(ABC):
@@ -29,9 +29,8 @@ class Window(ABC):
     def value(self) -> Vector:
         """It may be the same array until the rows change, so it must not be written to."""
 
-    def rows(self) -> Portions:
-        """The rows held now, whatever happens to the window while they are read."""
-        return self._admitted().frozen()
+    def rows(self) -> Ring:
+        return self._admitted()
 
     def pieces(self, count: int, skip: int) -> list[Matrix]:
         """Views of `count` rows after the oldest `skip`. They last until the next change."""

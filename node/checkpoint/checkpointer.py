@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from eigenwatch.models.windows.ring import FrozenRows
 from eigenwatch.node.checkpoint.database import CheckpointWriter, Job, LoggedRows, read_checkpoint
 from eigenwatch.node.checkpoint.format import Checkpoint, Now
 from eigenwatch.node.checkpoint.migration import read_version_1
@@ -35,9 +34,8 @@ def last_checkpoint(folder: Path) -> Checkpoint | None:
         except Exception as error:  # the libraries have a dozen ways to say "damaged"
             told = isinstance(error, OSError | ProtocolError | sqlite3.OperationalError)
             cause = error if told else "it is damaged"
-            raise InputError(
-                f"cannot resume from {path}: {cause}; move it to start afresh"
-            ) from error
+            text = f"cannot resume from {path}: {cause}; move it to start afresh"
+            raise InputError(text) from error
     return None
 
 
@@ -49,11 +47,8 @@ class Checkpointer:
     ) -> None:
         self.position: Position | None = None
         """How much of a file is in the windows."""
-        self._folder = folder
+        self._folder, self._name, self._interval_s, self._log = folder, name, interval_s, log
         self._writer = CheckpointWriter(folder / _FILE)
-        self._name = name
-        self._interval_s = interval_s
-        self._log = log
         self._found = last_checkpoint(folder)
         if self._found and self._found.name != name:
             raise InputError(f"the checkpoint in {folder} belongs to the node {self._found.name!r}")
@@ -66,9 +61,8 @@ class Checkpointer:
         for name, window in restored.items():
             rows = machine.intakes[name].memory.window.rows()
             if isinstance(window.rows, LoggedRows) and window.rows.log.watch == name:
-                assert isinstance(rows, FrozenRows)
                 self._writer.go_on_from(window.rows, rows)
-            self._log(f"resumed {window.rows.shape[0]:,} rows of {name} from {self._folder}")
+            self._log(f"resumed {len(rows):,} rows of {name} from {self._folder}")
         for name in sorted(machine.intakes.keys() - restored.keys()):
             self._log(f"{name} is new or has changed since the checkpoint; its window fills afresh")
         if restored and found.bookmark:

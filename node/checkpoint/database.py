@@ -13,13 +13,13 @@ import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.checkpointed import Arrays
-from eigenwatch.models.windows.ring import FrozenRows, Ring
+from eigenwatch.models.windows.ring import Ring
 from eigenwatch.node.checkpoint.format import Checkpoint, KeptWatch, KeptWindow
 from eigenwatch.node.checkpoint.migration import learned_from_version_2
 from eigenwatch.protocol.monitor.node_monitor import OwnSnapshot
@@ -31,6 +31,7 @@ from eigenwatch.protocol.wire.records import ProtocolError, Record
 from eigenwatch.tables.source import Position
 
 CHECKPOINT_FORMAT = 3
+_CHUNK_VALUES = 1 << 17
 _BLOCK_BYTES = 3_900
 """A block and its key fit one of SQLite's pages."""
 _SCHEMA = f"""
@@ -71,14 +72,11 @@ class LoggedRows:
 
     def __init__(self, path: Path, log: _Log) -> None:
         self.log, self._path = log, path
-        self.shape = log.rows, log.columns
-        lengths, times = [], [np.empty(0)]
-        for chunk in self._chunks():
-            lengths.append(len(chunk))
-            times += [chunk[:, -1].copy()] * log.timed
-        if sum(lengths) != log.rows:
+        # The last column is kept only if it holds the times.
+        lasts = [chunk[:, log.columns :].copy() for chunk in self._chunks()]
+        if sum(map(len, lasts)) != log.rows:
             raise ValueError("rows are missing")
-        self.times_s = np.concatenate(times) if log.timed else None
+        self.times_s = np.concatenate([[], *map(np.ravel, lasts)]) if log.timed else None
 
     def __iter__(self) -> Iterator[Matrix]:
         return (chunk[:, : self.log.columns] for chunk in self._chunks())
@@ -133,29 +131,29 @@ class CheckpointWriter:
         self._logs = weakref.WeakKeyDictionary[Ring, tuple[int, int]]()
         """Each ring's log, and how far the log's numbers of rows are ahead of the ring's."""
         self._finishes: dict[int, int] = {}
+        """How far each log reaches, once the jobs given so far are done."""
 
-    def go_on_from(self, stored: LoggedRows, restored: FrozenRows) -> None:
+    def go_on_from(self, stored: LoggedRows, restored: Ring) -> None:
         """So that a restart writes no row again."""
-        self._logs[restored.ring] = stored.log.number, stored.log.finish - restored.finish
+        self._logs[restored] = stored.log.number, stored.log.finish - restored.stored
 
     def jobs(self, take: Callable[[], Checkpoint]) -> Iterator[Job]:
-        """Iterating touches the windows, a portion at a time. Each job waits for the disk."""
+        """Iterating touches the windows, which may move on between jobs. Each waits for the disk.
+
+        The rows that were there at first are written a chunk at a time. Only those that come
+        meanwhile must be copied at once, at the instant that the checkpoint holds.
+        """
         yield self._begin
-        checkpoint, parts, logs = take(), dict[str, bytes](), []
-        # Before any job, while no row has left: the rows that the file holds are not copied.
-        places = [self._place(window) for window in checkpoint.windows]
-        for window, (log, unsaved) in zip(checkpoint.windows, places, strict=True):
-            logs.append(log)
-            finish, times_s = log.finish - unsaved, window.times_s
-            for rows in window.rows:
-                if times_s is not None:
-                    start = len(times_s) - (log.finish - finish)
-                    rows = np.column_stack((rows, times_s[start : start + len(rows)]))
-                finish += len(rows)
-                yield partial(self._append, log.number, finish, rows)
+        for window, log in [(window, self._log_of(window)) for window in take().windows]:
+            yield from self._appends(window, log)
+        checkpoint, parts, logs, appends = take(), dict[str, bytes](), [], list[Job]()
+        for window in checkpoint.windows:
+            logs.append(log := self._log_of(window))
+            appends += self._appends(window, log)
             parts |= _parts_of(window)
-        contents = _Contents(checkpoint.name, tuple(logs), checkpoint.bookmark)
-        yield partial(self._finish, logs, parts | {"contents": to_stored(contents)})
+        parts["contents"] = to_stored(_Contents(checkpoint.name, tuple(logs), checkpoint.bookmark))
+        yield from appends
+        yield partial(self._finish, logs, parts)
 
     def abandon(self) -> None:
         """Roll back a checkpoint that is under way."""
@@ -163,17 +161,25 @@ class CheckpointWriter:
             self._db = None
             db.close()
 
-    def _place(self, window: KeptWindow) -> tuple[_Log, int]:
-        """The window's log, and how many of its rows are new to that."""
-        rows, kept = window.rows, window.kept
-        assert isinstance(rows, FrozenRows)
-        number, ahead = self._logs.setdefault(rows.ring, (secrets.randbits(62), 0))
-        count, columns = rows.shape
-        finish = rows.finish + ahead
-        unsaved = min(finish - self._finishes.get(number, finish - count), count)
-        rows.skip(count - unsaved)
-        form = columns, window.times_s is not None, tuple(window.learned)
-        return _Log(kept.watch.name, kept.status, number, finish, count, *form), unsaved
+    def _log_of(self, window: KeptWindow) -> _Log:
+        ring, kept = cast(Ring, window.rows), window.kept
+        number, ahead = self._logs.setdefault(ring, (secrets.randbits(62), 0))
+        form = len(ring), ring.columns, window.times_s is not None, tuple(window.learned)
+        return _Log(kept.watch.name, kept.status, number, ring.stored + ahead, *form)
+
+    def _appends(self, window: KeptWindow, log: _Log) -> Iterator[Job]:
+        """Of the log's rows, those that the file lacks and the ring still has."""
+        ring = cast(Ring, window.rows)
+        while True:
+            oldest = ring.stored + self._logs[ring][1] - len(ring)
+            start = max(self._finishes.get(log.number, oldest), oldest)
+            if (count := min(log.finish - start, _CHUNK_VALUES // log.columns + 1)) <= 0:
+                return
+            rows = np.concatenate(ring.pieces(count, start - oldest))
+            if window.times_s is not None:
+                rows = np.column_stack((rows, window.times_s[start - log.finish :][:count]))
+            self._finishes[log.number] = start + count
+            yield partial(self._append, log.number, start + count, rows)
 
     def _begin(self) -> None:
         """It asks the file what it holds, so a failed checkpoint or a deleted file is made good."""
@@ -184,10 +190,8 @@ class CheckpointWriter:
 
     def _append(self, log: int, finish: int, rows: Matrix) -> None:
         assert self._db is not None
-        data = rows.astype("<f8", copy=False).tobytes()
-        self._db.execute(
-            "INSERT INTO chunks VALUES (?, ?, ?, ?)", (log, finish, _digest(data), data)
-        )
+        chunk = log, finish, _digest(data := rows.astype("<f8", copy=False).tobytes()), data
+        self._db.execute("INSERT INTO chunks VALUES (?, ?, ?, ?)", chunk)
 
     def _finish(self, logs: list[_Log], parts: dict[str, bytes]) -> None:
         db = self._db
@@ -201,7 +205,7 @@ class CheckpointWriter:
                 block = data[start : start + _BLOCK_BYTES]
                 if held.pop((name, number), None) != (digest := _digest(block)):
                     db.execute(
-                        "REPLACE INTO blocks VALUES (?, ?, ?, ?)", (name, number, digest, block)
+                        "REPLACE INTO blocks VALUES (?,?,?,?)", (name, number, digest, block)
                     )
         db.executemany("DELETE FROM blocks WHERE part = ? AND number = ?", held)
         db.commit()

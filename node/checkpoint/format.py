@@ -1,14 +1,13 @@
 """What a node keeps across a restart, and putting it back."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from eigenwatch.models.arrays import Vector
-from eigenwatch.models.windows.ring import Portions
+from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.checkpointed import Arrays
 from eigenwatch.node.intake.watch_intake import Intake
 from eigenwatch.protocol.monitor.node_monitor import OwnSnapshot
 from eigenwatch.protocol.monitor.watch import Watch
@@ -24,8 +23,7 @@ class KeptWatch(Record, tag="kept watch"):
     contribution: OwnSnapshot | None
 
 
-@dataclass(frozen=True, slots=True)
-class Now:
+class Now(NamedTuple):
     """One instant on the machine's clock, which a reboot resets, and on the calendar's."""
 
     machine_s: float = 0.0
@@ -35,10 +33,10 @@ class Now:
 @dataclass(frozen=True, slots=True, eq=False)
 class KeptWindow:
     kept: KeptWatch
-    rows: Portions
+    rows: Iterable[Matrix]
     times_s: Vector | None
     """For a window by time, when its rows came, by the calendar."""
-    learned: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    learned: Arrays
     """The state of its detector."""
 
 
@@ -53,14 +51,14 @@ class Checkpoint:
     def of(
         cls, name: str, intakes: Collection[Intake], bookmark: Position | None, now: Now = Now()
     ) -> "Checkpoint":
-        """It holds this instant, though the windows move on while their rows are read."""
+        """It copies little, so it holds this instant only until the intakes get more rows."""
         epoch_s = now.calendar_s - now.machine_s
         windows = [
             KeptWindow(
                 KeptWatch(i.watch, i.status(), i.memory.snapshot, i.memory.contribution),
                 i.memory.window.rows(),
                 None if i.timed is None else i.timed.times_s(now.machine_s) + epoch_s,
-                {name: array.copy() for name, array in i.learned().items()},
+                i.learned(),
             )
             for i in intakes
         ]
@@ -81,9 +79,7 @@ class Checkpoint:
             if not (window := serving[0] if serving and own not in serving else own):
                 continue
             if not intake.recall(window.learned, under=window.kept.watch):
-                log(
-                    f"the checkpoint does not suit the detectors of {watch.name}; they learn afresh"
-                )
+                log(f"the detectors of {watch.name} cannot use the checkpoint; they learn afresh")
             if not serving:  # the columns or the window have changed, but the host has not
                 continue
             restored[watch.name] = window

@@ -5,8 +5,8 @@ Version 1 is `checkpoint.npz`. Version 2 has today's tables, but holds its recor
 
 import zipfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 import msgspec
 import numpy as np
@@ -14,12 +14,13 @@ from numpy.lib import format as npy
 
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.checkpointed import Arrays
-from eigenwatch.models.windows.ring import portion_rows
 from eigenwatch.node.checkpoint.format import Checkpoint, KeptWatch, KeptWindow
 from eigenwatch.protocol.wire.forms import from_stored, pack
 from eigenwatch.protocol.wire.positional import by_name
 from eigenwatch.protocol.wire.records import ProtocolError, Record
 from eigenwatch.tables.source import Position
+
+_PORTION_ROWS = 1_024
 
 
 def learned_from_version_2(learned: Arrays) -> Arrays:
@@ -43,32 +44,25 @@ def read_version_1(path: Path) -> Checkpoint:
             raise ProtocolError("it is from a newer Eigenwatch")
         index = from_stored(_Index, by_name(stored["index"].tobytes()))
         windows = [
-            KeptWindow(kept, _ArchivedRows(path, f"window{n}"), stored.get(f"times{n}"))
+            KeptWindow(kept, _ArchivedRows(path, f"window{n}"), stored.get(f"times{n}"), {})
             for n, kept in enumerate(index.watches)
         ]
     return Checkpoint(index.name, windows, index.bookmark)
 
 
+@dataclass
 class _ArchivedRows:
-    """A matrix in a file. Damage shows at once, and not halfway through using the rows."""
+    """A matrix in a file, which is never in memory beside the window that it fills."""
 
-    def __init__(self, path: Path, name: str) -> None:
-        self._path, self._member = path, f"{name}.npy"
-        with zipfile.ZipFile(path) as archive, archive.open(self._member) as member:
-            self.shape = _read_shape(member)
-        if sum(map(len, self)) != self.shape[0]:
-            raise ValueError("rows are missing")
+    path: Path
+    name: str
+
+    def __post_init__(self) -> None:
+        sum(map(len, self))  # damage shows now, by the checksum, and not halfway through a restore
 
     def __iter__(self) -> Iterator[Matrix]:
-        with zipfile.ZipFile(self._path) as archive, archive.open(self._member) as member:
-            _, columns = _read_shape(member)
-            while data := member.read(8 * columns * portion_rows(columns)):
+        with zipfile.ZipFile(self.path) as archive, archive.open(f"{self.name}.npy") as member:
+            npy.read_magic(member)
+            (_, columns), *_ = npy.read_array_header_1_0(member)
+            while data := member.read(8 * columns * _PORTION_ROWS):
                 yield np.frombuffer(data, "<f8").reshape(-1, columns)
-
-
-def _read_shape(member: IO[bytes]) -> tuple[int, int]:
-    npy.read_magic(member)
-    (rows, columns), by_column, kind = npy.read_array_header_1_0(member)
-    if by_column or kind != "<f8" or not columns:
-        raise ValueError("not rows of float64")
-    return rows, columns

@@ -14,7 +14,7 @@ from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.monitor.node_monitor import Memory
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.tree import IntakeStatus, Settings
-from eigenwatch.protocol.wire.forms import digest_of
+from eigenwatch.protocol.wire.forms import encode_record
 
 _AGINGS_PER_SPAN = 200
 """An idle node wakes no more often than this to let rows go."""
@@ -53,7 +53,7 @@ class Intake:
         before, self.watch = self.watch, watch
         if self.self_check:
             self.self_check.serve(watch)
-        if digest_of(watch) != digest_of(before):  # it may sum the rows in another way
+        if encode_record(watch) != encode_record(before):  # it may sum the rows in another way
             portions = self.memory.window.rows()
             times_s = None if self.timed is None else self.timed.times_s(now_s)
             self._open_window(self.memory.ready)

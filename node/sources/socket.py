@@ -13,8 +13,8 @@ from zmq.auth.thread import ThreadAuthenticator
 from zmq.utils import z85
 
 from eigenwatch.models.table import Table
-from eigenwatch.protocol.transport.address import is_loopback, split_address
 from eigenwatch.protocol.transport.keys import Key, Security, read_allowed
+from eigenwatch.protocol.transport.link import ZAP_DOMAIN, bind
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables.format import TableFormat
 from eigenwatch.tables.reader import TableReader
@@ -24,7 +24,6 @@ MAX_MESSAGE_BYTES = 1 << 20
 _QUEUED_MESSAGES = 64
 """For each sender. Beyond them its own socket fills, and then its sends wait."""
 _DRAIN_MESSAGES = 4_096
-_DOMAIN = "eigenwatch"
 
 
 class SocketSource(Source):
@@ -33,11 +32,6 @@ class SocketSource(Source):
     def __init__(
         self, address: str, table_format: TableFormat, security: Security, allow: Path | None
     ) -> None:
-        host, _ = split_address(address)
-        if not (is_loopback(host) or security.key or security.insecure):
-            raise InputError(
-                f"reading rows on {address} needs --key (see `eigenwatch init`), or else --insecure"
-            )
         if allow and not (security.key and allow.is_dir()):
             raise InputError("--source-allow takes a folder of allowed keys, and needs --key")
         self._format = table_format
@@ -47,15 +41,9 @@ class SocketSource(Source):
         self._socket.linger = 0
         self._socket.maxmsgsize = MAX_MESSAGE_BYTES
         self._socket.rcvhwm = _QUEUED_MESSAGES
-        self._socket.ipv6 = ":" in host
         if security.key:
-            self._demand_keys(security.key, allow)
-        try:
-            self._socket.bind(address.replace("//localhost:", "//127.0.0.1:"))
-        except zmq.ZMQError as error:
-            cause = zmq.strerror(error.errno or 0)
-            raise InputError(f"cannot read rows on {address}: {cause}") from error
-        self.address = str(self._socket.getsockopt_string(zmq.LAST_ENDPOINT))
+            self._admit_keys(security.key, allow)
+        self.address = bind(self._socket, address, security)
 
     def tables(self, request: Request) -> Iterator[Table]:
         reader = TableReader(request, self._format, lambda: self.wanted)
@@ -80,7 +68,7 @@ class SocketSource(Source):
             texts = list(run)
             yield from [b"\n".join(map(bytes.rstrip, texts)) + b"\n"] if is_json else texts
 
-    def _demand_keys(self, key: Key, allow: Path | None) -> None:
+    def _admit_keys(self, key: Key, allow: Path | None) -> None:
         def admits(domain: str, caller: bytes) -> bool:
             """The node's own key, and those in the folder at the time of the handshake."""
             public = z85.decode(caller).hex()
@@ -90,8 +78,4 @@ class SocketSource(Source):
 
         self._gate = ThreadAuthenticator(self._socket.context)
         self._gate.start()
-        self._gate.configure_curve_callback(_DOMAIN, SimpleNamespace(callback=admits))
-        self._socket.curve_secretkey = bytes.fromhex(key.secret)
-        self._socket.curve_server = True
-        self._socket.zap_domain = _DOMAIN.encode()
-        self._socket.set(zmq.ZAP_ENFORCE_DOMAIN, 1)
+        self._gate.configure_curve_callback(ZAP_DOMAIN, SimpleNamespace(callback=admits))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import accumulate
 
 from eigenwatch.protocol.events.answers import ColumnShare, MovedCorrelation, NodeShare
+from eigenwatch.system.phrases import told_apart
 
 _NAMED = 3
 
@@ -12,7 +13,7 @@ def column_lines(columns: list[ColumnShare], gaps: bool = False) -> Iterator[str
     for index, column in enumerate(_leading(columns)):
         what = _movement(column)
         if not what and column.expected is not None and column.seen is not None:
-            what = ": expected {}, saw {}".format(*_told_apart(column.expected, column.seen))
+            what = ": expected {}, saw {}".format(*told_apart(column.expected, column.seen))
             if gaps:
                 what = f": missing from {column.seen:.0%} of rows, usually {column.expected:.0%}"
         yield f"{'' if index else 'columns':8} {column.name} ({column.share:.0%}){what}"
@@ -43,13 +44,7 @@ def _movement(column: ColumnShare) -> str:
     (mean, new_mean), (spread, new_spread) = column.mean, column.spread
     changes = []
     if abs(new_mean - mean) > 0.02 * spread:
-        changes.append("mean {} → {}".format(*_told_apart(mean, new_mean)))
+        changes.append("mean {} → {}".format(*told_apart(mean, new_mean)))
     if abs(new_spread - spread) > 0.01 * spread:
-        changes.append("spread {} → {}".format(*_told_apart(spread, new_spread)))
+        changes.append("spread {} → {}".format(*told_apart(spread, new_spread)))
     return f": {', '.join(changes)}" if changes else ": relative to the other columns"
-
-
-def _told_apart(before: float, after: float) -> tuple[str, str]:
-    """With just enough digits to tell the two apart."""
-    digits = next((d for d in range(4, 17) if f"{before:.{d - 1}g}" != f"{after:.{d - 1}g}"), 17)
-    return f"{before:,.{digits}g}", f"{after:,.{digits}g}"

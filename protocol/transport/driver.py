@@ -116,7 +116,7 @@ class Driver:
             thread.join()
 
 
-async def first_to_finish(*jobs: Coroutine[Any, Any, None]) -> None:
+async def first_to_finish(*jobs: Coroutine[Any, Any, object]) -> None:
     """Run jobs until one returns or raises, then cancel the rest."""
     tasks = [asyncio.ensure_future(job) for job in jobs]
     try:
@@ -131,19 +131,13 @@ async def first_to_finish(*jobs: Coroutine[Any, Any, None]) -> None:
 
 def run_until_signal(job: Coroutine[Any, Any, None]) -> int | None:
     """Run on uvloop. A signal to stop cancels the job, so that it cleans up; it is returned."""
-    caught: list[int] = []
+    caught: asyncio.Queue[int] = asyncio.Queue()
 
     async def signalled() -> None:
-        stop = asyncio.Event()
-
-        def catch(number: int) -> None:
-            caught.append(number)
-            stop.set()
-
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:  # nohup
-                asyncio.get_running_loop().add_signal_handler(number, catch, number)
-        await stop.wait()
+                asyncio.get_running_loop().add_signal_handler(number, caught.put_nowait, number)
+        caught.put_nowait(await caught.get())
 
     uvloop.run(first_to_finish(signalled(), job))
-    return caught[0] if caught else None
+    return None if caught.empty() else caught.get_nowait()

@@ -50,11 +50,8 @@ class Key:
         return key
 
     def write(self, path: Path) -> None:
-        write_private(
-            path,
-            f"format = {KEY_FORMAT}\nname = {toml_string(self.name)}\n"
-            f'secret = "{self.secret}"\ncoordinator = "{self.coordinator}"\n',
-        )
+        fields = f'secret = "{self.secret}"\ncoordinator = "{self.coordinator}"\n'
+        write_new(path, f"format = {KEY_FORMAT}\nname = {toml_string(self.name)}\n{fields}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,13 +66,8 @@ def toml_string(text: str) -> str:
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def write_private(path: Path, text: str) -> None:
-    """Create a file that only its owner can read. An existing one is never replaced."""
-    write_new(path, text, 0o600)
-
-
-def write_new(path: Path, text: str, mode: int) -> None:
-    """Create a file with this mode whatever the umask, or else leave none behind."""
+def write_new(path: Path, text: str, mode: int = 0o600) -> None:
+    """Create a file with this mode whatever the umask, or else leave none. It replaces none."""
     data = text.encode()
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)

@@ -15,7 +15,7 @@ import zmq
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.machine import Caller, Route
 from eigenwatch.protocol.transport.address import is_loopback, split_address
-from eigenwatch.protocol.transport.keys import Key, Security
+from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.system.errors import InputError
 
 _DRAIN_FRAMES = 256
@@ -25,7 +25,10 @@ _LONGEST_REDIAL_S = 5.0
 _QUEUE_FRAMES = 4 * limits.MAX_UNACKNOWLEDGED_FRAMES
 _CURVE_OVERHEAD_BYTES = 33
 """ZeroMQ applies its size limit before it decrypts."""
-_POLLIN = int(zmq.POLLIN)
+_EVENTS, _POLLIN, _RCVMORE = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.RCVMORE)
+_NOBLOCK, _SNDMORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
+"""With pyzmq's enums, a call takes four times as long."""
+ZAP_DOMAIN = "eigenwatch"
 
 Socket = zmq.Socket[bytes]
 
@@ -59,32 +62,20 @@ class Link:
 
     def listen(self, address: str) -> str:
         """Bind, and return the address with the port that was given for port 0."""
-        host, _ = split_address(address)
-        if not (is_loopback(host) or self._security.key or self._security.insecure):
-            raise InputError(
-                f"listening on {address} needs --key (see `eigenwatch init`), or else --insecure"
-            )
-        self._listener = self._open(zmq.ROUTER, host)
-        if self._security.key:
-            self._demand_keys(self._listener, self._security.key)
-        self._listener.router_mandatory = True
-        self._listener.backlog = limits.MAX_FANOUT
-        try:
-            self._listener.bind(address.replace("//localhost:", "//127.0.0.1:"))
-        except zmq.ZMQError as error:
-            cause = zmq.strerror(error.errno or 0)
-            if error.errno == errno.ENODEV:
-                cause = "give an IP address or an interface of this host, not a host name"
-            raise InputError(f"cannot listen on {address}: {cause}") from error
-        return str(self._listener.getsockopt_string(zmq.LAST_ENDPOINT))
+        if self._security.key and not self._hub:
+            self._gate = self._open(zmq.REP)
+            self._gate.bind("inproc://zeromq.zap.01")
+        self._listener = self._open(zmq.ROUTER)
+        self._listener.router_mandatory, self._listener.backlog = True, limits.MAX_FANOUT
+        return bind(self._listener, address, self._security)
 
     def send(self, route: Route, data: bytes) -> None:
         try:
             if isinstance(route, str):
-                (self._dialled.get(route) or self._dial(route)).send(data, zmq.NOBLOCK)
+                (self._dialled.get(route) or self._dial(route)).send(data, _NOBLOCK)
             elif self._listener is not None:
-                self._listener.send(route, zmq.NOBLOCK | zmq.SNDMORE)
-                self._listener.send(data, zmq.NOBLOCK)
+                self._listener.send(route, _NOBLOCK | _SNDMORE)
+                self._listener.send(data, _NOBLOCK)
         except zmq.ZMQError as error:
             # A full, vanished or misnamed peer: its channel resends, or times out.
             if error.errno not in (zmq.EAGAIN, zmq.EHOSTUNREACH, zmq.EINVAL):
@@ -101,9 +92,9 @@ class Link:
         arrived: list[tuple[Route, bytes]] = []
         while self._gate is not None and _readable(self._gate):
             self._answer_handshake(self._gate)
-        for address, socket in self._sockets():
+        for address, socket in ((None, self._listener), *self._dialled.items()):
             for _ in range(_DRAIN_FRAMES):
-                if not _readable(socket):
+                if socket is None or not _readable(socket):
                     break
                 self._unanswered.pop(address, None)
                 if address is not None or not self._security.key:
@@ -129,17 +120,14 @@ class Link:
         if not self._hub:
             self._context.term()
 
-    def _sockets(self) -> list[tuple[str | None, Socket]]:
-        listening = [] if self._listener is None else [(None, self._listener)]
-        return [*listening, *self._dialled.items()]
-
     def _every_socket(self) -> list[Socket]:
         return [s for s in (self._listener, self._gate, *self._dialled.values()) if s is not None]
 
     def _dial(self, route: str) -> Socket:
         """An address without a key of its own is the coordinator's."""
         address, _, peer_key = route.partition("#")
-        socket = self._dialled[route] = self._open(zmq.DEALER, split_address(address)[0])
+        socket = self._dialled[route] = self._open(zmq.DEALER)
+        socket.ipv6 = ":" in split_address(address)[0]
         if key := self._security.key:
             socket.curve_secretkey = bytes.fromhex(key.secret)
             socket.curve_publickey = bytes.fromhex(key.public)
@@ -153,16 +141,6 @@ class Link:
         socket.connect(address)
         return socket
 
-    def _demand_keys(self, listener: Socket, key: Key) -> None:
-        """Without a ZAP handler, CURVE lets in anyone who knows our public key."""
-        if not self._hub:
-            self._gate = self._open(zmq.REP, "")
-            self._gate.bind("inproc://zeromq.zap.01")
-        listener.curve_secretkey = bytes.fromhex(key.secret)
-        listener.curve_server = True
-        listener.zap_domain = b"eigenwatch"
-        listener.set(zmq.ZAP_ENFORCE_DOMAIN, 1)
-
     def _answer_handshake(self, gate: Socket) -> None:
         version, request, _, _, _, mechanism, *credentials = gate.recv_multipart()
         key = credentials[0].hex() if mechanism == b"CURVE" else ""
@@ -171,13 +149,12 @@ class Link:
         verdict = (b"200", b"OK") if admitted else (b"400", b"unknown key")
         gate.send_multipart([version, request, *verdict, key.encode(), b""])
 
-    def _open(self, kind: int, host: str) -> Socket:
+    def _open(self, kind: int) -> Socket:
         socket = self._context.socket(kind)
         socket.linger = _LINGER_MS
         socket.maxmsgsize = limits.MAX_FRAME_BYTES + _CURVE_OVERHEAD_BYTES
         socket.sndhwm = socket.rcvhwm = _QUEUE_FRAMES
         socket.tcp_keepalive = 1
-        socket.ipv6 = ":" in host
         self._loop.add_reader(socket.fileno(), self._wake)
         return socket
 
@@ -186,15 +163,37 @@ class Link:
         socket.close()
 
 
+def bind(socket: Socket, address: str, security: Security) -> str:
+    """Returns the address as it is bound. With a key, a ZAP handler must vouch for each caller."""
+    host, _ = split_address(address)
+    if not (is_loopback(host) or security.key or security.insecure):
+        raise InputError(
+            f"listening on {address} needs --key (see `eigenwatch init`), or else --insecure"
+        )
+    socket.ipv6 = ":" in host
+    if security.key:
+        socket.curve_secretkey, socket.curve_server = bytes.fromhex(security.key.secret), True
+        # Else CURVE lets in anyone who knows our public key.
+        socket.zap_domain, socket.zap_enforce_domain = ZAP_DOMAIN.encode(), 1
+    try:
+        socket.bind(address.replace("//localhost:", "//127.0.0.1:"))
+    except zmq.ZMQError as error:
+        cause = zmq.strerror(error.errno or 0)
+        if error.errno == errno.ENODEV:
+            cause = "give an IP address or an interface of this host, not a host name"
+        raise InputError(f"cannot listen on {address}: {cause}") from error
+    return str(socket.getsockopt_string(zmq.LAST_ENDPOINT))
+
+
 def _readable(socket: Socket) -> bool:
-    events: Any = socket.get(zmq.EVENTS)
+    events: Any = socket.get(_EVENTS)
     return bool(events & _POLLIN)
 
 
 def _single_frame(socket: Socket) -> bytes:
     """The size limit is per frame, so a multipart message is read as an empty, invalid one."""
     data = socket.recv()
-    while socket.get(zmq.RCVMORE):
+    while socket.get(_RCVMORE):
         socket.recv()
         data = b""
     return data

@@ -36,5 +36,4 @@ def check_replay(outcome, tables, window, step, tolerance):
 
 
 def rows_of(window):
-    portions = window.rows()
-    return np.vstack([np.empty((0, portions.shape[1])), *portions])
+    return window.rows().ordered()

@@ -48,12 +48,13 @@ class Embedded:
         self._backlog_values = 0
         self._asked: set[Future[None]] = set()
         self._covered: set[Future[None]] = set()
+        """Those asked before the present turn began, so that it sees all their rows."""
         self._lock = threading.Lock()
         self._loop = uvloop.new_event_loop()
         self._stopping, self._on_purpose = asyncio.Event(), True
         if closed:
             self._stopping.set()
-        self._turn: Callable[[], None] = lambda: None
+        self._wake_driver: Callable[[], None] = lambda: None
         self._thread = threading.Thread(target=self._run, name="eigenwatch", daemon=True)
         self._thread.start()
 
@@ -138,20 +139,26 @@ class Embedded:
     def _wake(self) -> None:
         self._call(self._turn)
 
+    def _turn(self) -> None:
+        with self._lock:
+            self._covered = set(self._asked)
+        self._wake_driver()
+
     def _run(self) -> None:
         # A runner with its own factory leaves the program's loop and policy alone.
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(first_to_finish(self._until_stopped(), self._serve_again()))
+            runner.run(first_to_finish(self._stopping.wait(), self._serve_again()))
         self._fail(EigenwatchError(f"the node {self.config.name!r} is closed"))
 
     def _fail(self, failure: Exception) -> None:
         with self._lock:
             self._failure, self.inlet = failure, None
-            while self._asked:
-                self._asked.pop().set_result(None)
+            self._answer(self._asked)
 
-    async def _until_stopped(self) -> None:
-        await self._stopping.wait()
+    def _answer(self, futures: set[Future[None]]) -> None:
+        for future in futures & self._asked:
+            self._asked.remove(future)
+            future.set_result(None)
 
     async def _serve_again(self) -> None:
         pause_s = _RESTART_S[0]
@@ -167,19 +174,13 @@ class Embedded:
     async def _serve(self) -> None:
         async with joined(self.config, self._log) as node:
             inlet = Inlet(node.machine, self.habits, self._wake, self._drop)
-            self._turn = node.driver.wake
+            self._wake_driver = node.driver.wake
             self._open(inlet)
 
             def after_turn() -> None:
-                # Only a turn that began after a flush was asked for has seen all its rows.
-                with self._lock:
-                    placed = node.machine.board.connected(PARENT)
-                    for future in self._covered & self._asked if placed else ():
-                        self._asked.remove(future)
-                        future.set_result(None)
-                    self._covered = set(self._asked)
-                if self._covered and placed:
-                    node.driver.wake()
+                if node.machine.board.connected(PARENT):
+                    with self._lock:
+                        self._answer(self._covered)
 
             try:
                 await first_to_finish(node.driver.run(inlet, after_turn), node.keep(inlet.held))

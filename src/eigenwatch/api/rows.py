@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.table import Block, Table
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables.names import find_fields, require_fields
+
+_find_fields = lru_cache(maxsize=64)(find_fields)
+"""A program pushes the same names again and again, and matching them costs more than a batch."""
 
 
 @dataclass(slots=True)
@@ -46,14 +50,15 @@ class Wanted:
 
     def positions(self, names: Sequence[Any], records: bool = False) -> dict[str, int]:
         """A field that is absent without an error is a gap, as is a record's absent feature."""
-        names, habits = [str(name) for name in names], self.habits
-        found = find_fields(self.names, names)
+        names, habits = tuple(map(str, names)), self.habits
+        found = _find_fields(self.names, names)
         absent = {*self.columns} - {*found, *(habits.lacking or ())}
         absent -= {*self.raw} if records and found else set()
         if found and habits.lacking is None:
             habits.lacking = frozenset(absent)
             absent = absent if habits.strict else set()
-        require_fields([name for name in self.names if name in absent], names)
+        if absent:
+            require_fields([name for name in self.names if name in absent], names)
         return found
 
 
@@ -90,7 +95,7 @@ def _from_positions(rows: Any, wanted: Wanted) -> Table:
 
 
 def _from_pandas(frame: Any, wanted: Wanted) -> Table:
-    found = wanted.positions(frame.columns)
+    found = wanted.positions(frame.columns.tolist())
     positions = list(found.values())
     chosen = frame if positions == list(range(frame.shape[1])) else frame.iloc[:, positions]
     plain = [kind.kind in "fiub" for kind in chosen.dtypes]

@@ -21,6 +21,7 @@ from eigenwatch.protocol.transport.keys import Key
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
 from eigenwatch.system.errors import InputError
+from eigenwatch.watches import kinds  # noqa: F401  (to read their records)
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
@@ -36,7 +37,7 @@ async def test_a_killed_node_resumes_its_window_only_with_a_state_folder(daemons
     await fleet.feed([1, 2, 3], ["kept", "bare"])
     await fleet.settled("ok")
     await eventually(
-        lambda: (found := last_checkpoint(tmp_path)) and found.windows[0].rows.shape[0] == WINDOW
+        lambda: (found := last_checkpoint(tmp_path)) and found.windows[0].rows.log.rows == WINDOW
     )
     for node in fleet.nodes.values():
         await node.kill()
@@ -145,7 +146,7 @@ async def test_a_node_that_cannot_write_tells_the_coordinator_and_carries_on(dae
     await fleet.settled("ok")
     obstacle.rmdir()
     await fleet.coordinator.event("notice", text="x: its checkpoint is well again")
-    assert last_checkpoint(tmp_path).windows[0].rows.shape == (WINDOW, 3)
+    assert np.vstack(list(last_checkpoint(tmp_path).windows[0].rows)).shape == (WINDOW, 3)
 
 
 def test_version_2_keeps_every_kind_of_window_and_its_findings_through_version_3(tmp_path):

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.truth import rows_of
 
-from eigenwatch.models.windows import ring
+from eigenwatch.node.checkpoint import database
 from eigenwatch.node.checkpoint.checkpointer import last_checkpoint
 from eigenwatch.node.checkpoint.database import CheckpointWriter
 from eigenwatch.node.checkpoint.format import Checkpoint, Now
@@ -54,7 +54,7 @@ FATES = st.sampled_from(["finished", "cut short", "restarted", "deleted first"])
     st.lists(st.tuples(st.integers(0, 70), st.integers(0, 30), FATES), max_size=6), st.booleans()
 )
 def test_it_holds_the_instant_of_the_last_that_was_finished(monkeypatch, story, timed):
-    monkeypatch.setattr(ring, "_PORTION_VALUES", 14)
+    monkeypatch.setattr(database, "_CHUNK_VALUES", 14)
     watch, counted, held = WATCH.replace(span_s=40 if timed else None), 0, None
 
     def push(count):
@@ -69,17 +69,21 @@ def test_it_holds_the_instant_of_the_last_that_was_finished(monkeypatch, story, 
             push(before)
             if fate == "deleted first":
                 folder.file.unlink()
-            rows, now = rows_of(folder.intakes[0].memory.window), Now(counted, counted + 1e6)
-            jobs = folder.jobs(now)
-            next(jobs)()
-            for job in jobs:
-                if fate == "cut short" and job.func.__name__ == "_finish":
+            taken = []
+
+            def take(taken=taken, folder=folder):
+                taken[:] = rows_of(folder.intakes[0].memory.window), Now(counted, counted + 1e6)
+                return Checkpoint.of("n", folder.intakes, None, taken[1])
+
+            for job in folder.writer.jobs(take):
+                if fate == "cut short" and getattr(job, "func", job).__name__ == "_finish":
                     folder.writer.abandon()
                     break
                 job()
                 push(during)
             else:
-                held = rows
+                held = taken[0]
+            now = taken[1]
             after = folder.restarted(now)
             assert np.array_equal(rows_of(after.intakes[0].memory.window), held)
             assert not timed or np.array_equal(after.intakes[0].timed.times_s(0), held[:, 0])
