@@ -11,6 +11,7 @@ Matrix = NDArray[np.float64]
 
 LARGEST_VALUE = 1e60
 """With the smallest spread, this keeps whitened squares finite."""
+_SMALL_SIDE = 48
 
 
 def triangle_size(side: int) -> int:
@@ -32,6 +33,25 @@ def to_triangle(matrix: Matrix) -> Vector:
 
 def from_triangle(triangle: Vector, side: int) -> Matrix:
     return triangle.take(_positions(side)[1])
+
+
+def is_positive(matrix: Matrix) -> bool:
+    """Whether it is positive definite. That costs a fifth of what its eigenvalues would."""
+    try:
+        return bool(np.linalg.cholesky(matrix)[-1, -1] > 0)  # LAPACK may let a NaN through
+    except np.linalg.LinAlgError:
+        return False
+
+
+def lower_inverse(lower: Matrix) -> Matrix:
+    """By halves, since numpy knows nothing of triangles, and scipy is too heavy for a node."""
+    if len(lower) <= _SMALL_SIDE:
+        return np.asarray(np.linalg.inv(lower), np.float64)
+    half, inverse = len(lower) // 2, np.zeros_like(lower)
+    first = inverse[:half, :half] = lower_inverse(lower[:half, :half])
+    second = inverse[half:, half:] = lower_inverse(lower[half:, half:])
+    inverse[half:, :half] = -second @ lower[half:, :half] @ first
+    return inverse
 
 
 def finite_or_none(line: Vector) -> list[float | None]:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+import msgspec
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector, from_triangle, to_triangle, triangle_size
 
+_ONE = np.ones(1)
 
-@dataclass(frozen=True, slots=True)
-class Moments:
+
+class Moments(msgspec.Struct, frozen=True):
     """Kept about the mean, so that values near 1e9 with unit noise lose no digits.
 
     >>> both = Moments.of(np.array([[1.0], [3.0]])) + Moments.of(np.array([[5.0], [7.0]]))
@@ -41,9 +41,19 @@ class Moments:
             return self if self.count else other
         count = self.count + other.count
         gap = other.mean - self.mean
-        between = np.outer(gap, gap) * (self.count * other.count / count)
+        between = gap[:, None] * gap * (self.count * other.count / count)
         mean = self.mean + gap * (other.count / count)
         return Moments(count, mean, self.scatter + other.scatter + between)
+
+    def __mul__(self, weight: float) -> Moments:
+        return Moments(weight * self.count, self.mean, weight * self.scatter)
+
+    def about(self, centre: Vector) -> Matrix:
+        """The sum of (1, x - centre)(1, x - centre)ᵀ."""
+        shift = np.concatenate((_ONE, self.mean - centre))
+        matrix: Matrix = (self.count * shift)[:, None] * shift
+        matrix[1:, 1:] += self.scatter
+        return matrix
 
     @property
     def covariance(self) -> Matrix:
@@ -52,7 +62,7 @@ class Moments:
 
     @property
     def variances(self) -> Vector:
-        variances: Vector = self.scatter.diagonal().clip(min=0) / max(self.count, 1.0)
+        variances: Vector = np.maximum(self.scatter.diagonal(), 0) / max(self.count, 1.0)
         return variances
 
     def pack(self) -> Vector:

@@ -67,7 +67,7 @@ class Pool(Record, tag="pool"):
     blocks: tuple[Vector, ...] = ()
     """In a regrouping: `total` cut into consecutive stretches of the windows."""
     digest: Record | None = None
-    rough_blocks: Record | None = None
+    rough_blocks: tuple[bytes, ...] = ()
     """In place of `blocks`, if the strategy rounds them."""
 
 

@@ -199,7 +199,7 @@ class NodeMonitor(Monitor):
         pool = self._sent = self._below.pool(own).replace(claim=claim)
         if pool.blocks:
             rough = self.watch.strategy.round_blocks(self.watch, pool.total, pool.blocks)
-            pool = pool.replace(blocks=(), rough_blocks=rough) if rough else pool
+            pool = pool if rough is None else pool.replace(blocks=(), rough_blocks=rough)
         return Snapshot(self.number, self.epoch, pool)
 
     def _answer_when_complete(self) -> None:

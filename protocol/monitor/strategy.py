@@ -112,11 +112,13 @@ class Strategy(Record):
 
     def round_blocks(
         self, watch: "Watch", total: Vector, blocks: Sequence[Vector]
-    ) -> Record | None:
+    ) -> tuple[bytes, ...] | None:
         """A shorter form of a subtree's blocks, if they need not travel exactly."""
         return None
 
-    def restore_blocks(self, watch: "Watch", total: Vector, rough: Record) -> tuple[Vector, ...]:
+    def restore_blocks(
+        self, watch: "Watch", total: Vector, rough: Sequence[bytes]
+    ) -> tuple[Vector, ...]:
         raise ProtocolError(f"{self.tag} rounds no blocks")
 
     def in_steps(self) -> "Strategy":

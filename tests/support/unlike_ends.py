@@ -7,19 +7,19 @@ import hashlib
 import os
 import subprocess
 import sys
+from itertools import islice
 
-import msgspec
 import numpy as np
 
 from eigenwatch.models.moments import Moments
-from eigenwatch.watches.covariance.lean.corrections.copies import Update, update_for, updated
-from eigenwatch.watches.covariance.lean.slack import Allowance, scaled
+from eigenwatch.watches.covariance.lean.corrections.copies import Copy
+from eigenwatch.watches.covariance.lean.slack import allowance
 
-COLUMNS, WINDOW, LEVEL = 3, 12, 1e9
+COLUMNS, WINDOW, LEVEL = 7, 30, 1e9
 NEWER_KERNELS = " ".join(np.show_config("dicts")["SIMD Extensions"].get("found", ()))
 OLD_PROCESSOR = {"OPENBLAS_CORETYPE": "Prescott", "NPY_DISABLE_CPU_FEATURES": NEWER_KERNELS}
 START = Moments(float(WINDOW), np.full(COLUMNS, LEVEL), WINDOW * np.eye(COLUMNS))
-SLACK_OF = Allowance(0.1, scaled(START, 0.05), 1e-3).around
+SLACK_OF = allowance(0.1, START * 0.05, 1e-3)
 
 
 def digest(*arrays):
@@ -48,26 +48,19 @@ def compare(count):
     command = [sys.executable, "-P", __file__]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, env=os.environ | OLD_PROCESSOR, **pipes) as receiver:
-        copy, copies = START, hashlib.sha256()
-        for truth in windows(np.random.default_rng(0)):
-            update, copy = update_for(copy, truth, SLACK_OF)
-            copies.update(copy.pack().tobytes())
-            sent = msgspec.msgpack.encode(update.steps or truth.pack().tobytes())
+        copy, copies = Copy(START), hashlib.sha256()
+        for truth in islice(windows(np.random.default_rng(0)), count):
+            sent = copy.correct(truth, SLACK_OF)
+            copies.update(copy.moments.pack().tobytes())
             receiver.stdin.write(len(sent).to_bytes(4) + sent)
-            if (count := count - len(update.steps)) <= 0:
-                break
         theirs = receiver.communicate()[0].decode().split()
     return theirs[0] != arithmetic(), theirs[1] != copies.hexdigest()
 
 
 def receive():
-    copy, copies = START, hashlib.sha256()
+    copy, copies = Copy(START), hashlib.sha256()
     while length := int.from_bytes(sys.stdin.buffer.read(4)):
-        sent = msgspec.msgpack.decode(sys.stdin.buffer.read(length))
-        whole = isinstance(sent, bytes)
-        update = Update(whole=np.frombuffer(sent)) if whole else Update(sent)
-        copy = updated(copy, update, SLACK_OF)
-        copies.update(copy.pack().tobytes())
+        copies.update(copy.take(sys.stdin.buffer.read(length), SLACK_OF).pack().tobytes())
     print(arithmetic(), copies.hexdigest())
 
 

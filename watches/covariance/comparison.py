@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix
+from eigenwatch.models.arrays import Matrix, triangle_size
 from eigenwatch.models.moments import Moments
 from eigenwatch.protocol.events.answers import ColumnShare, MovedCorrelation
 from eigenwatch.watches.covariance.events import ModelBuilt
@@ -44,32 +44,31 @@ class Comparison:
     def column_shares(
         self, before: Moments, after: Moments, floor: Floor | None = None
     ) -> list[ColumnShare]:
-        """Their parts in the squared size of the whitened change, the largest first.
+        zone = WhitenedZone(before, 1.0, floor or self.floor)
+        return self.shares_of(zone.change(zone.embed(after.pack())[1:]), before, after)
+
+    def shares_of(self, change: Matrix, before: Moments, after: Moments) -> list[ColumnShare]:
+        """The columns' parts in the squared size of the whitened change, the largest first.
 
         A column takes the change in its mean and variance, and half that in each covariance.
         """
-        zone = WhitenedZone(before, 1.0, floor or self.floor)
-        change = zone.change(zone.embed(after.pack())[1:])
         squares = (change / (np.abs(change).max() or 1.0)) ** 2
         shares = squares[1:].sum(axis=1) + squares[0, 1:]
         shares /= shares.sum() or 1.0
-        means = np.array([before.mean, after.mean])
-        spreads = np.sqrt([before.variances, after.variances])
-        return [
-            ColumnShare(
-                self.columns[at], float(shares[at]), means[:, at].tolist(), spreads[:, at].tolist()
-            )
-            for at in np.argsort(-shares, kind="stable")
-        ]
+        means = np.array([before.mean, after.mean]).T.tolist()
+        spreads = np.sqrt([before.variances, after.variances]).T.tolist()
+        columns = map(ColumnShare, self.columns, shares.tolist(), means, spreads)
+        return sorted(columns, key=lambda column: -column.share)
 
     def correlations(self, before: Moments, after: Moments) -> list[MovedCorrelation]:
         """The pairs of columns whose correlation changed most."""
-        pairs = np.triu_indices(len(self.columns), 1)
-        both = np.array([correlation(each.covariance)[pairs] for each in (before, after)])
-        return [
-            MovedCorrelation([self.columns[side[at]] for side in pairs], both[:, at].tolist())
-            for at in np.argsort(-np.abs(both[1] - both[0]), kind="stable")[:_TOP_PAIRS]
-        ]
+        was, now, width = correlation(before.scatter), correlation(after.scatter), len(self.columns)
+        moves, moved = np.where(np.tri(width, dtype=bool), -1, np.abs(now - was)), []
+        for _ in range(min(_TOP_PAIRS, triangle_size(width - 1))):
+            pair = divmod(int(moves.argmax()), width)
+            moves[pair], names = -1, [self.columns[at] for at in pair]
+            moved.append(MovedCorrelation(names, [was.item(pair), now.item(pair)]))
+        return moved
 
     def below_floor(self, model: Moments) -> str | None:
         """In words, the columns that agree too closely for the floor, if any do."""

@@ -1,11 +1,11 @@
 """The watch on a fleet's mean and covariance."""
 
 from itertools import pairwise
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
-from eigenwatch.models.arrays import LARGEST_VALUE, Vector
+from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector
 from eigenwatch.models.moments import Moments
 from eigenwatch.models.statistic import Window
 from eigenwatch.models.transforms.columns import Transform
@@ -136,8 +136,12 @@ class CovarianceWatch(Watch, tag="covariance"):
     def zone(self, model: Vector) -> Zone:
         size = self.statistic.size
         expect_size(model, size + len(self.columns) + 1)
-        with drawing_zone():
-            return self._zone(self.moments(model), model[size:-1], model[-1])
+        # A model is judged in the zone that was drawn when it was built.
+        if self.__dict__.get("drawn", (None,))[0] is not model:
+            with drawing_zone():
+                zone = self._zone(self.moments(model), model[size:-1], model[-1])
+            self.__dict__["drawn"] = model, zone
+        return cast("Zone", self.__dict__["drawn"][1])
 
     def blocks(self, window: Window) -> tuple[Vector, ...]:
         # They share a frame with three other statistics.
@@ -156,10 +160,12 @@ class CovarianceWatch(Watch, tag="covariance"):
         if collected.stayers:
             return self._judge_stayers(collected, collected.stayers, model[-1], previous, untold)
         zone, total, tolerance = self.zone(model), collected.total, model[-1]
-        divergence = zone.distance(zone.embed(total)[1:] / total[0])
+        divergence = zone.distance(offset := zone.embed(total)[1:] / total[0])
         if divergence < ALERT_FRACTION * tolerance and collected.error is None:
             return Ruling()
-        alert = self._alert(collected, divergence, tolerance, *map(self.moments, (model, total)))
+        known = zone.change(offset) if isinstance(zone, WhitenedZone) else None
+        before, after = self.moments(model), self.moments(total)
+        alert = self._alert(collected, divergence, tolerance, before, after, known)
         return self._rebuild(collected, previous, "alert", alert, stayers=untold)
 
     def _judge_stayers(
@@ -195,13 +201,21 @@ class CovarianceWatch(Watch, tag="covariance"):
         return self._rebuild(collected, previous, "alert", alert, stayers=moved)
 
     def _alert(
-        self, collected: Collected, divergence: float, tolerance: float, *compared: Moments
+        self,
+        collected: Collected,
+        divergence: float,
+        tolerance: float,
+        before: Moments,
+        after: Moments,
+        change: Matrix | None = None,
     ) -> Alert:
-        before, after = compared
+        """`change` is the whitened one, if that is known already."""
         return Alert(
             float(divergence),
             float(tolerance),
-            self.comparison.column_shares(before, after),
+            self.comparison.column_shares(before, after)
+            if change is None
+            else self.comparison.shares_of(change, before, after),
             self.comparison.correlations(before, after),
             [NodeShare(name, share) for name, share in collected.movers.items()],
         )

@@ -10,7 +10,6 @@ from support.truth import check_replay, gap
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.lean import Lean, links
-from eigenwatch.watches.covariance.lean.corrections.copies import Update
 from eigenwatch.watches.covariance.lean.links import CopyCorrection
 from eigenwatch.watches.covariance.lean.slack import Whitening, extremes
 from eigenwatch.watches.covariance.watch import CovarianceWatch
@@ -96,7 +95,7 @@ def test_the_root_allows_for_the_slack_of_every_link(monkeypatch, nodes, fanout)
     root, *below = sorted(guards, key=lambda guard: hasattr(guard, "_name"))
     assert len(below) == nodes
     allowed = Whitening(root._unknown(root._pooled())[0])
-    taken = sum(allowed.of(guard._slack_of(guard._copy)) for guard in below)
+    taken = sum(allowed.of(guard._drawn().slack.about(allowed.unit.mean)) for guard in below)
     assert 0.85 < extremes(taken)[1] <= 1 + 1e-9
 
 
@@ -187,11 +186,11 @@ def test_a_change_is_told_once_whether_or_not_its_correction_was_lost(cut_off):
 
 
 @pytest.mark.parametrize("fanout", [16, 1])
-@pytest.mark.parametrize(("version", "steps"), [(0, (b"\0",)), (99, ())])
-def test_a_correction_that_cannot_be_applied_brings_a_collection(fanout, version, steps):
+@pytest.mark.parametrize(("version", "correction"), [(0, b"\0"), (0, bytes(999)), (99, b"")])
+def test_a_correction_that_cannot_be_applied_brings_a_collection(fanout, version, correction):
     rig = fleet(3, fanout)
     rig.feed_all(lambda i: normal(WINDOW)[i])
-    rig.nodes["n2"].board.tell(PARENT, CopyCorrection(0, rig.monitor.epoch, version, Update(steps)))
+    rig.nodes["n2"].board.tell(PARENT, CopyCorrection(0, rig.monitor.epoch, version, correction))
     rig.network.turn(rig.addresses["n2"])
     rig.settle()
     assert rig.monitor.collections == 2

@@ -12,8 +12,8 @@ from eigenwatch.replay.simulator import Impairments
 from eigenwatch.watches.covariance.eigen_paper.peer import Peer
 from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.lean import Lean
-from eigenwatch.watches.covariance.lean import node as lean_node
 from eigenwatch.watches.covariance.lean.bound import Yardstick
+from eigenwatch.watches.covariance.lean.slack import Band
 from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
@@ -116,14 +116,16 @@ def test_lean_keeps_the_promise_with_little_to_spare():
 
 
 def test_the_same_test_fails_if_the_lean_root_loosens_its_bound(monkeypatch):
-    bound = Yardstick.bound
-    monkeypatch.setattr(Yardstick, "bound", lambda *arguments: bound(*arguments) / 1.1)
+    proves = Yardstick.proves
+    monkeypatch.setattr(
+        Yardstick, "proves", lambda y, extents, most: proves(y, extents, 1.1 * most)
+    )
     assert cornering() > 1
 
 
 def test_the_same_test_fails_if_lean_nodes_take_more_slack(monkeypatch):
-    extremes = lean_node.extremes
-    monkeypatch.setattr(lean_node, "extremes", lambda strain: extremes(strain / 1.1))
+    holds = Band.holds
+    monkeypatch.setattr(Band, "holds", lambda band, drift: holds(band, drift / 1.1))
     assert cornering() > 1
 
 

@@ -19,13 +19,13 @@ from eigenwatch.protocol.monitor.strategy import Epoch, Guard
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect
-from eigenwatch.watches.covariance.lean.corrections.copies import SlackOf, Update, updated
+from eigenwatch.watches.covariance.lean.corrections.copies import Copy
 from eigenwatch.watches.covariance.lean.slack import (
-    Allowance,
+    SlackOf,
     Whitening,
+    allowance,
     fraction_of,
     resolved,
-    scaled,
 )
 
 if TYPE_CHECKING:
@@ -56,12 +56,12 @@ class Shares(Record, tag="shares"):
             raise ValueError("a share lies between 0 and 1")
 
 
-class CopyCorrection(WatchMessage, tag="copy"):
-    """Up: to the copy of a subtree."""
+class CopyCorrection(WatchMessage, tag="c"):
+    """Up: to the copy of a subtree. Its tag is short, since nearly every message is one."""
 
     version: int
     """Of the reference that the corrections were rounded under."""
-    update: Update
+    correction: bytes
     movers: tuple[str, ...] = ()
     """From a relay: the nodes whose change this is."""
     shares: bytes = b""
@@ -75,7 +75,7 @@ class CopyCorrection(WatchMessage, tag="copy"):
 class ReferenceCorrection(WatchMessage, tag="reference"):
     """Down: to the reference."""
 
-    update: Update
+    correction: bytes
 
 
 def as_covariance_watch(watch: Watch) -> "CovarianceWatch":
@@ -87,7 +87,7 @@ def as_covariance_watch(watch: Watch) -> "CovarianceWatch":
 class Branch:
     """A child's subtree, as its parent knows it."""
 
-    copy: Moments
+    copy: Copy
     relays: bool
     accounted: Moments
     """The copy as it was when this process last passed a change on."""
@@ -104,12 +104,13 @@ class Links(Guard):
         self._branches: dict[str, Branch] = {}
         for child, pool in epoch.children.items():
             copy = self._watch.moments(pool.total)
-            self._branches[child] = Branch(copy, pool.levels > 1, copy)
+            self._branches[child] = Branch(Copy(copy), pool.levels > 1, copy)
         self._commons: dict[int, Moments] = {}
         self._version = -1
         self._empty = not len(epoch.model)
         if not self._empty:
-            self._take_reference(self._watch.moments(epoch.model))
+            self._reference = Copy(self._watch.moments(epoch.model))
+            self._note_reference()
 
     def receive(self, sender: str, message: WatchMessage) -> None:
         if sender not in self._branches or not isinstance(message, CopyCorrection):
@@ -118,47 +119,48 @@ class Links(Guard):
             self.must_collect = True
             return
         branch = self._branches[sender]
-        slack_of = self._allowance(branch.relays, message.version).around
-        before, branch.copy = branch.copy, self._updated(branch.copy, message.update, slack_of)
+        before, slack_of = branch.copy.moments, self._allowance(branch.relays, message.version)
+        after = self._take(branch.copy, message.correction, slack_of)
         if branch.relays:
-            size = self._change_size(before, branch.copy)
+            size = self._change_size(before, after)
             for name, share in zip(message.movers, message.shares, strict=True):
                 branch.movers[name] += size * share / 255
             branch.size += size
 
-    def _allowance(self, relays: bool, version: int) -> Allowance:
+    def _allowance(self, relays: bool, version: int) -> SlackOf:
         share = self._shares.relay if relays else self._shares.leaf
-        return Allowance(share, self._commons[version], self._watch.floor)
+        return allowance(share, self._commons[version], self._watch.floor)
 
-    def _updated(self, copy: Moments, update: Update, slack_of: SlackOf) -> Moments:
+    def _take(self, copy: Copy, correction: bytes, slack_of: SlackOf) -> Moments:
         try:
-            return updated(copy, update, slack_of)
+            return copy.take(correction, slack_of)
         except ProtocolError:
             self.must_collect = True  # every later delta would rest on this one
             raise
 
-    def _take_reference(self, reference: Moments) -> None:
-        self._reference, self._version = reference, self._version + 1
-        self._commons[self._version] = scaled(resolved(reference, self._floor), self._shares.common)
+    def _note_reference(self) -> None:
+        self._version += 1
+        common = resolved(self._reference.moments, self._floor) * self._shares.common
+        self._commons[self._version] = common
         self._commons.pop(self._version - _KEPT_REFERENCES, None)
 
     def _reference_slack(self, reference: Moments) -> Moments:
         return fraction_of(reference, _REFERENCE_SLACK, self._floor)
 
     def _pooled(self, *own: Vector) -> Moments:
-        copies = [branch.copy.pack() for branch in self._branches.values()]
+        copies = [branch.copy.moments.pack() for branch in self._branches.values()]
         return self._watch.moments(self._statistic.merge([*own, *copies]))
 
     def _movers(self, own: Mapping[str, float]) -> dict[str, float]:
         """Each node's share of the change since the last call."""
         scores = dict(own)
         for child, branch in self._branches.items():
-            if branch.copy is not branch.accounted:
-                score = self._change_size(branch.accounted, branch.copy)
+            if (now := branch.copy.moments) is not branch.accounted:
+                score = self._change_size(branch.accounted, now)
                 named = {name: part / branch.size for name, part in branch.movers.items() if part}
                 for name, share in (named if branch.relays else {child: 1.0}).items():
                     scores[name] = score * share
-                self._branches[child] = Branch(branch.copy, branch.relays, branch.copy)
+                self._branches[child] = Branch(branch.copy, branch.relays, now)
         return shares_of(map(Mover, scores, scores.values()), sum(scores.values()))
 
     @abstractmethod
@@ -169,7 +171,7 @@ class Links(Guard):
     def _change_size(self, before: Moments, after: Moments) -> float:
         with contextlib.suppress(ArithmeticError, ValueError), np.errstate(over="raise"):
             metric = self._metric()
-            change = metric.of(after) - metric.of(before)
+            change = metric.of(after.about(metric.unit.mean) - before.about(metric.unit.mean))
             if largest := float(np.abs(change).max()):
                 return largest * float(np.linalg.norm(change / largest))
         return 0.0

@@ -1,5 +1,6 @@
 """A node's guard: it is silent while its parent's copy of its subtree is within the slack."""
 
+import contextlib
 from collections.abc import Callable
 
 import numpy as np
@@ -9,10 +10,10 @@ from eigenwatch.models.moments import Moments
 from eigenwatch.protocol.monitor.strategy import Epoch, NodeGuard
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.codec import WatchMessage
-from eigenwatch.watches.covariance.lean.corrections.copies import update_for
+from eigenwatch.watches.covariance.lean.corrections.copies import Copy
 from eigenwatch.watches.covariance.lean.headroom import Headroom
 from eigenwatch.watches.covariance.lean.links import CopyCorrection, Links, ReferenceCorrection
-from eigenwatch.watches.covariance.lean.slack import Whitening, extremes
+from eigenwatch.watches.covariance.lean.slack import Band, SlackOf, Whitening
 from eigenwatch.watches.covariance.window import MomentsWindow
 
 _LEAST_NAMED_SHARE = 0.05
@@ -25,32 +26,33 @@ class LeanNode(Links, NodeGuard):
     def begin(self, epoch: Epoch) -> None:
         super().begin(epoch)
         assert isinstance(epoch.window, MomentsWindow)
-        self._window = epoch.window
-        self._copy = self._watch.moments(epoch.subtree.total)
+        self._window, self._entered = epoch.window, epoch.window.entered
+        self._copy = Copy(self._watch.moments(epoch.subtree.total))
         self._own_accounted = self._window.value()
+        self._band: Band | None = None
         self._slack: Whitening | None = None
         self._headroom: Headroom | None = None
-        self._rows_below = sum(branch.copy.count for branch in self._branches.values())
+        self._rows_below = sum(b.copy.moments.count for b in self._branches.values())
 
     def receive(self, sender: str, message: WatchMessage) -> None:
         self._headroom = None
         if sender == PARENT and isinstance(message, ReferenceCorrection) and not self._empty:
-            self._take_reference(
-                self._updated(self._reference, message.update, self._reference_slack)
-            )
-            self._slack = None
+            self._take(self._reference, message.correction, self._reference_slack)
+            self._note_reference()
+            self._band = self._slack = None
             self._epoch.broadcast(message)
         else:
             super().receive(sender, message)
-            self._rows_below = sum(branch.copy.count for branch in self._branches.values())
+            self._rows_below = sum(b.copy.moments.count for b in self._branches.values())
 
     def check(self, part: Callable[[], Vector], rows_moved: bool, now_s: float) -> None:
+        came, self._entered = self._window.entered - self._entered, self._window.entered
         if self.must_collect or self._empty:
             self.must_collect |= len(self._window) > 0
         elif not (self._headroom and self._headroom.lasts() and self._count_headroom() >= 0):
             own = self._window.value()
             truth = self._pooled(own)
-            if not self._fits(truth):
+            if not self._fits(truth, came):
                 self._correct(own, truth)
 
     def silent_for(self, coming: Matrix) -> int:
@@ -61,42 +63,41 @@ class LeanNode(Links, NodeGuard):
         return self._headroom.outlasts(coming)
 
     def _count_headroom(self) -> float:
-        assert self._slack is not None
         rows = len(self._window) + self._rows_below
         full = rows == self._epoch.subtree.nodes * self._watch.window
-        allowed = (not full) * self._shares.count * self._slack.unit.count
-        return allowed - abs(rows - self._copy.count)
+        allowed = (not full) * self._shares.count * self._drawn().slack.count
+        return allowed - abs(rows - self._copy.moments.count)
 
-    def _fits(self, truth: Moments) -> bool:
+    def _fits(self, truth: Moments, came: int) -> bool:
         self._headroom = None
-        try:
-            with np.errstate(over="raise", invalid="raise"):
-                slack = self._metric()
-                strain = slack.of(truth) - self._whitened_copy
-                low, high = extremes(strain)
-        except (np.linalg.LinAlgError, FloatingPointError):
-            return np.array_equal(truth.pack(), self._copy.pack())
-        if not (low >= -1 and high <= 1 and self._count_headroom() >= 0):
-            return False
-        self._headroom = Headroom(self._window, slack, strain, low, high)
-        return True
+        with contextlib.suppress(ValueError, ArithmeticError), np.errstate(over="raise"):
+            band = self._drawn()
+            if self._count_headroom() >= 0 and band.holds(drift := band.drift(truth)):
+                # Unless more rows like the last would use it up at once.
+                if came * len(drift) < band.slack.count:
+                    self._headroom = Headroom(self._window, self._metric(), drift)
+                return True
+        return np.array_equal(truth.pack(), self._copy.moments.pack())  # it may have no slack
+
+    def _drawn(self) -> Band:
+        self._band = self._band or Band(self._copy.moments, self._slack_of(self._copy.moments))
+        return self._band
 
     def _metric(self) -> Whitening:
-        if self._slack is None:
-            slack = Whitening(self._slack_of(self._copy))
-            self._slack, self._whitened_copy = slack, slack.of(self._copy)
+        self._slack = self._slack or Whitening(self._drawn().slack)
         return self._slack
 
-    def _slack_of(self, copy: Moments) -> Moments:
-        return self._allowance(bool(self._branches), self._version).around(copy)
+    @property
+    def _slack_of(self) -> SlackOf:
+        return self._allowance(bool(self._branches), self._version)
 
     def _correct(self, own: Vector, truth: Moments) -> None:
         movers = self._named_movers(own) if self._branches else {}
-        update, self._copy = update_for(self._copy, truth, self._slack_of)
-        named = tuple(movers), bytes(movers.values())
-        self._epoch.tell(PARENT, CopyCorrection(*self._epoch.stamp, self._version, update, *named))
+        correction, named = self._copy.correct(truth, self._slack_of), tuple(movers)
+        stamp = *self._epoch.stamp, self._version
+        self._epoch.tell(PARENT, CopyCorrection(*stamp, correction, named, bytes(movers.values())))
         self.spoken = self._own_accounted = own
-        self._slack = None
+        self._band = self._slack = None
 
     def _named_movers(self, own: Vector) -> dict[str, int]:
         before, now = map(self._watch.moments, (self._own_accounted, own))

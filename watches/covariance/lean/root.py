@@ -12,7 +12,6 @@ from eigenwatch.protocol.monitor.strategy import Epoch, RootGuard
 from eigenwatch.protocol.monitor.watch import Collected
 from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.watches.covariance.lean.bound import Yardstick, as_covariance, fleet_slack, narrowed
-from eigenwatch.watches.covariance.lean.corrections.copies import Update, update_for
 from eigenwatch.watches.covariance.lean.links import (
     CopyCorrection,
     Links,
@@ -20,7 +19,7 @@ from eigenwatch.watches.covariance.lean.links import (
     Shares,
     as_covariance_watch,
 )
-from eigenwatch.watches.covariance.lean.slack import Whitening, extremes, scaled
+from eigenwatch.watches.covariance.lean.slack import Whitening, extremes
 from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
 
 # As fractions of the tolerance:
@@ -68,7 +67,7 @@ class LeanRoot(Links, RootGuard):
 
     def begin(self, epoch: Epoch) -> None:
         super().begin(epoch)
-        self._model = None if self._empty else self._yardstick(self._reference)
+        self._model = None if self._empty else self._yardstick(self._reference.moments)
         self._corrections = self._renewals = 0
         self._news, self.deadline_s = not self._empty, math.inf
 
@@ -97,15 +96,17 @@ class LeanRoot(Links, RootGuard):
     def _keep_promise(self, model: Yardstick, estimate: Moments, now_s: float) -> bool:
         """False if only a collection can."""
         unknown = self._unknown(estimate)
-        if model.bound(estimate, *unknown) <= PROVEN * self._tolerance:
+        if unknown[1] <= 0:  # the count is too uncertain for anything to be proved
+            return self._renew(as_covariance(estimate), now_s)
+        if model.proves(model.extents(estimate, *unknown), PROVEN * self._tolerance):
             self._renewals = 0
             return True
         candidate = as_covariance(estimate)
         yardstick = self._yardstick(candidate)
-        error = yardstick.bound(estimate, *unknown)
+        error = yardstick.bound(yardstick.extents(estimate, *unknown))
         if error > _LARGEST_ERROR * self._tolerance:
             # Following a burst upwards would only call for another renewal when it ends.
-            narrow = narrowed(self._reference, candidate, yardstick)
+            narrow = narrowed(self._reference.moments, candidate, yardstick)
             return self._renew(candidate if self._renewals else narrow, now_s)
         if self._outgrown(yardstick):
             return self._renew(candidate, now_s)
@@ -115,12 +116,9 @@ class LeanRoot(Links, RootGuard):
 
     def _unknown(self, estimate: Moments) -> tuple[Moments, float, float]:
         """The fleet's slack, and the fewest and the most rows that it can hold."""
-        shares, nodes, relays = (
-            self._shares,
-            self._epoch.subtree.nodes,
-            self._epoch.subtree.levels - 1,
-        )
-        common = scaled(self._commons[self._version], nodes)
+        shares, tree = self._shares, self._epoch.subtree
+        nodes, relays = tree.nodes, tree.levels - 1
+        common = self._commons[self._version] * nodes
         share = shares.leaf + relays * shares.relay
         slack = fleet_slack(estimate, share, common, self._watch.floor, relays > 0)
         rows, doubt = estimate.count, shares.count * slack.count
@@ -133,20 +131,20 @@ class LeanRoot(Links, RootGuard):
         if self._corrections < _CORRECTIONS_PER_NODE * len(self._branches):
             return False
         self._corrections = 0
-        reference = self._reference_slack(self._reference)
-        fleet = scaled(candidate.whitening.unit, reference.count)
-        return _GROWTH * extremes(candidate.whitening.of(reference))[0] < fleet.count
+        reference, whitening = self._reference_slack(self._reference.moments), candidate.whitening
+        narrowest = extremes(whitening.of(reference.about(whitening.unit.mean)))[0]
+        return _GROWTH * narrowest < reference.count
 
     def _renew(self, reference: Moments, now_s: float) -> bool:
         self._renewals += 1
         if self._renewals > _MOST_RENEWALS:
             return False
         if self._renewals < _MOST_RENEWALS:
-            update, reference = update_for(self._reference, reference, self._reference_slack)
+            correction = self._reference.correct(reference, self._reference_slack)
         else:  # in case rounding is to blame
-            update, reference = Update.exact(reference)
-        self._epoch.broadcast(ReferenceCorrection(*self._epoch.stamp, update))
-        self._take_reference(reference)
+            correction = self._reference.set(reference)
+        self._epoch.broadcast(ReferenceCorrection(*self._epoch.stamp, correction))
+        self._note_reference()
         self._news, self._corrections = True, 0
         self.deadline_s = now_s + (self._gather_s or _ANSWER_S) * self._epoch.subtree.levels
         return True

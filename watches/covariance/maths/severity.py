@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.arrays import Matrix, Vector, is_positive
 from eigenwatch.models.moments import Moments
 from eigenwatch.watches.covariance.maths.floor import Floor
 
@@ -33,12 +33,7 @@ def exceeds(before: Moments, after: Moments, floor: Vector, level: float) -> boo
     """Whether either ratio passes `level`. It needs no eigenvalues, and so costs far less."""
     was, now, _ = _scaled(before, after, floor)
     factor = np.exp(min(level, _LARGEST_LEVEL))
-    try:
-        np.linalg.cholesky(factor * was - now)
-        np.linalg.cholesky(factor * now - was)
-    except np.linalg.LinAlgError:
-        return True
-    return False
+    return not (is_positive(factor * was - now) and is_positive(factor * now - was))
 
 
 def log_ratio(before: Moments, after: Moments, floor: Floor) -> float:

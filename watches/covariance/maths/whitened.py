@@ -2,13 +2,7 @@
 
 import numpy as np
 
-from eigenwatch.models.arrays import (
-    Matrix,
-    Vector,
-    from_triangle,
-    to_triangle,
-    triangle_size,
-)
+from eigenwatch.models.arrays import Matrix, Vector, from_triangle, to_triangle, triangle_size
 from eigenwatch.models.moments import Moments
 from eigenwatch.models.zone import Zone
 from eigenwatch.watches.covariance.maths.floor import Floor, is_flat
@@ -36,15 +30,19 @@ class WhitenedZone(Zone):
         values, vectors = np.linalg.eigh(floored / np.outer(spread, spread))
         # The symmetric root is unique, so every host derives the same W from the model, and each
         # whitened axis stays as close as it can to the column that it came from.
-        self.whiten = (vectors / np.sqrt(values)) @ vectors.T / spread
-        self.unwhiten = spread[:, None] * ((vectors * np.sqrt(values)) @ vectors.T)
-        self._centre = self.whiten @ model.covariance @ self.whiten.T
+        self.whiten: Matrix = (vectors / np.sqrt(values)) @ vectors.T / spread
+        self._floored, self._centre = floored, model.covariance
+
+    @property
+    def unwhiten(self) -> Matrix:
+        return self._floored @ self.whiten.T
 
     def below_floor(self) -> tuple[float, Vector] | None:
         """The direction with the least variance, if that is under its floor: their ratio, and
         each column's share of the direction. Flat columns are left aside."""
         varying = ~is_flat(self._model)
-        values, vectors = np.linalg.eigh(self._centre[np.ix_(varying, varying)])
+        centre = self.whiten @ self._centre @ self.whiten.T
+        values, vectors = np.linalg.eigh(centre[np.ix_(varying, varying)])
         if not len(values) or values[0] >= 0.5:
             return None
         shares = np.zeros(self._columns)
@@ -54,8 +52,8 @@ class WhitenedZone(Zone):
     def embed(self, statistic: Vector) -> Vector:
         moments = Moments.unpack(statistic, self._columns)
         shift = self.whiten @ (moments.mean - self._mean)
-        change = self.whiten @ moments.scatter @ self.whiten.T
-        change += moments.count * (shift[:, None] * shift - self._centre)
+        change = self.whiten @ (moments.scatter - moments.count * self._centre) @ self.whiten.T
+        change += moments.count * shift[:, None] * shift
         return np.concatenate(([moments.count], moments.count * shift, to_triangle(change)))
 
     def contains(self, offset: Vector) -> bool:

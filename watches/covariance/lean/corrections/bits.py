@@ -1,36 +1,26 @@
 """Integers of any size in few bits: Rice codes, whose long tails turn into Elias gamma codes.
 
 >>> writer = BitWriter()
->>> writer.signed(np.array([0, -1, 2, 10**12]))
->>> BitReader(writer.packed()).signed(4).astype(int).tolist()
-[0, -1, 2, 1000000000000]
+>>> writer.rows(np.array([[0, -1, 2, 10**12]]))
+>>> BitReader(writer.packed()).rows(1, 4).tolist()
+[[0, -1, 2, 1000000000000]]
 """
 
-from functools import lru_cache
-
 import numpy as np
+from numpy.typing import NDArray
 
-from eigenwatch.models.arrays import Vector
+Integers = NDArray[np.int64]
 
-LARGEST = 2.0**51
-"""With its sign folded in, an integer up to this is still exact as a float."""
 _UNARY = 6
 _MOST_BITS = 64
+_ZEROS = ["0" * count + "1" for count in range(10)]
+_TAIL = len(_ZEROS) - 1
 
 
-@lru_cache(maxsize=4_096)
-def _code(value: int, shift: int) -> str:
-    """The quotient by 2**shift in unary or, if it is large, by its length; then the remainder."""
-    quotient, low = value >> shift, format(value & ~(-1 << shift) | 1 << shift, "b")[1:]
-    if quotient < _UNARY:
-        return "0" * quotient + "1" + low
-    rest = format(quotient - _UNARY + 1, "b")
-    return "0" * (_UNARY + len(rest) - 1) + rest + low
-
-
-def signed_bits(values: Vector) -> float:
-    """About what `BitWriter.signed` would write."""
-    return float(np.log2(2 * np.abs(values) + 1).sum()) + 1.5 * len(values)
+def bits_of(rows: Integers) -> NDArray[np.float64]:
+    """About what `BitWriter.rows` would write for each."""
+    bits: NDArray[np.float64] = np.log2(2 * np.abs(rows) + 1).sum(axis=1) + 1.5 * rows.shape[1]
+    return bits
 
 
 class BitWriter:
@@ -38,51 +28,76 @@ class BitWriter:
         self._codes: list[str] = []
 
     def natural(self, value: int, shift: int = 0) -> None:
-        """Shortest for values below 2**shift."""
-        self._codes.append(_code(value, shift))
+        """The quotient by 2**shift in unary or, if large, by its length; then the remainder."""
+        quotient, low = value >> shift, bin(value & ~(-1 << shift) | 1 << shift)[3:]
+        rest = bin(max(quotient - _UNARY, 0) + 1)[2:]
+        self._codes.append("0" * (min(quotient, _UNARY) + len(rest) - 1) + rest + low)
 
     def integer(self, value: int, shift: int = 0) -> None:
         """0, -1, 1, -2 and so on are folded into 0, 1, 2, 3."""
         self.natural(2 * abs(value) - (value < 0), shift)
 
-    def signed(self, values: Vector) -> None:
-        """The reader must know how many there are."""
-        if len(values):
-            folded = 2 * np.abs(values) - (values < 0)
-            shift = int(np.log2(folded + 1).sum() / len(values))
-            self.natural(shift, 1)
-            self._codes += [_code(value, shift) for value in folded.astype(np.int64).tolist()]
+    def rows(self, rows: Integers) -> None:
+        """Each has its own shift. Quotients and remainders go apart, to be read all at once."""
+        folded = rows << 1 ^ rows >> 63
+        shifts = (np.log2(folded + 1).sum(axis=1, keepdims=True) / rows.shape[1]).astype(int)
+        quotients = (folded >> shifts).ravel()
+        self._codes += map(_ZEROS.__getitem__, np.minimum(quotients, _TAIL).tolist())
+        for number in (quotients[quotients >= _TAIL] - _TAIL).tolist():
+            self.natural(number)
+        for shift in (listed := shifts.ravel().tolist()):
+            self.natural(shift)
+        if len(places := np.arange(max(listed))):
+            planes = (folded[:, None] >> places[:, None] & 1)[places < shifts]
+            self._codes.append((planes + ord("0")).astype(np.uint8).tobytes().decode())
 
     def packed(self) -> bytes:
         bits = "".join(self._codes)
         size = -(-len(bits) // 8)
-        return int(bits.ljust(8 * size, "0") or "0", 2).to_bytes(size)
+        return int(bits.ljust(8 * size, "0"), 2).to_bytes(size)
 
 
 class BitReader:
-    """It raises ValueError for bytes that no writer made."""
+    """It raises ValueError or OverflowError for bytes that no writer made."""
 
     def __init__(self, packed: bytes) -> None:
         self._bits = format(int.from_bytes(packed), f"0{8 * len(packed)}b")
         self._at = 0
 
-    def natural(self, shift: int = 0) -> int:
-        bits, start = self._bits, self._at
-        one = bits.index("1", start, start + _MOST_BITS)
-        quotient, end = one - start, one + 1
-        if quotient >= _UNARY:
-            end += quotient - _UNARY
-            quotient = int(bits[one:end], 2) + _UNARY - 1
-        self._at = end + shift
-        if self._at > len(bits) or shift > _MOST_BITS:
-            raise ValueError("the bits end too soon")
-        return quotient << shift | int(bits[end : self._at], 2) if shift else quotient
+    @property
+    def ended(self) -> bool:
+        return self._bits.find("1", self._at) < 0
+
+    def natural(self, shift: int = 0, most: float = np.inf) -> int:
+        one = self._bits.index("1", self._at, self._at + _MOST_BITS)
+        zeros, self._at = one - self._at, one
+        longer = max(zeros - _UNARY, 0)
+        bits = self._take(1 + longer + shift)
+        value = int(bits, 2) + (zeros - longer - 1 << shift)
+        if value > most:
+            raise ValueError("a number out of range")
+        return value
 
     def integer(self, shift: int = 0) -> int:
         folded = self.natural(shift)
         return folded >> 1 ^ -(folded & 1)
 
-    def signed(self, count: int) -> Vector:
-        shift = self.natural(1) if count else 0
-        folded = map(self.natural, [shift] * count)
-        return np.array([value >> 1 ^ -(value & 1) for value in folded], np.float64)
+    def rows(self, count: int, length: int) -> Integers:
+        *zeros, self._bits = self._bits[self._at :].split("1", count * length)
+        quotients, self._at = np.fromiter(map(len, zeros), np.int64, count * length), 0
+        for at in (quotients >= _TAIL).nonzero()[0]:
+            quotients[at] += self.natural()
+        listed = [self.natural(most=_MOST_BITS) for _ in range(count)]
+        folded = quotients.reshape(count, length)
+        if len(places := np.arange(max(listed))):
+            shifts, bits = np.array(listed)[:, None], self._take(sum(listed) * length).encode()
+            planes = np.zeros((count, len(places), length), np.uint8)
+            planes[places < shifts] = np.frombuffer(bits, np.uint8).reshape(-1, length) & 1
+            folded = folded << shifts | (1 << places) @ planes
+        return folded >> 1 ^ -(folded & 1)
+
+    def _take(self, count: int) -> str:
+        start, self._at = self._at, self._at + count
+        if self._at > len(self._bits):
+            raise ValueError("the bits end too soon")
+        return self._bits[start : self._at]
