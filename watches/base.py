@@ -77,9 +77,7 @@ class KindOptions(OptionGroup, ABC):
     def strategy_among(self, strategies: Mapping[str, Strategy], usual: str, kind: str) -> Strategy:
         name = usual if self.strategy is None else self.strategy
         if name not in strategies:
-            *others, last = strategies
-            known = f"{', '.join(others)} or {last}"
-            raise InputError(f"the strategy must be {known}, not {name!r}, for {kind}")
+            raise InputError(f"the strategy must be {any_of(strategies)}, not {name!r}, for {kind}")
         return strategies[name]
 
     @property
@@ -146,6 +144,10 @@ class Kind:
     def read_baseline(self, path: str, watch: Watch, form: TableFormat) -> list[Moments] | None:
         """A `--baseline` file, for a watch that does not hold its own reference."""
         return None
+
+
+def any_of(names: Iterable[str]) -> str:
+    return " or ".join(", ".join(names).rsplit(", ", 1))
 
 
 def cause_of(collected: Collected, model: Vector | None) -> Cause:

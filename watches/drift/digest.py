@@ -15,7 +15,6 @@ from eigenwatch.watches.drift.bins.histograms import STRETCHES, Histograms
 _FEWEST_TO_NAME = 3
 _MOST_SUSPECTS = 16
 _UNBINNED_PER_FEATURE = 3
-_WIDTH = 8
 
 
 class Suspect(Record, tag="suspect"):
@@ -47,16 +46,19 @@ class Digest(Record, tag="drift digest"):
 
 
 def pack_counts(counts: Vector | Matrix) -> bytes:
-    """Low bytes first, so that the high ones are one run of zeros."""
-    return zlib.compress(counts.astype("<u8").reshape(-1, 1).view(np.uint8).T.tobytes())
+    """In as few bytes each as hold the largest: first all the lowest, and then the next."""
+    whole = counts.astype(np.min_scalar_type(int(counts.max())).newbyteorder("<"))
+    packer = zlib.compressobj(strategy=zlib.Z_RLE)  # a search for repeats would find none
+    return packer.compress(whole.reshape(-1, 1).view(np.uint8).T.tobytes()) + packer.flush()
 
 
 def unpack_counts(packed: bytes, size: int) -> Vector:
     try:
-        planes = np.frombuffer(zlib.decompressobj().decompress(packed, _WIDTH * size + 1), np.uint8)
-        return planes.reshape(_WIDTH, size).T.copy().view("<u8")[:, 0].astype(np.float64)
+        data = zlib.decompressobj().decompress(packed, 8 * size + 1)
+        planes = np.frombuffer(data, np.uint8).reshape(max(len(data) // size, 1), size)
     except (zlib.error, ValueError) as error:
         raise ProtocolError("counts that do not fit the watch's bins") from error
+    return np.asarray(256.0 ** np.arange(len(planes)) @ planes)
 
 
 def unbinned_in(

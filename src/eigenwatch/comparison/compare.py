@@ -130,12 +130,26 @@ class _Segments:
             else:
                 places[at] = len(self.keys)
                 self.keys.append(key)
-        self.places = [places[side].astype(np.uint16) for side in sides]
+        self._places = [places[side].astype(np.uint16) for side in sides]
 
-    def counts(self, pair: Pair) -> list[Matrix]:
+    def reports(
+        self, pairs: list[Pair], by_chance: float, fault_chance: float
+    ) -> dict[Any, Report]:
+        sizes, counts, found = self._counts(self.pair), list(map(self._counts, pairs)), {}
+        for place, key in enumerate(self.keys):
+            old, new = (int(side[place].sum()) for side in sizes)
+            features, own = [], self._places[1] == place
+            for pair, (before, after) in zip(pairs, counts, strict=True):
+                both = before[place] if old else pair.counts[0], after[place]
+                gaps = faults.bad_cells(pair, *both, fault_chance / len(self.keys))
+                features.append(replace(_drift(pair, *both, by_chance, own), faults=tuple(gaps)))
+            found[key] = Report(old or len(self._places[0]), new, features, new=not old)
+        return found
+
+    def _counts(self, pair: Pair) -> list[Matrix]:
         """By segment and bin, of the reference and of the current rows."""
         size = len(pair.feature.bins)
-        cells = (places * size + bins for places, bins in zip(self.places, pair.bins, strict=True))
+        cells = (places * size + bins for places, bins in zip(self._places, pair.bins, strict=True))
         every = (np.bincount(each, None, size * (_MOST_SEGMENTS + 1)) for each in cells)
         return [counts.reshape(-1, size).astype(float) for counts in every]
 
@@ -151,39 +165,27 @@ def _judge(pairs: list[Pair], segments: _Segments | None, report: Report) -> Rep
     keys, pairs = (segments.keys, [*pairs, segments.pair]) if segments else ([], pairs)
     measure_inflation(pairs)
     by_chance = _FALSE_DRIFT / (1 + len(keys)) / max(sum(not pair.skipped for pair in pairs), 1)
-    fault_chance, found = _FALSE_FAULT / faults.CHECKS / len(pairs), dict[str, FeatureReport]()
-
-    def add(name: str, *texts: str) -> None:
-        found[name] = replace(found[name], faults=(*found[name].faults, *texts))
-
-    for pair in pairs:
-        if changed := faults.other_type(pair):
-            found[pair.feature.name] = FeatureReport(pair.feature.name, pair.feature.type)
-        else:
-            found[pair.feature.name] = _drift(pair, pair.counts[0], pair.counts[1], by_chance)
-        add(pair.feature.name, *([changed] if changed else faults.faults(pair, fault_chance)))
-    judged = [pair for pair in pairs if found[pair.feature.name].distance is not None]
+    fault_chance = _FALSE_FAULT / faults.CHECKS / len(pairs)
+    each = {pair: _whole(pair, by_chance, fault_chance) for pair in pairs}
     # A column that is known to have changed would change every correlation that it has.
-    calm = [
-        p for p in judged if p.feature.type == "number" and found[p.feature.name].status == "ok"
-    ]
-    for name, text in faults.correlations(calm, _FALSE_CORRELATION):
-        add(name, text)
-    parts = {}
+    calm = [pair for pair, one in each.items() if (one.type, one.status) == ("number", "ok")]
+    more = list(faults.correlations(calm, _FALSE_CORRELATION))
     if segments:
-        by, lost = segments.pair.feature.name, listed(segments.vanished)
-        add(by, *[f"has lost {lost}"] * bool(lost))
-        sizes, counts = segments.counts(segments.pair), list(map(segments.counts, judged))
-        for place, key in enumerate(keys):
-            old, new = (int(side[place].sum()) for side in sizes)
-            features, own = [], segments.places[1] == place
-            for pair, (before, after) in zip(judged, counts, strict=True):
-                both = before[place] if old else pair.counts[0], after[place]
-                gaps = faults.bad_cells(pair, *both, fault_chance / len(keys))
-                features.append(replace(_drift(pair, *both, by_chance, own), faults=tuple(gaps)))
-            parts[key] = Report(old or report.reference_rows, new, features, new=not old)
+        more += [(segments.pair, f"has lost {listed(segments.vanished)}")] * bool(segments.vanished)
+        judged = [pair for pair, one in each.items() if one.distance is not None]
+        parts = segments.reports(judged, by_chance, fault_chance)
+        by = segments.pair.feature.name
         report = replace(report, by=by, segments=parts, untold=segments.untold)
-    return replace(report, features=[*report.features, *found.values()])
+    for pair, text in more:
+        each[pair] = replace(each[pair], faults=(*each[pair].faults, text))
+    return replace(report, features=[*report.features, *each.values()])
+
+
+def _whole(pair: Pair, by_chance: float, fault_chance: float) -> FeatureReport:
+    if changed := faults.other_type(pair):
+        return FeatureReport(pair.feature.name, pair.feature.type, faults=(changed,))
+    drift = _drift(pair, pair.counts[0], pair.counts[1], by_chance)
+    return replace(drift, faults=tuple(faults.faults(pair, fault_chance)))
 
 
 def _drift(
@@ -194,9 +196,8 @@ def _drift(
         return FeatureReport(feature.name, change=pair.skipped)
     # Bins with few rows stray further than χ² says. This is Williams's correction for that.
     pooled = (before + after)[before + after > 0]
-    quantiles = np.array([levels.chi_squares(feature, pooled, chance)]) * (
-        1 + (0.5 / pooled).mean()
-    )
+    quantiles = np.array([levels.chi_squares(feature, pooled, chance)])
+    quantiles *= 1 + (0.5 / pooled).mean()
     own = levels.Levels(quantiles, before.sum(), np.array(inflation), levels.LEAST_EFFECT)
     was, now, level = before / before.sum(), after / after.sum(), own.level(after.sum()).item()
     distance, change = float(divergence_terms(now, was).sum()), ""

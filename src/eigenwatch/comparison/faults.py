@@ -108,7 +108,7 @@ def _placeholder(pair: Pair, chance: float) -> Iterator[str]:
         yield f"has the one value {named(cell)} in {percent(share)} of its rows"
 
 
-def correlations(pairs: Sequence[Pair], chance: float) -> Iterator[tuple[str, str]]:
+def correlations(pairs: Sequence[Pair], chance: float) -> Iterator[tuple[Pair, str]]:
     """The numbers whose rank correlation has changed most, each with what to say of it."""
     if len(pairs) < 2:
         return
@@ -123,7 +123,7 @@ def correlations(pairs: Sequence[Pair], chance: float) -> Iterator[tuple[str, st
     for place in np.argsort(-change, None)[: min(np.count_nonzero(change), _MOST_CORRELATIONS)]:
         a, b = divmod(int(place), len(pairs))
         text = f"had a correlation of {before[a, b]:.2f} with {pairs[b].feature.name}"
-        yield pairs[a].feature.name, f"{text}, and now has {after[a, b]:.2f}"
+        yield pairs[a], f"{text}, and now has {after[a, b]:.2f}"
 
 
 def _correlation(samples: Sequence[Vector]) -> tuple[Matrix, Matrix, Matrix]:

@@ -10,7 +10,7 @@ from playwright.async_api import expect
 from support.operator import fetch, incident
 from support.processes import eventually
 
-from eigenwatch.cli.output.report import Replayed, report_page, reporting
+from eigenwatch.cli.output.report import ReplayReport
 from eigenwatch.coordinator.web.api import Api
 from eigenwatch.coordinator.web.dashboard import routes as dashboard
 from eigenwatch.coordinator.web.dashboard.history import (
@@ -94,8 +94,8 @@ async def test_a_restart_goes_on_from_the_saved_history(post, monkeypatch):
 
 async def test_the_page_stays_small_with_1000_nodes_and_512_columns(page, tmp_path):
     watch = CovarianceWatch(tuple(f"c{n}" for n in range(512)), 600)
-    history = DashboardHistory()
-    history.add(model_of(watch), 600)
+    report = ReplayReport(tmp_path, ["generated"], 7_000, 1)
+    (history := report._history).add(model_of(watch), 600)
     kept = history.kept["watches"][watch.name]
     kept["models"] = [{**kept["models"][0], "at": 600 + 10 * n} for n in range(600)]
     names = [f"host{n}" for n in range(1_000)]
@@ -107,10 +107,9 @@ async def test_the_page_stays_small_with_1000_nodes_and_512_columns(page, tmp_pa
         NodeTally(name, names[n // 16 - 1] if n >= 16 else None, 7_000, 0, 0, 0, {})
         for n, name in enumerate(names)
     ]
-    summary = Summary(*[1] * 13, nodes, steps=1)
-    text = report_page(Replayed(["generated"], [watch], 7_000, 1).page_data(history, {}, summary))
-    (tmp_path / "report.html").write_text(text)
-    assert len(text) < 1_500_000
+    report.record(Summary(*[1] * 13, nodes, steps=1))
+    report.finish([watch], {})
+    assert (tmp_path / "report.html").stat().st_size < 1_500_000
 
     await page.goto((tmp_path / "report.html").as_uri())
     await expect(page.locator("#headline")).to_have_text("1,000 incidents")
@@ -126,16 +125,16 @@ async def test_the_page_stays_small_with_1000_nodes_and_512_columns(page, tmp_pa
 @pytest.mark.slow
 async def test_a_report_leaves_no_incident_out_and_its_history_is_filtered(page, tmp_path):
     watch, count = CovarianceWatch(("a", "b"), 10), 1_200
-    replayed = Replayed(["generated"], [watch], 100 * count + 100, 1)
-    with reporting(tmp_path, replayed, lambda event: None) as record:
-        for n in range(1, count + 1):
-            own = {"severity": 50 if n == 7 else 2, "text": f"trouble {n}"}
-            own |= {"cause": "fleet" if n % 2 else "drift"}
-            own["columns"] = [{"name": "ab"[n % 3 > 0], "share": 1}]
-            own["hosts"] = [{"name": f"web{n % 20}", "kind": "", "severity": 2, "columns": []}]
-            for change, step in (("opened", 100 * n), ("closed", 100 * n + 60)):
-                record(from_json(incident(n, change) | own | {"step": step}))
-        record(Summary(*[1] * 13, [NodeTally("web", None, 4_100, 0, 0, 0, {})], steps=1))
+    report = ReplayReport(tmp_path, ["generated"], 100 * count + 100, 1)
+    for n in range(1, count + 1):
+        own = {"severity": 50 if n == 7 else 2, "text": f"trouble {n}"}
+        own |= {"cause": "fleet" if n % 2 else "drift"}
+        own["columns"] = [{"name": "ab"[n % 3 > 0], "share": 1}]
+        own["hosts"] = [{"name": f"web{n % 20}", "kind": "", "severity": 2, "columns": []}]
+        for change, step in (("opened", 100 * n), ("closed", 100 * n + 60)):
+            report.record(from_json(incident(n, change) | own | {"step": step}))
+    report.record(Summary(*[1] * 13, [NodeTally("web", None, 4_100, 0, 0, 0, {})], steps=1))
+    report.finish([watch], {})
 
     await page.goto((tmp_path / "report.html").as_uri())
     await expect(page.locator("#headline")).to_have_text("1,200 incidents")

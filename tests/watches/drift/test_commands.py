@@ -17,7 +17,7 @@ from eigenwatch.protocol.wire.forms import encode_record
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins.codes import FIRST_TEXT
-from eigenwatch.watches.drift.digest import unpack_counts
+from eigenwatch.watches.drift.digest import pack_counts, unpack_counts
 from eigenwatch.watches.drift.survey import Survey
 from eigenwatch.watches.drift.watch import DriftWatch
 
@@ -258,3 +258,9 @@ def test_counts_that_do_not_fit_are_a_peers_error():
 def test_a_node_needs_no_scipy():
     script = "import sys, eigenwatch.api.node, eigenwatch.cli.app; print('scipy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+@pytest.mark.parametrize("largest", [0, 255, 256, 70_000, 2**40])
+def test_counts_of_any_size_travel_exactly(largest):
+    counts = np.array([0, largest, largest // 3, 0], float)
+    assert unpack_counts(pack_counts(counts), 4).tolist() == counts.tolist()

@@ -5,7 +5,7 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -19,14 +19,13 @@ from eigenwatch.cli.serving import complete
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.models.table import Table
 from eigenwatch.node.intake.feed import request_of
-from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.events import Event, OnEvent
+from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.answers import WatchEvent
 from eigenwatch.protocol.events.processes import Notice, Summary, Warned
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.backtest import Scoring, read_outages
-from eigenwatch.replay.inputs import Inputs, NodeSource
+from eigenwatch.replay.inputs import Inputs
 from eigenwatch.replay.pacing.coordinator import STEPS_PER_WINDOW
 from eigenwatch.replay.processes import MOST_PROCESSES, replay_cluster
 from eigenwatch.replay.simulated import replay_simulated
@@ -48,25 +47,13 @@ class ReplayOptions(IncidentOptions):
     )
     by: str | None = option("COLUMN", "Split one file: a node for each value.")
     nodes: int | None = option("N", "Split one file: row i goes to node i mod N.")
-    step: int | None = option("ROWS", "What each node reads between talks. Default: window/200.")
+    step: int | None = option(
+        "ROWS",
+        "Each node's rows between talks. Default: window/200.",
+        min=1,
+        max=limits.MAX_WINDOW_VALUES,
+    )
     fanout: int = option("N", "The most children of any process.", 16)
-
-    def step_rows(self, settings: Settings) -> int:
-        if self.step is None:
-            return max(1, min(watch.window for watch in settings.watches) // STEPS_PER_WINDOW)
-        if not 1 <= self.step <= limits.MAX_WINDOW_VALUES:
-            raise InputError(f"a step must be 1 to {limits.MAX_WINDOW_VALUES:,} rows")
-        return self.step
-
-
-@dataclass(frozen=True, slots=True)
-class _Replay:
-    fleet: Fleet
-    sources: list[NodeSource]
-    step_rows: int
-    show: OnEvent
-    nodes: dict[str, NodeMachine]
-    """For the report to draw on, once the replay has filled it."""
 
 
 def _numeric_columns(
@@ -90,22 +77,6 @@ def _numeric_columns(
     return join_names(names), said
 
 
-def _with_doubts(show: OnEvent) -> OnEvent:
-    """A watch that ends with too few rows to tell says so, or silence would pass for health."""
-    latest: dict[tuple[str, type], Event] = {}
-
-    def shown(event: Event) -> None:
-        if isinstance(event, WatchEvent):
-            latest[event.watch, type(event)] = event
-        elif isinstance(event, Summary):
-            doubts = (kind.doubt(last) for last in latest.values() for kind in kinds())
-            for doubt in filter(None, doubts):
-                show(Warned(doubt).replace(step=event.step, time=event.time))
-        show(event)
-
-    return shown
-
-
 @contextlib.contextmanager
 def _scratch_folder() -> Iterator[Path]:
     """It holds a copy of the user's rows, so it goes even if the replay is terminated."""
@@ -117,33 +88,32 @@ def _scratch_folder() -> Iterator[Path]:
         signal.signal(signal.SIGTERM, usual)
 
 
-@contextlib.contextmanager
-def _prepared(
+def _replay(
     files: list[str],
     watch: WatchOptions,
     replay: ReplayOptions,
     table: TableOptions,
     as_json: bool,
-    most_nodes: int,
+    seed: int | None = None,
     fetched: Iterator[tuple[str, Table]] | None = None,
-) -> Iterator[_Replay]:
-    table_format = table.table_format()
-    chosen = ""
+) -> None:
+    """In the simulator if there is a seed, and else with a process for each node."""
+    table_format, news = table.table_format(), list[Event]()
     # A pipe cannot be read twice, and a long table's metrics may come anywhere in it.
     is_stored = Path(files[0]).is_file() or Path(files[0]).is_dir()
     if (watch.is_empty() or "*" in (watch.columns or "")) and is_stored and not table.pivot:
         columns, chosen = _numeric_columns(files[0], table_format, replay.by, watch)
-        watch = replace(watch, columns=columns)
-    if table.time:
-        watch = watch.or_else(window=_DAY)
+        watch, news = replace(watch, columns=columns), [Notice(chosen)]
+    watch = watch.or_else(window=_DAY) if table.time else watch
     watches, baselines = watch.with_baselines(table_format=table_format)
     if any(one.group for one in watches):
         raise InputError("a replay has no groups: replay one group's rows, without `group`")
-    settings = Settings(watches, limits.MAX_WAIT_S, limits.MAX_WAIT_S)
-    step_rows = replay.step_rows(settings)
-    if any(watch.span_s for watch in settings.watches) and not table.time:
+    if any(one.span_s for one in watches) and not table.time:
         raise InputError("to replay a window by time, say which column dates the rows: --time")
+    settings = Settings(watches, limits.MAX_WAIT_S, limits.MAX_WAIT_S)
+    step_rows = replay.step or max(1, min(one.window for one in watches) // STEPS_PER_WINDOW)
     with _scratch_folder() as scratch:
+        most_nodes = MOST_PROCESSES if seed is None else limits.MAX_NODES
         inputs = Inputs(watches, table_format, scratch, most_nodes)
         sources = (
             inputs.store(fetched) if fetched else inputs.sources(files, replay.by, replay.nodes)
@@ -152,21 +122,34 @@ def _prepared(
         fleet = Fleet(settings, replay.fanout, len(sources), rules)
         rows, hosts = [source.rows for source in sources], {source.name for source in sources}
         outages = read_outages(replay.known, table_format, hosts) if replay.known else None
-        nodes: dict[str, NodeMachine] = {}
-        with contextlib.ExitStack() as outputs:
-            show = outputs.enter_context(replay_output(as_json, rows, step_rows))
-            if replay.out:
-                from eigenwatch.cli.output.report import Replayed, reporting
+        report, latest, nodes = None, dict[tuple[str, type], Event](), {}
+        if replay.out:
+            from eigenwatch.cli.output.report import ReplayReport
 
-                subject = Replayed(files, settings.watches, max(rows), step_rows, nodes)
-                show = outputs.enter_context(reporting(replay.out, subject, show))
-            if outages is not None:
-                show = Scoring(outages, step_rows, bool(table.time), show)
-            if chosen:
-                show(Notice(chosen))
-            for text in inputs.warnings:
-                show(Warned(text))
-            yield _Replay(fleet, sources, step_rows, _with_doubts(show), nodes)
+            report = ReplayReport(replay.out, files, max(rows), step_rows)
+
+        def show(event: Event) -> None:
+            if isinstance(event, WatchEvent):
+                latest[event.watch, type(event)] = event
+            elif isinstance(event, Summary):
+                # A watch that ends with too few rows to tell says so, lest it pass for well.
+                for doubt in filter(None, (k.doubt(e) for e in latest.values() for k in kinds())):
+                    show(Warned(doubt, step=event.step, time=event.time))
+            printed(event)
+            if report:
+                report.record(event)
+
+        with replay_output(as_json, rows, step_rows) as printed:
+            for event in (*news, *map(Warned, inputs.warnings)):
+                show(event)
+            hear = show if outages is None else Scoring(outages, step_rows, bool(table.time), show)
+            if seed is None:
+                functions = [f"--function={path}" for path in watch.functions().paths()]
+                complete(replay_cluster(fleet, sources, functions, step_rows, hear))
+            else:
+                nodes = replay_simulated(fleet, sources, step_rows, seed, hear)
+        if report:
+            report.finish(watches, nodes)
 
 
 def run(
@@ -182,9 +165,7 @@ def run(
 
     It says what `eigenwatch simulate` says, over real sockets.
     """
-    with _prepared(files, watch, replay, table, as_json, MOST_PROCESSES) as job:
-        functions = [f"--function={path}" for path in watch.functions().paths()]
-        complete(replay_cluster(job.fleet, job.sources, functions, job.step_rows, job.show))
+    _replay(files, watch, replay, table, as_json)
 
 
 def simulate(
@@ -215,5 +196,4 @@ def simulate(
         by, metrics = replay.by or "instance", (*asked.fields, *asked.raw_fields)
         server, fetched = history.rows(by, metrics, partial(print, file=sys.stderr))
         files, table = [server], replace(table, time="scraped at", time_format="s")
-    with _prepared(files, watch, replay, table, as_json, limits.MAX_NODES, fetched) as job:
-        job.nodes.update(replay_simulated(job.fleet, job.sources, job.step_rows, seed, job.show))
+    _replay(files, watch, replay, table, as_json, seed, fetched)
