@@ -17,7 +17,7 @@ from eigenwatch.protocol.events.processes import Notice, Warned
 from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.protocol.transport.driver import first_to_finish
 from eigenwatch.protocol.transport.keys import Security
-from eigenwatch.protocol.wire.forms import digest_of
+from eigenwatch.protocol.wire.forms import encode_record
 from eigenwatch.system.errors import EigenwatchError, InputError
 
 T = TypeVar("T")
@@ -110,7 +110,7 @@ def _refusal(error: Exception) -> Warned:
 
 
 def _changes(old: CoordinatorConfig, new: CoordinatorConfig) -> str:
-    was, now = ({w.name: digest_of(w) for w in c.fleet.settings.watches} for c in (old, new))
+    was, now = ({w.name: encode_record(w) for w in c.fleet.settings.watches} for c in (old, new))
     watches = {
         "added": [name for name in now if name not in was],
         "changed": [name for name in now if was.get(name, now[name]) != now[name]],

@@ -37,7 +37,7 @@ from eigenwatch.protocol.tree import (
     Status,
 )
 from eigenwatch.protocol.wire.codec import Message, WatchMessage
-from eigenwatch.protocol.wire.forms import digest_of, encode_record, to_stored
+from eigenwatch.protocol.wire.forms import encode_record, to_stored
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.system.errors import InputError
 
@@ -219,7 +219,7 @@ class CoordinatorMachine:
             elif heir := watch.inherit(successor):
                 successors[to_stored(watch)] = heir
         fleet, self.successors = fleet.succeeded(successors), successors
-        if len({(digest_of(one.settings), one.fanout) for one in (fleet, self.fleet)}) > 1:
+        if len({(encode_record(one.settings), one.fanout) for one in (fleet, self.fleet)}) > 1:
             self.membership.place_again(fleet.settings, Tree(fleet.fanout))
         self._configured, self.fleet = configured, fleet
         self._start_monitors({})
@@ -288,7 +288,7 @@ class CoordinatorMachine:
         running, self.monitors = self.monitors, {}
         for number, watch in enumerate(self.fleet.settings.watches):
             monitor = running.get(watch.name)
-            if monitor is None or digest_of(monitor.watch) != digest_of(watch):
+            if monitor is None or encode_record(monitor.watch) != encode_record(watch):
                 monitor = RootMonitor(number, watch, self._root, answers.get(watch.name))
             monitor.number, monitor.watch, self.monitors[watch.name] = number, watch, monitor
         self.triage.configure(self.monitors, self.fleet.incidents)

@@ -20,10 +20,10 @@ from eigenwatch.protocol.events import Event, OnEvent
 from eigenwatch.protocol.events.processes import Log
 from eigenwatch.protocol.machine import Machine, keyed
 from eigenwatch.protocol.monitor.host_check import Host, episodes_of
-from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.transport.address import coordinators_in
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.protocol.transport.keys import Security
+from eigenwatch.protocol.tree import Profile
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.state_folder import hold_folder
 from eigenwatch.tables import TableFormat

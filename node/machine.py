@@ -13,17 +13,16 @@ from eigenwatch.protocol.machine import Effects, Route, key_of
 from eigenwatch.protocol.monitor.host_check import CheckRequest, Host
 from eigenwatch.protocol.monitor.node_monitor import NodeMonitor, TreeView
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.transport.switchboard import PARENT, Switchboard
 from eigenwatch.protocol.tree import (
     COUNTED,
     Adopt,
     Envelope,
     Evict,
-    Introduction,
     Join,
     PartFailure,
     Place,
+    Profile,
     RollCall,
     Settings,
     Status,
@@ -245,11 +244,9 @@ class NodeMachine:
             self._inbox.append((monitor, sender, message))
         elif isinstance(message, Upward) and not from_above:
             self.board.tell(PARENT, message)
-        elif isinstance(message, Adopt | Introduction | Envelope) and from_above and message.path:
-            self.board.tell(message.path[0], message.replace(path=message.path[1:]))
         elif isinstance(message, Envelope) and from_above:
-            self._dispatch(sender, message.message)
-        elif isinstance(message, Adopt | Introduction) and from_above:
+            self.board.tell(*Envelope.along(message.path, message.message))
+        elif isinstance(message, Adopt) and from_above:
             self.attachment.obey(message)
         elif isinstance(message, RollCall) and from_above:
             self._roll = message.number

@@ -29,13 +29,10 @@ TICKS_PER_TIMEOUT = 4
 """Silence is counted in a process's own ticks, so one that was frozen blames nobody for it."""
 
 
-def _without_joiners(name: str) -> str:
-    """Persian, Indic scripts and emoji are spelt with zero-width joiners."""
-    return name[:1] + name[1:].replace("\u200c", "").replace("\u200d", "")
-
-
 def check_name(name: str, of: str) -> None:
-    if not (0 < len(name) <= MAX_NAME_CHARACTERS and _without_joiners(name).isprintable()):
+    # Persian, Indic scripts and emoji are spelt with zero-width joiners.
+    visible = name[:1] + name[1:].replace("\u200c", "").replace("\u200d", "")
+    if not (0 < len(name) <= MAX_NAME_CHARACTERS and visible.isprintable()):
         shown = name[:MAX_NAME_CHARACTERS]
         raise InputError(
             f"a {of} name needs 1 to {MAX_NAME_CHARACTERS} printable characters, not {shown!r}"

@@ -1,13 +1,13 @@
 """The messages that build the tree and keep it. All of them count as overhead."""
 
+import re
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from eigenwatch.models.transforms.columns import Transform
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.monitor.host_check import Readiness
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.protocol.wire.records import ProtocolError, Record
@@ -22,6 +22,47 @@ COUNTED = (
     "dropped_messages",
     "bad_lines",
 )
+_MOST_TAGS = 32
+_LABEL = re.compile(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]{0,127}")
+_OWN_LABELS = "alertname cause column group incident instance node priority segment severity watch"
+
+
+def check_tag_name(name: str) -> None:
+    if not _LABEL.fullmatch(name):
+        raise InputError(f"a tag is named like a Prometheus label, as team is, not {name[:40]!r}")
+    if name in _OWN_LABELS.split():
+        raise InputError(f"a tag cannot be named {name!r}, since alerts have that label already")
+
+
+class Tag(Record, tag="tag"):
+    name: str
+    value: str
+
+    def __post_init__(self) -> None:
+        check_tag_name(self.name)
+        if not (0 < len(self.value) <= 1_024 and self.value.isprintable()):
+            raise InputError(f"the tag {self.name} needs 1 to 1,024 printable characters")
+
+
+class Profile(Record, tag="profile"):
+    """What a node says of itself when it joins: its group, and the labels for its alerts."""
+
+    group: str = ""
+    tags: tuple[Tag, ...] = ()
+    agentless: bool = False
+    """Whether it runs beside the coordinator, on rows from a Prometheus server."""
+
+    def __post_init__(self) -> None:
+        if self.group:
+            limits.check_name(self.group, "group")
+        if len(self.tags) > _MOST_TAGS:
+            raise InputError(f"a node has at most {_MOST_TAGS} tags")
+        limits.check_distinct_names([tag.name for tag in self.tags], "tag")
+
+    @property
+    def labels(self) -> dict[str, str]:
+        group = {"group": self.group} if self.group else {}
+        return {tag.name: tag.value for tag in self.tags} | group
 
 
 def _check_dial_address(address: str | None) -> None:
@@ -127,30 +168,34 @@ class Refusal(Message, tag="refusal"):
     reason: str
 
 
-class Adopt(Message, tag="adopt"):
-    """Down `path` to a parent: expect this child. Channel id 0 means let it go."""
+class Envelope(Message, tag="envelope"):
+    """Down the rest of a `path` to one node, which gets `message` from its parent."""
 
     path: tuple[str, ...]
+    message: Message
+
+    @staticmethod
+    def along(path: Sequence[str], message: Message) -> tuple[str, Message]:
+        """The next node of a path, and what to tell it."""
+        return path[0], Envelope(tuple(path[1:]), message) if path[1:] else message
+
+    def __post_init__(self) -> None:
+        if not self.path:
+            raise ValueError("it is for nobody")
+
+
+class Adopt(Message, tag="adopt"):
+    """To a parent: expect this child, with this key. Channel id 0 means let it go."""
+
     name: str
     channel_id: int
     key: str | None = None
 
 
-class Envelope(Message, tag="envelope"):
-    """Down `path` to one node, which takes `message` as its parent's."""
+class Introduction(Adopt, tag="introduce"):
+    """To one end of a side link: dial `address`, or without one, expect the other end."""
 
-    path: tuple[str, ...]
-    message: Message
-
-
-class Introduction(Message, tag="introduce"):
-    """Down `path` to one end of a side link: dial `address`, or without one, expect `key`."""
-
-    path: tuple[str, ...]
-    name: str
-    channel_id: int
-    key: str | None
-    address: str | None
+    address: str | None = None
 
     def __post_init__(self) -> None:
         _check_dial_address(self.address)

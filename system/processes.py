@@ -5,7 +5,8 @@ import contextlib
 import os
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
+from typing import Self
 
 from eigenwatch.system.errors import ERROR_PREFIX, EigenwatchError, InputError
 
@@ -40,7 +41,10 @@ class Children:
         """Wait for a child to fail, and raise its error as our own."""
         raise await asyncio.shield(self._failure)
 
-    async def stop(self) -> None:
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
         for process in self._processes:
             assert process.stdin is not None
             process.stdin.close()
@@ -66,15 +70,6 @@ class Children:
             bad_input = code == InputError.exit_code
             error = InputError(cause) if bad_input else EigenwatchError(f"{role} failed: {cause}")
             self._failure.set_result(error)
-
-
-@contextlib.asynccontextmanager
-async def children() -> AsyncIterator[Children]:
-    started = Children()
-    try:
-        yield started
-    finally:
-        await started.stop()
 
 
 async def tether() -> None:

@@ -6,8 +6,7 @@ from enum import StrEnum
 
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.machine import Route, key_of, keyed
-from eigenwatch.protocol.profile import Profile
-from eigenwatch.protocol.tree import IntakeStatus, Join, Place, Status
+from eigenwatch.protocol.tree import IntakeStatus, Join, Place, Profile, Status
 
 RETURN_TICKS = limits.TICKS_PER_TIMEOUT + 2
 """An orphan may take a whole timeout to notice, and must then rejoin."""

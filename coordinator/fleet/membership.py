@@ -12,7 +12,6 @@ from eigenwatch.protocol import limits
 from eigenwatch.protocol.events.processes import MemberChanged, Warned
 from eigenwatch.protocol.machine import Route, key_of
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.protocol.tree import (
     Adopt,
@@ -20,11 +19,11 @@ from eigenwatch.protocol.tree import (
     Evict,
     Expecting,
     IntakeStatus,
-    Introduction,
     Join,
     Leave,
     Lost,
     Place,
+    Profile,
     Refusal,
     RollCall,
     Settings,
@@ -129,16 +128,11 @@ class Membership:
         if self.channel_of(name) and self.tree.path(name)[0] != sender:
             raise ProtocolError("news of a node in another branch")
 
-    def send_down(self, name: str, message: Adopt | Introduction) -> None:
-        first, *rest = self.tree.path(name)
-        self._board.tell(first, message.replace(path=tuple(rest)))
-
     def send_to(self, name: str, message: Message) -> bool:
         """False if the node has no place."""
         if not self.channel_of(name):
             return False
-        first, *rest = self.tree.path(name)
-        self._board.tell(first, Envelope(tuple(rest), message) if rest else message)
+        self._board.tell(*Envelope.along(self.tree.path(name), message))
         return True
 
     def join(self, route: Route, join: Join) -> None:
@@ -295,7 +289,7 @@ class Membership:
         if parent == ROOT:
             self._board.accept(join.name, channel_id, member.key)
         else:
-            self.send_down(parent, Adopt((), join.name, channel_id, member.key))
+            self.send_to(parent, Adopt(join.name, channel_id, member.key))
         self._send_place(member)
 
     def _send_place(self, member: Member) -> None:
@@ -309,7 +303,7 @@ class Membership:
         if parent == ROOT:
             self._board.close(name)
         else:
-            self.send_down(parent, Adopt((), name, channel_id=0))
+            self.send_to(parent, Adopt(name, channel_id=0))
         for node in (name, *self.tree.remove(name)):
             member = self.members[node]
             member.place = None

@@ -30,15 +30,15 @@ class SideLinks:
         channel_id = self._channel_ids[pair] = self._membership.issue_channel_id()
         self._links[channel_id] = _SideLink(host, caller, places)
         key = self._membership.members[caller].key
-        self._membership.send_down(host, Introduction((), caller, channel_id, key, None))
-        self._membership.send_down(caller, Introduction((), host, channel_id, None, None))
+        self._membership.send_to(host, Introduction(caller, channel_id, key))
+        self._membership.send_to(caller, Introduction(host, channel_id, None))
 
     def expecting(self, message: Expecting) -> None:
         link = self._current(message.channel_id)
         if link and link.caller == message.name:
             address = self._membership.members[link.host].address
-            introduction = Introduction((), link.host, message.channel_id, None, address)
-            self._membership.send_down(link.caller, introduction)
+            introduction = Introduction(link.host, message.channel_id, None, address)
+            self._membership.send_to(link.caller, introduction)
 
     def sever(self, message: Severed) -> None:
         if self._current(message.channel_id):

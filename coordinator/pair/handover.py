@@ -13,7 +13,7 @@ from eigenwatch.coordinator.store.database import Store
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.incidents import Evidence, Incident, Mute
 from eigenwatch.protocol.events.processes import MemberChanged, Notice, Warned
-from eigenwatch.protocol.profile import Profile
+from eigenwatch.protocol.tree import Profile
 from eigenwatch.system.errors import InputError
 
 _Told = Incident | Evidence | Mute | MemberChanged | Notice | Warned

@@ -17,7 +17,7 @@ from eigenwatch.protocol.events.processes import MemberChanged
 from eigenwatch.protocol.monitor.convergecast import EpochModel
 from eigenwatch.protocol.monitor.root_monitor import Answer
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.profile import Profile
+from eigenwatch.protocol.tree import Profile
 from eigenwatch.protocol.wire.forms import from_stored, pack, to_stored
 from eigenwatch.protocol.wire.records import ProtocolError
 

@@ -17,7 +17,7 @@ from eigenwatch.protocol.events.processes import Log
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.protocol.transport.keys import Key, Security
 from eigenwatch.system.errors import EigenwatchError
-from eigenwatch.system.processes import children
+from eigenwatch.system.processes import Children
 
 _MOST_BY_DEFAULT = 8
 _MOST_FALSE_STARTS = 20
@@ -87,7 +87,7 @@ async def keep_worker(
             if key is not None:
                 key.write(file := Path(stack.enter_context(tempfile.TemporaryDirectory()), "key"))
                 command.append(f"--key={file}")
-            started = await stack.enter_async_context(children())
+            started = await stack.enter_async_context(Children())
             process = await started.start("a worker", command, output=True)
             with contextlib.suppress(OSError):
                 os.setpriority(os.PRIO_PROCESS, process.pid, os.nice(0) + niceness)

@@ -62,24 +62,27 @@ class Attachment:
         self._board.dial(PARENT, message.channel_id, message.address or self._coordinator)
         self.place, self._pause_s = message, JOIN_INTERVAL_S
         self._longest_pause_s = min(message.settings.tick_s / 2, _LONGEST_JOIN_INTERVAL_S)
-        self._log(f"placed under {message.parent or 'the coordinator'}")
+        self._board.emit(Log(f"placed under {message.parent or 'the coordinator'}"))
         return message
 
     def evict(self, message: Evict) -> None:
         if self.place and self.place.channel_id == message.channel_id:
             self._detach(avoid=self.place.parent)
 
-    def obey(self, message: Adopt | Introduction) -> None:
-        if isinstance(message, Introduction):
-            self._meet(message)
-        elif message.name == PARENT or len(self._adopted()) > limits.MAX_FANOUT:
+    def obey(self, message: Adopt) -> None:
+        name, channel_id, side = message.name, message.channel_id, isinstance(message, Introduction)
+        peer = beside(name) if side else name
+        if not side and (peer == PARENT or len(self._adopted()) > limits.MAX_FANOUT):
             raise ProtocolError("an impossible child")
-        elif message.channel_id:
-            self._board.accept(message.name, message.channel_id, message.key)
-            self._board.tell(PARENT, Expecting(message.name, message.channel_id))
-            self._peers[message.name] = Lost(message.name, message.channel_id)
+        if not channel_id:
+            self._let_go(peer)
+            return
+        if isinstance(message, Introduction) and message.address:
+            self._board.dial(peer, channel_id, message.address)
         else:
-            self._let_go(message.name)
+            self._board.accept(peer, channel_id, message.key)
+            self._board.tell(PARENT, Expecting(name, channel_id))
+        self._peers[peer] = Severed(channel_id) if side else Lost(name, channel_id)
 
     def advance(self, now_s: float) -> None:
         for peer in self._board.broken():
@@ -87,7 +90,8 @@ class Attachment:
                 self._board.tell(PARENT, self._peers[peer])
                 self._let_go(peer)
             elif peer == PARENT and self.place:
-                self._log(f"lost {self.place.parent or 'the coordinator'}; asking for a new place")
+                above = self.place.parent or "the coordinator"
+                self._board.emit(Log(f"lost {above}; asking for a new place"))
                 self._detach(avoid=self.place.parent)
         if self.place is None and now_s >= self.next_join_s:
             # A fleet that keeps asking at full speed leaves its coordinator no time to answer.
@@ -105,15 +109,6 @@ class Attachment:
 
     def _adopted(self) -> list[str]:
         return [peer for peer, news in self._peers.items() if isinstance(news, Lost)]
-
-    def _meet(self, message: Introduction) -> None:
-        peer = beside(message.name)
-        if message.address:
-            self._board.dial(peer, message.channel_id, message.address)
-        else:
-            self._board.accept(peer, message.channel_id, message.key)
-            self._board.tell(PARENT, Expecting(message.name, message.channel_id))
-        self._peers[peer] = Severed(message.channel_id)
 
     def _ask_to_join(self) -> None:
         self._joins_sent += 1
@@ -144,6 +139,3 @@ class Attachment:
     def _let_go(self, peer: str) -> None:
         self._peers.pop(peer, None)
         self._board.close(peer)
-
-    def _log(self, text: str) -> None:
-        self._board.emit(Log(text))

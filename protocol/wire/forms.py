@@ -5,7 +5,6 @@ a map of every field by name, so that a new field, order or default changes noth
 """
 
 import functools
-import hashlib
 import sys
 from collections.abc import Callable
 from types import UnionType
@@ -31,6 +30,7 @@ _Finish = Callable[["RecordReader", Any], Any]
 
 
 def encode_record(value: Record) -> bytes:
+    """Equal for equal records, even if they hold arrays. It follows the wire: never store it."""
     return pack(_plain(value, named=False))
 
 
@@ -45,11 +45,6 @@ def to_stored(value: Record) -> bytes:
 def from_stored(expected: type[RecordT], data: bytes) -> RecordT:
     """A field that has since been added takes its default, and one that has gone is passed over."""
     return RecordReader(named=True).read(expected, data)
-
-
-def digest_of(value: Record) -> bytes:
-    """Equal for equal records, even if they hold arrays. It follows the wire: never store it."""
-    return hashlib.sha256(encode_record(value)).digest()
 
 
 def _from_numpy(value: Any) -> Any:

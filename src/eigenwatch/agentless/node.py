@@ -13,8 +13,8 @@ from eigenwatch.node.intake.watch_intake import Intake
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.protocol.monitor.host_check import Host
-from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.transport.driver import Driver
+from eigenwatch.protocol.tree import Profile
 from eigenwatch.tables import TIME
 from eigenwatch.watches.host.relearning import Past, RelearningCheck
 

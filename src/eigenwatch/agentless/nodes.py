@@ -11,10 +11,10 @@ from eigenwatch.agentless.orders import Orders, Report
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.protocol.machine import keyed
-from eigenwatch.protocol.profile import Profile, Tag
 from eigenwatch.protocol.transport.driver import Driver
 from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.protocol.transport.link import Link
+from eigenwatch.protocol.tree import Profile, Tag
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches import kinds  # noqa: F401  (to read their records)
 from eigenwatch.watches.host.relearning import Past

@@ -3,8 +3,8 @@
 import msgspec
 
 from eigenwatch.protocol.events.processes import Log, Notice, Warned
-from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.transport.keys import Key
+from eigenwatch.protocol.tree import Profile
 from eigenwatch.watches.host.relearning import Past
 
 

@@ -18,7 +18,7 @@ from eigenwatch.coordinator.fleet.member import Presence
 from eigenwatch.node.sources.prometheus.history import Server
 from eigenwatch.protocol.events.processes import Warned
 from eigenwatch.system.errors import EigenwatchError, InputError
-from eigenwatch.system.processes import children
+from eigenwatch.system.processes import Children
 from eigenwatch.watches.host.relearning import Past
 
 _CHILD = "the process that reads Prometheus"
@@ -79,7 +79,7 @@ class Supervisor(Feeder):
 
     async def _run_child(self, post: Post, orders: Orders) -> None:
         patience_s = max(_LEAST_PATIENCE_S, 2 * orders.timeout_s)
-        async with children() as started:
+        async with Children() as started:
             child = await started.start(_CHILD, self.arguments, output=True)
             assert child.stdin is not None and child.stdout is not None
             child.stdin.write(msgspec.json.encode(orders) + b"\n")

@@ -16,9 +16,9 @@ from typing import Any, Self
 from eigenwatch.api.embedded import LOG, Embedded
 from eigenwatch.node.daemon import NodeConfig
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.profile import Profile, Tag
 from eigenwatch.protocol.transport.address import coordinators_in, split_address
 from eigenwatch.protocol.transport.keys import Key, Security
+from eigenwatch.protocol.tree import Profile, Tag
 from eigenwatch.system.errors import EigenwatchError, InputError
 
 _HANDLES: weakref.WeakSet["_Handle"] = weakref.WeakSet()

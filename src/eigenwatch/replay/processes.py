@@ -10,7 +10,7 @@ from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.replay.inputs import NodeSource
 from eigenwatch.replay.pacing.coordinator import PacedCoordinator, for_replay
 from eigenwatch.replay.pacing.waves import Waves
-from eigenwatch.system.processes import children
+from eigenwatch.system.processes import Children
 
 MOST_PROCESSES = 256
 _NODE_TIMEOUT_S = 120
@@ -33,7 +33,7 @@ async def replay_cluster(
     machine.services.append(waves := Waves(paced))
     with Driver(on_event) as driver:
         joining = ["paced-node", f"--coordinator={driver.link.listen('tcp://127.0.0.1:0')}"]
-        async with children() as started:
+        async with Children() as started:
 
             async def start_nodes() -> None:
                 for name, path, _ in sources:

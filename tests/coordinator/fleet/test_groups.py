@@ -7,7 +7,7 @@ from support.fleets import with_watches
 from support.on_call import WATCH, OnCall
 
 from eigenwatch.coordinator.web.api import status
-from eigenwatch.protocol.profile import Profile, Tag
+from eigenwatch.protocol.tree import Profile, Tag
 from eigenwatch.system.errors import InputError
 
 LEVELS = {"web": 0, "db": 100, "": 50}

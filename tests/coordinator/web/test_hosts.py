@@ -8,7 +8,7 @@ import pytest
 from playwright.async_api import expect
 from support.served_fleet import ServedFleet
 
-from eigenwatch.protocol.profile import Profile
+from eigenwatch.protocol.tree import Profile
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 LONG = "checkout-7f9c6d8b5-x2k4q." * 4 + "internal"

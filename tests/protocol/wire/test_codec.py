@@ -66,7 +66,7 @@ def test_a_damaged_frame_is_refused_or_is_a_valid_one(message, position, noise, 
 def nested(depth):
     message = ["roll", 1]
     for _ in range(depth):
-        message = ["envelope", [], message]
+        message = ["envelope", ["a"], message]
     return message
 
 
@@ -90,10 +90,11 @@ BAD_FRAMES = {
     "got `object`": frame({}),
     "`str` of length <= 4096": frame(["refusal", "x" * 4_097]),
     "`array` of length <= 256": frame(*[["roll", 1]] * 257),
-    "`array` of length <= 16384": frame(["adopt", ["a"] * 16_385, "a", 1]),
+    "`array` of length <= 16384": frame(["envelope", ["a"] * 16_385, ["roll", 1]]),
     "too many records": frame(
         *[["status", "a", 1, 1, [], [], [["trouble", "", ""]] * 10_000]] * 30
     ),
+    "for nobody": frame(["envelope", [], ["roll", 1]]),
     "too deeply nested": frame(nested(20)),
     "a frame of": bytes(limits.MAX_FRAME_BYTES + 1),
 }
@@ -132,6 +133,6 @@ def test_a_name_may_be_spelt_with_a_zero_width_joiner():
 
 
 def test_the_last_fields_are_left_out_while_they_hold_their_defaults():
-    assert msgspec.msgpack.decode(encode_record(Adopt((), "a", 7))) == ["adopt", [], "a", 7]
-    keyed = Adopt((), "a", 7, "key")
+    assert msgspec.msgpack.decode(encode_record(Adopt("a", 7))) == ["adopt", "a", 7]
+    keyed = Adopt("a", 7, "key")
     assert decode_record(Adopt, encode_record(keyed)) == keyed

@@ -11,7 +11,7 @@ from eigenwatch.cli.options.common import DaemonOptions, FunctionOptions
 from eigenwatch.cli.options.prometheus import ServerOptions
 from eigenwatch.cli.serving import serve
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.profile import check_tag_name
+from eigenwatch.protocol.tree import check_tag_name
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import flag_of, option, split_names
 

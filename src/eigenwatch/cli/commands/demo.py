@@ -28,7 +28,7 @@ from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.system.errors import EigenwatchError
 from eigenwatch.system.options import option, switch
-from eigenwatch.system.processes import Children, children
+from eigenwatch.system.processes import Children
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 _TELESCOPES, _TURN_DEGREES = 6, 30
@@ -85,7 +85,7 @@ class _Demo:
     async def run(self, config: CoordinatorConfig) -> None:
         self._say(f"{_CAPTION}\nEach telescope is a process, and no row leaves it.")
         with tempfile.TemporaryDirectory(prefix="eigenwatch-") as folder:
-            async with children() as started:
+            async with Children() as started:
                 jobs = run_coordinator(config, self._hear), self._play(started, Path(folder))
                 await first_to_finish(*jobs, started.raise_on_failure())
 

@@ -17,8 +17,8 @@ from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.serving import serve
 from eigenwatch.node.daemon import NodeConfig, run_node
 from eigenwatch.node.sources import SourceOptions
-from eigenwatch.protocol.profile import Profile, Tag
 from eigenwatch.protocol.transport.address import coordinators_in, split_address
+from eigenwatch.protocol.tree import Profile, Tag
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, option, switch
 

@@ -8,7 +8,7 @@ from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet, Resumption
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.events import Json, OnEvent, to_json
-from eigenwatch.protocol.profile import Profile
+from eigenwatch.protocol.tree import Profile
 from eigenwatch.replay.simulator.network import Impairments, Network
 
 COORDINATOR = "tcp://coordinator:1"
