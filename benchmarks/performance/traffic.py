@@ -6,7 +6,6 @@ EIGENWATCH_DATA=DIR python benchmarks/performance/traffic.py [WORKLOAD...]
 import io
 import json
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -85,8 +84,8 @@ def parquet_bytes(rows: np.ndarray) -> int:
     return min(sizes)
 
 
-def simulate(workload: Workload, strategy: str) -> dict:
-    """The summary, with the command's processor time as `cpu_s`."""
+def simulate(workload: Workload) -> dict:
+    """The summary."""
     with tempfile.TemporaryDirectory() as folder:
         files = [f"{folder}/node{index:02}.parquet" for index in range(len(workload.tables))]
         for rows, file in zip(workload.tables, files, strict=True):
@@ -94,16 +93,11 @@ def simulate(workload: Workload, strategy: str) -> dict:
         command = [
             sys.executable, "-P", "-m", "eigenwatch", "simulate", *files, "--json",
             "--columns", ",".join(table.column_names), "--window", workload.window,
-            "--step", workload.step, "--tolerance", TOLERANCE, "--strategy", strategy,
+            "--step", workload.step, "--tolerance", TOLERANCE,
         ]  # fmt: skip
-        before_s = _children_s()
         with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE) as process:
             (last,) = deque(process.stdout, maxlen=1)
-    return json.loads(last) | {"cpu_s": _children_s() - before_s}
-
-
-def _children_s() -> float:
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    return json.loads(last)
 
 
 def pooled(workload: Workload) -> tuple[np.ndarray, np.ndarray]:
@@ -144,18 +138,20 @@ def periodic_messages(workload: Workload) -> int:
 
 
 def figures(workload: Workload) -> dict[str, str]:
-    lean, escrow = simulate(workload, "lean"), simulate(workload, "escrow")
+    """A replay takes seconds, so a live node adds what `liveness` finds for each day."""
+    sent, raw = simulate(workload), sum(rows.nbytes for rows in workload.tables)
+    spent, messages = (
+        sum(sent[purpose + unit] for purpose in ("", "symptom_", "overhead_"))
+        for unit in ("bytes", "messages")
+    )
     periodic, columns = periodic_messages(workload), workload.tables[0].shape[1]
     statistic_bytes = 4 * (columns + 1) * (columns + 2)
     return {
-        "Rows as float64": size(sum(rows.nbytes for rows in workload.tables)),
+        "Rows as float64": size(raw),
         "Rows as Parquet": size(sum(map(parquet_bytes, workload.tables))),
         "Periodic push": f"{size(periodic * statistic_bytes)} ({periodic:,})",
-        "`escrow`": f"{size(escrow['bytes'])} ({escrow['messages']:,})",
-        "`lean`": f"{size(lean['bytes'])} ({lean['messages']:,})",
-        "Hosts' detectors": f"{size(lean['symptom_bytes'])} ({lean['symptom_messages']:,})",
-        "Rebuilds, `lean`/`escrow`": f"{lean['rebuilds']:,}/{escrow['rebuilds']:,}",
-        "Processor seconds, likewise": f"{lean['cpu_s']:.0f}/{escrow['cpu_s']:.0f}",
+        "Eigenwatch, in all": f"{size(spent)} ({messages:,}), {spent / raw:.1%}",
+        "Of which the model": f"{size(sent['bytes'])} ({sent['messages']:,})",
     }
 
 
