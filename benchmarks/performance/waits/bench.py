@@ -5,16 +5,21 @@ import functools
 import json
 import math
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+from playwright.sync_api import sync_playwright
+
+sys.path.append(str(Path(__file__).absolute().parents[2] / "maps"))
+from first_view import VIEW_IS_MAPPED as VIEW_IS_MAPPED
+from first_view import chromium
 
 _TURNS, _SHORTEST_TURN_S, _ENOUGH_S = 3, 0.1, 1.5
 
@@ -134,10 +139,7 @@ def python(code):
 
 @shared
 def _chromium(bench):
-    from playwright.sync_api import sync_playwright
-
-    playwright = bench.enter_context(sync_playwright())
-    return bench.enter_context(playwright.chromium.launch(executable_path=shutil.which("chromium")))
+    return bench.enter_context(chromium(bench.enter_context(sync_playwright())))
 
 
 def new_tab(bench):

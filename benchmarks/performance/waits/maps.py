@@ -1,6 +1,5 @@
 """`eigenwatch map`, headless and in a browser, on the demo's landscape repeated."""
 
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +7,7 @@ import rasterio
 from rasterio.windows import Window
 
 from eigenwatch.maps.demo import write_demo
-from waits.bench import eigenwatch, new_tab, python, row, shared
-
-sys.path.append(str(Path(__file__).parents[2] / "maps"))
-from first_view import VIEW_IS_MAPPED
+from waits.bench import VIEW_IS_MAPPED, eigenwatch, new_tab, python, row, shared
 
 SIDE = 2_048
 SIZE = "8 megapixels"
