@@ -16,8 +16,9 @@ def hold_folder(folder: Path, role: str) -> Iterator[None]:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = held.enter_context((folder / f"{role}.lock").open("a"))
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"another {role} is using the state folder {folder}") from None
         except OSError as error:
-            raise InputError(f"cannot use the state folder {folder}: {error.strerror}") from error
+            cause = f"cannot use the state folder {folder}: {error.strerror}"
+            if isinstance(error, BlockingIOError):
+                cause = f"another {role} is using the state folder {folder}"
+            raise InputError(f"{cause}; name another, or keep nothing (--state none)") from error
         yield

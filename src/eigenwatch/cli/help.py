@@ -36,8 +36,9 @@ def command_page(name: str, text: str, options: Sequence[Option]) -> str:
             entries.append(("Arguments", one.metavar, one.help))
         elif not one.hidden:
             term = f"{' / '.join(one.flags.split())} {one.metavar}".strip()
+            default = str(one.default).removesuffix(".0")
             shown = one.default not in (None, "") and one.type is not bool
-            entries.append((one.heading, term, one.help + f" Default: {one.default}." * shown))
+            entries.append((one.heading, term, one.help + f" Default: {default}." * shown))
     return page(usage, text, entries)
 
 

@@ -71,10 +71,11 @@ def declared(target: Callable[..., Any]) -> Iterator[Option]:
     """The options of a function or a group, and of the groups in it."""
     fields = getattr(target, "__dataclass_fields__", {})
     for name, parameter in inspect.signature(target).parameters.items():
-        field, hint = fields.get(name, parameter.default), parameter.annotation
+        field: Any = fields.get(name, parameter.default)
+        hint = parameter.annotation
         if _is_group(hint):
             yield from declared(hint)
-        elif isinstance(field, dataclasses.Field):
+        elif hasattr(field, "metadata"):
             classes = getattr(target, "__mro__", ())
             home = next((c for c in classes if name in inspect.get_annotations(c)), OptionGroup)
             usual = {
@@ -84,9 +85,8 @@ def declared(target: Callable[..., Any]) -> Iterator[Option]:
             }
             hint = get_args(hint)[0] if (nullable := type(None) in get_args(hint)) else hint
             hint = get_args(hint)[0] if (repeats := get_origin(hint) is list) else hint
-            yield Option(
-                name, hint, repeats, nullable, field.default, **{**usual, **field.metadata}
-            )
+            default = float(field.default) if hint is float and not nullable else field.default
+            yield Option(name, hint, repeats, nullable, default, **{**usual, **field.metadata})
 
 
 def filled(target: Callable[..., T], values: Mapping[str, Any]) -> T:

@@ -11,7 +11,6 @@ from eigenwatch.cli.options.common import (
     DEFAULT_HTTP,
     DaemonOptions,
     KeyOptions,
-    check_default_state,
     state_folder,
 )
 from eigenwatch.cli.options.incidents import IncidentOptions
@@ -151,8 +150,6 @@ def coordinator(
     if dry_run:
         show(Log(f"the configuration is sound{names and f', and watches {names}'}"))
         return
-    if config.state and not options.state:
-        check_default_state(config.state, "coordinator")
     reread = (lambda: invocation.read_again(type(options)).live()) if invocation.config else None
     services = [lambda board: TileQueue(board.post)]
     serve(run_coordinator(config, show, reread, services), daemon.tethered)

@@ -8,7 +8,6 @@ from eigenwatch.cli.options.common import (
     DaemonOptions,
     FunctionOptions,
     KeyOptions,
-    check_default_state,
     state_folder,
 )
 from eigenwatch.cli.options.prometheus import ScrapeOptions
@@ -98,7 +97,4 @@ def node(options: NodeOptions, daemon: DaemonOptions) -> None:
 
     Its coordinator tells it what to watch.
     """
-    config, show = options.config(), daemon_output(daemon.as_json)
-    if config.state and not options.state:
-        check_default_state(config.state, "node")
-    serve(run_node(config, show), daemon.tethered)
+    serve(run_node(options.config(), daemon_output(daemon.as_json)), daemon.tethered)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, option, switch
-from eigenwatch.system.state_folder import hold_folder
 
 if TYPE_CHECKING:
     from eigenwatch.protocol.transport.keys import Security
@@ -18,7 +17,6 @@ DEFAULT_HTTP = "127.0.0.1:7480"
 JSON = switch("Write JSON Lines to standard output.", flags="--json")
 TOKEN = option("TEXT", "The secret that HTTP requests carry.")
 WATCH_TABLES = option("TABLE", "The file's [[watch]] tables.", hidden=True)
-_WAY_OUT = "give --state DIR, or --state none to keep nothing"
 
 
 class KeyOptions(OptionGroup):
@@ -65,17 +63,10 @@ def state_folder(given: str | None, role: str, name: str | None) -> Path | None:
     home = os.environ.get("XDG_STATE_HOME", "")
     home = home if os.path.isabs(home) else os.path.expanduser("~/.local/state")
     if not os.path.isabs(home):
-        raise InputError(f"there is no home folder to keep state in; {_WAY_OUT}")
+        raise InputError(
+            "there is no home folder to keep state in: give --state DIR, or --state none"
+        )
     plain = re.sub(r"[^a-z0-9.@-]", "_", name)[:100]
     if plain != name:  # two names must not share a folder, even where case is ignored
         plain += "-" + hashlib.sha256(name.encode(errors="replace")).hexdigest()[:8]
     return Path(home, "eigenwatch", f"{role}-{plain}")
-
-
-def check_default_state(folder: Path, role: str) -> None:
-    """Nobody asked for this folder, so its error says how to do without it."""
-    try:
-        with hold_folder(folder, role):
-            pass
-    except InputError as error:
-        raise InputError(f"{error}; {_WAY_OUT}") from None
