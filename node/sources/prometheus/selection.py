@@ -52,18 +52,20 @@ class Selection:
         """Each series' labels, by how the page spells them. None for one that is not picked."""
         spellings = before._picked if before else {}
         known = before.readings if before and before._counter and self._counter else {}
+        new: dict[Labels, _Reading] = {}
         for text, value, stamp_s in page.samples(selector.metric):
             labels = spellings[text] if text in spellings else _picked(selector, text)
             self._picked[text] = labels
             if labels is not None and labels not in self.readings:  # Prometheus too keeps the first
-                old = known.get(labels)
-                new = old.follow(value, stamp_s, now_s) if old else _Reading(value, stamp_s, now_s)
-                self.readings[labels] = new
-        if before and self._counter and (fresh := self.readings.keys() - known.keys()):
+                if old := known.get(labels):
+                    self.readings[labels] = old.follow(value, stamp_s, now_s)
+                else:
+                    self.readings[labels] = new[labels] = _Reading(value, stamp_s, now_s)
+        if new and before and self._counter:
             births, ended_s = page.samples(columns.created_of(selector.metric)), time.time()
             # Only recent births have their labels parsed: a large page has as many as series.
             born = {read_labels(t) for t, at_s, _ in births if before._asked_s <= at_s <= ended_s}
-            for risen in (self.readings[labels] for labels in fresh if less_bound(labels) in born):
+            for risen in (new[labels] for labels in new if less_bound(labels) in born):
                 risen.rate = risen.value / (now_s - before._now_s)
 
     def values(self) -> Series | None:
