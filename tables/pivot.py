@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from eigenwatch.models.table import Table
 from eigenwatch.system.errors import InputError
-from eigenwatch.tables.cells.arrays import as_text
+from eigenwatch.tables.cells.arrays import distinct
 from eigenwatch.tables.cells.numbers import Numbers
 from eigenwatch.tables.faults import Faults
 from eigenwatch.tables.format import TIME, TableFormat
@@ -42,15 +42,14 @@ class LongRows:
     def table(self, columns: dict[str, pa.Array], times: Table, request: Request) -> Table:
         """The rows of one batch that hold a wanted metric, still long."""
         self._metrics = list(dict.fromkeys((*request.fields, *request.raw_fields)))
-        names, name_of_row = _distinct(columns[self._pivot.name])
+        cells, name_of_row = distinct(columns[self._pivot.name])
+        names = {name: at for at, name in enumerate(cells.to_pylist()) if name}
         # Names from earlier batches take part, so that `T` never stands in for `t`.
-        known = list(self._names | dict.fromkeys(names))
+        known = list(self._names | names)
         self._names = dict.fromkeys(known[:_MOST_NAMES_REMEMBERED])
         found = {m: known[at] for m, at in find_fields(self._metrics, known).items()}
         self._names |= dict.fromkeys(found.values())
-        rows = {
-            m: np.flatnonzero(name_of_row == names.index(n)) for m, n in found.items() if n in names
-        }
+        rows = {m: np.flatnonzero(name_of_row == names[n]) for m, n in found.items() if n in names}
         converted = self._numbers.convert(
             {metric: columns[self._pivot.value].take(at) for metric, at in rows.items()},
             lambda row, metric, why: self._faults.bad_cell(int(rows[metric][row]), metric, why),
@@ -137,15 +136,9 @@ def in_pieces(table: Table) -> Iterator[Table]:
         yield select_rows(table, slice(start, start + BATCH_ROWS))
 
 
-def _distinct(column: pa.Array) -> tuple[list[str], NDArray[Any]]:
-    """Its different cells, and which of them each row has."""
-    encoded = as_text(column).fill_null("").dictionary_encode()
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-
-
 def _labels(column: pa.Array) -> NDArray[Any]:
-    cells, cell_of_row = _distinct(column)
-    return np.array([*map(as_label, cells)], object).take(cell_of_row)
+    cells, cell_of_row = distinct(column)
+    return np.array([*map(as_label, cells.to_pylist())], object).take(cell_of_row)
 
 
 def _wide_rows(long: Table) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from eigenwatch.models.table import Table
-from eigenwatch.tables.cells.arrays import strings
+from eigenwatch.tables.cells.arrays import as_text
 from eigenwatch.tables.cells.numbers import Numbers
 from eigenwatch.tables.faults import Faults
 from eigenwatch.tables.format import TIME, TableFormat
@@ -102,7 +102,7 @@ class TableReader:
 
     def _table(self, columns: dict[str, pa.Array]) -> dict[str, NDArray[Any]]:
         request = self._request
-        table = {field: strings(columns[field]) for field in request.text_fields}
+        table = {field: as_text(columns[field]).to_numpy(False) for field in request.text_fields}
         with_units = (field for field in request.raw_fields if field in self._format.units)
         numeric = {field: columns[field] for field in (*request.fields, *with_units)}
         table |= self._numbers.convert(numeric, self.faults.bad_cell)

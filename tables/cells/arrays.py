@@ -21,9 +21,9 @@ def single(column: pa.ChunkedArray | pa.Array) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def unencoded(column: pa.Array) -> pa.Array:
-    """However it was stored, text comes out as `pa.string()`."""
-    if pa.types.is_dictionary(column.type):
+def unencoded(column: pa.ChunkedArray | pa.Array) -> pa.Array:
+    """In one piece. However it was stored, text comes out as `pa.string()`."""
+    if pa.types.is_dictionary((column := single(column)).type):
         return unencoded(column.dictionary).take(column.indices)
     if column.type in _BYTES:
         texts = [cell and cell.decode(errors="replace") for cell in column.to_pylist()]
@@ -58,5 +58,7 @@ def as_text(column: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(column.cast(pa.string()))
 
 
-def strings(column: pa.Array) -> NDArray[Any]:
-    return np.asarray(as_text(column).to_numpy(zero_copy_only=False))
+def distinct(column: pa.Array) -> tuple[pa.Array, NDArray[Any]]:
+    """Its different cells, as text, and which of them each row has."""
+    encoded = as_text(column).dictionary_encode(null_encoding="encode")
+    return encoded.dictionary, encoded.indices.to_numpy()

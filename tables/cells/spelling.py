@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from eigenwatch.models.table import DOUBTFUL, GAP_SPELLINGS, SHEET_ERROR
-from eigenwatch.tables.cells.arrays import as_text, flags, floats, single, unencoded
+from eigenwatch.tables.cells.arrays import as_text, distinct, flags, floats, single, unencoded
 
 _MISSING_FOLDED = pa.array(sorted({spelling.lower() for spelling in GAP_SPELLINGS}))
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
@@ -69,7 +69,8 @@ def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
 def shown_mark(columns: Iterable[pa.Array]) -> str | None:
     """One column may leave 2,164 in doubt, where the others beside it do not."""
     texts = (single(each) for each in columns if pa.types.is_string(each.type))
-    return decimal_mark(tidy(each.filter(matches(each, r"^\PL*[.,，．]"))) for each in texts)
+    marked = (each.filter(matches(each, r"^\PL*[.,，．]")) for each in texts)
+    return decimal_mark(split_units(tidy(each))[0] for each in marked)
 
 
 def plainly(cells: pa.Array, decimal: str | None) -> pa.Array:
@@ -110,7 +111,7 @@ def raw_values(
     >>> raw_values(pa.array(["1,5", "", "NA"]))
     array([1.5, None, 'NA'], dtype=object)
     """
-    column = unencoded(single(column))
+    column = unencoded(column)
     if pa.types.is_floating(column.type) or pa.types.is_decimal(column.type):
         return floats(column)
     is_text = pa.types.is_string(column.type)
@@ -121,9 +122,8 @@ def raw_values(
                 return values
     inner = getattr(column.type, "value_type", pa.string())
     if pa.types.is_floating(inner) or pa.types.is_integer(inner):
-        return _vectors(column)
-    distinct = as_text(column).dictionary_encode(null_encoding="encode")
-    texts, picks = distinct.dictionary, distinct.indices.to_numpy()
+        return np.asarray(column.to_numpy(zero_copy_only=False))
+    texts, picks = distinct(column)
     plain = plainly(cells := tidy(texts), decimal or decimal_mark([cells]) or shown)
     # An identifier has more digits than a float keeps.
     plain = pc.if_else(matches(plain, _LONG_INTEGER), None, plain)
@@ -136,11 +136,3 @@ def raw_values(
         values = np.where(words, texts.to_numpy(zero_copy_only=False), values.astype(object))
         values[~words & flags(plain.is_null())] = None
     return np.asarray(values[picks])
-
-
-def _vectors(column: pa.Array) -> NDArray[Any]:
-    numbers = pc.list_flatten(column).to_numpy(zero_copy_only=False)
-    lengths = pc.list_value_length(column).fill_null(0).to_numpy()
-    vectors = np.fromiter(np.split(numbers, lengths.cumsum())[:-1], object, len(column))
-    vectors[flags(column.is_null())] = None
-    return vectors

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.system.errors import InputError
-from eigenwatch.tables.cells.arrays import flags, floats
+from eigenwatch.tables.cells.arrays import distinct, flags, floats
 from eigenwatch.tables.cells.spelling import matches, tidy
 from eigenwatch.tables.cells.zones import LocalClock, repeated_hour
 from eigenwatch.tables.faults import Faults
@@ -152,10 +152,12 @@ def _read(cells: pa.Array, form: str) -> Vector:
 
 def _parsed(cells: pa.Array, forms: Sequence[str]) -> Vector:
     """By the first form that fits each."""
-    distinct = cells.dictionary_encode()
-    readings = ((_parse(cell, each) for each in forms) for cell in distinct.dictionary.to_pylist())
-    parsed = [next((time for time in each if time is not None), None) for each in readings]
-    return floats(pa.array(parsed, pa.float64()).take(distinct.indices))
+    texts, picks = distinct(cells)
+    parsed = np.full(len(texts), np.nan)
+    for at, cell in enumerate(texts.to_pylist()):
+        readings = (_parse(cell, form.strip()) for form in forms if cell is not None)
+        parsed[at] = next((time for time in readings if time is not None), np.nan)
+    return parsed.take(picks)
 
 
 def _parse(cell: str, form: str) -> float | None:

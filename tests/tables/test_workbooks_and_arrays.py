@@ -94,3 +94,10 @@ def test_a_replay_matches_patterns_among_the_columns_of_numbers(cli, tmp_path):
     options = "--columns", "cpu,disk*", "--exclude", "*_b", "--window", 20, "--json"
     model = cli("simulate", path, *options).events("model")[0]
     assert model["columns"] == ["cpu", "disk_a", "disk_c"]
+
+
+def test_a_replay_watches_a_column_with_a_decimal_comma_and_a_unit(cli, tmp_path):
+    rows = "".join(f"2{n % 2},5 °C;{n % 3}\n" for n in range(20))
+    (path := tmp_path / "a.csv").write_text(f"heat;fans\n{rows}")
+    model = cli("simulate", path, "--window", 20, "--json").events("model")[0]
+    assert (model["columns"], model["mean"][0]) == (["heat", "fans"], 21)

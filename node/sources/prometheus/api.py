@@ -14,6 +14,8 @@ _MAX_ANSWER_BYTES = 512 << 20
 _OVER_A_LIMIT = re.compile("too many|timed out|exceed|too (long|large)", re.I)
 """Such a refusal has no code of its own."""
 
+LabelSet = dict[str, str]
+
 
 class TooLarge(FetchError):
     """The server might answer for a shorter time."""
@@ -22,7 +24,7 @@ class TooLarge(FetchError):
 class Result(msgspec.Struct):
     """One series of a query's."""
 
-    metric: dict[str, str]
+    metric: LabelSet
     values: msgspec.Raw = msgspec.Raw(b"[]")
 
     def samples(self) -> Matrix:

@@ -5,14 +5,14 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.models.table import Table
 from eigenwatch.node.sources.prometheus import columns
-from eigenwatch.node.sources.prometheus.api import Api, Result, TooLarge
+from eigenwatch.node.sources.prometheus.api import Api, LabelSet, Result, TooLarge
 from eigenwatch.node.sources.prometheus.expressions import (
     Expression,
     Matcher,
@@ -40,6 +40,10 @@ _SURVEY_S = 4 * columns.LOOKBACK_S
 """How far back a survey looks for samples, at least."""
 
 
+def _refuse(complaint: str) -> None:
+    raise InputError(complaint)
+
+
 @dataclass(slots=True)
 class Server:
     """Its methods block. They raise FetchError for what may pass, and else InputError."""
@@ -52,8 +56,8 @@ class Server:
     definitions: Mapping[str, Expression]
     queries: Mapping[str, str]
     """The columns that are PromQL of the user's own."""
-    complaints: dict[str, None] = field(default_factory=dict)
-    """Why some series were left out of the latest `rows`."""
+    complain: Callable[[str], None] = _refuse
+    """Hears why some series are left out."""
     _survey: tuple[Queries, float, float] | None = None
     """How to ask, from one time to another."""
     _most_steps: int = _PAGE_STEPS
@@ -71,20 +75,16 @@ class Server:
         """Raises InputError if these columns cannot be had from the server in that time."""
         if not 0 < end_s - start_s <= MAX_POINTS * self.interval_s:
             raise InputError(f"--since must be before --until, by at most {MAX_POINTS:,} intervals")
-        span_s, self.complaints = (start_s, end_s), {}
-        metrics = self._values_of("__name__", span_s)
+        metrics = self._values_of("__name__", span_s := (start_s, end_s))
         expressions = self._resolve(fields, metrics).values()
         for expression in expressions:
             self._check_metrics(expression, metrics)
         for name in (name for name in fields if name in self.queries):
             steps_s = (math.ceil((end_s - start_s) / n) for n in (_SURVEY_STEPS, _PAGE_STEPS))
             probes = (np.arange(end_s, start_s, -step_s, dtype=float)[::-1] for step_s in steps_s)
-            found = (self._range(name, self.queries[name], at) or self.complaints for at in probes)
-            if not any(found):
+            if not any(self._range(name, self.queries[name], at) for at in probes):
                 raise InputError(f"--query {name} has no result at {self.api.name} in that time")
-            self._refuse_complaints()
         self.rows([name for name in fields if name not in self.queries], np.array([end_s]))
-        self._refuse_complaints()
 
         def hosts_of(one: Selector) -> set[str]:
             return self._values_of(self.by, span_s, one.among(self.matchers))
@@ -96,9 +96,7 @@ class Server:
         for one in dict(pair for each in expressions for pair in columns.unmatched(each, hosts_of)):
             if one.metric in metrics:
                 match = {"match[]": Selector(one.metric, self.matchers)}
-                series = self.api.ask(
-                    "series", list[dict[str, str]], start=start_s, end=end_s, **match
-                )
+                series = self.api.ask("series", list[LabelSet], start=start_s, end=end_s, **match)
                 log(columns.no_such_series(one, series))
 
     def pages(self, first: int, last: int, hosts: int) -> Iterator[Vector]:
@@ -115,7 +113,7 @@ class Server:
         A host has no row where it has no fresh sample.
         """
         matchers = self.matchers + (() if hosts is None else (any_of(self.by, hosts),))
-        queries, self.complaints = self._surveyed(times_s[0], times_s[-1], matchers), {}
+        queries = self._surveyed(times_s[0], times_s[-1], matchers)
         expressions = self._resolve(fields, queries.metrics)
         named = {term: name for name, each in expressions.items() for term in terms_of(each)}
         values: dict[object, dict[str, Vector]]
@@ -134,7 +132,7 @@ class Server:
 
     def hosts(
         self, fields: Sequence[str], at_s: float, labels: Sequence[str]
-    ) -> dict[str, dict[str, str]]:
+    ) -> dict[str, LabelSet]:
         """Those that have a series of any field then, each with those of the labels that it has.
 
         Where a host's series disagree, it is the value that sorts first.
@@ -144,7 +142,7 @@ class Server:
         sources = [str(Selector(metric, self.matchers)) for metric in metrics]
         sources += [self.queries[name] for name in fields if name in self.queries]
         kept = ",".join(map(spelt, {self.by, *labels}))
-        found: dict[str, list[dict[str, str]]] = defaultdict(list)
+        found: dict[str, list[LabelSet]] = defaultdict(list)
         # A query's result may have lost the labels, which the host's `up` still has.
         for source in (*sources, up := Selector("up", self.matchers)):
             query = f"count by ({kept}) ({source}\n)"
@@ -164,14 +162,9 @@ class Server:
         found = False
         for times_s in self.pages(first, last, len(self.hosts(fields, end_s, ()))):
             yield from (tables := self.rows(fields, times_s)).items()
-            self._refuse_complaints()
             found |= bool(tables)
         if not found:
             raise InputError(f"{self.api.name} has no such series in that time")
-
-    def _refuse_complaints(self) -> None:
-        for complaint in self.complaints:
-            raise InputError(complaint)
 
     def _resolve(self, fields: Sequence[str], metrics: Collection[str]) -> dict[str, Expression]:
         ours = [name for name in fields if name not in self.queries]
@@ -260,15 +253,15 @@ class Server:
         counts: dict[str, Vector] = defaultdict(lambda: np.zeros(len(times_s)))
         for series in self._answers(query, times_s, step_s):
             if not (host := series.metric.get(self.by)):
-                lack = f"some series of {column} have no label {self.by!r}: see --by and --match"
-                self.complaints[lack] = None
+                lack = f"some series of {column} have no label {self.by!r}"
+                self.complain(f"{lack}: see --by and --match")
                 continue
             when_s, seen = series.samples()
             at = np.rint((when_s - times_s[0]) / step_s).astype(int).clip(0, len(times_s) - 1)
             counts[host][at] += 1
             values[host][at] = np.where(counts[host][at] > 1, math.nan, seen)
         if (most := max((int(each.max()) for each in counts.values()), default=0)) > 1:
-            self.complaints[f"{column} has no value: {columns.not_one_series(most)}"] = None
+            self.complain(f"{column} has no value: {columns.not_one_series(most)}")
         return values
 
     def _answers(self, query: str, times_s: Vector, step_s: float) -> list[Result]:
@@ -277,13 +270,9 @@ class Server:
         while len(times_s):
             page = times_s[: self._most_steps]
             # The server counts in milliseconds, and might drop a last step that it had rounded.
-            span = {
-                "start": f"{page[0]:.3f}",
-                "end": f"{page[-1] + step_s / 4:.3f}",
-                "step": step_s,
-            }
+            span = {"start": f"{page[0]:.3f}", "end": f"{page[-1] + step_s / 4:.3f}"}
             try:
-                found += self.api.results("query_range", query=query, **span)
+                found += self.api.results("query_range", query=query, step=step_s, **span)
                 times_s = times_s[len(page) :]
             except TooLarge:
                 if len(page) == 1:

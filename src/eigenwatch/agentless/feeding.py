@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Callable, Collection
 from concurrent.futures import Future
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from typing import TypeVar
 
@@ -75,7 +75,9 @@ class Feeding:
         self._blank = False
         self._shallow: list[str] = []
         """The hosts that have learnt only from the last day."""
-        self._said_s, self._complaints = time.monotonic(), set[str]()
+        self._said_s = time.monotonic()
+        self._warn = cache(lambda text: report(Report(said=Warned(text))))
+        """Once for each text, from any thread."""
 
     async def run(self) -> None:
         with contextlib.closing(self._nodes):
@@ -107,16 +109,14 @@ class Feeding:
         return math.floor(-self._wait_s(0) / self._interval_s)
 
     async def _check(self) -> None:
-        said, now_s = list[str](), time.time()
-        span_s = now_s - (self._history + 1) * self._interval_s, now_s
+        span_s = time.time() - (self._history + 1) * self._interval_s, time.time()
         try:
-            await in_thread(lambda: self._server.check(self._fields, *span_s, said.append))
+            await in_thread(lambda: self._server.check(self._fields, *span_s, self._warn))
         except EigenwatchError as error:
             if self._orders.strict:
                 raise InputError(str(error)) from error
-            said.append(str(error))
-        for text in said:
-            self._report(Report(said=Warned(text)))
+            self._warn(str(error))
+        self._server.complain = self._warn
 
     async def _ask(self, ask: Callable[[], T]) -> T:
         """Until the server answers. Its failure is one fault, whatever the number of hosts."""
@@ -154,13 +154,8 @@ class Feeding:
         named = hosts if len(hosts) <= HOSTS_NAMED and len(hosts) < len(self._nodes) else None
         for times_s in self._server.pages(first, last, len(named or self._nodes)) if hosts else ():
             tables = await self._ask(partial(self._server.rows, self._fields, times_s, named))
-            for text in self._server.complaints.keys() - self._complaints:
-                self._complaints.add(text)
-                self._report(Report(said=Warned(text)))
-            yield (
-                round(times_s[-1] / self._interval_s),
-                {h: tables[h] for h in hosts if h in tables},
-            )
+            step = round(times_s[-1] / self._interval_s)
+            yield step, {host: tables[host] for host in hosts if host in tables}
 
     async def _follow(self, step: int) -> None:
         """Give the nodes all that they have not had, which after an outage may be much."""
