@@ -62,7 +62,7 @@ def best_times(*jobs):
 @contextlib.contextmanager
 def daemon(*arguments):
     command = [sys.executable, "-m", "eigenwatch", *map(str, arguments), "--json", "--tethered"]
-    command.append("--state=none")  # no run may resume another
+    command += ["--state=none"] * ("--state" not in arguments)  # no run may resume another
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, **pipes) as process:
         try:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import multiprocessing
+import os
 import subprocess
 import sys
 import tempfile
@@ -23,7 +24,7 @@ PAUSE_S = 0.05
 
 @contextlib.contextmanager
 def daemon(*arguments: object) -> Iterator[subprocess.Popen]:
-    command = [sys.executable, "-P", "-m", "eigenwatch", *map(str, arguments), "--state=none"]
+    command = [sys.executable, "-P", "-m", "eigenwatch", *map(str, arguments)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, text=True, **pipes) as process:
         try:
@@ -49,6 +50,7 @@ def product(strategy: str) -> tuple[list[float], dict[str, str | None]]:
         listening = wait_for(coordinator, "listening")
         for index in range(NODES - 1):
             options = ("--coordinator", listening["address"], "--name", index, "--source", "-")
+            options += "--state", "none"
             stdin = stack.enter_context(daemon("node", *options)).stdin
             np.savetxt(
                 stdin, random.normal(size=(WINDOW, 3)), "%.4f", ",", header="a,b,c", comments=""
@@ -66,6 +68,7 @@ def product(strategy: str) -> tuple[list[float], dict[str, str | None]]:
             node.push(rows)
             wait_for(coordinator, "alert")  # announced only once it is stored
             delays_s.append(time.perf_counter() - began_s)
+        assert os.listdir(state), "the alerts were stored on no disk"
         nodes = HttpClient(listening["http"]).call("GET", "/api/status")["nodes"]
     return delays_s, {node["name"]: node["parent"] for node in nodes}
 
@@ -122,9 +125,23 @@ def bare(parents: dict[str, str | None]) -> list[float]:
             process.kill()
 
 
+def synced_writes() -> list[float]:
+    """The least that storing anything costs on the disk that holds the store."""
+    delays_s = []
+    with tempfile.TemporaryFile(buffering=0) as file:
+        for _ in range(TRIALS):
+            time.sleep(PAUSE_S)
+            began_s = time.perf_counter()
+            file.write(bytes(100))
+            os.fsync(file.fileno())
+            delays_s.append(time.perf_counter() - began_s)
+    return delays_s
+
+
 def measure() -> Results:
     (lean_s, parents), (escrow_s, _) = product("lean"), product("escrow")
-    delays_s = {"Bare ZeroMQ round": bare(parents), "`lean`": lean_s, "`escrow`": escrow_s}
+    delays_s = {"Bare ZeroMQ round": bare(parents), "One synced write": synced_writes()}
+    delays_s |= {"`lean`": lean_s, "`escrow`": escrow_s}
     rows, unit_s = [], np.median(delays_s["Bare ZeroMQ round"])
     for name, each_s in delays_s.items():
         median, slowest = (f"{1e3 * s:.1f} ms" for s in np.percentile(each_s, [50, 99]))
