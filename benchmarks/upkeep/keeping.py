@@ -17,7 +17,7 @@ import psutil
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.journal import Journal
-from eigenwatch.coordinator.web.api import status
+from eigenwatch.coordinator.web.api import json_answer, status
 from eigenwatch.node.checkpoint.database import CheckpointWriter
 from eigenwatch.node.checkpoint.format import Checkpoint
 from eigenwatch.node.intake.watch_intake import Intake
@@ -74,7 +74,7 @@ def rebuilds(watch: CovarianceWatch, folder: Path) -> None:
     whole = len(json.dumps(store.stored(kinds=["model"], limit=1)[0].whole()))
     print(f"A rebuild, of {count:.0f}: {stored / count:,.0f} bytes stored; as JSON, {whole:,}")
     print(f"  and {spent_s / count:.2f} s of the coordinator's processor time")
-    sizes = [len(json.dumps(status(fleet.coordinator, light))) for light in (False, True)]
+    sizes = [len(json_answer(status(fleet.coordinator, light)).body) for light in (False, True)]
     print("The status: {:,} bytes; its light form: {:,}".format(*sizes))
     store.close()
 

@@ -1,6 +1,5 @@
 """What the coordinator knows of one node."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -34,7 +33,7 @@ class Member:
     """Whether its parent is ready for its call."""
     place: Place | None = None
     status: Status | None = None
-    intakes: Mapping[str, IntakeStatus] = field(default_factory=dict)
+    intakes: dict[str, IntakeStatus] = field(default_factory=dict)
     """Those of `status`, by the name of their watch."""
     missing_s: float = 0.0
     ticks_left: int = RETURN_TICKS

@@ -8,6 +8,7 @@ from eigenwatch.coordinator.fleet.allow_list import AllowList
 from eigenwatch.coordinator.fleet.member import RETURN_TICKS, Member, Presence
 from eigenwatch.coordinator.fleet.remarks import remarks
 from eigenwatch.coordinator.fleet.tree import ROOT, Tree
+from eigenwatch.coordinator.fleet.workers import Workers
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.events.processes import MemberChanged, Warned
 from eigenwatch.protocol.machine import Route, key_of
@@ -75,6 +76,10 @@ class Membership:
 
     def watches_of(self, member: Member) -> tuple[Watch, ...]:
         return self.settings.covering(member.profile.group)
+
+    def intakes_of(self, member: Member) -> dict[str, IntakeStatus]:
+        intakes = member.status.intakes if member.status else ()
+        return {w.name: i for w, i in zip(self.watches_of(member), intakes, strict=True)}
 
     def present(self) -> list[Member]:
         return [member for member in self.members.values() if member.presence is Presence.PRESENT]
@@ -174,7 +179,7 @@ class Membership:
             for event in remarks(None if resumed else before, status, watches):
                 self._emit(event)
         self.revision += 1
-        member.intakes, arrived = self._intakes_of(member), member.presence is not Presence.PRESENT
+        member.intakes, arrived = self.intakes_of(member), member.presence is not Presence.PRESENT
         if arrived:
             if member.presence is not Presence.EXPECTED:
                 new = member.presence is Presence.NEW
@@ -187,10 +192,10 @@ class Membership:
         elif resumed or (before and _warmth(before) != _warmth(status)):
             self.changed = True
         if member.service and arrived:
-            self._welcome_worker(member.service)
+            Workers(self, member.service).welcome()
         faults = any(i.fault for s in (before, status) if s for i in s.intakes)
         if member.service and (arrived or faults):
-            self._pool_faults(member.service)
+            Workers(self, member.service).pool_faults()
 
     def lose(self, lost: Lost) -> None:
         if self._placed(lost.name, lost.channel_id):
@@ -216,7 +221,7 @@ class Membership:
             self._emit(MemberChanged(name, change, member.service))
             self.changed = True
         if member.service:
-            self._pool_faults(member.service)
+            Workers(self, member.service).pool_faults()
 
     def call_roll(self) -> None:
         self.roll += 1
@@ -316,21 +321,17 @@ class Membership:
         if member.profile.agentless and name in self._vouched:
             return
         self.revision += 1
-        if member.presence is Presence.EXPECTED and member.service:
-            self._lose_worker(name, member.service)
-        elif member.presence is Presence.EXPECTED:
+        if member.presence is Presence.EXPECTED:
+            if service := member.service:
+                if not Workers(self, service).lose(name, self._ticks):
+                    return
+                name, member = service, Member(Presence.MISSING, member.profile, service)
+                self.members[name] = member
+                self.keep_profile(name, member.profile)
             member.presence, member.missing_s, self.changed = Presence.MISSING, 0.0, True
-            self._emit(MemberChanged(name, "missing"))
+            self._emit(MemberChanged(name, "missing", service))
         elif member.presence is Presence.NEW and not member.place and name not in self._queue:
             del self.members[name]
-
-    def _intakes_of(self, member: Member) -> dict[str, IntakeStatus]:
-        intakes = member.status.intakes if member.status else ()
-        return {w.name: i for w, i in zip(self.watches_of(member), intakes, strict=True)}
-
-    def _workers(self, service: str) -> dict[str, Member]:
-        members = self.members.items()
-        return {n: m for n, m in members if m.service == service and m.presence is not Presence.NEW}
 
     def _take_leave(self, name: str) -> None:
         """The node may be a worker, or the process that has forked some."""
@@ -338,44 +339,7 @@ class Membership:
         self.forget(name)
         if service == name:
             self.restarting[name] = self._ticks + _CLOSING_TICKS
-        for other, worker in self._workers(service).items():
-            worker.closing_until = self._ticks + _CLOSING_TICKS
-            if worker.lost:
-                self.forget(other)
-
-    def _welcome_worker(self, service: str) -> None:
-        """The service is not closing after all, and nor has it died."""
-        for name, worker in self._workers(service).items():
-            worker.closing_until = 0
-            if worker.lost or name == service:
-                self.forget(name)
-
-    def _lose_worker(self, name: str, service: str) -> None:
-        """Workers come and go. Once the last has had time to be replaced, its service is missed."""
-        member, others = self.members[name], self._workers(service).keys() - {name}
-        if others or service in self.members or self._ticks < member.closing_until:
-            self.forget(name)
-        elif member.ticks_left > 0:
-            member.lost = True
-        else:
-            self.forget(name)
-            self.members[service] = Member(Presence.MISSING, member.profile, service)
-            self.keep_profile(service, member.profile)
-            self._emit(MemberChanged(service, "missing", service))
-
-    def _pool_faults(self, service: str) -> None:
-        """A server may leave some workers idle. If all are starved, the first speaks for them."""
-        present = (m for m in self._workers(service).values() if m.presence is Presence.PRESENT)
-        told = [(member, self._intakes_of(member)) for member in present if member.status]
-        for watch in self.settings.watches:
-            serving = [intakes for _, intakes in told if watch.name in intakes]
-            starved = all(intakes[watch.name].fault for intakes in serving)
-            for intakes in serving[starved:]:
-                if (intake := intakes[watch.name]).fault:
-                    well = intake.replace(fault=None, flowing=True, ready=True)
-                    intakes[watch.name] = well.replace(idle=intake.idle or not intake.ready)
-        for member, intakes in told:
-            member.intakes = intakes
+        Workers(self, service).close(self._ticks + _CLOSING_TICKS)
 
 
 def _warmth(status: Status) -> list[tuple[bool, bool]]:

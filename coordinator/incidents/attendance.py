@@ -31,10 +31,6 @@ class Attendance:
     def members(self) -> Mapping[str, Member]:
         return self.membership.members
 
-    @property
-    def revision(self) -> int:
-        return self.membership.revision
-
     def covers(self, watch: str, name: str) -> bool:
         """Whether it is a member, and in the watch's group. With no watch, any group will do."""
         member, watches = self.members.get(name), self.membership.settings.watches

@@ -118,13 +118,11 @@ def _text(conditions: Sequence[Condition]) -> str:
     """A sentence for each kind that hosts have, and for each thing said of the pooled rows."""
     groups: dict[str, list[Condition]] = {}
     for condition in conditions:
-        groups.setdefault(condition.kind if condition.node else condition.text, []).append(
-            condition
-        )
+        subject = condition.kind if condition.node else condition.text
+        groups.setdefault(subject, []).append(condition)
     sentences = [_sentence(group) for group in list(groups.values())[:_SENTENCES]]
-    return "; ".join(sentences) + f"; and {len(groups) - _SENTENCES} more" * (
-        len(groups) > _SENTENCES
-    )
+    more = len(groups) - len(sentences)
+    return "; ".join(sentences) + f"; and {more} more" * bool(more)
 
 
 def _sentence(group: Sequence[Condition]) -> str:
@@ -141,9 +139,7 @@ def _columns(conditions: Sequence[Condition]) -> list[ColumnShare]:
     """Those that are ill come first."""
     ill = [c for one in conditions for c in one.columns if c.name == one.column]
     by_name = {column.name: column for column in ill}
-    by_name |= {
-        column.name: column for column in conditions[0].columns if column.name not in by_name
-    }
+    by_name |= {c.name: c for c in conditions[0].columns if c.name not in by_name}
     return list(by_name.values())[:NAMED]
 
 

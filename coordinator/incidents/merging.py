@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from eigenwatch.coordinator.incidents.rows import Entry, Row
 from eigenwatch.coordinator.incidents.table import IncidentTable, closing, cut_short
 from eigenwatch.coordinator.incidents.triage import Triage
+from eigenwatch.protocol.conditions.condition import MUCH_WORSE
 from eigenwatch.protocol.events.incidents import Incident
 
 
@@ -21,57 +22,70 @@ def recover(triage: Triage, firing: Iterable[Incident]) -> None:
 def merge(
     triage: Triage, told: Sequence[Incident], rows: Iterable[Row], entries: Iterable[Entry]
 ) -> None:
-    """Take in the incidents that a peer has `told` of, unknown to this coordinator."""
+    """Take in a peer's table, and what it has `told` since the two last agreed.
+
+    Whatever the peer may have said to a receiver, this coordinator has the last word. That
+    includes old news, which the peer may have been late to deliver.
+    """
     table, latest = triage.incidents, {event.incident: event for event in told}
-    theirs = {row.state.incident: row for row in rows if row.state.incident in latest}
-    lasting = [entry for entry in entries if entry.incident in theirs and entry.state != "cleared"]
+    theirs = {row.state.incident: row for row in rows}
+    for entry in (e for e in entries if e.incident in theirs and e.state != "cleared"):
+        theirs[entry.incident].entries[entry.condition.key] = entry
     opened = {event.incident for event in told if event.change == "opened"}
-    for number, last in latest.items():
+    firing = {n: row.state for n, row in theirs.items() if row.sent and not row.state.dismissed}
+    for number, last in (firing | latest).items():
         table.reserve(number)
-        own = [entry for entry in lasting if entry.incident == number]
-        ours = table.rows.get(number)
-        hidden = ours is not None and ours.state.dismissed
-        twins = _adopt(table, theirs[number], own) if number in theirs and not hidden else set()
+        ours, own = table.rows.get(number), theirs[number].lasting() if number in theirs else []
+        twins = {twin.incident for twin in map(table.find, own) if twin} - {number}
+        if own and number in latest and not (ours and ours.state.dismissed):
+            _adopt(table, theirs[number])
+        row = table.rows.get(number)
         if last.dismissed:
-            alike = [table.rows[n] for n in twins | {number} if n in table.rows]
-            seen = {entry.condition.key for entry in own}
-            for each in alike:
-                if each.state.dismissed or all(e.condition.key in seen for e in each.lasting()):
-                    triage.dismiss(each.state.replace(dismissed=False))
-                else:  # it has more in it here than the person saw there
-                    _tell_again(table, each)
-            if not alike:
+            for each in [table.rows[n] for n in sorted({number, *twins} & table.rows.keys())]:
+                _dismiss_as_seen(triage, each, own)
+            if not (row or twins):
                 triage.dismiss(last.replace(dismissed=False))
-        elif not hidden and (row := table.rows.get(number)):
+        elif row is None or row.state.dismissed:
+            if last.change != "closed":
+                note = f"it is the same as incident {min(twins)}" if twins else "it is over"
+                state = next((s for s in table.dismissed if s.incident == number), last)
+                triage.emit(closing(state, note, quiet=not last.since, early=True))
+                for twin in twins:  # or a receiver that knows alerts by labels takes both as over
+                    _tell_again(table, table.rows[twin])
+        elif number in latest:
             row.sent = row.sent or int(bool(last.since))
             row.state = row.state.replace(since=row.state.since or last.since)
             row.recorded = 0, 0.0  # so that its latest event is this coordinator's
             # One of the two has said that it is over.
             if last.change == "closed" or (ours is None and number not in opened):
                 _tell_again(table, row)
-        elif last.change != "closed":
-            note = f"it is the same as incident {min(twins)}" if twins else None
-            triage.emit(closing(last, note, quiet=not last.since, early=True))
-            for twin in twins:  # or a receiver that knows alerts by their labels takes both as over
-                _tell_again(table, table.rows[twin])
 
 
-def _adopt(table: IncidentTable, row: Row, entries: Sequence[Entry]) -> set[int]:
-    """Returns the incidents that already have some of these conditions."""
-    twins = set()
+def _adopt(table: IncidentTable, row: Row) -> None:
+    """Each condition that is new here stands until its hosts can be heard, and say otherwise."""
+    entries, row.entries = row.entries.values(), {}
     for entry in entries:
-        if twin := table.find(entry):
-            twins.add(twin.incident)
-            if entry.acknowledged and not twin.acknowledged:
-                twin.acknowledged, twin.told = True, entry.told
-                table.touch(twin)
-            continue
-        table.rows.setdefault(row.state.incident, row)
-        # It stands until its hosts can be heard here, and say otherwise.
-        note = "it is over, as the other coordinator sees it"
-        entry.state, entry.ending = "unheard", cut_short(entry.condition, note)
-        table.add(entry)
-    return twins
+        if (twin := table.find(entry)) is None:
+            table.rows.setdefault(entry.incident, row)
+            note = "it is over, as the other coordinator sees it"
+            entry.state, entry.ending = "unheard", cut_short(entry.condition, note)
+            table.add(entry)
+        elif entry.acknowledged and not twin.acknowledged:
+            twin.acknowledged, twin.told = True, entry.told
+            table.touch(twin)
+
+
+def _dismiss_as_seen(triage: Triage, row: Row, dismissed: Sequence[Entry]) -> None:
+    """It stays if it has more in it, or much worse, than the person saw at the peer."""
+    seen, lasting = {entry.condition.key: entry.told or 0.0 for entry in dismissed}, row.lasting()
+    if row.state.dismissed:
+        triage.dismiss(row.state)
+    elif all(e.condition.severity <= MUCH_WORSE * seen.get(e.condition.key, -1) for e in lasting):
+        triage.dismiss(row.state)
+        for entry in lasting:
+            entry.told = seen[entry.condition.key]
+    else:
+        _tell_again(triage.incidents, row)
 
 
 def _tell_again(table: IncidentTable, row: Row) -> None:

@@ -1,35 +1,60 @@
 """Mutes: for a time, conditions of some nodes or columns are recorded but sent to nobody."""
 
 import glob
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
+from eigenwatch.coordinator.incidents.records import Records
 from eigenwatch.protocol.conditions.condition import Condition
 from eigenwatch.protocol.conditions.ranking import foremost
+from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.events.incidents import ANY, Mute
 from eigenwatch.system.errors import InputError
 
-MOST_MUTES = 1_000
+_MOST_MUTES = 1_000
 _MUTED_SINGLY = 100
 
 
-def is_muted(condition: Condition, mutes: Sequence[Mute]) -> bool:
-    """A pooled condition is muted only if every host that stands out in it is."""
-    if not mutes:
-        return False
-    nodes = [condition.node] if condition.node else foremost(condition.nodes) or [""]
-    patterns = [mute.node for mute in mutes if _matches(condition.column, mute.column)]
-    return all(any(_matches(node, pattern) for pattern in patterns) for node in nodes)
+class Mutes:
+    def __init__(self, date: Callable[[], str | None], emit: OnEvent, records: Records) -> None:
+        self._date, self._emit, self._records = date, emit, records
+        self.in_force = records.get("mutes", list[Mute], [])
 
+    def cover(self, condition: Condition) -> bool:
+        """A pooled condition is muted only if every host that stands out in it is."""
+        if not (
+            patterns := [m.node for m in self.in_force if _matches(condition.column, m.column)]
+        ):
+            return False
+        nodes = [condition.node] if condition.node else foremost(condition.nodes) or [""]
+        return all(any(_matches(node, pattern) for pattern in patterns) for node in nodes)
 
-def covering(conditions: Sequence[Condition]) -> list[tuple[str, str]]:
-    """The narrowest patterns of nodes and columns that mute these, without running to thousands."""
-    pairs = {(glob.escape(c.node) or ANY, glob.escape(c.column) or ANY) for c in conditions}
-    if len(pairs) > _MUTED_SINGLY:
-        pairs = {(node if column == ANY else ANY, column) for node, column in pairs}
-    if (ANY, ANY) in pairs:
-        raise InputError("only a mute of everything would cover it: acknowledge it instead")
-    return sorted(pairs)
+    def add(self, mute: Mute) -> Mute:
+        """It replaces any mute with the same patterns."""
+        others = [m for m in self.in_force if (m.node, m.column) != (mute.node, mute.column)]
+        if len(others) >= _MOST_MUTES:
+            raise InputError(f"{_MOST_MUTES:,} mutes are in force: use wider patterns")
+        self.in_force = [*others, mute]
+        self._records.put("mutes", self.in_force)
+        self._emit(mute)
+        self.expire()
+        return mute
+
+    def add_for(self, conditions: Sequence[Condition], until: str) -> list[Mute]:
+        """The narrowest that do not run to thousands. A time that has passed lifts those."""
+        pairs = {(glob.escape(c.node) or ANY, glob.escape(c.column) or ANY) for c in conditions}
+        if len(pairs) > _MUTED_SINGLY:
+            pairs = {(node if column == ANY else ANY, column) for node, column in pairs}
+        if (ANY, ANY) in pairs:
+            raise InputError("only a mute of everything would cover it: acknowledge it instead")
+        mutes = [self.add(Mute(node, column, until)) for node, column in sorted(pairs)]
+        if mutes and mutes[0] not in self.in_force and all(map(self.cover, conditions)):
+            raise InputError("a wider mute covers it, which must be lifted by itself")
+        return mutes
+
+    def expire(self) -> None:
+        if self.in_force and (date := self._date()):
+            self.in_force = [mute for mute in self.in_force if mute.until > date]
 
 
 def _matches(name: str, pattern: str) -> bool:

@@ -9,15 +9,14 @@ from eigenwatch.coordinator.incidents.attendance import Attendance, Clock
 from eigenwatch.coordinator.incidents.culprits import Calls
 from eigenwatch.coordinator.incidents.description import describe, ill_hosts
 from eigenwatch.coordinator.incidents.grouping import incident_for, topic_of
-from eigenwatch.coordinator.incidents.mutes import MOST_MUTES, covering, is_muted
+from eigenwatch.coordinator.incidents.mutes import Mutes
 from eigenwatch.coordinator.incidents.records import Records
 from eigenwatch.coordinator.incidents.rows import Entry, Row
 from eigenwatch.protocol.conditions.condition import MOVES, ROWS, Condition, Key
 from eigenwatch.protocol.conditions.ranking import NAMED
 from eigenwatch.protocol.events import Json, OnEvent, to_json
-from eigenwatch.protocol.events.incidents import INCIDENT, Alerting, Evidence, Incident, Mute
+from eigenwatch.protocol.events.incidents import INCIDENT, Alerting, Evidence, Incident
 from eigenwatch.protocol.events.processes import Notice
-from eigenwatch.system.errors import InputError
 from eigenwatch.system.phrases import listed, told_apart
 
 Source = tuple[str, str]
@@ -34,7 +33,7 @@ class IncidentTable:
     ) -> None:
         self._clock, self._attendance, self._emit, self._records = clock, attendance, emit, records
         self._number = records.get("number", int, 0)
-        self.mutes = records.get("mutes", list[Mute], [])
+        self.mutes = Mutes(clock.date, emit, records)
         self.dismissed = records.get("dismissed", list[Incident], [])
         """For the pooled model to learn from, and for hosts that were away."""
         rows = sorted(records.all("incident ", Row), key=lambda row: row.state.incident)
@@ -55,9 +54,6 @@ class IncidentTable:
     def states(self) -> list[Incident]:
         """The open incidents, with their present figures."""
         return [self._present(row) for row in self._open()]
-
-    def open(self) -> list[Json]:
-        return list(map(to_json, self.states()))
 
     def alerts(self) -> Iterator[Alerting]:
         """All that is firing. Conditions that share an alert each give it, the worst last."""
@@ -135,30 +131,6 @@ class IncidentTable:
         self._emit(state)
         return state
 
-    def mute(self, mute: Mute) -> None:
-        """It replaces any mute with the same patterns."""
-        others = [m for m in self.mutes if (m.node, m.column) != (mute.node, mute.column)]
-        if len(others) >= MOST_MUTES:
-            raise InputError(f"{MOST_MUTES:,} mutes are in force: use wider patterns")
-        self.mutes = [*others, mute]
-        self._records.put("mutes", self.mutes)
-        self._emit(mute)
-        self._expire_mutes()
-
-    def mute_incident(self, number: int, until: str) -> list[Mute]:
-        """It covers the conditions that hold now. A time that has passed lifts those mutes."""
-        conditions = [entry.condition for entry in self.rows[number].lasting()]
-        mutes = [Mute(node, column, until) for node, column in covering(conditions)]
-        for mute in mutes:
-            self.mute(mute)
-        if (
-            mutes
-            and mutes[0] not in self.mutes
-            and all(is_muted(c, self.mutes) for c in conditions)
-        ):
-            raise InputError("a wider mute covers it, which must be lifted by itself")
-        return mutes
-
     def reserve(self, number: int) -> None:
         """Numbers up to this one have been used."""
         if number > self._number:
@@ -169,8 +141,8 @@ class IncidentTable:
         return self._by_source[like.source].get(like.condition.key)
 
     def advance(self) -> None:
-        self._expire_mutes()
-        surroundings = self._attendance.revision, self.mutes
+        self.mutes.expire()
+        surroundings = self._attendance.membership.revision, self.mutes.in_force
         changed, self._reviewed = surroundings != self._reviewed, surroundings
         for row in list(self.rows.values()):
             if changed or self._due[row.state.incident] <= self._clock.now:
@@ -178,10 +150,6 @@ class IncidentTable:
 
     def _open(self) -> Iterator[Row]:
         return (row for row in self.rows.values() if row.recorded and not row.state.dismissed)
-
-    def _expire_mutes(self) -> None:
-        if self.mutes and (date := self._clock.date()):
-            self.mutes = [mute for mute in self.mutes if mute.until > date]
 
     def _admit(self, source: Source, condition: Condition) -> None:
         now, had = self._clock.now, self._by_node[condition.node].values()
@@ -240,7 +208,7 @@ class IncidentTable:
         waiting, due = self._confirm_endings(row)
         lasting = row.lasting()
         for entry in lasting:
-            muted = is_muted(entry.condition, self.mutes)
+            muted = self.mutes.cover(entry.condition)
             renewed = entry.acknowledged and paging.is_much_worse(entry)
             if renewed:
                 entry.acknowledged, entry.told = False, None
@@ -330,14 +298,8 @@ class IncidentTable:
         count, severity = row.recorded or (0, 0.0)
         note = _turn_of_events(state, before) if row.recorded else None
         grown = len(row.entries) - count > count // _RECORDED_SINGLY
-        leaders = [[node.name for node in one.nodes[:_LEADERS]] for one in (before, state)]
-        if (
-            news
-            or note
-            or grown
-            or leaders[0] != leaders[1]
-            or state.severity > paging.WORSE * severity
-        ):
+        led, leads = ([node.name for node in one.nodes[:_LEADERS]] for one in (before, state))
+        if news or note or grown or led != leads or state.severity > paging.WORSE * severity:
             row.state = state.replace(change="updated" if row.recorded else "opened")
             row.recorded = len(row.entries), state.severity
             self._emit(self._present(row).replace(note=note, quiet=not news))

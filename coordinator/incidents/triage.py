@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from eigenwatch.coordinator.fleet.conditions import FleetReporter
 from eigenwatch.coordinator.incidents.attendance import Attendance, Clock
-from eigenwatch.coordinator.incidents.mutes import is_muted
 from eigenwatch.coordinator.incidents.records import Records
 from eigenwatch.coordinator.incidents.table import IncidentTable, Source
 from eigenwatch.protocol.conditions.condition import Condition
@@ -92,65 +91,47 @@ class Triage:
         self.incidents.advance()
 
 
-@dataclass(frozen=True, slots=True)
 class _Context:
-    triage: Triage
-    monitor: RootMonitor
-    rules: IncidentRules
-
-    @property
-    def _watch(self) -> str:
-        return self.monitor.watch.name
+    def __init__(self, triage: Triage, monitor: RootMonitor, rules: IncidentRules) -> None:
+        self._triage, self._monitor, self._watch = triage, monitor, monitor.watch.name
+        self._attendance, self._membership = triage.attendance, triage.attendance.membership
+        self.rules, self.emit, self.send = rules, triage.emit, self._membership.send_to
+        self.collect, self.is_muted = monitor.collect_soon, triage.incidents.mutes.cover
+        self.lineup = partial(triage.attendance.lineup, self._watch)
+        self.settled = partial(triage.attendance.settled, self._watch)
 
     @property
     def now(self) -> float:
-        return self.triage.clock.now
+        return self._triage.clock.now
 
     @property
     def members(self) -> Collection[str]:
-        return self.triage.attendance.membership.covered(self.monitor.watch)
+        return self._membership.covered(self._monitor.watch)
 
     @property
     def answer(self) -> Event | None:
-        return self.monitor.announcement
+        return self._monitor.announcement
 
     def date_s(self, node: str | None = None) -> float | None:
-        return self.triage.clock.calendar(node)
-
-    def lineup(self) -> Mapping[str, int]:
-        return self.triage.attendance.lineup(self._watch)
+        return self._triage.clock.calendar(node)
 
     def is_scoring(self, node: str) -> bool:
-        member = self.triage.attendance.members.get(node)
-        intake = member and member.intake(self._watch)
+        intake = (member := self._membership.members.get(node)) and member.intake(self._watch)
         return bool(intake and intake.readiness and intake.readiness.scoring)
 
     def all_heard(self) -> bool:
-        return all(self.triage.attendance.is_heard(name, self._watch) for name in self.members)
-
-    def settled(self) -> bool:
-        return self.triage.attendance.settled(self._watch)
+        return all(self._attendance.is_heard(name, self._watch) for name in self.members)
 
     def standing(self, source: str) -> list[Condition]:
-        return self.triage.incidents.standing((self._watch, source))
-
-    def is_muted(self, condition: Condition) -> bool:
-        return is_muted(condition, self.triage.incidents.mutes)
-
-    def collect(self) -> None:
-        self.monitor.collect_soon()
+        return self._triage.incidents.standing((self._watch, source))
 
     def dismissed(self) -> list[Incident]:
-        return [s for s in self.triage.incidents.dismissed if self.triage.concerns(s, self._watch)]
+        return [
+            s for s in self._triage.incidents.dismissed if self._triage.concerns(s, self._watch)
+        ]
 
     def kept(self, source: str, kind: type[T]) -> T | None:
-        return self.triage.records.get(f"{source} of {self._watch}", kind, None)
+        return self._triage.records.get(f"{source} of {self._watch}", kind, None)
 
     def keep(self, source: str, state: object) -> None:
-        self.triage.records.put(f"{source} of {self._watch}", state)
-
-    def emit(self, event: Event) -> None:
-        self.triage.emit(event)
-
-    def send(self, node: str, message: Message) -> object:
-        return self.triage.attendance.membership.send_to(node, message)
+        self._triage.records.put(f"{source} of {self._watch}", state)

@@ -18,6 +18,7 @@ import msgspec
 from eigenwatch.coordinator.incidents.paging import alerts_of_closed
 from eigenwatch.coordinator.notify import formats
 from eigenwatch.coordinator.notify.webhooks import Receiver, open_client, post
+from eigenwatch.coordinator.store.high_water import DELIVERED
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.protocol.conditions.condition import Condition
 from eigenwatch.protocol.events import Json, to_json
@@ -60,7 +61,7 @@ class Dispatcher:
         self.journal, self.timing, self.sender = journal, timing, formats.Sender("", None)
         self.notifiers: list[Notifier] = []
         """Changed in place."""
-        self._changed = asyncio.Event()
+        self._changed, self._saved = asyncio.Event(), dict[str, object]()
 
     def configure(self, receivers: Sequence[Receiver], sender: formats.Sender) -> None:
         """A receiver that stays is not disturbed, even in the middle of a delivery."""
@@ -70,15 +71,21 @@ class Dispatcher:
             store.commit(notes={"instance": sender.instance})
         self.sender = replace(sender, instance=store.note("instance") or sender.instance)
         self.notifiers[:] = [known.get(r.fingerprint) or Notifier(r, self) for r in receivers]
-        store.high_water.delivered.clear()  # a receiver that is gone is waited for no longer
         for notifier, receiver in zip(self.notifiers, receivers, strict=True):
             notifier.receiver = receiver  # its name is its place
-            notifier.save()
-        self.report()
+        self.save(*self.notifiers)
         self._changed.set()
 
-    def report(self) -> None:
-        """People who listen to a receiver that is down take its silence to mean all is well."""
+    def save(self, *changed: "Notifier") -> None:
+        """Store their progress. Those who listen to one that is down must not trust its silence."""
+        store, cursors = self.journal.store, [n.progress.after for n in self.notifiers]
+        store.high_water.delivered = delivered = min(cursors, default=None)
+        notes = {DELIVERED: delivered} | {n.note: to_json(n.progress) for n in changed}
+        if notes := {
+            name: note for name, note in notes.items() if note != self._saved.get(name, ())
+        }:
+            self._saved |= notes
+            store.commit(notes=notes)
         down = [n.receiver for n in self.notifiers if n.progress.down and self.notifiers[1:]]
         self.journal.machine.triage.fleet.own["receiver"] = [
             Condition("receiver", f"{r.name} keeps failing", episode=int(r.fingerprint[:7], 16))
@@ -106,10 +113,9 @@ class Notifier:
         self.failing, self._failed_at_s = False, 0.0
         self._journal, self._timing = journal, dispatcher.timing
         self._table = journal.machine.triage.incidents
-        self._note = f"webhook {receiver.fingerprint}"
-        self._saved = journal.store.note(self._note)
-        if self._saved:
-            self.progress = msgspec.convert(self._saved, _Progress)
+        self.note = f"webhook {receiver.fingerprint}"
+        if saved := journal.store.note(self.note):
+            self.progress = msgspec.convert(saved, _Progress)
         else:  # it hears what is firing now, and not what ended before its time
             firing = [s.replace(time=s.since) for s in self._table.states() if s.since]
             owed = [state for state in firing if not (state.muted or receiver.alertmanager)]
@@ -124,7 +130,7 @@ class Notifier:
                     news = partial(self._journal.store.incidents, self.progress.after)
                     await self._journal.next_of(news, self._timing.repeat_s)
             finally:
-                self.save()
+                self._dispatcher.save(self)
 
     async def _tell_plainly(self, client: aiohttp.ClientSession) -> None:
         progress, before = self.progress, self.progress.after
@@ -137,8 +143,8 @@ class Notifier:
                 await self._deliver(client, body, {"Idempotency-Key": key})
             progress.after, progress.owed = event.id or progress.after, progress.owed[1:]
             if count % _SAVE_EVERY == 0:
-                self.save()
-        self.save()
+                self._dispatcher.save(self)
+        self._dispatcher.save(self)
 
     async def _tell_alertmanager(self, client: aiohttp.ClientSession) -> None:
         progress, closed = self.progress, dict[int, Incident]()
@@ -165,7 +171,7 @@ class Notifier:
         # With nothing firing, the empty list still shows that Alertmanager can be reached.
         await self._deliver(client, body, {})
         progress.after, progress.firing = after, firing
-        self.save()
+        self._dispatcher.save(self)
 
     async def _deliver(
         self, client: aiohttp.ClientSession, body: Callable[[], Any], headers: dict[str, str]
@@ -195,18 +201,10 @@ class Notifier:
     def _mark(self, down: bool) -> None:
         if down != self.progress.down:
             self.progress.down = down
-            self.save()
-            self._dispatcher.report()
+            self._dispatcher.save(self)
             self._journal.wake()
 
     def _say(self, kind: type[Warned | Notice], text: str) -> None:
         name = self.receiver.name
         self._journal.machine.emit(kind(f"{name} {text}", receiver=name))
         self._journal.wake()
-
-    def save(self) -> None:
-        store, note = self._journal.store, to_json(self.progress)
-        store.high_water.delivered[self._note] = self.progress.after
-        if note != self._saved:
-            self._saved = note
-            store.commit(notes={self._note: note})

@@ -10,6 +10,7 @@ from eigenwatch.coordinator.incidents.records import Records
 from eigenwatch.coordinator.incidents.rows import Entry, Row
 from eigenwatch.coordinator.machine import PROFILE, CoordinatorMachine
 from eigenwatch.coordinator.store.database import Store
+from eigenwatch.coordinator.store.high_water import DELIVERED
 from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.events.incidents import Evidence, Incident, Mute
 from eigenwatch.protocol.events.processes import MemberChanged, Notice, Warned
@@ -23,8 +24,8 @@ _Told = Incident | Evidence | Mute | MemberChanged | Notice | Warned
 class _Handover(msgspec.Struct):
     events: list[_Told]
     records: dict[str, bytes]
-    delivered: int
-    """The id up to which every receiver has had its events."""
+    delivered: int | None
+    """The id up to which every receiver has had its events, if it has receivers."""
 
 
 def hand_over(store: Store, after: int) -> bytes:
@@ -32,10 +33,8 @@ def hand_over(store: Store, after: int) -> bytes:
     since = store.typed(Event, store.select(f"id > ? AND kind IN {kinds} ORDER BY id", [after]))
     events = [event for event in since if isinstance(event, _Told)]
     named = " OR ".join(f"name LIKE '{name}%'" for name in ("incident ", "condition ", PROFILE))
-    notes = store.execute("SELECT name FROM notes WHERE name LIKE 'webhook %'")
-    cursors = [(store.note(name) or {}).get("after", 0) for (name,) in notes]
     records = dict(store.execute(f"SELECT name, body FROM records WHERE {named}")) if events else {}
-    return msgspec.msgpack.encode(_Handover(events, records, min(cursors, default=store.newest)))
+    return msgspec.msgpack.encode(_Handover(events, records, store.note(DELIVERED)))
 
 
 def take_over(machine: CoordinatorMachine, store: Store, after: int, parcel: bytes) -> None:
@@ -58,10 +57,11 @@ def take_over(machine: CoordinatorMachine, store: Store, after: int, parcel: byt
         if isinstance(event, Mute):
             with contextlib.suppress(InputError):  # there are too many
                 if (event.time or "") > muted_at.get((event.node, event.column), ""):
-                    machine.triage.incidents.mute(event.replace(id=None))
+                    machine.triage.incidents.mutes.add(event.replace(id=None))
         elif isinstance(event, Incident):
             told.append(event)
-            machine.emit(event.replace(quiet=event.quiet or (event.id or 0) <= handover.delivered))
+            sent = handover.delivered is None or (event.id or 0) <= handover.delivered
+            machine.emit(event.replace(quiet=event.quiet or sent))
         elif not isinstance(event, MemberChanged):
             machine.emit(event)
     merge(machine.triage, told, records.all("incident ", Row), records.all("condition ", Entry))

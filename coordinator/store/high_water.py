@@ -11,6 +11,8 @@ from eigenwatch.protocol.events.incidents import Incident
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.files import replacing
 
+DELIVERED = "delivered"
+"""The store's note of the last event that every present receiver has had, if there is any."""
 _EVENTS_PER_WRITE = 100
 _SKIPPED_IDS = 1_000_000
 """After a loss, for the events that the mark had not caught up with."""
@@ -28,8 +30,7 @@ class _Mark(msgspec.Struct):
 
 class HighWater:
     def __init__(self, path: Path | None) -> None:
-        self.delivered: dict[str, int] = {}
-        """The id of the last event that each receiver has had."""
+        self.delivered: int | None = None
         self._path, self._mark, self._due = path, _Mark(), 0
         with contextlib.suppress(OSError, ValueError):
             if path:
@@ -59,7 +60,7 @@ class HighWater:
     def write(self) -> None:
         """A failure is left for the store to report, which shares the disk."""
         mark, self._due = self._mark, self.newest + _EVENTS_PER_WRITE
-        told = min(self.delivered.values(), default=mark.newest)
+        told = mark.newest if self.delivered is None else self.delivered
         unresolved = [e for e in mark.firing.values() if e.change != "closed" or (e.id or 0) > told]
         mark.firing = {event.incident: event for event in unresolved[-_MOST_TOLD:]}
         if self._path:

@@ -55,6 +55,8 @@ _STEPS = (
     """,
 )
 SCHEMA_VERSION = len(_STEPS)
+OF_INCIDENTS = "kind IN ('incident', 'evidence')"
+"""A query that says this can find an incident's events by its number, however long the history."""
 
 
 def migrate(db: sqlite3.Connection, version: int) -> None:
@@ -68,6 +70,8 @@ def migrate(db: sqlite3.Connection, version: int) -> None:
             db.executescript(f"BEGIN; {steps} PRAGMA user_version = {SCHEMA_VERSION};")
             if version in (1, 2):
                 make_records(db)
+    keys = f"(kind, {field('incident')}) WHERE {OF_INCIDENTS}"
+    db.execute(f"CREATE INDEX IF NOT EXISTS events_by_incident ON events {keys}")
 
 
 def _model_by_name(model: bytes, event: int | None) -> bytes:

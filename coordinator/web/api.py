@@ -2,7 +2,7 @@
 
 import asyncio
 import fnmatch
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -14,9 +14,9 @@ from eigenwatch.coordinator.fleet.status import node_states, traffic
 from eigenwatch.coordinator.machine import CoordinatorMachine
 from eigenwatch.coordinator.notify.notifier import Notifier
 from eigenwatch.coordinator.store.database import PAGE_EVENTS
-from eigenwatch.coordinator.store.encoding import light_json
+from eigenwatch.coordinator.store.encoding import StoredEvent, light_json
 from eigenwatch.coordinator.store.journal import Journal
-from eigenwatch.coordinator.store.schema import field
+from eigenwatch.coordinator.store.schema import OF_INCIDENTS, field
 from eigenwatch.coordinator.web.questions import Questions
 from eigenwatch.protocol.events import to_json
 from eigenwatch.protocol.events.answers import HeavyEvent
@@ -70,10 +70,8 @@ class Api:
 
     async def _get_status(self, request: web.Request) -> web.Response:
         await self.questions.call_roll()
-        more = {"incidents": self._incidents.open(), "stopped": self._store.stopped()}
-        more["mutes"] = list(map(to_json, self._incidents.mutes))
-        answer = status(self._machine, "light" in request.query) | more
-        return await _json(lambda: answer)
+        body = status(self._machine, "light" in request.query) | {"stopped": self._store.stopped()}
+        return await asyncio.to_thread(json_answer, body)
 
     async def _get_events(self, request: web.Request) -> web.Response:
         light, last = "light" in request.query, "last" in request.query
@@ -82,7 +80,9 @@ class Api:
         wait_s = 0 if last else min(_count(request, "wait", 0), _LONGEST_WAIT_S)
         read = partial(self._store.stored, after, kinds, limit, last, light)
         page = await self.journal.next_of(read, wait_s)
-        return await _json(lambda: [stored.light() if light else stored.whole() for stored in page])
+        form = StoredEvent.light if light else StoredEvent.whole
+        # On a thread, since a wide model's eigenvectors are derived as it is read.
+        return await asyncio.to_thread(lambda: json_answer(list(map(form, page))))
 
     async def _forget(self, request: web.Request) -> web.Response:
         """A name that a node bears is never read as a pattern."""
@@ -109,30 +109,30 @@ class Api:
             pinned.append(Notice(f"The present windows become the reference of {watch}"))
         if not pinned:
             raise InputError("there is no model to pin, nor a --baseline current")
-        return await self._once_stored(list(map(to_json, pinned)))
+        return await self._once_stored(pinned)
 
     async def _get_incident(self, request: web.Request) -> web.Response:
         state = self.named(request)
-        evidence = self._latest(Evidence, state.incident)
-        return web.json_response(to_json(state) | {"evidence": evidence and to_json(evidence)})
+        return json_answer(to_json(state) | {"evidence": self._latest(Evidence, state.incident)})
 
     async def _get_rows(self, request: web.Request) -> web.Response:
-        state, node = self.named(request), request.query.get("node")
-        return web.json_response(await self.questions.rows(state, node))
+        return json_answer(
+            await self.questions.rows(self.named(request), request.query.get("node"))
+        )
 
     async def _acknowledge(self, request: web.Request) -> web.Response:
         state = self._incidents.acknowledge(self._open(request), request.method == "POST")
-        return await self._once_stored(to_json(state))
+        return await self._once_stored(state)
 
     async def _mute_incident(self, request: web.Request) -> web.Response:
-        mutes = self._incidents.mute_incident(self._open(request), self._until(request))
-        return await self._once_stored(list(map(to_json, mutes)))
+        held = [entry.condition for entry in self._incidents.rows[self._open(request)].lasting()]
+        return await self._once_stored(self._incidents.mutes.add_for(held, self._until(request)))
 
     async def _dismiss(self, request: web.Request) -> web.Response:
-        return await self._once_stored(to_json(self._triage.dismiss(self.named(request))))
+        return await self._once_stored(self._triage.dismiss(self.named(request)))
 
     async def _get_mutes(self, request: web.Request) -> web.Response:
-        return web.json_response(list(map(to_json, self._incidents.mutes)))
+        return json_answer(self._incidents.mutes.in_force)
 
     async def _mute(self, request: web.Request) -> web.Response:
         node, column = (request.query.get(name, ANY) for name in ("node", "column"))
@@ -141,8 +141,8 @@ class Api:
             raise web.HTTPBadRequest(text=f"a pattern is up to {limit}\n")
         if not (node and column):  # as from a shell's variable that is not set
             raise web.HTTPBadRequest(text="a pattern is empty; * matches everything\n")
-        self._incidents.mute(mute := Mute(node, column, self._until(request)))
-        return await self._once_stored(to_json(mute))
+        mute = Mute(node, column, self._until(request))
+        return await self._once_stored(self._incidents.mutes.add(mute))
 
     def _open(self, request: web.Request) -> int:
         if (state := self.named(request)).change == "closed":
@@ -150,7 +150,9 @@ class Api:
         return state.incident
 
     def _latest(self, kind: type[_Stored], number: int) -> _Stored | None:
-        clauses = f"kind = ? AND {field('incident')} = ? ORDER BY id DESC LIMIT 1"
+        clauses = (
+            f"{OF_INCIDENTS} AND kind = ? AND {field('incident')} = ? ORDER BY id DESC LIMIT 1"
+        )
         found = self._store.typed(kind, self._store.select(clauses, (kind.kind(), number)))
         return next(iter(found), None)
 
@@ -164,12 +166,12 @@ class Api:
             )
         return str(iso_date((self._triage.clock.calendar(None) or 0.0) + duration_s))
 
-    async def _once_stored(self, answer: object) -> web.Response:
+    async def _once_stored(self, body: object) -> web.Response:
         """The turn is the driver's, which stores its events before it does anything else."""
         self.journal.wake()
         await asyncio.sleep(0)
         await self.journal.confirmed()
-        return web.json_response(answer)
+        return json_answer(body)
 
 
 def status(machine: CoordinatorMachine, light: bool = False) -> dict[str, Any]:
@@ -200,13 +202,15 @@ def status(machine: CoordinatorMachine, light: bool = False) -> dict[str, Any]:
         "model": next(map(as_json, models), None),
         "watches": watches,
         "traffic": traffic(machine),
+        "incidents": machine.triage.incidents.states(),
+        "mutes": machine.triage.incidents.mutes.in_force,
     }
 
 
-async def _json(make: Callable[[], object]) -> web.Response:
-    """On a thread, since a wide model's eigenvectors are derived as it is read."""
-    body = await asyncio.to_thread(lambda: msgspec.json.encode(make(), enc_hook=float))
-    return web.Response(body=body, content_type="application/json", charset="utf-8")
+def json_answer(body: object) -> web.Response:
+    data = msgspec.json.encode(body, enc_hook=lambda array: array.tolist())
+    headers = {"Content-Type": "application/json; charset=utf-8", "Cache-Control": "no-store"}
+    return web.Response(body=data, headers=headers)
 
 
 def _count(request: web.Request, name: str, default: int) -> int:

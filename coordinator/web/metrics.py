@@ -124,7 +124,7 @@ class Metrics(Collector):
         )
         samples = [(*labels, count) for labels, count in firing.items()]
         yield "firing_incidents", "Open and not muted.", "watch cause priority node", samples
-        yield "mutes", "Mutes in force.", "", [(len(incidents.mutes),)]
+        yield "mutes", "Mutes in force.", "", [(len(incidents.mutes.in_force),)]
         # The others have alerts of their own names, and rules on these must not repeat them.
         still_open = [i for i in incidents.states() if i.alertname == INCIDENT]
         counts = Counter({(name, cause): 0 for name in watches for cause in _CAUSES})

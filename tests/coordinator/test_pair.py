@@ -15,8 +15,10 @@ import eigenwatch
 from eigenwatch.coordinator.pair import messages, replica
 from eigenwatch.coordinator.pair.machine import Pair
 from eigenwatch.coordinator.store.database import Store
+from eigenwatch.protocol.conditions.condition import Condition
 from eigenwatch.protocol.events.processes import Notice
 from eigenwatch.protocol.machine import Caller
+from eigenwatch.protocol.profile import Profile
 from eigenwatch.protocol.wire.codec import Header, encode_frame
 from eigenwatch.protocol.wire.forms import encode_record
 
@@ -136,6 +138,65 @@ def test_one_that_is_stopped_on_purpose_is_missed_only_if_it_stays_away(role):
         assert pages_after(away) == pages
         host.start()
         assert pages_after(3) == pages + ["closed"] * len(pages)
+
+
+def calm_pair():
+    storm = PairStorm(0, "ratio-escrow")
+    storm.calm_down()
+    storm.check()
+    (standby,) = (host for host in storm.rig.hosts if host is not storm.rig.host)
+    return storm, storm.rig.host, standby
+
+
+def test_a_page_that_the_standby_repeats_after_its_end_is_resolved_again():
+    storm, active, standby = calm_pair()
+    notify, active._notify = active._notify, lambda: None
+    storm.rig.stop_node("n0", cleanly=False)
+    storm.wait(3)  # the standby has the incident, and nobody has been told
+    storm.network.impairments = replace(storm.network.impairments, cut_off={standby.address})
+    active._notify = notify
+    active.pair.journal.machine.membership.forget("n0", "removed")
+    storm.wait(5)
+    told = [event.change for event in storm.rig.told() if event.cause == "missing"]
+    assert told == ["opened", "closed", "opened"]
+    storm.calm_down()
+    storm.check()
+
+
+@pytest.mark.parametrize(("severity", "firing"), [(2.5, False), (4.0, True)])
+def test_a_dismissal_on_one_side_of_a_split_covers_nothing_much_worse(severity, firing):
+    storm, active, standby = calm_pair()
+    fleet = storm.rig
+
+    def say(host, severity):
+        moved = Condition("moved", "moved", fleet.watch.name, "n0", severity=severity)
+        host.pair.journal.machine.triage.incidents.hold((fleet.watch.name, "own"), [moved])
+        storm.wait(0.5)
+
+    fleet.network.impairments = replace(fleet.network.impairments, cut_off={standby.address})
+    storm.wait(4)
+    say(active, severity)
+    say(standby, 1.5)
+    triage = standby.pair.journal.machine.triage
+    triage.dismiss(*(state for state in triage.incidents.states() if state.cause == "moved"))
+    storm.calm_down()
+    assert any(event.cause == "moved" for event in fleet.firing()) == firing
+
+
+def test_a_member_that_only_one_side_of_a_split_had_keeps_its_group():
+    storm, active, standby = calm_pair()
+    storm.rig.severed = True
+    storm.rig.coordinators = (standby.address,)
+    storm.rig.start_node("late", profile=Profile(group="db"))
+    storm.wait(5)
+    storm.rig.stop_node("late", cleanly=False)
+    for host in (active, active):  # each restart raises its term
+        host.crash()
+        host.start()
+        storm.wait(2)
+    storm.calm_down()
+    assert (active.pair.role, standby.pair.role) == ("active", "standby")
+    assert active.pair.journal.machine.membership.members["late"].profile.group == "db"
 
 
 def test_a_host_with_a_key_cannot_speak_as_the_peer():

@@ -70,7 +70,7 @@ class OnCall(Rig):
         self.wait(0)
 
     def mute(self, seconds, node="*", column="*"):
-        self.triage.incidents.mute(Mute(node, column, iso_date(self.date_s + seconds)))
+        self.triage.incidents.mutes.add(Mute(node, column, iso_date(self.date_s + seconds)))
         self.wait(0)
 
     def open(self):

@@ -6,6 +6,7 @@ import math
 from eigenwatch.coordinator.machine import CoordinatorMachine
 from eigenwatch.coordinator.pair.machine import Pair
 from eigenwatch.coordinator.store.database import Store
+from eigenwatch.coordinator.store.high_water import DELIVERED
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.coordinator.store.resumption import resumption_of
 from eigenwatch.protocol.machine import Effects
@@ -43,9 +44,9 @@ class Host:
         session = fleet.network.random.getrandbits(62)
         machine = CoordinatorMachine(fleet.fleet, session, resumption_of(store, fleet.fleet))
         machine.triage.clock.calendar = lambda node: fleet.date_s
-        if store.note("webhook one") is None:  # a new receiver hears what is firing
+        if store.note(DELIVERED) is None:  # a new receiver hears what is firing
             fleet.heard += [state for state in machine.triage.incidents.states() if state.since]
-            store.commit(notes={"webhook one": {"after": store.newest}})
+            store.commit(notes={DELIVERED: store.newest})
         return Journal(machine, store, lambda: iso_date(fleet.date_s))
 
     @property
@@ -72,9 +73,9 @@ class Host:
         if self._read == (self.store.revision, self.store.newest):
             return
         self._read = self.store.revision, self.store.newest
-        if page := self.store.incidents(self.store.note("webhook one")["after"]):
+        if page := self.store.incidents(self.store.note(DELIVERED)):
             self.fleet.heard += [event for event in page if event.is_news]
-            self.store.commit(notes={"webhook one": {"after": page[-1].id}})
+            self.store.commit(notes={DELIVERED: page[-1].id})
 
     def crash(self):
         self.pair, store = None, self.store

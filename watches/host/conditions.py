@@ -45,13 +45,11 @@ class HostReporter(Reporter):
         self._last_moved: dict[tuple[str, str], float] = {}
         """By host, with the column if it expected the move, and with none if it told of it."""
 
-    def moved_since(self, since: float, column: str) -> set[str]:
-        """The hosts that have had a move of their own since then, or expected one of the column."""
+    def moved_since(self, since: float) -> set[tuple[str, str]]:
+        """Each host with a column whose move it expected, or with none if it told of a move."""
         self._last_moved = {key: at for key, at in self._last_moved.items() if at >= since}
         standing = self._context.standing(self.source)
-        return {condition.node for condition in standing if condition.kind == MOVED}.union(
-            node for node, own in self._last_moved if own in ("", column)
-        )
+        return {(c.node, "") for c in standing if c.kind == MOVED}.union(self._last_moved)
 
     def report(self, news: Sequence[News]) -> Iterable[Condition] | None:
         for usual in (one for one in news if isinstance(one, Expected)):

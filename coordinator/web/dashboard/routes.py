@@ -11,7 +11,7 @@ from aiohttp import web
 
 from eigenwatch.coordinator.fleet.status import node_states, traffic
 from eigenwatch.coordinator.store.encoding import StoredEvent
-from eigenwatch.coordinator.web.api import NUMBER, Api
+from eigenwatch.coordinator.web.api import NUMBER, Api, json_answer
 from eigenwatch.coordinator.web.assets import PANELS, page_routes, static_text
 from eigenwatch.coordinator.web.dashboard.history import (
     VERSION,
@@ -19,7 +19,7 @@ from eigenwatch.coordinator.web.dashboard.history import (
     describe,
     row_bytes,
 )
-from eigenwatch.protocol.events import Event, to_json
+from eigenwatch.protocol.events import Event
 from eigenwatch.protocol.transport.driver import first_to_finish
 
 GRACE_S = 20.0
@@ -132,10 +132,10 @@ class Dashboard:
             "end": time.time(),
             "state": self._machine.state,
             "nodes": node_states(self._machine),
-            "stopped": self._store.stopped(),
             "watches": described,
-            "open": self._machine.triage.incidents.open(),
-            "mutes": list(map(to_json, self._machine.triage.incidents.mutes)),
+            "stopped": self._store.stopped(),
+            "open": self._machine.triage.incidents.states(),
+            "mutes": self._machine.triage.incidents.mutes.in_force,
             "traffic": {**traffic(self._machine), "row_bytes": row_bytes(watches)},
             "failing": [one.receiver.name for one in self._api.notifiers if one.failing],
         }
@@ -143,7 +143,7 @@ class Dashboard:
         known = int(after[:18]) if run == self._run and after.isdecimal() else -1
         if known != self._after:
             data["history"] = self._history.since(known)
-        return web.json_response(data, headers={"Cache-Control": "no-store"})
+        return json_answer(data)  # not on a thread, since the history goes on changing
 
 
 def _worth_drawing(page: list[StoredEvent]) -> list[StoredEvent]:

@@ -105,7 +105,7 @@ def test_an_incident_spreads_to_another_group_only_along_calls(callers):
     assert named == ([["db1", "web1"]] if callers else [["web1"], ["db1"]])
     assert {(a["node"], a["group"]) for a in fleet.alerts()} == {("web1", "web"), ("db1", "db")}
     taught = []
-    fleet.coordinator.membership.send_to = lambda node, m: taught.append((node, m.watch))
+    fleet.coordinator.board.tell = lambda node, m: taught.append((node, m.watch))
     fleet.dismiss(1)
     assert ("web1", "covariance/web") in taught
     assert (("db1", "covariance/db") in taught) == bool(callers)

@@ -65,7 +65,7 @@ class Live(Rig):
             self.network.run_until(self.network.now_s + 1)
 
     def open(self):
-        return [incident["text"] for incident in self.coordinator.triage.incidents.open()]
+        return [incident.text for incident in self.coordinator.triage.incidents.states()]
 
 
 def test_a_source_that_falls_silent_is_an_incident_until_rows_come_again():

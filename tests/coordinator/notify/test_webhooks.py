@@ -55,7 +55,7 @@ def test_each_kind_of_fault_has_the_name_and_the_body_that_receivers_know():
 
 async def test_only_news_is_sent(post, inbox):
     async with post.delivering(inbox.url):
-        post.incidents.mute(Mute("*", "c", "2999"))
+        post.incidents.mutes.add(Mute("*", "c", "2999"))
         post.say("hidden", column="c")
         post.end("hidden", column="c")
         post.say("fleet", severity=1.0)

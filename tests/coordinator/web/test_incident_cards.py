@@ -91,7 +91,7 @@ async def test_a_person_acts_and_undoes_with_the_keyboard_alone(ward, page, monk
         done += ["No longer muted", "Somebody dismissed it"]
         steps = page.locator("#steps b").filter(has_not_text="Updated")
         await expect(steps).to_have_text(done)
-    assert not incidents.states() and not incidents.mutes
+    assert not incidents.states() and not incidents.mutes.in_force
 
 
 def holding(*conditions):

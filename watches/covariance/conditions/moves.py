@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -61,26 +62,21 @@ class MovesReporter(Reporter):
         if not news:
             return None
         held, alert = {c.key: c for c in context.standing(self.source)}, None
+        moved = cache(lambda: self._hosts.moved_since(context.now - _ECHO_SPANS * self._span))
         for event in news:
             if isinstance(event, Alert):
                 alert = event
             elif isinstance(event, ModelBuilt):
                 self._keep_at = min(self._keep_at, context.now + self._span)
                 for move in self._moves_of(event, alert):
-                    if move.replaced or not (self._hosts_know(move) or self._is_usual(move)):
+                    if move.replaced or not (_hosts_know(moved(), move) or self._is_usual(move)):
                         self._add(move, held, event)
                 alert = None
                 held = {
                     k: c.replace(columns=refreshed(c.columns, (), event)) for k, c in held.items()
                 }
         # A host's own account, once it comes, is the sharper.
-        return [c for c in held.values() if c.kind != "fleet" or not self._hosts_know(c)]
-
-    def _hosts_know(self, move: Move | Condition) -> bool:
-        """Whether those that made it have told of it, or have said that they expected it."""
-        column = move.column if isinstance(move, Condition) else move.columns[0].name
-        since = self._context.now - _ECHO_SPANS * self._span
-        return account_for(self._hosts.moved_since(since, column), move.nodes)
+        return [c for c in held.values() if c.kind != "fleet" or not _hosts_know(moved(), c)]
 
     def _moves_of(self, model: ModelBuilt, alert: Alert | None) -> Iterable[Move]:
         level = self._context.rules.level_at(self._comparison.tolerance(model))
@@ -129,3 +125,10 @@ class MovesReporter(Reporter):
             held[condition.key] = condition.replace(
                 columns=refreshed(condition.columns, earlier, model)
             )
+
+
+def _hosts_know(moved: set[tuple[str, str]], move: Move | Condition) -> bool:
+    """Whether those that made it have told of it, or have said that they expected it."""
+    column = move.column if isinstance(move, Condition) else move.columns[0].name
+    names = {node.name for node in move.nodes if moved & {(node.name, ""), (node.name, column)}}
+    return account_for(names, move.nodes)
