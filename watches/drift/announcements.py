@@ -12,7 +12,13 @@ from eigenwatch.watches.base import Cause
 from eigenwatch.watches.drift import events
 from eigenwatch.watches.drift.bins.feature import GAPS, OTHER, Feature, quoted, titled
 from eigenwatch.watches.drift.digest import Digest, unpack_counts
-from eigenwatch.watches.drift.maths.explanation import blame, describe, most_grown, percent
+from eigenwatch.watches.drift.maths.explanation import (
+    blame,
+    describe,
+    most_grown,
+    most_telling,
+    percent,
+)
 from eigenwatch.watches.drift.maths.levels import TYPICAL_SHARE, Levels, least_visible_share
 from eigenwatch.watches.drift.maths.zone import DriftZone
 
@@ -124,18 +130,18 @@ class Announcer:
         zone, part = self._zone, self._zone.sections[at]
         feature, counts = zone.histograms.features[at], self._counts[part]
         before, after = zone.histograms.reference[part], counts / counts.sum()
-        ranked, examples = most_grown(before, after), feature.background.like_the_change
-        was, now = before.tolist(), after.tolist()
+        was, now, examples = before.tolist(), after.tolist(), feature.background.like_the_change
         bins = [
             events.MovedBin(feature.bins[b], was[b], now[b], examples(b, before, after))
-            for b in ranked
+            for b in most_grown(before, after)
         ]
         text = f"{titled(feature.name, feature.segment)}: {describe(feature, before, after)}"
         unseen, rare = self._unbinned(at, feature)
         if unseen:
             news = ", ".join(f"{quoted(one.value)} {percent(one.share)}" for one in unseen)
             text += f"; never seen before: {news}"
-        if ranked[0] in feature.others and not (feature.segment or feature.gaps_only):
+        among_others = most_telling(feature, before, after) in feature.others
+        if among_others and not (feature.segment or feature.gaps_only):
             text += f"; most often {listed([quoted(one.value) for one in rare])}" * bool(rare)
             text += "; only a replica with --share-rows names them" * (not unseen and not rare)
         own = {name: held[part] for name, held in self.suspects.items()}

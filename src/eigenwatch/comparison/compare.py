@@ -21,7 +21,7 @@ from eigenwatch.watches.drift.bins import codes
 from eigenwatch.watches.drift.bins.binning import presence_feature
 from eigenwatch.watches.drift.bins.histograms import Mask, divergence_terms
 from eigenwatch.watches.drift.maths import levels
-from eigenwatch.watches.drift.maths.explanation import describe, most_grown, percent
+from eigenwatch.watches.drift.maths.explanation import describe, most_telling, percent
 from eigenwatch.watches.drift.maths.levels import FEWEST_REFERENCE_ROWS, FEWEST_ROWS
 
 _FALSE_DRIFT, _FALSE_FAULT, _FALSE_CORRELATION = 0.005, 0.0025, 0.0025
@@ -203,7 +203,7 @@ def _drift(
     distance, change = float(divergence_terms(now, was).sum()), ""
     if distance > level:
         change = describe(feature, was, now)
-        if most_grown(was, now)[0] in feature.others:
+        if most_telling(feature, was, now) in feature.others:
             change += _commonest_other(pair, rows)
     elif level >= levels.BLIND_LEVEL:
         alike = f", since {inflation:,.0f} neighbours count as one" * (inflation >= 2)

@@ -40,17 +40,21 @@ def _growth(before: Vector, after: Vector) -> Vector:
     return np.sign(after - before) * two_bin_distance(after, before)
 
 
+def most_telling(feature: Feature, before: Vector, after: Vector) -> int:
+    """The bin that grew most, unless a value has gone and the others have only filled its place."""
+    growth = _growth(before, after)
+    gone = feature.type == "category" and -growth.min() > _FALL_TO_TELL * growth.max()
+    return int(growth.argmin()) if gone else most_grown(before, after)[0]
+
+
 def describe(feature: Feature, before: Vector, after: Vector) -> str:
     """The one change that tells most."""
-    first, growth = most_grown(before, after)[0], _growth(before, after)
-    examples = feature.background
-    if feature.type == "category" and -growth.min() > _FALL_TO_TELL * growth[first]:
-        first = int(growth.argmin())  # a value has gone, and all the others have grown a little
+    first, examples = most_telling(feature, before, after), feature.background
     name, shares = feature.bins[first], (before[first], after[first])
     if feature.type == "number" and first < len(before) - 2:
         name, shares = _range_that_grew(feature, before, after, first)
         # When gaps are filled, every range grows.
-        if -growth[-1] > _growth(*np.array(shares)) / 2:
+        if -_growth(before, after)[-1] > _growth(*np.array(shares)) / 2:
             name, shares = GAPS, (before[-1], after[-1])
     if examples.ids and (cells := _cells_that_grew(before, after, len(examples.ids))):
         each = (examples.like_the_change(cell, before, after) for cell in cells)
