@@ -41,23 +41,24 @@ class Suspicion(NamedTuple):
 
     is_source: bool
     """Whether none of those that it calls is ill in that column."""
-    reach: int
-    """How many of its callers, direct or not, are."""
     strength: float
+    """Its own, and that of its callers, direct or not, that are ill in that column."""
     callers: list[str]
 
 
 def suspicions(conditions: Sequence[Condition], calls: Calls) -> list[Suspicion]:
     """One for each condition. Without calls, only its strength counts."""
-    ill, explained = defaultdict[tuple[str, str], set[str]](set), defaultdict[str, set[str]](set)
+    ill = defaultdict[tuple[str, str], dict[str, float]](dict)
+    explained = defaultdict[str, set[str]](set)
     for one in (condition for condition in conditions if calls.callers and condition.node):
         explained[one.column] |= calls.direct(one.node) - calls.names(one.node)
         for name in calls.names(one.node):
-            ill[one.column, name].add(one.node)
+            ill[one.column, name][one.node] = one.strength or one.severity
     found = []
     for one in conditions:
         is_source = explained[one.column].isdisjoint(calls.names(one.node))
         names = calls.above(one.node) if is_source else ()
-        above = sorted({host for name in names for host in ill[one.column, name]})
-        found.append(Suspicion(is_source, len(above), one.strength or one.severity, above))
+        above = {host: own for name in names for host, own in ill[one.column, name].items()}
+        strength = (one.strength or one.severity) + sum(above.values())
+        found.append(Suspicion(is_source, strength, sorted(above)))
     return found

@@ -40,8 +40,8 @@ def describe(row: Row, members: int, calls: Calls) -> tuple[Incident, Condition]
     conditions = [condition for condition, _ in order]
     lead, every = conditions[0], [entry.condition for entry in row.entries.values()]
     hosts: dict[str, float] = {}
-    for condition in (condition for condition in conditions if condition.node):
-        hosts.setdefault(condition.node, condition.strength or condition.severity)
+    for condition, why in (one for one in order if one[0].node):
+        hosts.setdefault(condition.node, why.strength)
     cause = lead.cause or lead.kind
     if alertname_of(cause) != state.alertname:  # receivers pair an ending with its beginning
         cause = state.cause

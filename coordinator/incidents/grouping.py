@@ -6,14 +6,14 @@ from eigenwatch.coordinator.incidents.culprits import Calls
 from eigenwatch.coordinator.incidents.rows import Row
 from eigenwatch.protocol.conditions.condition import Condition
 from eigenwatch.protocol.conditions.ranking import alike
-from eigenwatch.protocol.conditions.rules import CALM_SPANS
+from eigenwatch.protocol.conditions.rules import CALM_SPANS, LEAST_TOGETHER
 from eigenwatch.protocol.events.incidents import INCIDENT
 from eigenwatch.system.dates import seconds_of
 
 MOST_OF_A_TOPIC = 100
 """With so many open, further conditions join the latest. This bounds what a disaster sends."""
-_LEAST_TOGETHER, _LEAST_ALIKE = 10.0, 60.0
-"""Seconds or rows. Hosts need different numbers of rows to find the same fault."""
+_LEAST_ALIKE = 60.0
+"""Seconds or rows, for which a fault may always spread in the same columns."""
 
 
 def topic_of(condition: Condition) -> str:
@@ -73,6 +73,6 @@ def _began_with(condition: Condition, row: Row, span: float, now: float) -> bool
         ended_s, began_s = seconds_of(early.ended), seconds_of(late.began)
         if ended_s and began_s and ended_s + spreading < began_s:
             return False
-    if now - row.opened_at <= max(span, _LEAST_TOGETHER):
+    if now - row.opened_at <= max(span, LEAST_TOGETHER):
         return True
     return now - row.joined_at <= spreading and alike(row.state.columns, condition.columns)

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenwatch.node.intake.pauses import USUAL, Pauses
+from eigenwatch.node.intake.pauses import USUAL, USUAL_MARGIN, Pauses
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.tree import Count, IntakeStatus, Settings
 from eigenwatch.system.durations import show_duration
@@ -50,7 +50,7 @@ class Flow:
         self._least_rows = self._stall_rows = max(10, min(watch.window // 10, 1_000))
         self._runs = Pauses([(1.0, math.inf)] * USUAL)
         """Of incomplete rows, in rows. A host that reports only now and then is allowed to."""
-        self._incomplete_run = self._stalled = self._arrived = 0
+        self._incomplete_run = self._ordinary_run = self._stalled = self._arrived = 0
         self.waited_s, self._turn_s = 0.0, math.inf
 
     @property
@@ -66,9 +66,9 @@ class Flow:
         self.rows += rows
         self._arrived += rows
         if self._incomplete_run or self.lacking:
-            self._note_runs([self._incomplete_run])
-            self._incomplete_run = self._missing_runs[:] = 0
+            run, self._incomplete_run, self._missing_runs[:] = self._incomplete_run, 0, 0
             self._note_columns(self._labels)
+            self._note_runs([run])
 
     def count(self, present: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Take in which cells of some rows have values. Returns the rows that have them all."""
@@ -81,14 +81,14 @@ class Flow:
             complete = np.logical_and.reduce(present[:, self._had], axis=1)
         self.rows += rows
         self.skipped += rows - int(whole.sum())
-        self._arrived += int(complete.sum())
         self._missing += rows - present.sum(axis=0)
         self._missing_runs = np.where(seen, present[::-1].argmax(axis=0), self._missing_runs + rows)
         runs = np.diff(np.flatnonzero(complete), prepend=-1 - self._incomplete_run) - 1
-        self._note_runs(runs[runs > 1].tolist())
         self._incomplete_run = (
             int(complete[::-1].argmax()) if complete.any() else self._incomplete_run + rows
         )
+        self._note_runs(runs[runs > 1].tolist())
+        self._arrived += int(complete.sum()) or rows * (self._incomplete_run < self._ordinary_run)
         return whole
 
     def overdue_s(self, now_s: float, settings: Settings, supply: Supply) -> float:
@@ -162,13 +162,18 @@ class Flow:
     def recall(self, learned: bytes) -> None:
         kinds = tuple[set[str], Pauses, Pauses]
         had, self.pauses, self._runs = msgspec.msgpack.decode(learned, type=kinds)
-        self._note_runs([])
         self._note_columns(had)
+        self._note_runs([])
 
     def _note_runs(self, lengths: list[int]) -> None:
         for length in (length for length in lengths if length > 1):
             self._runs.add(float(length), 0)
-        self._stall_rows = int(self._runs.patience_s(self._least_rows, 0))
+        # A column that has seldom had a value has shown its pace, even before its first run ends.
+        values = self.rows - int(self._missing[self._had].max(initial=0))
+        self._ordinary_run = USUAL_MARGIN * (
+            (self.rows - self._incomplete_run) // max(values, 1) - 1
+        )
+        self._stall_rows = int(self._runs.patience_s(max(self._least_rows, self._ordinary_run), 0))
 
     def _note_columns(self, had: Collection[str]) -> None:
         had = {*had, *self.had}

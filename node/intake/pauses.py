@@ -6,7 +6,7 @@ _FLOOD_ROWS_PER_S = 5_000
 """Faster than this may be a backlog, which says nothing of the rows that will follow it."""
 _HABIT, _HABIT_MARGIN = 3, 2
 """One outage sets no precedent, and nor do two. The third longest pause does."""
-USUAL, _USUAL_MARGIN = 10, 10
+USUAL, USUAL_MARGIN = 10, 10
 """The tenth longest pause is an ordinary one, and a source may make one ten times as long."""
 _MEMORY_S = 15 * 86_400.0
 """Enough for three weekends."""
@@ -35,4 +35,4 @@ class Pauses:
         if not self.longest:
             return least_s
         usual_s = self.longest[-1][0] if len(self.longest) == USUAL else 0
-        return max(least_s, _HABIT_MARGIN * self.longest[:_HABIT][-1][0], _USUAL_MARGIN * usual_s)
+        return max(least_s, _HABIT_MARGIN * self.longest[:_HABIT][-1][0], USUAL_MARGIN * usual_s)

@@ -11,6 +11,10 @@ from eigenwatch.system.errors import InputError
 _LIVE_SPAN_S = 300.0
 CALM_SPANS = 3
 """For how long a fault that has passed may still turn out to be spreading."""
+LEAST_TOGETHER = 10.0
+"""Seconds or rows. Hosts need different numbers of rows to find the same fault."""
+URGENT = 2
+"""Times what it takes to page, at which a move has a high priority."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from eigenwatch.models.arrays import finite_or_none
 from eigenwatch.protocol.conditions.condition import MOVES, ROWS, Condition
 from eigenwatch.protocol.conditions.reporter import Context, News, Reporter
-from eigenwatch.protocol.conditions.rules import CALM_SPANS
+from eigenwatch.protocol.conditions.rules import CALM_SPANS, LEAST_TOGETHER, URGENT
 from eigenwatch.protocol.events.answers import ColumnShare
 from eigenwatch.protocol.events.incidents import Band, Episode, Evidence, Incident
 from eigenwatch.system.dates import iso_date
@@ -21,11 +21,10 @@ from eigenwatch.watches.host.messages import (
     Finding,
     Noted,
     OpenEpisodes,
-    Trace,
 )
+from eigenwatch.watches.host.slight_moves import SlightMoves, weight_to_page
+from eigenwatch.watches.host.traces import Trace
 
-_FAR = 2
-"""Times what it takes to page, at which a move is urgent."""
 _EPISODES_KEPT = 10_000
 _KINDS = {
     MOVED: (MOVES, "moved from its own history", "moved from their own history"),
@@ -40,6 +39,7 @@ class HostReporter(Reporter):
 
     def __init__(self, watch: str, context: Context) -> None:
         self._watch, self._context = watch, context
+        self._slight = SlightMoves()
         self._heard: dict[Episode, int] = {}
         """The edition that ended each, or -1. A host repeats one until it hears it was noted."""
         self._last_moved: dict[tuple[str, str], float] = {}
@@ -60,21 +60,28 @@ class HostReporter(Reporter):
         held: dict[str, dict[int, list[Condition]]] = {}
         for condition in self._context.standing(self.source):
             held.setdefault(condition.node, {}).setdefault(condition.episode, []).append(condition)
-        said: list[Condition] = []
+        context, ending = self._context, list[Condition]()
+        needed = weight_to_page(len(context.members))
         for one in told:
             own = held.setdefault(one.name, {})
             if isinstance(one, OpenEpisodes):
-                self._teach(self._context.dismissed(), one.name)
+                self._teach(context.dismissed(), one.name)
                 for episode in own.keys() - set(one.episodes):
                     own[episode] = [c for c in own[episode] if c.over or c.until is not None]
                 continue
-            self._context.send(one.name, Noted(self._watch, one.episode, one.edition))
-            if one.edition > self._heard.get(Episode(one.name, one.episode), -1):
-                earlier = own.get(one.episode, [])
+            if one.ended:
+                context.send(one.name, Noted(self._watch, one.episode, one.edition))
+            if one.edition <= self._heard.get(Episode(one.name, one.episode), -1):
+                continue
+            earlier = own.get(one.episode, [])
+            if finding := self._slight.take(one, context.now, 0 if earlier else needed):
                 # One that began in this same turn must open its incident before it closes it.
-                said += earlier if one.ended else ()
-                own[one.episode] = list(self._conditions(one, earlier))
-        return said + [c for own in held.values() for each in own.values() for c in each]
+                ending += earlier if one.ended else ()
+                own[one.episode] = list(self._conditions(finding, earlier))
+        since = context.now - max(context.rules.span_of(self._watch), LEAST_TOGETHER)
+        for finding in self._slight.release(since, needed):
+            held.setdefault(finding.name, {})[finding.episode] = [*self._conditions(finding, [])]
+        return ending + [c for own in held.values() for each in own.values() for c in each]
 
     def dismiss(self, incident: Incident) -> None:
         self._teach([incident])
@@ -97,7 +104,7 @@ class HostReporter(Reporter):
             self._watch,
             finding.name,
             episode=finding.episode,
-            urgent=finding.kind == MOVED and finding.severity >= _FAR,
+            urgent=finding.kind == MOVED and finding.severity >= URGENT,
             cause="node",
             plural=plural,
             topic=topic,
@@ -109,7 +116,7 @@ class HostReporter(Reporter):
                 ColumnShare(c.name, c.share, None, None, c.expected, c.seen)
                 for c in finding.columns
             ],
-            evidence=evidence_of(finding.trace, *about) if finding.trace else None,
+            evidence=evidence_of(finding.trace.unpacked(), *about) if finding.trace else None,
             shares_rows=finding.shares_rows,
         )
         if finding.ended:

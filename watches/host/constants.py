@@ -24,7 +24,8 @@ OTHER_SIDE = 0.5
 FLOOR = 0.005
 """Of a column's size, added to its limits: less than this matters to nobody."""
 FLAT_FLOOR = 0.04
-"""The same for a gauge that seldom changes, and so has shown nothing of its ordinary steps."""
+"""The same for a gauge that seldom changes, and so has shown nothing of its ordinary steps.
+Every column has it when hosts are ranked, so that a small change in a still one leads nothing."""
 CROWD = 0.2
 """Limits grow by this power of the host's varying columns. With tails that fall as the fifth
 power, a wide host then pages falsely no more often than a narrow one. Tried."""
@@ -62,3 +63,8 @@ CALMS_TO_SETTLE = 9
 """A level that has gone no further for so many times as long is taken as normal."""
 SPREADS_FOR = 60
 """A column that falls ill so soon after a move last grew is part of the same trouble."""
+
+LARGE_FLEET = 10
+"""From so many hosts on, a move needs a weight of 2 to page, and twice that for each fourfold."""
+HEAVIEST = 64
+"""The weight that the largest fleet needs."""

@@ -79,6 +79,7 @@ class EpisodeState:
     ended: Instant | None = None
     settled: bool = False
     calm_rows_left: int = 0
+    weight: int | None = None
 
 
 class News(NamedTuple):

@@ -8,7 +8,8 @@ from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.transforms.columns import unlogged
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.watches.host.detector import Blame, Chart, Instant
-from eigenwatch.watches.host.messages import GAPS, Deviation, Moment, Series, Trace
+from eigenwatch.watches.host.messages import GAPS, Deviation, Moment
+from eigenwatch.watches.host.traces import Series, Trace
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,28 +2,27 @@
 
 import math
 from collections.abc import Hashable
-from itertools import pairwise
+
+from msgspec import Struct
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.protocol.monitor.host_check import CheckRequest
 from eigenwatch.protocol.tree import HostNews
-from eigenwatch.protocol.wire.records import Line, Record
+from eigenwatch.watches.host.traces import MAX_CHARTED_COLUMNS, AnyTrace, Trace
 
 MOVED, GAPS, FROZEN, SILENT = KINDS = "moved", "gaps", "frozen", "silent"
 MAX_NAMED_COLUMNS = 256
-MAX_TRACE_POINTS = 240
-MAX_CHARTED_COLUMNS = 24
 MAX_SHARED_VALUES = 1 << 17
 
 
-class Moment(Record, tag="moment"):
+class Moment(Struct, frozen=True):
     row: int
     """How many rows the host had read for this watch."""
     time_s: float | None = None
     """Since 1970, by the time column or else the host's clock. A replay may have neither."""
 
 
-class Deviation(Record, tag="deviation"):
+class Deviation(Struct, frozen=True):
     """In the column's units, or its rate's. For gaps, the share of rows that lack it."""
 
     name: str
@@ -33,32 +32,7 @@ class Deviation(Record, tag="deviation"):
     severity: float = 0.0
     """Its own worst, where 1 would page by itself. Such a column is a condition of its own."""
     mean_severity: float = 0.0
-    """Its mean score for as long as the trouble has lasted, by which hosts are ranked."""
-
-
-class Series(Record, tag="series"):
-    """One column's means at each point of a trace, and the band in which they were expected."""
-
-    name: str
-    seen: Line
-    low: Line
-    high: Line
-
-
-class Trace(Record, tag="trace"):
-    """The leading columns from before a trouble began. Each point stands for several rows."""
-
-    rows: Line
-    times_s: Vector | None
-    series: tuple[Series, ...]
-
-    def __post_init__(self) -> None:
-        lines = [line for one in self.series for line in (one.seen, one.low, one.high)]
-        lines += [self.rows] if self.times_s is None else [self.rows, self.times_s]
-        if any(len(first) != len(second) for first, second in pairwise(lines)):
-            raise ValueError("a trace's lines differ in length")
-        if len(self.rows) > MAX_TRACE_POINTS or len(self.series) > MAX_NAMED_COLUMNS:
-            raise ValueError("too large a trace")
+    """Its mean strength for as long as the trouble has lasted, by which hosts are ranked."""
 
 
 class Finding(HostNews, tag="finding"):
@@ -78,13 +52,15 @@ class Finding(HostNews, tag="finding"):
     """When the host was last unwell. It is set only once the host has stayed well."""
     columns: tuple[Deviation, ...] = ()
     """The one most to blame comes first."""
-    trace: Trace | None = None
+    trace: AnyTrace | None = None
     """Left out while the last that was sent still stands."""
     settled: bool = False
     """Whether it ended because the host took a new level as normal."""
     shares_rows: bool = False
     calm_rows_left: int = 0
     """If the host is calm, after how many more such rows the trouble ends."""
+    weight: int | None = None
+    """Of a move: its ill columns' scores, summed over its rows, down to a power of two."""
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
@@ -111,7 +87,7 @@ class Expected(HostNews, tag="expected"):
 
 
 class Noted(CheckRequest, tag="noted"):
-    """Down to a host, which need not tell of this edition again."""
+    """Down to a host, which may forget this finding that has ended."""
 
     counts_as = "symptom_"
     episode: int

@@ -51,7 +51,8 @@ class Outbox(Checkpointed):
         unsent, self._unsent = self._unsent, {}
         for episode, with_trace in unsent.items():
             finding = self.findings[episode]
-            yield finding.replace(watch=watch, trace=finding.trace if with_trace else None)
+            trace = finding.trace.unpacked().packed() if with_trace and finding.trace else None
+            yield finding.replace(watch=watch, trace=trace)
         if self._placed_anew:
             self._placed_anew = False
             lasting = (finding.episode for finding in self.findings.values() if not finding.ended)

@@ -13,10 +13,11 @@ from eigenwatch.watches.host.detector import Chart, Mask
 from eigenwatch.watches.host.detectors.evidence import BUCKETS_BEFORE, LEAST_STEP, QUIETER
 from eigenwatch.watches.host.detectors.ill_column import NO_LIMIT
 from eigenwatch.watches.host.detectors.moves import Moves
-from eigenwatch.watches.host.messages import MAX_TRACE_POINTS, ChartWanted
+from eigenwatch.watches.host.messages import ChartWanted
 from eigenwatch.watches.host.scoring.history import BucketHistory
 from eigenwatch.watches.host.scoring.rhythm import LASTING, SLOT_S, SUDDEN, Rhythm, slots_of
 from eigenwatch.watches.host.scoring.yardstick import band_of
+from eigenwatch.watches.host.traces import MAX_TRACE_POINTS
 
 
 class _Points(NamedTuple):

@@ -35,13 +35,13 @@ from eigenwatch.watches.host.messages import (
     RowsWanted,
     SharedChart,
     SharedRows,
-    Trace,
 )
 from eigenwatch.watches.host.migration import migrated
 from eigenwatch.watches.host.outbox import Outbox
 from eigenwatch.watches.host.past import past_chart
 from eigenwatch.watches.host.scoring.buckets import Bucketer
 from eigenwatch.watches.host.scoring.rhythm import DAY_S
+from eigenwatch.watches.host.traces import Trace
 
 _EPISODES_REMEMBERED = 256
 _FEWEST_ROWS_A_DAY = 288
@@ -260,6 +260,7 @@ class SelfCheck(HostCheck):
                 trouble.settled,
                 self._host.shares_rows,
                 trouble.calm_rows_left,
+                trouble.weight,
             )
             self.outbox.put(finding)
 

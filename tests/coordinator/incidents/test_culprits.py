@@ -39,3 +39,10 @@ def test_with_calls_the_host_that_the_others_depend_on_comes_first(cli, hosts, t
 def test_a_bad_table_of_calls_is_refused(cli, hosts, tmp_path, calls, cause):
     (tmp_path / "calls.csv").write_text(calls)
     assert cause in cli("simulate", *hosts, *WATCH, "--calls", tmp_path / "calls.csv").refusal()
+
+
+def test_a_gauge_that_is_merely_still_does_not_outrank_a_column_that_has_leapt(cli, tmp_path):
+    tables = calm(nodes=2, rows=900) * [0.3, 0.01, 1] + [1, 100, 0]
+    tables[0, 800:, 1] -= 60
+    tables[1, 800:, 0] += 100
+    assert ranking(cli("simulate", *write_tables(tmp_path, tables), *WATCH))[0] == list("10")

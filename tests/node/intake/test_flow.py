@@ -187,8 +187,15 @@ def test_in_a_replay_rows_that_age_out_are_a_fault_only_while_the_file_goes_on(e
 
 def test_a_host_that_reports_only_now_and_then_is_stalled_only_by_far_more_empty_rows():
     live, faults = Live(), []
-    for empty in (8, 7, 9, 13, 15, 14, 25, 60):
+    for empty in (8, 7, 9, 13, 15, 14, 25, 150):
         live.intake.push(np.ones((1, 2)))
         live.intake.push(np.full((empty, 2), NAN))
         faults.append(live.wait(0) is not None)
     assert faults == [False] * 7 + [True]
+
+
+def test_a_column_that_has_had_one_value_in_a_hundred_rows_stalls_nothing_at_that_pace():
+    live, faults = Live(), 0
+    for _ in range(3):
+        faults += live.rows(99, 10, row=(1.0, NAN)) + live.rows(1, 10)
+    assert not faults and live.wait(1_000)

@@ -209,3 +209,11 @@ def test_no_value_breaks_it_or_blinds_it(value, at):
     findings = found_in(rows)
     assert findings[-1].began.row == 1_401 and all(map(encode_record, findings))
     assert all(np.isfinite(s.low + s.high).all() for f in findings for s in f.trace.series)
+
+
+@pytest.mark.parametrize("after", [-2, 2])
+def test_a_spike_is_what_was_seen_whichever_row_lies_beside_it(after):
+    rows = noise(600)
+    rows[399:402, 0] = -after, 30, after
+    (finding,) = found_in(rows)
+    assert finding.columns[0].seen == pytest.approx(30) and finding.ended.row == 402

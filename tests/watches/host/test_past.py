@@ -5,7 +5,8 @@ import pytest
 from support.hosts import DAY, START_S, Checked, noise
 
 from eigenwatch.protocol.wire.forms import decode_record, encode_record
-from eigenwatch.watches.host.messages import MAX_TRACE_POINTS, ChartWanted, SharedChart
+from eigenwatch.watches.host.messages import ChartWanted, SharedChart
+from eigenwatch.watches.host.traces import MAX_TRACE_POINTS
 
 
 def chart(host, **period):

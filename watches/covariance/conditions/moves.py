@@ -10,7 +10,7 @@ import msgspec
 from eigenwatch.protocol.conditions.condition import MOVES, Condition, Key
 from eigenwatch.protocol.conditions.ranking import account_for, leading
 from eigenwatch.protocol.conditions.reporter import Context, News, Reporter
-from eigenwatch.protocol.conditions.rules import CALM_SPANS
+from eigenwatch.protocol.conditions.rules import CALM_SPANS, URGENT
 from eigenwatch.system.dates import iso_date
 from eigenwatch.system.phrases import listed
 from eigenwatch.watches.covariance.conditions.columns import ill_columns, refreshed
@@ -27,8 +27,6 @@ if TYPE_CHECKING:
 _NOISES_TO_DIFFER = 2
 _ECHO_SPANS = 10
 """For how long the pooled model may find what a host has already told."""
-_FAR = 2
-"""Times what it takes to page, at which a move is urgent."""
 
 
 class _Learnt(msgspec.Struct):
@@ -111,7 +109,7 @@ class MovesReporter(Reporter):
             text,
             self._watch,
             severity=move.severity,
-            urgent=move.severity >= _FAR * move.level,
+            urgent=move.severity >= URGENT * move.level,
             cause="fleet",
             topic=MOVES,
             span=self._span,

@@ -56,6 +56,13 @@ class IllColumn:
         usual = scorer.rhythm.usual[:, LASTING, :, column].copy()
         return cls(column, limits, usual, float(expected), seen)
 
+    @property
+    def strength(self) -> float:
+        """The sum of its scores, had it a flat gauge's floor."""
+        limit = self.limits.item(int(self.seen < self.expected), SUDDEN)
+        floor = constants.FLAT_FLOOR * abs(self.expected or self.seen)
+        return self.total * limit / (limit + floor)
+
     def standing(self, time_s: float, sensitivity: float) -> tuple[float, Vector]:
         """Its level's score; and that level, with the bounds at which its score would be 1."""
         up, down = limits = self.limits[:, LASTING] / sensitivity
@@ -63,13 +70,13 @@ class IllColumn:
         score = 1 + max((self.level - high) / up, (low - self.level) / down)
         return float(score), np.array([self.level, low, high])
 
-    def follow(self, scorer: Scorer, scored: ScoredBuckets, at: int, sensitivity: float) -> bool:
-        """Returns whether it is still ill."""
+    def follow(self, scorer: Scorer, scored: ScoredBuckets, at: int, sensitivity: float) -> float:
+        """Returns its score, or at least 1, if it is still ill, and otherwise 0."""
         column, history, bucket = self.column, scorer.history, scored.start + at
         recent, _, level = (signal.item(at, column) for signal in scored.signals)
         if math.isnan(recent):  # a column that is missing stays as well or as ill as it was
             self.well_for += bool(self.well_for)
-            return False
+            return 0
         level = self.level = recent if math.isnan(level) else level
         sudden, lasting = (
             sensitivity * abs(deviation) / self.limits.item(int(deviation < 0), view)
@@ -78,8 +85,10 @@ class IllColumn:
         score = max(sudden, lasting, scored.together.item(at, column))
         self.total += score
         if score > self.worst:
+            # Of the two buckets whose mean has changed, the one that changed it.
             latest = history.means.item(bucket % history.capacity, column)
-            self.worst, self.seen = score, level if lasting > sudden else latest
+            further = max(latest, 2 * recent - latest, key=lambda seen: abs(seen - self.expected))
+            self.worst, self.seen = score, level if lasting > sudden else further
 
         # Its level may be within its limit, and yet halfway to where it was at its worst.
         low, high = self.usual[:, slots_of(history.instant(bucket).time_s)].tolist()
@@ -96,4 +105,4 @@ class IllColumn:
         self.well_for = 0 if away or score >= unwell else self.well_for + 1
         if self.back_for < REACH:  # the way there and the way back are part of the fault
             history.faulty[history.places(bucket - constants.LASTING, bucket + 1), column] = True
-        return away or score >= 1
+        return max(score, 1) if away or score >= 1 else 0

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix
+from eigenwatch.protocol.conditions.condition import MUCH_WORSE
 from eigenwatch.watches.host import constants
 from eigenwatch.watches.host.detector import Blame, EpisodeState, Instant, News, Rearrangement
 from eigenwatch.watches.host.detectors.evidence import chart, onset
@@ -14,8 +15,8 @@ from eigenwatch.watches.host.scoring.scorer import ScoredBuckets, Scorer
 from eigenwatch.watches.host.scoring.signals import REACH
 
 _WORSE = 1.5
-_REDRAWN_AT = 16
-"""The age, in buckets, at which the chart is brought up to date."""
+_TOLD_AT = 16, 64, 256, 1_024
+"""The ages at which its chart, and the strengths that rank its host, are brought up to date."""
 _INVOLVED = 0.4
 """A dismissal covers the columns that scored this much when the move was at work."""
 
@@ -32,6 +33,10 @@ class Move:
     """Its age when a column last fell ill, or got much worse."""
     drawn_column: int = -1
     dismissed: bool = False
+    weight: float = 0.0
+    """The sum of its columns' scores, over the buckets in which they were ill."""
+    ill_for: int = 1
+    """Its age when it was last ill."""
 
     @classmethod
     def begin(cls, scorer: Scorer, bucket: int, ill: IllColumn) -> "Move":
@@ -49,6 +54,12 @@ class Move:
         )
         return max(constants.CALMS_TO_SETTLE * calm, (self.age - still_for) // 2) - still_for
 
+    def give_way(self, score: float, calm: int) -> None:
+        """What is far worse than a move that was calming is another fault, so this one ends."""
+        if self.well_for >= calm // 3 and score > MUCH_WORSE * self.trouble.severity:
+            for ill in self.ill:
+                ill.well_for = calm
+
     def follow(
         self, scorer: Scorer, scored: ScoredBuckets, at: int, sensitivity: float, calm: int
     ) -> None:
@@ -56,7 +67,8 @@ class Move:
         self.age += 1
         scores, deviations = scored.scores[at], scored.deviations[:, at]
         for ill in self.ill:
-            if ill.well_for < calm and ill.follow(scorer, scored, at, sensitivity):
+            if ill.well_for < calm and (score := ill.follow(scorer, scored, at, sensitivity)):
+                self.weight, self.ill_for = self.weight + score, self.age
                 self.last_unwell = scorer.history.instant(scored.start + at)
         if scores.max() >= 1:
             sides = np.array([deviations.max(axis=0), -deviations.min(axis=0)])
@@ -70,13 +82,13 @@ class Move:
             return self._end(scorer, bucket, calm)
         if worse := any(ill.worst > _WORSE * ill.told for ill in self.ill):
             self.spread_at = self.age
-        # Mean severities rank the hosts of an incident, and are told ever more seldom.
-        due = self.age.bit_count() == 1 and not calming
-        if not (worse or due) and calming == bool(self.trouble.calm_rows_left):
+        weight = min(1 << int(self.weight / 2).bit_length(), constants.HEAVIEST)
+        aged, turned = self.age in _TOLD_AT, calming != bool(self.trouble.calm_rows_left)
+        if not (worse or turned or weight != self.trouble.weight or (aged and not self.well_for)):
             return None
         rows_left = calming * (calm - well_for) * scorer.history.size
-        self.trouble = replace(self.trouble, calm_rows_left=rows_left)
-        return self._tell(scorer, bucket, self.ill, redrawn=self.age == _REDRAWN_AT)
+        self.trouble = replace(self.trouble, calm_rows_left=rows_left, weight=weight)
+        return self._tell(scorer, bucket, self.ill, redrawn=aged or (turned and calming))
 
     def rearrange(self, columns: Rearrangement) -> None:
         self.trouble, self.reach = columns.of_trouble(self.trouble), columns.of(self.reach)
@@ -91,18 +103,17 @@ class Move:
             self.trouble, ended=self.last_unwell, settled=settled, calm_rows_left=0
         )
         if not settled:
-            redrawn = not self.age - self.well_for <= _REDRAWN_AT < self.age
-            return self._tell(scorer, bucket, self.ill, redrawn)
+            return self._tell(scorer, bucket, self.ill, redrawn=self.dismissed)
         since = history.places(bucket - self.age + REACH, bucket + 1)
         for ill in lasts:
             ill.seen, history.faulty[since, ill.column] = ill.level, False
         return self._tell(scorer, bucket, lasts, redrawn=True)
 
     def _tell(self, scorer: Scorer, bucket: int, named: list[IllColumn], redrawn: bool) -> News:
-        named = sorted(named, key=lambda ill: -ill.total)[:MAX_NAMED_COLUMNS]
-        whole, unwell_for = sum(ill.total for ill in named), max(self.age - self.well_for, 1)
+        named = sorted(named, key=lambda ill: -ill.strength)[:MAX_NAMED_COLUMNS]
+        whole, age = sum(ill.strength for ill in named), self.ill_for
         blamed = tuple(
-            Blame(c.column, c.total / whole, c.expected, c.seen, c.worst, c.total / unwell_for)
+            Blame(c.column, c.strength / whole, c.expected, c.seen, c.worst, c.strength / age)
             for c in named
         )
         for ill in self.ill:

@@ -127,7 +127,9 @@ class Moves(Detector):
     def _admit(self, scored: ScoredBuckets, at: int, calm: int) -> None:
         """Each column that is ill belongs to a move, unless it has been well again for long."""
         moves, scores = self.moves.open, scored.scores[at]
-        live = [move for move in moves if not move.dismissed]
+        for move in moves:
+            move.give_way(scores.max(), calm)
+        live = [move for move in moves if not move.dismissed and move.well_for < calm]
         claimed = {ill.column for move in live for ill in move.ill if ill.well_for < calm}
         for column in sorted(
             {*np.flatnonzero(scores >= 1).tolist()} - claimed, key=lambda c: -scores[c]
