@@ -45,9 +45,6 @@ def baselines() -> None:
 def _report(what: str, tallies: list[np.ndarray]) -> None:
     print_row(what, list(map(f1, tallies)))
     print("| Pages, and anomalies caught |", *("{}, {} of {} |".format(*t) for t in tallies), "|")
-    months = [sum(host.calm_months for host in load(name)) for name in SETS]
-    rates = ((t[0] - t[1]) / calm for t, calm in zip(tallies, months, strict=True))
-    print("| Other pages for each calm host-month |", *(f"{rate:.1f} |" for rate in rates), "|")
 
 
 def main() -> None:

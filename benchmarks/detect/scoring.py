@@ -6,7 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,8 @@ import pandas as pd
 
 from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.watches.covariance.watch import CovarianceWatch
+from eigenwatch.watches.host.detector import News
+from eigenwatch.watches.host.messages import Finding
 from eigenwatch.watches.host.self_check import SelfCheck
 
 START_S = 1_704_067_200
@@ -117,15 +119,30 @@ def _tables(folder: Path, data: DataSet) -> Iterator[pd.DataFrame]:
         yield table.assign(time=pd.to_datetime(START_S + data.period_s * table.index, unit="s"))
 
 
-def detected_pages(host: Labelled) -> np.ndarray:
-    """By the host's detectors alone: the row of each finding."""
-    columns = tuple(map(str, range(host.rows.shape[1])))
-    check, pages = SelfCheck(CovarianceWatch(columns, BATCH_ROWS), Host()), {}
+class _Recorded(SelfCheck):
+    def __init__(self, width: int) -> None:
+        super().__init__(CovarianceWatch(tuple(map(str, range(width))), BATCH_ROWS), Host())
+        self.editions: list[tuple[int, Finding]] = []
+
+    def _tell(self, kind: str, news: Iterable[News]) -> None:
+        for one in news:
+            super()._tell(kind, [one])
+            if finding := self.outbox.findings.pop(self._episode_of(kind, one), None):
+                self.editions.append((one.row - 1, finding.replace(trace=None)))
+
+
+def editions_of(host: Labelled) -> list[tuple[int, Finding]]:
+    """All that the host's detectors tell, each with the row at which they do."""
+    check = _Recorded(host.rows.shape[1])
     for start in range(0, len(host.rows), BATCH_ROWS):
         rows, times_s = (lines[start : start + BATCH_ROWS] for lines in (host.rows, host.times_s))
         check.see(rows, times_s, complete=not np.isnan(rows).any())
-        pages |= {episode: f.found.row - 1 for episode, f in check.outbox.findings.items()}
-    return np.array(list(pages.values()), int)
+    return check.editions
+
+
+def detected_pages(host: Labelled) -> np.ndarray:
+    """By the host's detectors alone: the row of each finding."""
+    return np.array(list({f.episode: f.found.row - 1 for _, f in editions_of(host)}.values()), int)
 
 
 def simulated_pages(fleet: Sequence[Labelled], window: int, step: int) -> list[np.ndarray]:

@@ -67,10 +67,11 @@ def test_numbers_that_are_kept_as_objects_are_judged():
         np.testing.assert_allclose(Detector().update(rows), SCORES)
 
 
-def test_an_index_of_periods_dates_the_rows():
+def test_an_index_of_periods_or_of_durations_dates_the_rows():
     hourly = stream(freq="h")
     for rows in (hourly, hourly.b):
-        np.testing.assert_allclose(Detector().update(rows.to_period()), Detector().update(rows))
+        for other in (rows.to_period(), rows.set_axis(rows.index - rows.index[0])):
+            np.testing.assert_allclose(Detector().update(other), Detector().update(rows))
 
 
 def test_predicting_explaining_and_the_band_learn_nothing():

@@ -144,7 +144,7 @@ def _is_series(rows: Any) -> bool:
     if not (hasattr(rows, "iloc") and rows.ndim == 1):
         return False
     kind = rows.index.dtype.kind
-    dated = kind == "M" or hasattr(rows.index, "to_timestamp")
+    dated = kind in "Mm" or hasattr(rows.index, "to_timestamp")
     return bool(dated or (kind == "i" and isinstance(rows.name, str | None)))
 
 
@@ -213,15 +213,16 @@ def _values(rows: Any, wanted: Wanted) -> Matrix:
 
 
 def _times_s(rows: Any, time: str | None) -> Vector | None:
+    index = rows.index if hasattr(rows, "iloc") and rows.ndim == 2 else None
     if time is not None:
         try:
             cells = [row[time] for row in each] if (each := _records(rows)) else rows[time]
         except Exception:  # each kind of frame has an error of its own
             raise InputError(f"no column named {time!r} dates the rows") from None
-    elif hasattr(rows, "iloc") and rows.ndim == 2 and rows.index.dtype.kind == "M":
-        cells = rows.index.to_numpy("datetime64[us]")
-    elif hasattr(rows, "iloc") and rows.ndim == 2 and hasattr(rows.index, "to_timestamp"):
-        cells = rows.index.to_timestamp().to_numpy("datetime64[us]")
+    elif index is not None and index.dtype.kind in "Mm":
+        cells = index.to_numpy(f"{index.dtype.kind}8[us]").view("M8[us]")
+    elif index is not None and hasattr(index, "to_timestamp"):
+        cells = index.to_timestamp().to_numpy("M8[us]")
     elif hasattr(rows, "iloc") and isinstance(rows.name if rows.ndim == 1 else None, datetime):
         cells = [rows.name]
     else:
