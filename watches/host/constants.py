@@ -23,8 +23,8 @@ OTHER_SIDE = 0.5
 """A column that has leapt up may well dip: a record counts this much the other way."""
 FLOOR = 0.005
 """Of a column's size, added to its limits: less than this matters to nobody."""
-FLAT_FLOOR = 0.04
-"""The same for a gauge that seldom changes, and so has shown nothing of its ordinary steps.
+FLAT_FLOOR, FLAT_STEPS = 0.04, 30
+"""The same for a gauge that has changed fewer times, too few to show how far it ordinarily steps.
 Every column has it when hosts are ranked, so that a small change in a still one leads nothing."""
 CROWD = 0.2
 """Limits grow by this power of the host's varying columns. With tails that fall as the fifth

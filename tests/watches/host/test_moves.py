@@ -217,3 +217,11 @@ def test_a_spike_is_what_was_seen_whichever_row_lies_beside_it(after):
     rows[399:402, 0] = -after, 30, after
     (finding,) = found_in(rows)
     assert finding.columns[0].seen == pytest.approx(30) and finding.ended.row == 402
+
+
+@pytest.mark.parametrize(("step", "pages"), [(1.03, 0), (1.1, 1)])
+def test_a_gauge_that_has_stepped_a_few_times_may_step_a_little_further(step, pages):
+    rows = noise(400) * [1, 0, 1] + [0, 8e9, 0]
+    rows[:, 1] += 1e6 * (np.arange(400) // 50)
+    rows[330:, 1] *= step
+    assert len(found_in(rows)) == pages

@@ -93,7 +93,10 @@ class MovesReporter(Reporter):
             return False
         if move.culprit and move.fell and len(self._context.members) > 1:
             return True  # its burst is leaving the window
-        if move.culprit and self._context.is_scoring(move.culprit) and not move.is_relation:
+        # Among unlike hosts, a burst of one looks like a relation that bends for a moment.
+        lasts = move.last - move.first >= self._span
+        broken = move.is_relation and (lasts or move.severity >= URGENT * move.level)
+        if move.culprit and self._context.is_scoring(move.culprit) and not broken:
             return True  # it has seen the same rows, and knows its own past better
         routine = self._learnt.routine.holds(move, self._span)
         return routine or was_dismissed(move, self._context.dismissed())

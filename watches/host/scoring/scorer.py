@@ -18,7 +18,12 @@ from eigenwatch.watches.host.scoring.buckets import MOST_MERGED, RUSH_ROWS, RUSH
 from eigenwatch.watches.host.scoring.history import BucketHistory
 from eigenwatch.watches.host.scoring.rhythm import LASTING, SLOT_S, SUDDEN, Rhythm
 from eigenwatch.watches.host.scoring.signals import REACH, Signals, levels_of, median
-from eigenwatch.watches.host.scoring.yardstick import Together, limits_of, scores_of, steady_columns
+from eigenwatch.watches.host.scoring.yardstick import (
+    Together,
+    limits_of,
+    scores_of,
+    steady_and_flat,
+)
 
 _BLOCK_S, _BLOCK_BUCKETS, _FEWEST_BLOCKS = 3 * 3_600, (16, 180), 16
 _GROWTH, _GROWTH_IN_A_RUSH = 1 / 8, 4
@@ -151,7 +156,7 @@ class Scorer(Checkpointed):
 
         means, faulty = history.read(history.means, first), history.read(history.faulty, first)
         signals, weights = self.signals(first), self._weights(first)
-        steady, centres = steady_columns(means), median(means)
+        (steady, flat), centres = steady_and_flat(means), median(means)
         changes = (signals.recent - signals.lately) * weights
         # Once the ring has turned, its oldest slot is no longer whole.
         ticks = times_s[REACH:] // SLOT_S
@@ -164,7 +169,7 @@ class Scorer(Checkpointed):
         deviations = _excused(np.array([changes, lasting]), habits)
         # A bursty column gets used to all that it does, but a steady one never to a fault.
         deviations[:, faulty & steady] = peaks[:, :, faults & steady] = np.nan
-        limits = limits_of(deviations, peaks, steady, np.abs(centres), self.rhythm.day_to_day)
+        limits = limits_of(deviations, peaks, steady, flat, np.abs(centres), self.rhythm.day_to_day)
         limits = np.maximum(limits, _LEAST_SPREADS * self.least_spreads)
 
         block = self.buckets_in(_BLOCK_S, *_BLOCK_BUCKETS)

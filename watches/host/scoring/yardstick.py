@@ -15,24 +15,22 @@ LEAST_LIMIT = 1e-30
 """That of a column that has only ever been zero."""
 _ROUNDING = 1e-9
 _STEADY_SHARE = 0.98
-_FLAT_SHARE = 0.99
 _LEVEL_NOISE = 0.5
 """That of a median of eleven, beside that of a mean of two."""
 _SHRINKAGE, _DOUBT = 0.1, 120
 """Variances are raised by this share, and by so many buckets' worth: correlations drift."""
 
 
-def steady_columns(means: Matrix) -> Mask:
-    """Those without bursts, in which a fault can be told from what is ordinary."""
+def steady_and_flat(means: Matrix) -> tuple[Mask, Mask]:
+    """The columns without bursts, in which a fault stands out; and those that seldom change."""
     steps = np.sort(np.abs(np.diff(means, axis=0)), axis=0)
     shares = np.outer([0.5, _STEADY_SHARE], (~np.isnan(steps)).sum(axis=0))
     middle, large = np.take_along_axis(steps, shares.astype(np.intp), axis=0)
-    steady: Mask = large <= constants.STEADY * middle
-    return steady
+    return large <= constants.STEADY * middle, (steps > 0).sum(axis=0) < constants.FLAT_STEPS
 
 
 def limits_of(
-    deviations: Matrix, peaks: Matrix, steady: Mask, sizes: Vector, day_to_day: Vector
+    deviations: Matrix, peaks: Matrix, steady: Mask, flat: Mask, sizes: Vector, day_to_day: Vector
 ) -> Matrix:
     """By side, view and column. What is not to be learnt from is NaN in the first two."""
     away = np.abs(deviations[SUDDEN])
@@ -50,7 +48,6 @@ def limits_of(
     spreads[LASTING] = np.maximum(
         spreads[LASTING], _LEVEL_NOISE * np.hypot(spreads[SUDDEN], day_to_day)
     )
-    flat = moving.sum(axis=0) <= (1 - _FLAT_SHARE) * known[SUDDEN]
     floors = np.where(flat, constants.FLAT_FLOOR, constants.FLOOR) * sizes
     limits: Matrix = records + constants.SPREADS * spreads + floors
     limits[:, LASTING] *= constants.LASTING_ROOM
