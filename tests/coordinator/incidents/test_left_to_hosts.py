@@ -36,6 +36,15 @@ def test_a_lone_host_is_not_repeated_but_its_broken_relation_is_told(cli, tmp_pa
     assert {column["name"] for column in pooled["columns"][:2]} == {"a", "b"}
 
 
+@pytest.mark.parametrize(("noise", "told"), [(0.6, 0), (2, 1)])
+def test_among_several_hosts_the_relation_of_one_must_break_far(cli, tmp_path, noise, told):
+    tables = calm(2, 1_000)
+    tables[:, :, 1] = tables[:, :, 0] + 0.02 * tables[:, :, 1]
+    tables[0, 900:, 1] += noise * (-1) ** np.arange(100)
+    incidents = opened(cli, *write_tables(tmp_path, tables), "--window=300", "--step=3")
+    assert [event["nodes"][0]["name"] for event in incidents] == ["host0"] * told
+
+
 def test_a_shift_too_small_for_any_host_pages_if_all_have_it(cli, tmp_path):
     tables = calm(6, 1_500)
     tables[:, 1_200:, 0] += 1.5

@@ -91,11 +91,11 @@ class MovesReporter(Reporter):
     def _is_usual(self, move: Move) -> bool:
         if move is self._reported:
             return False
-        if move.culprit and move.fell and len(self._context.members) > 1:
+        alone = len(self._context.members) < 2
+        if move.culprit and move.fell and not alone:
             return True  # its burst is leaving the window
-        # Among unlike hosts, a burst of one looks like a relation that bends for a moment.
-        lasts = move.last - move.first >= self._span
-        broken = move.is_relation and (lasts or move.severity >= URGENT * move.level)
+        # Among unlike hosts, a burst of one looks a little like a broken relation.
+        broken = move.is_relation and (alone or move.severity >= URGENT * move.level)
         if move.culprit and self._context.is_scoring(move.culprit) and not broken:
             return True  # it has seen the same rows, and knows its own past better
         routine = self._learnt.routine.holds(move, self._span)
