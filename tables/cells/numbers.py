@@ -10,8 +10,8 @@ import pyarrow as pa
 from eigenwatch.models.arrays import Vector
 from eigenwatch.models.table import Table
 from eigenwatch.system.errors import InputError
-from eigenwatch.tables.cells.arrays import flags, floats
-from eigenwatch.tables.cells.units import factor, unit_in
+from eigenwatch.tables.cells.arrays import distinct, flags, floats
+from eigenwatch.tables.cells.units import factor
 from eigenwatch.tables.format import TableFormat
 
 OnBadCell = Callable[[int, str, str], None]
@@ -31,10 +31,16 @@ class Numbers:
 
     def convert(self, columns: Mapping[str, pa.Array], on_bad: OnBadCell) -> dict[str, Vector]:
         plain = {field: self._plain(field, column) for field, column in columns.items()}
-        converted = {field: values for field, values in plain.items() if values is not None}
-        if len(converted) < len(columns):
-            converted |= self._spelled(columns, converted, on_bad)
-        return converted
+        if self.decimal is None and any(values is None for values in plain.values()):
+            from eigenwatch.tables.cells.spelling import shown_mark
+
+            self.decimal = shown_mark(columns.values(), self._format.units.values())
+            if self.decimal == ",":  # so 1.234 was not what it seemed
+                return self.convert(columns, on_bad)
+        return {
+            field: self._spelled(field, columns[field], on_bad) if values is None else values
+            for field, values in plain.items()
+        }
 
     def raw(self, columns: Mapping[str, pa.Array], typed: bool) -> Table:
         """For fields that may hold categories and vectors too."""
@@ -64,68 +70,45 @@ class Numbers:
             self.units[field] = ""
         return values
 
-    def _spelled(
-        self, columns: Mapping[str, pa.Array], done: Mapping[str, Vector], on_bad: OnBadCell
-    ) -> dict[str, Vector]:
+    def _spelled(self, field: str, column: pa.Array, on_bad: OnBadCell) -> Vector:
         from eigenwatch.tables.cells import spelling
 
-        cells, scales = {}, {}
-        for field, column in columns.items():
-            if field not in done or (self.decimal is None and pa.types.is_string(column.type)):
-                cells[field], scales[field] = self._less_units(field, column, on_bad)
-        self.decimal = self.decimal or spelling.decimal_mark(cells.values())
-        converted = {}
-        for field, texts in cells.items():
-            is_text = pa.types.is_string(columns[field].type)
-            plain = spelling.plainly(texts, self.decimal if is_text else ".")
-            for row in np.flatnonzero(flags(texts.is_valid()) & flags(plain.is_null())).tolist():
-                on_bad(row, field, spelling.complaint(texts[row], self.decimal))
-            with np.errstate(over="ignore"):
-                converted[field] = floats(plain) * scales[field]
-        return converted
-
-    def _less_units(
-        self, field: str, column: pa.Array, on_bad: OnBadCell
-    ) -> tuple[pa.Array, Vector | float]:
-        """The cells' numbers, and what brings each to the field's unit: NaN if nothing does."""
-        import pyarrow.compute as pc
-
-        from eigenwatch.tables.cells import spelling
-
-        cells = spelling.tidy(column)
-        numbers, suffixes = spelling.split_units(cells)
-        distinct = suffixes.dictionary_encode()
-        codes = distinct.indices.fill_null(len(distinct.dictionary)).to_numpy()
         target = self._format.units.get(field)
-        written = (unit_in(suffix, target) for suffix in distinct.dictionary.to_pylist())
-        units = np.array([*written, None], object)
-        is_number = np.array([unit is not None for unit in units])[codes]
-        cells = pc.if_else(pa.array(is_number), numbers, cells)
+        cells, written = spelling.split_units(spelling.tidy(column), [target or ""])
+        plain = spelling.plainly(cells, self.decimal if pa.types.is_string(column.type) else ".")
+        for row in np.flatnonzero(flags(cells.is_valid()) & flags(plain.is_null())).tolist():
+            on_bad(row, field, spelling.complaint(cells[row], self.decimal))
+        values, (found, picks) = floats(plain), distinct(written)
+        units = np.array(found.to_pylist(), object)
         # Zero is the same in any unit, and is often written without one.
-        telling = is_number & ~((units == "")[codes] & ~flags(spelling.matches(cells, "[1-9]")))
+        telling = np.isfinite(values) & ((values != 0) | (units != "")[picks])
         if target is None and field not in self.units and telling.any():
-            usual = units[np.bincount(codes[telling]).argmax()]
+            usual = units[np.bincount(picks[telling]).argmax()]
             self.units[field] = usual and self._format.units_found.setdefault(field, usual)
-        scales = np.array([self._scale(field, unit, target) for unit in units], float)[codes]
-        scales[~telling] = 1
+        usual = self.units.get(field, "")
+        sizes = [_scale(unit, usual, target) for unit in units]
+        scales = np.where(telling, np.array(sizes, float)[picks], 1)
         for row in np.flatnonzero(np.isnan(scales)).tolist():
-            on_bad(row, field, self._mixed(field, column[row], units[codes[row]], target))
-        return cells, scales
+            mixed = _mixed(field, units[picks[row]], usual, target)
+            on_bad(row, field, f"{str(column[row]).strip()[:40]!r} {mixed}")
+        with np.errstate(over="ignore"):
+            return values * scales
 
-    def _scale(self, field: str, unit: str | None, target: str | None) -> float | None:
-        if target is None:
-            return 1.0 if unit == self.units.get(field) else None
-        return factor(unit, target) if unit else 1.0
 
-    def _mixed(self, field: str, cell: pa.Scalar, unit: str, target: str | None) -> str:
-        quoted, usual = repr(str(cell).strip()[:40]), self.units.get(field, "")
-        if target is not None:
-            return f"{quoted} cannot be converted to {target}"
-        others = f"in {usual}" if usual else "plain numbers"
-        if unit and usual and factor(unit, usual) is None:
-            return f"{quoted} is in another unit than other values, which are {others}"
-        flag = f"--unit {shlex.quote(f'{field}={usual or unit}')}"
-        return f"{quoted} stands among values that are {others}: to read all alike, pass {flag}"
+def _scale(unit: str, usual: str, target: str | None) -> float | None:
+    if target is None:
+        return 1.0 if unit == usual else None
+    return factor(unit, target) if unit else 1.0
+
+
+def _mixed(field: str, unit: str, usual: str, target: str | None) -> str:
+    if target:
+        return f"cannot be converted to {target}"
+    others = f"in {usual}" if usual else "plain numbers"
+    if unit and usual and factor(unit, usual) is None:
+        return f"is in another unit than other values, which are {others}"
+    flag = f"--unit {shlex.quote(f'{field}={usual or unit}')}"
+    return f"stands among values that are {others}: to read all alike, pass {flag}"
 
 
 def holds_numbers(name: str, column: pa.Array, table_format: TableFormat) -> bool:

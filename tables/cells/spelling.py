@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from eigenwatch.models.table import DOUBTFUL, GAP_SPELLINGS, SHEET_ERROR
 from eigenwatch.tables.cells.arrays import as_text, distinct, flags, floats, single, unencoded
+from eigenwatch.tables.cells.units import KNOWN
 
 _MISSING_FOLDED = pa.array(sorted({spelling.lower() for spelling in GAP_SPELLINGS}))
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
@@ -47,30 +48,36 @@ def tidy(column: pa.Array) -> pa.Array:
     return pc.if_else(pc.or_(pc.is_in(pc.utf8_lower(cells), _MISSING_FOLDED), errors), None, cells)
 
 
-def split_units(cells: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """Each cell's number, and the unit beside it, with a leading space if it had one."""
+def split_units(cells: pa.Array, named: Iterable[str]) -> tuple[pa.Array, pa.Array]:
+    """Each tidy cell less its unit, and that unit or "".
+
+    Letters right after digits may be a slip or an identifier, so they must be known or named.
+    """
     if not pc.any(matches(cells, r"[^\d.,]$|[$€£¥\pL][23]?$|^[+-]?[$€£¥]")).as_py():
-        return cells, pc.if_else(cells.is_valid(), "", None)
-    sign, currency, digits, gap, unit = pc.extract_regex(cells, _WITH_UNIT).flatten()
-    space = pc.if_else(pc.equal(gap, ""), "", " ")
-    numbers = tidy(pc.binary_join_element_wise(sign, digits, ""))
-    return numbers, pc.binary_join_element_wise(space, currency, unit, "")
+        return cells, pa.repeat("", len(cells))
+    sign, currency, digits, gap, letters = pc.extract_regex(cells, _WITH_UNIT).flatten()
+    units = pc.utf8_normalize(_joined(currency, letters), "NFKC")
+    apart = pc.invert(matches(_joined(gap, currency, letters), r"^\pL"))
+    has_unit = pc.or_(apart, pc.is_in(units, pa.array([*KNOWN, *named]))).fill_null(False)
+    return pc.if_else(has_unit, tidy(_joined(sign, digits)), cells), pc.if_else(has_unit, units, "")
 
 
-def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
-    """The one that most of these tidy cells allow no doubt about."""
-    cells = pa.concat_arrays([pa.array([], pa.string()), *columns])
-    point, comma = (matches(cells, _SPELLED[mark]) for mark in ".,")
-    points = pc.sum(pc.and_not(point, comma)).as_py() or 0
-    commas = pc.sum(pc.and_not(comma, point)).as_py() or 0
-    return None if points == commas == 0 else "." if points >= commas else ","
+def _joined(*parts: pa.Array | str) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, "")
 
 
-def shown_mark(columns: Iterable[pa.Array]) -> str | None:
+def shown_mark(columns: Iterable[pa.Array], units: Iterable[str] = ()) -> str | None:
     """One column may leave 2,164 in doubt, where the others beside it do not."""
-    texts = (single(each) for each in columns if pa.types.is_string(each.type))
-    marked = (each.filter(matches(each, r"^\PL*[.,，．]")) for each in texts)
-    return decimal_mark(split_units(tidy(each))[0] for each in marked)
+    texts = pa.chunked_array([single(c) for c in columns if c.type == pa.string()], pa.string())
+    marked = single(texts.filter(matches(texts, r"^\PL*[.,，．]")))
+    return _decimal_mark(split_units(tidy(marked), units)[0])
+
+
+def _decimal_mark(cells: pa.Array) -> str | None:
+    """The one that most of these tidy cells allow no doubt about."""
+    point, comma = (flags(matches(cells, _SPELLED[mark])) for mark in ".,")
+    points, commas = (point & ~comma).sum(), (comma & ~point).sum()
+    return None if points == commas == 0 else "." if points >= commas else ","
 
 
 def plainly(cells: pa.Array, decimal: str | None) -> pa.Array:
@@ -124,15 +131,12 @@ def raw_values(
     if pa.types.is_floating(inner) or pa.types.is_integer(inner):
         return np.asarray(column.to_numpy(zero_copy_only=False))
     texts, picks = distinct(column)
-    plain = plainly(cells := tidy(texts), decimal or decimal_mark([cells]) or shown)
+    plain = plainly(cells := tidy(texts), decimal or _decimal_mark(cells) or shown)
     # An identifier has more digits than a float keeps.
     plain = pc.if_else(matches(plain, _LONG_INTEGER), None, plain)
     values, words = floats(plain), flags(pc.not_equal(texts, "")) & flags(plain.is_null())
     if words.any():
-        if not typed:
-            texts = pc.if_else(
-                cells.is_valid(), texts, pc.binary_join_element_wise(DOUBTFUL, texts, "")
-            )
+        texts = texts if typed else pc.if_else(cells.is_valid(), texts, _joined(DOUBTFUL, texts))
         values = np.where(words, texts.to_numpy(zero_copy_only=False), values.astype(object))
         values[~words & flags(plain.is_null())] = None
     return np.asarray(values[picks])

@@ -25,15 +25,8 @@ _SIZES = {
     **dict.fromkeys(("d", "day", "days"), ("s", 86_400.0)),
 }
 """Each unit's quantity and size. KB is not among them: it may be 1,000 bytes or 1,024."""
-_OTHERS = {"C", "F", "K", "KB", "KB/s", "dB", "dBm", "rpm", "ppm", "bar", "deg", "rad"}
-_OTHERS |= {"lx", "lux", "px", "psi", "ppb", "mph", "km/h", "m/s", "pps", "qps", "rps", "mAh", "VA"}
-
-
-def unit_in(suffix: str, named: str | None) -> str | None:
-    """Letters right after digits may be a slip or an identifier, so they must be known or named."""
-    unit = unicodedata.normalize("NFKC", suffix.strip())
-    is_word = suffix[:1].isalpha()
-    return None if is_word and not (unit in _SIZES or unit in _OTHERS or unit == named) else unit
+KNOWN = {*_SIZES, "C", "F", "K", "KB", "KB/s", "dB", "dBm", "rpm", "ppm", "bar", "deg", "rad"}
+KNOWN |= {"lx", "lux", "px", "psi", "ppb", "mph", "km/h", "m/s", "pps", "qps", "rps", "mAh", "VA"}
 
 
 def factor(unit: str, target: str) -> float | None:
