@@ -97,10 +97,8 @@ class Feed:
         machine.push(blocks, table.get(TIME), repeated=source.repeated)
 
     def _wanted(self) -> Request:
-        settings, request = (
-            self._machine.settings,
-            request_of(self._machine.watches, self._bad_line),
-        )
+        request = request_of(self._machine.watches, self._bad_line)
+        settings = self._machine.settings
         return replace(request, metrics=settings.metrics if settings else ())
 
     def _bad_line(self, complaint: str) -> None:

@@ -25,6 +25,7 @@ _SCALARS = {
     str: Annotated[str, Meta(max_length=limits.MAX_TEXT_CHARACTERS)],
 }
 _NIL = Raw(b"\xc0")
+_NESTED = Struct, tuple, list
 _Decode = Callable[[bytes | Raw], Any]
 _Finish = Callable[["RecordReader", Any], Any]
 
@@ -61,32 +62,22 @@ def _fields(cls: type[Struct]) -> list[msgspec.structs.FieldInfo]:
     return [f for f in msgspec.structs.fields(cls) if LOCAL not in get_args(f.type)]
 
 
-def _holds_structs(hint: Any) -> bool:
-    return isinstance(hint, StructMeta) or any(map(_holds_structs, get_args(hint)))
-
-
 @functools.cache
-def _layout(cls: type[Struct]) -> tuple[list[str], list[Any], list[int]]:
-    """What is written, the defaults of the last of that, last first, and where structs lie."""
+def _layout(cls: type[Struct]) -> tuple[list[str], list[Any]]:
+    """What is written, and the defaults of the last of that, last first."""
     fields, tag = _fields(cls), ["tag"] * issubclass(cls, Record)
-    defaults = [field.default for field in reversed(fields) if not field.required]
-    nested = [at for at, field in enumerate(fields, len(tag)) if _holds_structs(field.type)]
-    return tag + [field.name for field in fields], defaults, nested
+    return tag + [f.name for f in fields], [f.default for f in reversed(fields) if not f.required]
 
 
 def _plain(value: Any, named: bool) -> Any:
-    if not isinstance(value, Struct):
-        return value and [_plain(item, named) for item in value]
-    names, defaults, nested = _layout(type(value))
-    held = [getattr(value, name) for name in names]
+    names, defaults = _layout(type(value)) if isinstance(value, Struct) else (None, [])
+    held = list(value) if names is None else [getattr(value, name) for name in names]
     for default in () if named else defaults:
         if isinstance(held[-1], np.ndarray) or held[-1] != default:
             break
         held.pop()
-    for at in nested:
-        if at < len(held):
-            held[at] = _plain(held[at], named)
-    return dict(zip(names, held, strict=True)) if named else held
+    held = [_plain(item, named) if isinstance(item, _NESTED) else item for item in held]
+    return dict(zip(names, held, strict=True)) if named and names is not None else held
 
 
 class RecordReader:

@@ -44,18 +44,14 @@ class Client:
 
     def model(self, watch: str | None = None, *, wait: float = 30.0) -> Model:
         """The current model of the named watch, or of the first. Waits if there is none yet."""
-        deadline_s = time.monotonic() + wait
-        while (model := self._next_model(watch, deadline_s)) is None:
-            pass
-        return model
+        return next(filter(None, self._models(watch, wait)))
 
     def events(self, *kinds: str, after: int = 0, follow: bool = False) -> Iterator[Json]:
         """The stored events of these kinds, or of all, whose `id` is above `after`.
 
         With `follow` it then waits for new ones, and outlasts a restart of the coordinator.
         """
-        cursor = _Cursor(self._http, kinds, after, follow)
-        while (page := cursor.next_page()) or follow:
+        for page in self._pages(kinds, after, follow):
             yield from page
 
     def alerts(self, *, after: int = 0, follow: bool = False) -> Iterator[Json]:
@@ -96,19 +92,42 @@ class Client:
         """Those in force."""
         return list(self._http.call("GET", "/api/mutes"))
 
-    def _next_model(self, watch: str | None, deadline_s: float) -> Model | None:
-        status = self.status()
-        modelled = [w for w in status["watches"] if w["kind"] == "covariance"]
-        found = next((w for w in modelled if watch in (None, w["name"])), None)
-        if found is None:
-            named = f" named {watch!r}" if watch else ""
-            raise InputError(f"the coordinator has no watch of a covariance{named}")
-        if found["answer"]:
-            return Model(found["answer"])
-        if time.monotonic() >= deadline_s:
-            raise EigenwatchError(f"there is no model yet: the fleet is {status['state']}")
-        time.sleep(_POLL_S / 10)
-        return None
+    def _models(self, watch: str | None, wait_s: float) -> Iterator[Model | None]:
+        """None for each brief wait."""
+        deadline_s = time.monotonic() + wait_s
+        while True:
+            status = self.status()
+            modelled = [w for w in status["watches"] if w["kind"] == "covariance"]
+            if not (found := next((w for w in modelled if watch in (None, w["name"])), None)):
+                named = f" named {watch!r}" if watch else ""
+                raise InputError(f"the coordinator has no watch of a covariance{named}")
+            yield Model(found["answer"]) if found["answer"] else None
+            if time.monotonic() >= deadline_s:
+                raise EigenwatchError(f"there is no model yet: the fleet is {status['state']}")
+            time.sleep(_POLL_S / 10)
+
+    def _pages(self, kinds: tuple[str, ...], after: int, follow: bool) -> Iterator[list[Json]]:
+        """An empty page for each brief wait."""
+        wait_s, last, reached, lost = _POLL_S if follow else 0, None, False, False
+        ask = functools.partial(self._http.call, "GET", "/api/events", kind=kinds, wait=wait_s)
+        while True:
+            try:
+                if lost and last and ask(after=after - 1, limit=1) != [last]:
+                    after, last = 0, None  # it kept no state, so its ids began again
+                page, reached, lost = ask(after=after), True, False
+            except EigenwatchError as error:
+                # A wrong address or token is reported at once.
+                if isinstance(error, InputError) or not (follow and reached):
+                    raise
+                if not lost:
+                    _LOG.warning("%s; still trying", error)
+                page, lost = [], True
+                time.sleep(_POLL_S / 2)
+            if page:
+                after, last = page[-1]["id"], dict(page[-1])
+            elif not follow:
+                return
+            yield page
 
 
 def _threaded(
@@ -150,8 +169,8 @@ class AsyncClient:
 
     async def model(self, watch: str | None = None, *, wait: float = 30.0) -> Model:
         """As `Client.model`."""
-        deadline_s = time.monotonic() + wait
-        while not (model := await asyncio.to_thread(self._client._next_model, watch, deadline_s)):
+        models = self._client._models(watch, wait)
+        while not (model := await asyncio.to_thread(next, models)):
             pass
         return model
 
@@ -159,8 +178,8 @@ class AsyncClient:
         self, *kinds: str, after: int = 0, follow: bool = False
     ) -> AsyncIterator[Json]:
         """As `Client.events`."""
-        cursor = _Cursor(self._client._http, kinds, after, follow)
-        while (page := await asyncio.to_thread(cursor.next_page)) or follow:
+        pages = self._client._pages(kinds, after, follow)
+        while (page := await asyncio.to_thread(next, pages, None)) is not None:
             for event in page:
                 yield event
 
@@ -171,35 +190,3 @@ class AsyncClient:
     def incidents(self, *, after: int = 0, follow: bool = False) -> AsyncIterator[Json]:
         """As `Client.incidents`."""
         return self.events("incident", after=after, follow=follow)
-
-
-class _Cursor:
-    def __init__(self, http: HttpClient, kinds: tuple[str, ...], after: int, follow: bool) -> None:
-        self._http = http
-        self._query = {"kind": kinds, "wait": _POLL_S if follow else 0}
-        self._after = after
-        self._follow = follow
-        self._reached = self._lost = False
-        self._last: Json | None = None
-
-    def next_page(self) -> list[Json]:
-        try:
-            if self._lost and self._last and self._ask(self._after - 1, limit=1) != [self._last]:
-                self._after, self._last = 0, None  # it kept no state, so its ids began again
-            page = self._ask(self._after)
-        except EigenwatchError as error:
-            # A wrong address or token is reported at once.
-            if isinstance(error, InputError) or not (self._follow and self._reached):
-                raise
-            if not self._lost:
-                _LOG.warning("%s; still trying", error)
-            self._lost = True
-            time.sleep(_POLL_S / 2)
-            return []
-        self._reached, self._lost = True, False
-        if page:
-            self._after, self._last = page[-1]["id"], dict(page[-1])
-        return page
-
-    def _ask(self, after: int, **query: int) -> list[Json]:
-        return list(self._http.call("GET", "/api/events", after=after, **self._query, **query))
