@@ -153,9 +153,8 @@ class CoordinatorMachine:
         self.membership = membership = Membership(fleet.settings, tree, session, self.board)
         membership.members |= resumption.members
         self.posted[Leave], self._side_links = membership.leave, SideLinks(membership)
-        self.triage = Triage(
-            Attendance(membership, self._is_settled), self.emit, resumption.records
-        )
+        attendance = Attendance(membership, self._is_settled)
+        self.triage = Triage(attendance, self.emit, resumption.records)
         membership.keep_profile = lambda name, kept: self.triage.records.put(PROFILE + name, kept)
         self._advised, self._advised_at = set[tuple[str, str]](), (0, 0)
         self._root = Root(session, self.board.tell, self._announce, self._side_links.introduce)
@@ -329,9 +328,8 @@ class CoordinatorMachine:
     def _admit(self, route: Route, join: Join) -> None:
         try:
             if self._configured.by_group and join.profile.group not in self._groups:
-                self._configured.for_groups(
-                    {join.profile.group, *groups_of(self.membership.members)}
-                )
+                groups = {join.profile.group, *groups_of(self.membership.members)}
+                self._configured.for_groups(groups)
         except InputError as error:
             self.board.post(route, Refusal(f"its group cannot have watches of its own: {error}"))
         else:

@@ -1,6 +1,7 @@
 """What the coordinator itself knows to be wrong: every way in which it could be blind."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from eigenwatch.coordinator.fleet.coverage import Coverage
@@ -34,7 +35,7 @@ class FleetReporter:
         """When each watch last had an excuse or a fresh answer, and its collections by then."""
         self._blind: list[str] = []
         self._reported: object = None
-        self._had: dict[str, dict[str, frozenset[str]]] = {}
+        self._had = defaultdict[str, dict[str, frozenset[str]]](dict)
         """The columns that each host has had of each watch, in case it restarts with no state."""
 
     def say(self, kind: str, text: str | None) -> None:
@@ -45,15 +46,22 @@ class FleetReporter:
         return bool(self.own.get(kind))
 
     def has_changed(self, now_s: float) -> bool:
-        self._covered = {name: self._last_covered(name, now_s) for name in self.monitors}
-        settings = self._membership.settings
+        settings, covered, self._covered, self._blind = (
+            self._membership.settings,
+            self._covered,
+            {},
+            [],
+        )
         patience_s = math.inf if settings.paced else _TIMEOUTS_TO_COVER * settings.timeout_s
-        self._blind = [
-            name
-            for name, (at_s, _) in self._covered.items()
-            if now_s - at_s > patience_s
-            and (now_s - at_s > settings.warmup_s or self._members_of(name))
-        ]
+        for name, monitor in self.monitors.items():
+            at_s, collections = covered.get(name, (now_s, 0))
+            if self._is_excused(monitor, collections):
+                at_s = now_s
+            self._covered[name] = at_s, monitor.collections
+            if now_s - at_s > patience_s and (
+                now_s - at_s > settings.warmup_s or self._membership.covered(monitor.watch)
+            ):
+                self._blind.append(name)
         covering = [name for name, monitor in self.monitors.items() if not monitor.empty]
         before = self._reported
         expected = self.coverage.expected, self.coverage.went_ahead
@@ -63,48 +71,45 @@ class FleetReporter:
     def report(self, standing: Sequence[Condition], now_s: float) -> Iterator[Condition]:
         held = {(c.kind, c.watch, c.node): c for c in standing}
         yield from self._missing({c.node: c for c in standing if c.kind == "missing"})
-        known = self._membership.members.keys() | self._membership.restarting.keys()
-        self._had = {name: self._had.get(name, {}) for name in known}
-        for name, member in self._membership.members.items():
-            for watch in self.monitors:
-                yield from self._stalled(name, member, watch, held.get(("stalled", watch, name)))
-                yield from self._crowded(name, member, watch, held.get(("crowded", watch, name)))
-        away = self._membership.restarting.keys() - self._membership.members.keys()
+        members, troubled = self._membership.members, {c.node for c in standing}
+        away = self._membership.restarting.keys() - members.keys()
+        for name in self._had.keys() - members.keys() - away:
+            del self._had[name]
+        for name, member in members.items():
+            if member.intakes is not member.reviewed or name in troubled:
+                member.reviewed = member.intakes
+                for watch in self.monitors:
+                    yield from self._stalled(
+                        name, member, watch, held.get(("stalled", watch, name))
+                    )
+                    yield from self._crowded(
+                        name, member, watch, held.get(("crowded", watch, name))
+                    )
         yield from (c for c in standing if c.watch and c.node in away)
         for watch, monitor in self.monitors.items():
             if watch in self._blind:
                 why = "cannot finish a collection" if not monitor.empty else "covers no host"
                 yield Condition("blind", f"{watch} {why}, so it is watching nothing", watch)
-            elif (blind := held.get(("blind", watch, ""))) and (
-                monitor.empty or monitor.collecting
-            ):
-                yield blind
-            elif blind:
-                yield blind.replace(over=True, note=f"{watch} is watching again")
+            elif blind := held.get(("blind", watch, "")):
+                over = blind.replace(over=True, note=f"{watch} is watching again")
+                yield blind if monitor.empty or monitor.collecting else over
         if not self._membership.settings.paced:
             yield from self.coverage.report(standing, now_s)
         yield from (condition for own in self.own.values() for condition in own)
         unsaid = (c for c in standing if not (c.watch or c.node or c.kind in self.own))
         yield from (c for c in unsaid if c.kind in self.awaited)
 
-    def _members_of(self, watch: str) -> Mapping[str, Member]:
-        return self._membership.covered(self.monitors[watch].watch)
-
-    def _last_covered(self, watch: str, now_s: float) -> tuple[float, int]:
+    def _is_excused(self, monitor: RootMonitor, collections: int) -> bool:
         """Hosts that are missing, stalled or never warm are told of, but excuse no other host."""
-        monitor = self.monitors[watch]
-        at_s, collections = self._covered.get(watch, (now_s, 0))
-        if monitor.empty:
-            members = self._members_of(watch).values()
-            intakes = [intake for member in members if (intake := member.intake(watch))]
-            excused = any(member.presence is Presence.MISSING for member in members)
-            excused |= any(intake.fault for intake in intakes)
-            excused &= not any(intake.left_out and not intake.fault for intake in intakes)
-            excused |= self.holds(FEEDER) or any(member.unsettled for member in members)
-            excused |= any(not (intake.ready or intake.fault) for intake in intakes)
-        else:
-            excused = not monitor.collecting or monitor.collections != collections
-        return now_s if excused else at_s, monitor.collections
+        if not monitor.empty:
+            return not monitor.collecting or monitor.collections != collections
+        members = self._membership.covered(monitor.watch).values()
+        intakes = [intake for member in members if (intake := member.intake(monitor.watch.name))]
+        excused = any(member.presence is Presence.MISSING for member in members)
+        excused |= any(intake.fault for intake in intakes)
+        excused &= not any(intake.left_out and not intake.fault for intake in intakes)
+        excused |= self.holds(FEEDER) or any(member.unsettled for member in members)
+        return excused or any(not (intake.ready or intake.fault) for intake in intakes)
 
     def _missing(self, held: Mapping[str, Condition]) -> Iterator[Condition]:
         members, missing = self._membership.members, self._membership.named(Presence.MISSING)
@@ -132,10 +137,8 @@ class FleetReporter:
     ) -> Iterator[Condition]:
         intake, settings = member.intake(watch), self.monitors[watch].watch
         if intake and intake.crowded:
-            text = (
-                f"has had more than {settings.window:,} rows within "
-                f"{show_duration(settings.span_s or 0)}, and keeps only the latest"
-            )
+            rows = f"{settings.window:,} rows within {show_duration(settings.span_s or 0)}"
+            text = f"has had more than {rows}, and keeps only the latest"
             yield held or Condition("crowded", text, watch, name, cause="blind")
         elif held and not intake:
             yield held

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from eigenwatch.coordinator.fleet.member import Presence
+from eigenwatch.coordinator.fleet.member import Presence, known
 from eigenwatch.coordinator.fleet.membership import Membership
 from eigenwatch.protocol.conditions.condition import Condition
 from eigenwatch.protocol.events.answers import NodeShare
@@ -76,8 +76,8 @@ class Coverage:
     def _ungrouped(self) -> Iterator[Condition]:
         """A server may list hosts that nobody means to watch. Nobody starts a node for nothing."""
         membership = self._membership
-        known = ((n, m) for n, m in membership.members.items() if m.presence is not Presence.NEW)
-        groups = {m.profile.group: (n, m) for n, m in known if not m.profile.agentless}
+        members = known(membership.members).items()
+        groups = {m.profile.group: (n, m) for n, m in members if not m.profile.agentless}
         for group, (name, member) in groups.items() if membership.settings.watches else ():
             if not membership.watches_of(member):
                 yield _about(UNGROUPED, group, f"{name} {member.unwatched}")
@@ -85,7 +85,7 @@ class Coverage:
     def _too_few(self, held: list[Condition]) -> Iterator[Condition]:
         """It ends for good once they have all come, since a fleet may then shrink on purpose."""
         due, self.went_ahead = self.went_ahead or held, False
-        if due and len(self._membership.members) < self.expected:
+        if due and len(known(self._membership.members)) < self.expected:
             text = f"fewer than the {self.expected:,} expected nodes have joined"
             yield Condition(TOO_FEW, text, cause="blind")
 

@@ -1,5 +1,6 @@
 """What the coordinator knows of one node."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -35,6 +36,8 @@ class Member:
     status: Status | None = None
     intakes: dict[str, IntakeStatus] = field(default_factory=dict)
     """Those of `status`, by the name of their watch."""
+    reviewed: object = None
+    """Its `intakes` when they were last searched for conditions."""
     missing_s: float = 0.0
     ticks_left: int = RETURN_TICKS
     challenge: int = 0
@@ -85,3 +88,8 @@ class Member:
         """Where other nodes dial it."""
         assert self.join is not None
         return keyed(self.join.address, self.key)
+
+
+def known(members: Mapping[str, Member]) -> dict[str, Member]:
+    """One that has only asked to join may vanish without a trace, so nothing may rest on it."""
+    return {name: member for name, member in members.items() if member.presence is not Presence.NEW}

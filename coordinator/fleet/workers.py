@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from eigenwatch.coordinator.fleet.member import Presence
+from eigenwatch.coordinator.fleet.member import Presence, known
 
 if TYPE_CHECKING:
     from eigenwatch.coordinator.fleet.membership import Membership
@@ -13,8 +13,7 @@ class Workers:
 
     def __init__(self, fleet: "Membership", service: str) -> None:
         self._fleet, self._service = fleet, service
-        known = ((n, m) for n, m in fleet.members.items() if m.presence is not Presence.NEW)
-        self._workers = {name: member for name, member in known if member.service == service}
+        self._workers = known({n: m for n, m in fleet.members.items() if m.service == service})
 
     def close(self, until_tick: int) -> None:
         """One has left, or the process that forked them has."""

@@ -71,8 +71,8 @@ class IncidentTable:
         entries = self._by_source[source]
         unsaid = {key for key, entry in entries.items() if entry.state == "holds"}
         for condition in conditions:
-            unsaid.discard(condition.key)
-            entry = entries.get(condition.key)
+            unsaid.discard(key := condition.key)
+            entry = entries.get(key)
             if condition.over:
                 self._end(entry, condition)
             elif entry is None:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from eigenwatch.coordinator.fleet.conditions import FleetReporter
+from eigenwatch.coordinator.fleet.member import known
 from eigenwatch.coordinator.incidents.attendance import Attendance, Clock
 from eigenwatch.coordinator.incidents.records import Records
 from eigenwatch.coordinator.incidents.table import IncidentTable, Source
@@ -106,7 +107,7 @@ class _Context:
 
     @property
     def members(self) -> Collection[str]:
-        return self._membership.covered(self._monitor.watch)
+        return known(self._membership.covered(self._monitor.watch))
 
     @property
     def answer(self) -> Event | None:

@@ -140,14 +140,13 @@ class Pair:
         if last is None or last.session != beat.session:
             self._stream, self._exporter, self._confirmed = Stream(), None, None
             if (self.role, beat.role) == (STANDBY, ACTIVE):
-                self._stream.send(hand_over(self._store, self._shared_with(beat) or 0))
+                after = common_history(self._terms, self._store.newest, beat)
+                self._stream.send(hand_over(self._store, after))
             self._speak = True
         self._behind *= self._silent <= _BEATS_PER_TIMEOUT  # one that is back has yet to lag
         self._answer, self._silent, self._doubting = beat, 0, False
         self._excused = _BEATS_TO_REPLACE * (beat.role == LEAVING)
-        self._lower = (
-            beat.peer < self._peer if beat.peer != self._peer else self._session < beat.session
-        )
+        self._lower = (beat.peer, self._session) < (self._peer, beat.session)
         if self._store.locked:
             return  # it takes nothing that it could not store
         moved, parcel = self._stream.take(beat)
@@ -157,8 +156,9 @@ class Pair:
                 self._terms = beat.terms
                 take_changes(self._store, parcel, {_TERMS: list(map(to_json, beat.terms))})
             elif parcel and self.journal and (self.role, beat.role) == (ACTIVE, STANDBY):
-                self._exporter = Exporter(self._store, self._shared_with(beat) or 0)
-                take_over(self.journal.machine, self._store, self._exporter.after, parcel)
+                after = common_history(self._terms, self._store.newest, beat)
+                self._exporter = Exporter(self._store, after)
+                take_over(self.journal.machine, self._store, after, parcel)
         except ValueError as error:
             raise ProtocolError(f"a parcel from the peer: {error}") from error
         if self._exporter and self._exporter.caught_up and not self._stream.busy:
@@ -200,8 +200,7 @@ class Pair:
 
     def _outranks(self, peer: Beat) -> bool:
         """One that is active stays so. Then the higher term wins, and then the lower address."""
-        strangers = self._terms[-1:] != peer.terms[-1:] and self._shared_with(peer) is None
-        strangers |= not self._terms
+        strangers = set(self._terms).isdisjoint(reversed(peer.terms))
 
         def rank(role: str, terms: tuple[Term, ...], newest: int) -> tuple[int, ...]:
             term = terms[-1].number if terms else 0
@@ -212,9 +211,6 @@ class Pair:
 
         ours = rank(self.role, self._terms, self._store.newest)
         return (*ours, self._lower) > (*rank(peer.role, peer.terms, peer.newest), not self._lower)
-
-    def _shared_with(self, beat: Beat) -> int | None:
-        return common_history(self._terms, self._store.newest, beat)
 
     def _lead(self, role: str, why: str) -> None:
         known = (*self._terms, *(self._answer.terms if self._answer else ()))
@@ -227,12 +223,9 @@ class Pair:
             self.journal = self._start()
             self.journal.machine.posted[Beat] = self._hear
             self.journal.machine.triage.fleet.awaited.add("standby")
-        machine = self.journal.machine
-        machine.passive = role == ALONE
-        self._behind = self._silent
-        machine.emit(
-            Notice(f"This coordinator is {'active' if role == ACTIVE else 'a standby'}: {why}")
-        )
+        self.journal.machine.passive, self._behind = role == ALONE, self._silent
+        became = "active" if role == ACTIVE else "a standby"
+        self.journal.machine.emit(Notice(f"This coordinator is {became}: {why}"))
 
     def _become(self, role: str) -> None:
         self.role, self._session, self._speak = role, self._session + 1, True
@@ -259,20 +252,11 @@ class Pair:
     def _with_beat(self, effects: Effects) -> Effects:
         if self._speak:
             self._speak, self._number = False, self._number + 1
-            beat = Beat(
-                self._session,
-                self._number,
-                self._echo[0],
-                self._echo[1],
-                self.role,
-                self._peer,
-                self._terms,
-                self._store.newest,
-                self._stream.pieces_taken,
-                self._stream.piece,
-            )
-            self._board.post(self._peer, beat)
-        own = self._board.flush()
-        return Effects(
-            effects.events + own.events, effects.sends + own.sends, effects.hang_ups + own.hang_ups
-        )
+            numbers, stream = (self._session, self._number, *self._echo), self._stream
+            own = self.role, self._peer, self._terms, self._store.newest
+            self._board.post(self._peer, Beat(*numbers + own, stream.pieces_taken, stream.piece))
+        beaten = self._board.flush()
+        effects.events += beaten.events
+        effects.sends += beaten.sends
+        effects.hang_ups += beaten.hang_ups
+        return effects

@@ -44,11 +44,11 @@ class Beat(Message, tag="beat"):
     piece: Piece | None = None
 
 
-def common_history(ours: Sequence[Term], newest: int, beat: Beat) -> int | None:
-    """The id up to which both stores hold the same events, or None if they share no term."""
+def common_history(ours: Sequence[Term], newest: int, beat: Beat) -> int:
+    """The id up to which both stores hold the same events."""
     theirs = dict(_ends(beat.terms, beat.newest))
     shared = [min(end, theirs[term]) for term, end in _ends(ours, newest) if term in theirs]
-    return shared[-1] if shared else None
+    return shared[-1] if shared else 0
 
 
 def _ends(terms: Sequence[Term], newest: int) -> list[tuple[Term, int]]:

@@ -52,17 +52,12 @@ class Exporter:
         self.caught_up, rows, whole = size < _PARCEL_BYTES, None, self._whole
         if self.caught_up:
             self._whole, rows = False, self._rows(whole)
-        self._revision = self._store.revision
-        return (
-            msgspec.msgpack.encode(_Changes(after, events, rows, whole))
-            if whole or events or rows
-            else None
-        )
+        self._revision, changes = self._store.revision, _Changes(after, events, rows, whole)
+        return msgspec.msgpack.encode(changes) if whole or events or rows else None
 
     def _rows(self, whole: bool) -> list[tuple[str, str, list[object] | None]]:
         run = self._store.execute
-        names = run("SELECT of, name FROM changed")
-        if names:
+        if names := run("SELECT of, name FROM changed"):
             run("DELETE FROM changed")
         if whole:
             return [(t, row[0], list(row)) for t in _TABLES for row in run(f"SELECT * FROM {t}")]
@@ -76,12 +71,10 @@ def take_changes(store: Store, parcel: bytes, notes: dict[str, object]) -> None:
     events, rows = changes.events, changes.rows or []
     widths = {t: len(store.execute(f"PRAGMA table_info({t})")) for t in ("events", *_TABLES)}
     every = [*(("events", event) for event in events), *((t, row) for t, _, row in rows)]
-    if not all(
-        table in widths
-        and (row is None or [isinstance(c, _Cell) for c in row] == [True] * widths[table])
-        for table, row in every
-    ):
-        raise ValueError("rows that fit no table")
+    for table, row in every:
+        cells = [isinstance(cell, _Cell) for cell in row or ()]
+        if table not in widths or (row is not None and cells != [True] * widths[table]):
+            raise ValueError("rows that fit no table")
     if changes.after < store.newest:
         store.write("DELETE FROM events WHERE id > ?", changes.after)
         store.write("UPDATE sqlite_sequence SET seq = ?", changes.after)

@@ -53,7 +53,7 @@ class Store:
         self._unwritten_bytes = 0
         self._unwritten_incidents: list[Incident] = []
         self.high_water = HighWater(path and path.with_name("high-water.json"))
-        ((self.newest,),) = self.execute("SELECT ifnull(max(seq), 0) FROM sqlite_sequence")
+        self.newest: int = self.execute("SELECT ifnull(max(seq), 0) FROM sqlite_sequence")[0][0]
         self.lost: list[Incident] | None = None
         """Set if it has lost its latest history: what receivers may take to be firing."""
         # A copy made by VACUUM INTO has no write-ahead log.

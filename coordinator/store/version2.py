@@ -4,7 +4,6 @@ import json
 import sqlite3
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import msgspec
 
@@ -12,6 +11,7 @@ from eigenwatch.coordinator.incidents.paging import give_alerts
 from eigenwatch.coordinator.incidents.records import encode
 from eigenwatch.coordinator.incidents.rows import Entry, Row
 from eigenwatch.coordinator.incidents.table import DISMISSALS_KEPT
+from eigenwatch.coordinator.incidents.triage import FLEET
 from eigenwatch.protocol.conditions.condition import MOVES, ROWS, Condition
 from eigenwatch.protocol.conditions.ranking import foremost
 from eigenwatch.protocol.events import Json
@@ -37,9 +37,7 @@ def make_records(db: sqlite3.Connection) -> None:
         if not event.muted:
             since.setdefault(event.incident, event.time)
     mutes = {(mute["node"], mute["column"]): mute for mute in _events(db, "mute")}
-    records: dict[str, Any] = {
-        f"baseline of {pin['watch']}": pin for pin in _events(db, "baseline")
-    }
+    records: Json = {f"baseline of {pin['watch']}": pin for pin in _events(db, "baseline")}
     records["mutes"] = [mute | {"id": None, "time": None} for mute in mutes.values()]
     records["dismissed"] = [state for state in last.values() if state.dismissed][-DISMISSALS_KEPT:]
     lasting = [state for state in last.values() if state.change != "closed" or state.ongoing]
@@ -70,9 +68,8 @@ def _rewind_receivers(db: sqlite3.Connection) -> float:
     earliest = float("inf")
     for name, body in db.execute(query).fetchall():
         old = json.loads(body)
-        after = min(
-            [old["after"], *(n["event"]["id"] - 1 for n in old["news"] if n["event"].get("id"))]
-        )
+        unsent = (news["event"]["id"] - 1 for news in old["news"] if news["event"].get("id"))
+        after = min([old["after"], *unsent])
         db.execute("REPLACE INTO notes VALUES (?, ?)", (name, json.dumps({"after": after})))
         if instance := old.get("instance"):
             db.execute(
@@ -125,10 +122,7 @@ def _conditions(state: Incident) -> Iterator[tuple[tuple[str, str], Condition]]:
             if cause == "missing":
                 shown = {"event": "member", "node": name, "change": "missing"}
                 own = own.replace(text=state.text.removeprefix(f"{name} "), event=shown)
-            yield (
-                ("", "fleet"),
-                own if cause == "missing" else own.replace(kind="stalled", topic=ROWS),
-            )
+            yield FLEET, own if cause == "missing" else own.replace(kind="stalled", topic=ROWS)
         return
     if cause == "node" or state.episodes:
         kind = kind if kind in _WORDS else "moved"

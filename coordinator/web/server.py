@@ -5,6 +5,7 @@ import hmac
 import os
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import unquote, urlsplit
 
 from aiohttp import web
@@ -54,7 +55,7 @@ async def serve_http(
     config: HttpConfig, routes: Iterable[web.AbstractRouteDef]
 ) -> AsyncIterator[str]:
     """Serve inside the block, and give it the URL."""
-    middlewares = _Guard(config).check, _explain
+    middlewares = web.middleware(partial(_guard, config)), _explain
     app = web.Application(middlewares=middlewares, client_max_size=MAX_BODY_BYTES)
     app.add_routes([web.get(_HEALTH, _get_health), *routes])
     app.on_response_prepare.append(_add_headers)
@@ -92,41 +93,35 @@ async def _explain(request: web.Request, handler: Handler) -> web.StreamResponse
         return web.Response(status=409 if isinstance(error, InputError) else 500, text=f"{error}\n")
 
 
-class _Guard:
-    def __init__(self, config: HttpConfig) -> None:
-        self._token = config.token
-        # A page that rebinds its own name to this address has no token, so a token settles it.
-        self._loopback_names_only = not config.token and is_loopback(config.host_and_port[0])
+async def _guard(config: HttpConfig, request: web.Request, handler: Handler) -> web.StreamResponse:
+    def is_token(offered: str | None) -> bool:
+        return hmac.compare_digest((offered or "").encode(errors="replace"), (token or "").encode())
 
-    @web.middleware
-    async def check(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path == _HEALTH:
-            return await handler(request)
-        try:
-            host = urlsplit(f"//{request.host}")
-            origin = urlsplit(request.headers.get("Origin", f"//{request.host}")).netloc
-            cookie = f"eigenwatch-{host.port}"  # cookies ignore ports
-        except ValueError:
-            raise web.HTTPBadRequest(text="The Host or Origin is malformed.\n") from None
-        if self._loopback_names_only and not is_loopback(host.hostname or ""):
-            raise web.HTTPForbidden(text="Without a token, only loopback names are served.\n")
-        if origin != request.host:
-            raise web.HTTPForbidden(text="Requests from other sites are refused.\n")
-        if self._token is None:
-            return await handler(request)
-        # A token is pasted as it is, so its "+" is no space and its "&" ends nothing.
-        pasted = request.rel_url.raw_query_string.partition("token=")[2]
-        if any(map(self._is_token, (request.query.get("token"), pasted, unquote(pasted)))):
-            # Keep the token out of the address bar and the history.
-            onward = web.HTTPSeeOther("/" + request.rel_url.raw_path.lstrip("/\\"))
-            onward.set_cookie(cookie, self._token, httponly=True, samesite="Lax")
-            raise onward
-        bearer = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        if not (self._is_token(bearer) or self._is_token(request.cookies.get(cookie))):
-            text = "Send the token as 'Authorization: Bearer TOKEN', or open /?token=TOKEN.\n"
-            raise web.HTTPUnauthorized(text=text, headers={"WWW-Authenticate": "Bearer"})
+    token = config.token
+    if request.path == _HEALTH:
         return await handler(request)
-
-    def _is_token(self, offered: str | None) -> bool:
-        expected = (self._token or "").encode()
-        return hmac.compare_digest((offered or "").encode(errors="replace"), expected)
+    try:
+        host = urlsplit(f"//{request.host}")
+        origin = urlsplit(request.headers.get("Origin", f"//{request.host}")).netloc
+        cookie = f"eigenwatch-{host.port}"  # cookies ignore ports
+    except ValueError:
+        raise web.HTTPBadRequest(text="The Host or Origin is malformed.\n") from None
+    # A page that rebinds its own name to this address has no token, so a token settles it.
+    if not token and is_loopback(config.host_and_port[0]) and not is_loopback(host.hostname or ""):
+        raise web.HTTPForbidden(text="Without a token, only loopback names are served.\n")
+    if origin != request.host:
+        raise web.HTTPForbidden(text="Requests from other sites are refused.\n")
+    if token is None:
+        return await handler(request)
+    # A token is pasted as it is, so its "+" is no space and its "&" ends nothing.
+    pasted = request.rel_url.raw_query_string.partition("token=")[2]
+    if any(map(is_token, (request.query.get("token"), pasted, unquote(pasted)))):
+        # Keep the token out of the address bar and the history.
+        onward = web.HTTPSeeOther("/" + request.rel_url.raw_path.lstrip("/\\"))
+        onward.set_cookie(cookie, token, httponly=True, samesite="Lax")
+        raise onward
+    bearer = request.headers.get("Authorization", "").removeprefix("Bearer ")
+    if not (is_token(bearer) or is_token(request.cookies.get(cookie))):
+        text = "Send the token as 'Authorization: Bearer TOKEN', or open /?token=TOKEN.\n"
+        raise web.HTTPUnauthorized(text=text, headers={"WWW-Authenticate": "Bearer"})
+    return await handler(request)

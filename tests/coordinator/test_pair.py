@@ -18,7 +18,7 @@ from eigenwatch.coordinator.store.database import Store
 from eigenwatch.protocol.conditions.condition import Condition
 from eigenwatch.protocol.events.processes import Notice
 from eigenwatch.protocol.machine import Caller
-from eigenwatch.protocol.profile import Profile
+from eigenwatch.protocol.tree import Profile
 from eigenwatch.protocol.wire.codec import Header, encode_frame
 from eigenwatch.protocol.wire.forms import encode_record
 

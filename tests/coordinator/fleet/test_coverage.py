@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from support.drift_cases import DriftStory
 from support.fleets import calm, with_watches
 from support.on_call import WATCH, OnCall
 
@@ -159,3 +160,18 @@ def test_an_orderly_restart_of_a_stalled_node_resolves_nothing(returns):
     assert fleet.told()[-1].note == (
         "n0 has complete rows again" if returns else "n0 left the fleet"
     )
+
+
+def test_a_node_that_only_asks_to_join_is_not_counted_on():
+    story = DriftStory(40, 0)
+    fleet = OnCall(story.watch, 1, timeout_s=1)
+    fleet.feed_all(lambda _: story.rows(40))
+    (blind,) = (event for event in fleet.firing() if event.cause == "blind")
+    fleet.start_node("late")
+    fleet.network.kill(fleet.addresses["late"])
+    del fleet.nodes["late"]
+    fleet.wait(0.1)
+    assert "late" in fleet.coordinator.membership.members
+    fleet.monitor.collect_soon()
+    fleet.wait(5)
+    assert blind in fleet.firing()
