@@ -46,7 +46,8 @@ def is_positive(matrix: Matrix) -> bool:
 def lower_inverse(lower: Matrix) -> Matrix:
     """By halves, since numpy knows nothing of triangles, and scipy is too heavy for a node."""
     if len(lower) <= _SMALL_SIDE:
-        return np.asarray(np.linalg.inv(lower), np.float64)
+        # An upper triangle is not pivoted, so its columns may be of any scales.
+        return np.asarray(np.linalg.inv(lower.T).T, np.float64)
     half, inverse = len(lower) // 2, np.zeros_like(lower)
     first = inverse[:half, :half] = lower_inverse(lower[:half, :half])
     second = inverse[half:, half:] = lower_inverse(lower[half:, half:])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector
 from eigenwatch.system.errors import InputError
 
 _LARGEST_LOG = 700.0
@@ -67,6 +67,12 @@ class Transformer:
         if self._logged:
             rows[:, self._logged] = signed_log1p(rows[:, self._logged])
         return rows, clipped_rows
+
+    def cleaned(self, rows: Matrix, times_s: Vector | None) -> Matrix:
+        """The new rows as a node's intake has them, with NaN for each gap."""
+        rows = self.apply(rows, times_s)[0]
+        rows[np.abs(rows) > LARGEST_VALUE] = np.nan
+        return rows
 
 
 def signed_log1p(values: Matrix) -> Matrix:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector
+from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.moments import Moments
 from eigenwatch.models.transforms.columns import Transformer
 from eigenwatch.protocol.events import Event, Json
@@ -101,10 +101,9 @@ class Covariance(Kind):
 
         def complete_rows() -> Iterator[Matrix]:
             for table in read_tables(path, watch.fields, form):
-                rows = watch.rows(table)
-                if watch.transforms and len(rows):
-                    rows, _ = transformer.apply(rows, table.get(TIME))
-                yield rows[(np.abs(rows) <= LARGEST_VALUE).all(axis=1)]
+                if len(rows := watch.rows(table)):
+                    rows = transformer.cleaned(rows, table.get(TIME))
+                    yield rows[~np.isnan(rows).any(axis=1)]
 
         blocks = blocks_of(complete_rows(), len(watch.fields))
         count, least = round(pooled(blocks).count), _ROWS_PER_COLUMN * (len(watch.fields) + 1)

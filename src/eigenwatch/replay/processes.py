@@ -8,7 +8,7 @@ from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
 from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.replay.inputs import NodeSource
-from eigenwatch.replay.pacing.coordinator import PacedCoordinator, for_replay
+from eigenwatch.replay.pacing.coordinator import PacedCoordinator, Script, for_replay
 from eigenwatch.replay.pacing.waves import Waves
 from eigenwatch.system.processes import Children
 
@@ -21,7 +21,7 @@ async def replay_cluster(
     fleet: Fleet,
     sources: Sequence[NodeSource],
     node_options: Sequence[str],
-    step_rows: int,
+    script: Script,
     on_event: OnEvent,
 ) -> None:
     """Coordinate until every node's input has ended."""
@@ -29,7 +29,7 @@ async def replay_cluster(
     machine = CoordinatorMachine(
         for_replay(replace(fleet, settings=settings)), secrets.randbits(62)
     )
-    paced = PacedCoordinator(machine, step_rows, [source.rows for source in sources])
+    paced = PacedCoordinator(machine, script)
     machine.services.append(waves := Waves(paced))
     with Driver(on_event) as driver:
         joining = ["paced-node", f"--coordinator={driver.link.listen('tcp://127.0.0.1:0')}"]

@@ -29,7 +29,6 @@ class LeanNode(Links, NodeGuard):
         self._window, self._entered = epoch.window, epoch.window.entered
         self._copy = Copy(self._watch.moments(epoch.subtree.total))
         self._own_accounted = self._window.value()
-        self._band: Band | None = None
         self._slack: Whitening | None = None
         self._headroom: Headroom | None = None
         self._rows_below = sum(b.copy.moments.count for b in self._branches.values())
@@ -39,7 +38,7 @@ class LeanNode(Links, NodeGuard):
         if sender == PARENT and isinstance(message, ReferenceCorrection) and not self._empty:
             self._take(self._reference, message.correction, self._reference_slack)
             self._note_reference()
-            self._band = self._slack = None
+            self._copy.band = self._slack = None
             self._epoch.broadcast(message)
         else:
             super().receive(sender, message)
@@ -51,7 +50,7 @@ class LeanNode(Links, NodeGuard):
             self.must_collect |= len(self._window) > 0
         elif not (self._headroom and self._headroom.lasts() and self._count_headroom() >= 0):
             own = self._window.value()
-            truth = self._pooled(own)
+            truth = self._pooled(own) if self._branches else self._watch.moments(own)
             if not self._fits(truth, came):
                 self._correct(own, truth)
 
@@ -80,8 +79,9 @@ class LeanNode(Links, NodeGuard):
         return np.array_equal(truth.pack(), self._copy.moments.pack())  # it may have no slack
 
     def _drawn(self) -> Band:
-        self._band = self._band or Band(self._copy.moments, self._slack_of(self._copy.moments))
-        return self._band
+        copy = self._copy
+        copy.band = copy.band or Band(copy.moments, self._slack_of(copy.moments))
+        return copy.band
 
     def _metric(self) -> Whitening:
         self._slack = self._slack or Whitening(self._drawn().slack)
@@ -97,7 +97,7 @@ class LeanNode(Links, NodeGuard):
         stamp = *self._epoch.stamp, self._version
         self._epoch.tell(PARENT, CopyCorrection(*stamp, correction, named, bytes(movers.values())))
         self.spoken = self._own_accounted = own
-        self._band = self._slack = None
+        self._slack = None
 
     def _named_movers(self, own: Vector) -> dict[str, int]:
         before, now = map(self._watch.moments, (self._own_accounted, own))

@@ -5,6 +5,7 @@ B is such a matrix too, and a copy R is good enough while -B ≼ M - R ≼ B.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -17,14 +18,17 @@ SlackOf = Callable[[Moments], Moments]
 
 
 def widened(moments: Moments, variances: Vector) -> Moments:
-    scatter = moments.scatter.copy()
-    scatter.ravel()[:: len(scatter) + 1] += variances
-    return Moments(moments.count, moments.mean, scatter)
+    return Moments(moments.count, moments.mean, moments.scatter + np.diag(variances))
 
 
 def floored(slack: Moments, fraction: float) -> Moments:
     """With this fraction of each column's scatter added, as the model's floor adds it."""
-    return widened(slack, fraction * slack.scatter.diagonal())
+    return Moments(slack.count, slack.mean, slack.scatter * _flooring(len(slack.mean), fraction))
+
+
+@lru_cache(maxsize=16)
+def _flooring(columns: int, fraction: float) -> Matrix:
+    return 1 + fraction * np.eye(columns)
 
 
 def resolved(moments: Moments, floor: Floor) -> Moments:
@@ -67,10 +71,9 @@ class Whitening:
     """
 
     def __init__(self, unit: Moments) -> None:
-        self.unit, whole = unit, unit.about(unit.mean)
-        self.inverse = np.asarray(np.linalg.cholesky(whole), np.float64)
-        spread = np.sqrt(whole.diagonal())
-        self.matrix: Matrix = lower_inverse(self.inverse / spread[:, None]) / spread
+        self.unit = unit
+        self.inverse = np.asarray(np.linalg.cholesky(unit.about(unit.mean)), np.float64)
+        self.matrix = lower_inverse(self.inverse)
 
     def of(self, moments: Matrix) -> Matrix:
         """They must be about the unit's mean."""

@@ -5,7 +5,7 @@ from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.serving import serve
 from eigenwatch.node.daemon import NodeConfig, joined
 from eigenwatch.replay.inputs import stored_tables
-from eigenwatch.replay.pacing.lookahead import LookaheadNode
+from eigenwatch.replay.pacing.node import PacedNode
 from eigenwatch.system.options import option
 
 
@@ -21,7 +21,7 @@ def paced_node(
     tables = stored_tables(source)
 
     async def run() -> None:
-        async with joined(config, show, lambda machine: LookaheadNode(machine, tables)) as node:
+        async with joined(config, show, lambda machine: PacedNode(machine, tables)) as node:
             await node.driver.run(node.turned)
 
     serve(run(), daemon.tethered)

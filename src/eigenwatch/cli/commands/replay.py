@@ -25,8 +25,8 @@ from eigenwatch.protocol.events.answers import WatchEvent
 from eigenwatch.protocol.events.processes import Notice, Summary, Warned
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.backtest import Scoring, read_outages
-from eigenwatch.replay.inputs import Inputs
-from eigenwatch.replay.pacing.coordinator import STEPS_PER_WINDOW
+from eigenwatch.replay.inputs import Inputs, stored_tables
+from eigenwatch.replay.pacing.coordinator import STEPS_PER_WINDOW, Script
 from eigenwatch.replay.processes import MOST_PROCESSES, replay_cluster
 from eigenwatch.replay.simulated import replay_simulated
 from eigenwatch.system.errors import InputError
@@ -49,7 +49,7 @@ class ReplayOptions(IncidentOptions):
     nodes: int | None = option("N", "Split one file: row i goes to node i mod N.")
     step: int | None = option(
         "ROWS",
-        "Each node's rows between talks. Default: window/200.",
+        "Talk after every so many rows. Default: where the model is due to change.",
         min=1,
         max=limits.MAX_WINDOW_VALUES,
     )
@@ -143,11 +143,13 @@ def _replay(
             for event in (*news, *map(Warned, inputs.warnings)):
                 show(event)
             hear = show if outages is None else Scoring(outages, step_rows, bool(table.time), show)
+            tables = None if replay.step else lambda: (stored_tables(s.path) for s in sources)
+            script = Script(rows, step_rows, tables)
             if seed is None:
                 functions = [f"--function={path}" for path in watch.functions().paths()]
-                complete(replay_cluster(fleet, sources, functions, step_rows, hear))
+                complete(replay_cluster(fleet, sources, functions, script, hear))
             else:
-                nodes = replay_simulated(fleet, sources, step_rows, seed, hear)
+                nodes = replay_simulated(fleet, sources, script, seed, hear)
         if report:
             report.finish(watches, nodes)
 

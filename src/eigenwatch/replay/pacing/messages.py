@@ -19,6 +19,12 @@ class Pace(Message, tag="pace"):
     """The time for protocol timers, unless it is the simulator's."""
     read_only: bool = False
     """Say nothing about the rows until the next wave."""
+    deferred: bool = False
+    """Tell what the host finds in them, but leave the watches' talk to a later step."""
+
+    @property
+    def place(self) -> float:
+        return self.rows if self.until_s is None else self.until_s
 
 
 class NodeClock(Record, tag="node clock"):
@@ -37,6 +43,8 @@ class Paced(Message, tag="paced"):
     next_change_s: float | None = None
     """When a row next enters or leaves a window by time."""
     clocks: tuple[NodeClock, ...] = ()
+    wakes_at: float | None = None
+    """No deferred pace short of this place brings any news."""
 
     @staticmethod
     def of(*parts: "Paced") -> "Paced":
@@ -47,6 +55,7 @@ class Paced(Message, tag="paced"):
             sum(part.rows for part in parts),
             earliest(part.next_change_s for part in parts),
             tuple(clock for part in parts for clock in part.clocks),
+            earliest(part.wakes_at for part in parts),
         )
 
 

@@ -13,28 +13,45 @@ from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.replay.pacing.holes import Hole, Holes
+from eigenwatch.replay.pacing.lookahead import EarlyCheck
 from eigenwatch.replay.pacing.messages import BEFORE_ALL_S, NodeClock, Pace, Paced, earliest
 from eigenwatch.tables.format import TIME
+from eigenwatch.watches.host.self_check import SelfCheck
+
+_LOOK_AHEAD_ROWS = 512
+_LONGEST_STEP = 16
+"""Longer steps are seldom silent for sure, so looking ahead would be wasted."""
 
 
 class PacedNode:
-    """Its pace comes in waves down the tree, or in the simulator, is set directly."""
+    """Its pace comes in waves down the tree, or in the simulator, is set directly.
+
+    It need not be woken for rows about which it is sure to say nothing.
+    """
 
     def __init__(self, machine: NodeMachine, tables: Iterator[Table]) -> None:
         self.machine = machine
         machine.host = Host(machine.attachment.name, replayed=True)
         machine.handlers |= {Pace: self._take_pace, Paced: self._take_answer}
         self.pace = Pace()
-        self.rows = 0
-        self.last_row_s: float | None = None
+        self.rows = self._heard = 0
+        self._last_row_s: float | None = None
+        self._steady_until = self._silent_until = -math.inf
         self._answers: dict[str, Paced] | None = None
         self._tables, self._finder = tables, Holes()
         self._stalled_at: Pace | None = None
         self._next_table()
 
     @property
+    def last_row_s(self) -> float | None:
+        if self._times_s is None or self.pace.rows <= self.rows or self.machine.supply.fault:
+            return self._last_row_s
+        return float(self._times_s[self._taken + self.pace.rows - self.rows - 1])  # it is asleep
+
+    @property
     def next_change_s(self) -> float | None:
         """When a row next enters or leaves a window by time."""
+        self._read()
         next_row_s = None if self._times_s is None else float(self._times_s[self._taken])
         if self._holes and self._holes[0].row == self._taken:
             next_row_s = self._holes[0].noticed_s
@@ -45,7 +62,39 @@ class PacedNode:
         timers_s = self.machine.timers_s if self.pace.clock_s is None else math.inf
         return min(self.machine.upkeep_s, timers_s)
 
+    def step(self, pace: Pace, place: float) -> bool:
+        """The simulator's way to set the pace. Returns whether the node needs a turn."""
+        if pace.deferred:
+            wakes_at = self.wakes_at()
+        elif self.pace.deferred or not 0 < pace.rows - self.pace.rows <= _LONGEST_STEP:
+            wakes_at = -math.inf
+        elif (wakes_at := self._silent_until) <= self.rows:
+            wakes_at = self._silent_until = self.rows + 1 + self._silent_rows(in_talk=True)
+        self.pace = pace
+        if place >= wakes_at:
+            self._read()
+        return place >= wakes_at
+
+    def wakes_at(self) -> float:
+        """The first place at which the host may have news of its own."""
+        if self._steady_until > self.pace.place:
+            return self._steady_until
+        silent, intakes = self._silent_rows(in_talk=False), self.machine.intakes.values()
+        if self.pace.until_s is None:
+            self._steady_until = self.rows + 1 + silent if self._held else math.inf
+        elif silent and self._times_s is not None and all(len(i.memory.window) for i in intakes):
+            places = [
+                self._times_s[self._taken + silent],
+                *(h.noticed_s for h in self._holes or ()),
+            ]
+            empty_at = (i.timed.times_s(0)[-1] + i.timed.span_s for i in intakes if i.timed)
+            self._steady_until = float(min(*places, *empty_at))
+        else:
+            self._steady_until = math.inf if (next_s := self.next_change_s) is None else next_s
+        return self._steady_until
+
     def receive(self, route: Route, data: bytes, now_s: float) -> None:
+        self._silent_until = -math.inf
         self.machine.receive(route, data, now_s)
 
     def advance(self, now_s: float) -> Effects:
@@ -53,23 +102,41 @@ class PacedNode:
         machine.keep_place(now_s)
         if machine.attachment.place is None:
             machine.board.told = machine.board.heard = 0
+            self._steady_until = -math.inf
             return machine.board.flush()
         self._read()
-        if pace.until_s is not None and pace.until_s != BEFORE_ALL_S:
-            machine.age(pace.until_s)
         if not pace.read_only:
             machine.report(None)
-            machine.monitor(now_s if pace.clock_s is None else pace.clock_s)
+            if not pace.deferred or self._heard != machine.board.heard:  # a collection cannot wait
+                self._heard = machine.board.heard
+                machine.monitor(now_s if pace.clock_s is None else pace.clock_s)
         if self._answers is not None and len(self._answers) == len(machine.attachment.children()):
             machine.board.tell(PARENT, Paced.of(self._own_answer(), *self._answers.values()))
             self._answers = None
         return machine.board.flush()
+
+    def _silent_rows(self, in_talk: bool) -> int:
+        """How many more rows the node could read, and surely say nothing."""
+        if self._shown.keys() != self.machine.intakes.keys() or self.machine.supply.fault:
+            return 0
+        left = self._held - self._taken
+        silent = min(left - 1, _LOOK_AHEAD_ROWS)  # the input may end with this table
+        silent = min(silent, self._holes[0].row - self._taken) if self._holes else silent
+        for name, (check, rows) in self._shown.items():
+            coming = rows[len(rows) - left :][: int(min(silent, check.silent_rows))]
+            if in_talk:
+                silent = self.machine.silent_for(name, coming)
+            else:
+                silent = self.machine.intakes[name].steady_for(coming)
+        return silent
 
     def _next_table(self) -> None:
         self._table = next(self._tables, {})
         self._times_s = self._table.get(TIME)
         self._taken, self._held = 0, len(next(iter(self._table.values()), ()))
         self._blocks: dict[str, Matrix] = {}
+        self._shown: dict[str, tuple[EarlyCheck, Matrix]] = {}
+        """By watch: its check, and the rows that end the table, as it was shown them."""
         self._blocks_for: object = None
         self._holes: deque[Hole] | None = None
         if not self._held:
@@ -81,14 +148,19 @@ class PacedNode:
             if self._blocks_for is not (watches := self.machine.watches):
                 self._blocks = {watch.name: watch.rows(self._table) for watch in watches}
                 self._blocks_for = watches
-                self._prepare()
+                self._show()
             part = slice(self._taken, end)
             times_s = None if self._times_s is None else self._times_s[part]
             self.machine.push({name: b[part] for name, b in self._blocks.items()}, times_s, times_s)
-            self.last_row_s = None if times_s is None else float(times_s[-1])
+            self._silent_until, self._last_row_s = (
+                -math.inf,
+                None if times_s is None else float(times_s[-1]),
+            )
             self._taken, self.rows = end, self.rows + end - self._taken
             if end == self._held:
                 self._next_table()
+        if self.pace.until_s not in (None, BEFORE_ALL_S):
+            self.machine.age(self.pace.place)
 
     def _end(self) -> int:
         """How much of the table in hand to read. A hole in its times takes a step of its own."""
@@ -105,7 +177,7 @@ class PacedNode:
             self._holes.popleft()
             if self._has_begun:
                 self.machine.supply.fault = no_rows_for(hole.waited_s)
-                self.last_row_s, self._stalled_at = hole.noticed_s, pace
+                self._last_row_s, self._stalled_at = hole.noticed_s, pace
         stalled = self._stalled_at
         if stalled and (stalled.rows, stalled.until_s) == (pace.rows, pace.until_s):
             return self._taken
@@ -117,8 +189,17 @@ class PacedNode:
         first = min(watch.window for watch in self.machine.watches)
         return self.pace.until_s is not None or self.rows >= first
 
-    def _prepare(self) -> None:
-        """Called when the rows in hand have been made into each watch's block."""
+    def _show(self) -> None:
+        times_s = None if self._times_s is None else self._times_s[self._taken :]
+        for name, block in self._blocks.items():
+            intake = self.machine.intakes[name]
+            if type(intake.self_check) is SelfCheck:
+                outbox = intake.self_check.outbox
+                intake.self_check = EarlyCheck(intake.watch, self.machine.host)
+                intake.self_check.outbox = outbox
+            check, shown = intake.self_check, self._shown.get(name)
+            if isinstance(check, EarlyCheck) and not (shown and shown[0] is check):
+                self._shown[name] = check, check.show(block[self._taken :], times_s)
 
     def _take_pace(self, sender: str, pace: Pace) -> None:
         if sender != PARENT:
@@ -136,4 +217,5 @@ class PacedNode:
         undated = last_s is None or self.pace.until_s is not None
         clocks = () if undated else (NodeClock(machine.attachment.name, last_s or 0.0),)
         board, timers_s = machine.board, earliest([machine.timers_s])
-        return Paced(board.told, board.heard, timers_s, self.rows, self.next_change_s, clocks)
+        progress = self.rows, self.next_change_s, clocks, earliest([self.wakes_at()])
+        return Paced(board.told, board.heard, timers_s, *progress)

@@ -34,7 +34,7 @@ class Waves:
             self._answers[sender] = message
 
     def advance(self, now_s: float) -> None:
-        membership = self._machine.membership
+        membership, self.deadline_s = self._machine.membership, math.inf
         if membership.settings is not self._settings:
             # A watch has a successor, and what was in flight went with the old places.
             self._settings, self._answers, self._heard = membership.settings, None, -1
@@ -47,7 +47,8 @@ class Waves:
         elif self._last_roll:
             if not self.finished and all(s.roll >= self._last_roll for s in membership.statuses()):
                 self.finished = True
-                self._machine.emit(self._paced.summary())
+                for event in self._paced.ending():
+                    self._machine.emit(event)
         elif len(self._answers) == len(membership.tree.children()):
             board = self._machine.board
             own = Paced(board.told, board.heard, earliest([self._machine.timers_s]))
@@ -57,7 +58,7 @@ class Waves:
         paced, read_only = self._paced, False
         # After a wave that was only read, the next lets the nodes talk.
         quiet, self._heard = wave.told == self._heard and not self._read_only, wave.heard
-        paced.node_clocks_s = {clock.name: clock.last_row_s for clock in wave.clocks}
+        paced.node_clocks_s = lambda: {clock.name: clock.last_row_s for clock in wave.clocks}
         if paced.held:
             paced.begin()
         elif quiet and wave.deadline_s is not None:
@@ -67,6 +68,15 @@ class Waves:
             self._last_roll = self._machine.membership.roll
             return
         elif quiet:
+            pace, wakes_at = paced.pace(), math.inf if wave.wakes_at is None else wave.wakes_at
+            if (
+                pace.deferred
+                and pace.place < wakes_at
+                and paced.knows_next_step
+                and not wave.clocks
+            ):
+                self.deadline_s = 0.0  # no node has news, so the last wave stands for this step
+                return
             # Events must bear the time of these rows, and a side link can overtake a wave.
             watches = self._settings.watches
             read_only = bool(wave.clocks) or any(w.strategy.has_side_links for w in watches)

@@ -20,12 +20,15 @@ class Impairments:
     reordering: float = 0.0
     cut_off: frozenset[str] = frozenset()
     """The addresses on the far side of a partition."""
+    in_step: bool = False
+    """Whether each host has one delay, and reacts once to all that is sent it at one instant."""
 
 
 @dataclass(slots=True)
 class _Host:
     machine: Machine
     on_event: OnEvent
+    delay_s: float
     timer_s: float = math.inf
     backlog: list[tuple[Route, bytes]] | None = None
     """What has arrived while the host is frozen."""
@@ -43,7 +46,8 @@ class Network:
         self._order = itertools.count()
 
     def start(self, address: str, machine: Machine, on_event: OnEvent) -> None:
-        self._hosts[address] = _Host(machine, on_event)
+        delay_s = self.random.uniform(*self.impairments.delay_s) if self.impairments.in_step else 0
+        self._hosts[address] = _Host(machine, on_event, delay_s)
         self.turn(address)
 
     def wrap(self, address: str, wrapper: Machine) -> None:
@@ -101,6 +105,11 @@ class Network:
             host.timer_s = math.inf
         elif host.backlog is None:
             host.machine.receive(*frame, self.now_s)
+            time_s, _, next_address, next_frame = (
+                self._agenda[0] if self._agenda else (0, 0, "", None)
+            )
+            if host.delay_s and next_frame and (time_s, next_address) == (self.now_s, address):
+                return
         else:
             host.backlog.append(frame)
         self.turn(address)
@@ -113,7 +122,8 @@ class Network:
             return
         last_arrival_s = self._hosts[source].last_arrival_s
         for _ in range(1 + (chance() < impairments.duplication)):
-            arrival_s = self.now_s + self.random.uniform(*impairments.delay_s)
+            fixed_s = impairments.in_step and self._hosts[target].delay_s
+            arrival_s = self.now_s + (fixed_s or self.random.uniform(*impairments.delay_s))
             if chance() >= impairments.reordering:
                 arrival_s = last_arrival_s[target] = max(arrival_s, last_arrival_s.get(target, 0))
             self.in_flight += 1

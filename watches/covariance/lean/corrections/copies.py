@@ -29,6 +29,8 @@ _COLUMN_SHIFT = 4
 
 class Copy:
     _to_basis: Matrix | None
+    band: Band | None = None
+    """The one that the sender last drew about the copy, if it is still that."""
 
     def __init__(self, moments: Moments) -> None:
         self.moments = moments
@@ -46,13 +48,14 @@ class Copy:
                 self._write_step(writer, truth, goal, slack_of)
                 if len(correction := writer.packed()) >= whole_bytes:
                     break
-                band = Band(self.moments, slack_of(self.moments))
+                band = self.band = Band(self.moments, slack_of(self.moments))
                 if band.holds(band.drift(truth) / _GOOD_ENOUGH):
                     return correction
         return self.set(truth)
 
     def set(self, truth: Moments) -> bytes:
         """As `correct`, with no rounding."""
+        self.band = None
         self._take_whole(whole := truth.pack().astype("<f8").tobytes())
         return whole
 
@@ -107,9 +110,8 @@ class Copy:
         if not len(self._varying):
             return
         if self._to_basis is None:
-            spread = np.abs(square := self._basis[self._varying]).max(axis=1)
             self._to_basis = np.zeros(self._basis.shape[::-1])
-            self._to_basis[:, self._varying] = lower_inverse(square / spread[:, None]) / spread
+            self._to_basis[:, self._varying] = lower_inverse(self._basis[self._varying])
         step = rounded_step(self.moments, truth, goal, self._to_basis, to_goal)
         for count in (*map(step.signs.count, (0, -1, 1)), step.rest is not None):
             writer.natural(count)
@@ -173,16 +175,17 @@ class Copy:
         self._basis[varying] = coarse(cholesky(slack.scatter[varying][:, varying]))
 
     def _add(self, step: Step) -> None:
-        """To the arrays that `_outline` has just made. Adding zero turns -0.0 into 0.0."""
+        """To the arrays that `_outline` has just made. Every product is exact, since a sender's
+        multiples are coarse already, but its zeros may have either sign until 0.0 is added."""
         mean, scatter, basis = self.moments.mean, self.moments.scatter, self._basis
-        vectors, moves = basis @ coarse(step.vectors.values).T, step.signs.count(0)
+        vectors, moves = basis @ step.vectors.values.T, step.signs.count(0)
         if moves:
             mean += vectors[:, 0] / self.moments.count + 0.0
         vectors = coarse(vectors[:, moves:])
         change = (vectors * step.signs[moves:]) @ vectors.T
         if step.rest:
-            rest = coarse(from_triangle(step.rest.values[0], basis.shape[1]))
-            whole = coarse(basis @ rest.T) @ basis.T
+            rest = from_triangle(step.rest.values[0], basis.shape[1])
+            whole = coarse(basis @ rest) @ basis.T
             change += (whole + whole.T) / 2
         scatter += change + 0.0
         if np.count_nonzero(scatter.diagonal()) < basis.shape[1]:
@@ -194,4 +197,5 @@ class Copy:
 
 def _read(reader: BitReader, count: int, length: int) -> Rounded:
     exponents = np.array([reader.integer(_EXPONENT_SHIFT) for _ in range(count)], np.int64)
-    return Rounded(exponents, reader.rows(count, length) if count else np.zeros((0, length), int))
+    multiples = reader.rows(count, length) if count else np.zeros((0, length), int)
+    return Rounded.whole(exponents, multiples)

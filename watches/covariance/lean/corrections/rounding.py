@@ -37,17 +37,19 @@ class Rounded(NamedTuple):
 
     exponents: Integers
     multiples: Integers
+    values: Matrix
+
+    @classmethod
+    def whole(cls, exponents: Integers, multiples: Integers) -> Self:
+        return cls(exponents, multiples, multiples * _steps(exponents))
 
     @classmethod
     def of(cls, rows: Matrix, steps: Vector | float) -> Self:
         """What is too long for its step is left to the next correction to finish."""
         steps = np.maximum(steps, np.abs(rows).max(axis=1) * 2.0 ** (2 - BITS))
         exponents = np.rint(2 * np.log2(steps)).astype(int)
-        return cls(exponents, np.rint(rows / _steps(exponents)).astype(int))
-
-    @property
-    def values(self) -> Matrix:
-        return self.multiples * _steps(self.exponents)
+        multiples = np.rint(rows / (exact := _steps(exponents)))
+        return cls(exponents, multiples.astype(int), multiples * exact)
 
 
 def _steps(exponents: Integers) -> Matrix:
@@ -93,7 +95,7 @@ def rounded_step(
 
     if _rate(width * (width + 1), _MATRIX_ERROR) < rate:  # a matrix takes two bits an entry or so
         large = (np.abs(values) > _LEAST_BESIDE_A_MATRIX) | (signs == 0)
-        beside = Rounded(pairs.exponents[large], pairs.multiples[large])
+        beside = Rounded(*(each[large] for each in pairs))
         sent = beside.values
         entries = to_triangle(to_basis @ change @ to_basis.T - (sent.T * signs[large]) @ sent)
         # The spectral norm of A E Aᵀ, for random E, is about 2 |A|₂ |A|_F times an entry's spread.
