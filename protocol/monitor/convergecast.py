@@ -92,6 +92,8 @@ class Terms(WatchMessage, tag="terms"):
     model: Vector
     model_epoch: int
     """The collection that the model was built from, if this coordinator built it."""
+    depth: int = 1
+    """Of the node that gets them."""
 
 
 class Convergecast:

@@ -226,9 +226,10 @@ class NodeMonitor(Monitor):
         self._note_model(self._tree.session, terms.model_epoch)
         agreed = (self.number, self.epoch), terms.model, self._zone, terms.grant
         collected = self._embed(snapshot.statistic), self._sent, self._below.children
-        self._broadcast(terms)
+        self._broadcast(terms.replace(depth=terms.depth + 1))
         self._offered = self._asked = self.guard.must_collect = False
-        self.guard.begin(Epoch(self.watch, *agreed, *collected, self._tell, self._window))
+        own = self._tell, self._window, terms.depth
+        self.guard.begin(Epoch(self.watch, *agreed, *collected, *own))
         # Rows kept arriving during the collection, and their drift is checked now.
         self._guarding = self._check_due = True
         early, self._early = self._early, []

@@ -40,6 +40,7 @@ class Epoch:
     tell: Callable[[str, WatchMessage], None]
     window: Window | None = None
     """A node's own, or an empty one if it does not count yet."""
+    depth: int = 0
 
     def broadcast(self, message: WatchMessage) -> None:
         for child in self.children:

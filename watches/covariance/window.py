@@ -184,6 +184,8 @@ class MomentsWindow(Window):
     def _change(self, pieces: list[Matrix]) -> tuple[Vector, Matrix]:
         """The sums of rows that come or go. Centring their sums instead spares a pass over them."""
         count, origin = sum(map(len, pieces)), self._origin
+        if len(pieces) == 1 and count < _MOST_WAITING_ROWS:
+            return _column_sums(offsets := pieces[0] - origin), offsets.T.dot(offsets)
         if count * len(origin) < _FEWEST_UNCENTRED_VALUES or not self._is_near_zero():
             return self._sums(self._offsets(pieces))
         total, products = self._sums(

@@ -41,9 +41,9 @@ def correct(before, *after):
 
 
 @settings(max_examples=50)
-@given(st.lists(st.integers(-(2**51), 2**51) | st.integers(-9, 9), min_size=1, max_size=80))
+@given(st.lists(st.integers(-(2**50), 2**50) | st.integers(-9, 9), min_size=1, max_size=80))
 def test_integers_come_back_as_they_were(integers):
-    writer, rows = BitWriter(), np.array([integers, np.sign(integers)])
+    writer, rows = BitWriter(), np.array([integers, np.sign(integers)], float)
     writer.rows(rows)
     for integer in integers:
         writer.integer(integer, 3)

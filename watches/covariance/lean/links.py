@@ -40,10 +40,10 @@ _REFERENCE_SLACK = 0.3
 class Shares(Record, tag="shares"):
     """The grant: what each link's slack is made of."""
 
-    leaf: float
-    """The fraction of a leaf's own copy."""
+    path: float
+    """Of their own copies, what the links from a leaf to the root take together."""
     relay: float
-    """The fraction of the copy of a node with children."""
+    """The fraction of the copy of a node with children. A leaf has what those above it leave."""
     common: float
     """The fraction of the reference."""
     count: float
@@ -51,7 +51,7 @@ class Shares(Record, tag="shares"):
 
     def __post_init__(self) -> None:
         if not (
-            0 < self.common < 1 and all(0 <= x < 1 for x in (self.leaf, self.relay, self.count))
+            0 < self.common < 1 and all(0 <= x < 1 for x in (self.path, self.relay, self.count))
         ):
             raise ValueError("a share lies between 0 and 1")
 
@@ -119,7 +119,8 @@ class Links(Guard):
             self.must_collect = True
             return
         branch = self._branches[sender]
-        before, slack_of = branch.copy.moments, self._allowance(branch.relays, message.version)
+        slack_of = self._allowance(branch.relays, self._epoch.depth + 1, message.version)
+        before = branch.copy.moments
         after = self._take(branch.copy, message.correction, slack_of)
         if branch.relays:
             size = self._change_size(before, after)
@@ -127,8 +128,10 @@ class Links(Guard):
                 branch.movers[name] += size * share / 255
             branch.size += size
 
-    def _allowance(self, relays: bool, version: int) -> SlackOf:
-        share = self._shares.relay if relays else self._shares.leaf
+    def _allowance(self, relays: bool, depth: int, version: int) -> SlackOf:
+        share = (
+            self._shares.relay if relays else self._shares.path - (depth - 1) * self._shares.relay
+        )
         return allowance(share, self._commons[version], self._watch.floor)
 
     def _take(self, copy: Copy, correction: bytes, slack_of: SlackOf) -> Moments:

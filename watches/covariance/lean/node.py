@@ -76,7 +76,8 @@ class LeanNode(Links, NodeGuard):
                 if came * len(drift) < band.slack.count:
                     self._headroom = Headroom(self._window, self._metric(), drift)
                 return True
-        return np.array_equal(truth.pack(), self._copy.moments.pack())  # it may have no slack
+        copy = self._copy.moments  # an exact one needs no slack, and may have none
+        return truth.mean[0] == copy.mean[0] and np.array_equal(truth.pack(), copy.pack())
 
     def _drawn(self) -> Band:
         copy = self._copy
@@ -89,7 +90,7 @@ class LeanNode(Links, NodeGuard):
 
     @property
     def _slack_of(self) -> SlackOf:
-        return self._allowance(bool(self._branches), self._version)
+        return self._allowance(bool(self._branches), self._epoch.depth, self._version)
 
     def _correct(self, own: Vector, truth: Moments) -> None:
         movers = self._named_movers(own) if self._branches else {}

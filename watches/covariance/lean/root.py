@@ -63,7 +63,7 @@ class LeanRoot(Links, RootGuard):
         own = _OWN * lent
         for_relays = _RELAYS * own * (relays > 0)
         common = (lent - own) / max(fleet.nodes, 1)
-        return Shares(own - for_relays, for_relays / max(relays, 1), common, _COUNT)
+        return Shares(own, for_relays / max(relays, 1), common, _COUNT)
 
     def begin(self, epoch: Epoch) -> None:
         super().begin(epoch)
@@ -119,8 +119,7 @@ class LeanRoot(Links, RootGuard):
         shares, tree = self._shares, self._epoch.subtree
         nodes, relays = tree.nodes, tree.levels - 1
         common = self._commons[self._version] * nodes
-        share = shares.leaf + relays * shares.relay
-        slack = fleet_slack(estimate, share, common, self._watch.floor, relays > 0)
+        slack = fleet_slack(estimate, shares.path, common, self._watch.floor, relays > 0)
         rows, doubt = estimate.count, shares.count * slack.count
         # A window of rows never shrinks.
         fewest = rows - doubt if self.watch.span_s else rows

@@ -89,11 +89,10 @@ class Preview:
             self._band = Band(unit, unit * (_MOVED * model.tolerance * min(level, 1)))
             self._model, self._drift = model, np.zeros((len(model.mean) + 1,) * 2)
         self._drift += self._change(model, after, until)
-        holds = self._band.holds
-        return not (
-            holds(self._drift / _STALE)
-            or (holds(self._drift) and holds(self._change(model, until, until + self._span)))
-        )
+        if not (holds := self._band.holds)(self._drift):
+            return True
+        is_sharp = not holds(self._change(model, until, until + self._span))
+        return is_sharp and not holds(self._drift / _STALE)
 
     def _change(self, model: ModelBuilt, after: float, until: float) -> Matrix:
         part = slice(*self._places.searchsorted((after, until), "right"))

@@ -6,6 +6,7 @@ Cholesky factor of the copy's slack, which both ends renew when the sender finds
 """
 
 import contextlib
+import math
 import struct
 
 import numpy as np
@@ -73,7 +74,9 @@ class Copy:
                         if reader.ended:
                             break
                 now = self.moments
-                if not now.count + 0 * (now.mean.sum() + now.scatter.sum()) >= 0:
+                if now.count < 0 or not math.isfinite(
+                    now.count + now.mean.sum() + now.scatter.sum()
+                ):
                     raise ValueError("no moments result")
         except (ValueError, ArithmeticError) as error:
             self.moments = before
@@ -116,8 +119,8 @@ class Copy:
         for count in (*map(step.signs.count, (0, -1, 1)), step.rest is not None):
             writer.natural(count)
         for part in (step.vectors, step.rest):
-            if part and len(part.exponents):
-                for exponent in part.exponents.tolist():
+            if part and part.exponents:
+                for exponent in part.exponents:
                     writer.integer(exponent, _EXPONENT_SHIFT)
                 writer.rows(part.multiples)
         self._add(step)
@@ -166,8 +169,8 @@ class Copy:
         """Steps must suit the mean square of its singular values, and cost by their product."""
         if (width := len(self._varying)) != to_goal.shape[1] or not width:
             return bool(width != to_goal.shape[1])
-        volume = np.log2(to_goal[self._varying].diagonal()).sum()
-        return bool(width / 2 * np.log2(np.vdot(to_goal, to_goal) / width) - volume > _STALE_BITS)
+        volume = sum(map(math.log2, to_goal.take(self._varying, 0).diagonal().tolist()))
+        return width / 2 * math.log2(np.vdot(to_goal, to_goal) / width) - volume > _STALE_BITS
 
     def _renew_basis(self, slack: Moments) -> None:
         varying = self._varying
@@ -196,6 +199,5 @@ class Copy:
 
 
 def _read(reader: BitReader, count: int, length: int) -> Rounded:
-    exponents = np.array([reader.integer(_EXPONENT_SHIFT) for _ in range(count)], np.int64)
-    multiples = reader.rows(count, length) if count else np.zeros((0, length), int)
-    return Rounded.whole(exponents, multiples)
+    exponents = [reader.integer(_EXPONENT_SHIFT) for _ in range(count)]
+    return Rounded(exponents, reader.rows(count, length) if count else np.empty((0, length)))

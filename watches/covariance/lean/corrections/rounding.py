@@ -3,13 +3,14 @@
 Nothing here need be portable or even right, for the sender tests the copy that results.
 """
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix, Vector, to_triangle
+from eigenwatch.models.arrays import Matrix, Vector, to_triangle, triangle_size
 from eigenwatch.models.moments import Moments
-from eigenwatch.watches.covariance.lean.corrections.bits import Integers, bits_of
+from eigenwatch.watches.covariance.lean.corrections.bits import bits_of
 from eigenwatch.watches.covariance.lean.corrections.portable import BITS
 from eigenwatch.watches.covariance.lean.slack import Whitening
 
@@ -21,13 +22,12 @@ _LEAST_EIGENVALUE = 0.45
 _LEAST_BESIDE_A_MATRIX = 2.0
 _MESSAGE_BITS = 8 * 100
 """What a message costs besides its correction: our header, ZeroMQ's, TCP's and IP's."""
-_HEADING_BITS = 8
+_MATRIX_BITS = 2.3
+"""An entry of a matrix that is worth sending takes at least about so many."""
 _LIFETIME_POWER = 1.5
 """A copy lasts in proportion to its headroom under a trend, and to the square under noise."""
 _UNIFORM = 12**0.5
 """A step over the spread of the error that rounding to it makes."""
-_WIDEST = 600
-_STEPS = np.ldexp([[1.0, 1.5]], np.arange(-_WIDEST // 2, _WIDEST // 2)[:, None]).ravel()
 _SUBSPACE = 24
 _FILTER_DEGREE = 6
 
@@ -35,25 +35,24 @@ _FILTER_DEGREE = 6
 class Rounded(NamedTuple):
     """Rows of multiples, each of its own step. Steps go 1, 1.5, 2, 3, 4 and so on, both ways."""
 
-    exponents: Integers
-    multiples: Integers
-    values: Matrix
+    exponents: list[int]
+    multiples: Matrix
 
     @classmethod
-    def whole(cls, exponents: Integers, multiples: Integers) -> Self:
-        return cls(exponents, multiples, multiples * _steps(exponents))
+    def of(cls, rows: Matrix, steps: list[float]) -> Self:
+        """What is too long for its step is left to the next one to finish."""
+        longest = np.maximum.reduce(np.abs(rows), axis=1).tolist()
+        steps = [max(s, math.ldexp(most, 2 - BITS)) for s, most in zip(steps, longest, strict=True)]
+        exponents = [round(2 * math.log2(step)) for step in steps]
+        return cls(exponents, np.rint(rows / _steps(exponents)))
 
-    @classmethod
-    def of(cls, rows: Matrix, steps: Vector | float) -> Self:
-        """What is too long for its step is left to the next correction to finish."""
-        steps = np.maximum(steps, np.abs(rows).max(axis=1) * 2.0 ** (2 - BITS))
-        exponents = np.rint(2 * np.log2(steps)).astype(int)
-        multiples = np.rint(rows / (exact := _steps(exponents)))
-        return cls(exponents, multiples.astype(int), multiples * exact)
+    @property
+    def values(self) -> Matrix:
+        return self.multiples * _steps(self.exponents)
 
 
-def _steps(exponents: Integers) -> Matrix:
-    return _STEPS.take(exponents[:, None] + _WIDEST, mode="clip")
+def _steps(exponents: list[int]) -> Matrix:
+    return np.array([math.ldexp(1.5 if e & 1 else 1.0, e >> 1) for e in exponents])[:, None]
 
 
 class Step(NamedTuple):
@@ -72,38 +71,36 @@ def rounded_step(
     """`goal` is the slack that the truth would have, and `to_goal` is the basis whitened by it."""
     whiten, change = goal.matrix[1:, 1:], truth.scatter - start.scatter
     lengths: Vector = np.vecdot(to_goal.T, to_goal.T)
-    noise = float(lengths.sum()) ** 0.5 / _UNIFORM
-    values, vectors = _eigenpairs(whiten @ change @ whiten.T)
-    sizes = np.abs(values)
-    kept = sizes > _LEAST_EIGENVALUE
-    left, roots = sizes.max(where=~kept, initial=_VECTOR_ERROR), np.sqrt(sizes[kept])
-    rows, steps = (goal.inverse[1:, 1:] @ (vectors[:, kept] * roots)).T, _VECTOR_ERROR / roots
-    values = values[kept]
+    noise, width = math.sqrt(sum(squares := lengths.tolist())) / _UNIFORM, len(lengths)
+    spectrum, vectors = _eigenpairs(whiten @ change @ whiten.T)
+    kept = (sizes := np.abs(spectrum)) > _LEAST_EIGENVALUE
+    left = max([_VECTOR_ERROR, *(size for size in sizes.tolist() if size <= _LEAST_EIGENVALUE)])
+    rows, values = (
+        (vectors * np.sqrt(sizes)).T[kept] @ goal.inverse[1:, 1:].T,
+        spectrum[kept].tolist(),
+    )
+    steps = [_VECTOR_ERROR / (noise * abs(value) ** 0.5) for value in values]
 
     # An error in the mean also moves the second moments about the slack's centre.
-    lever = goal.unit.count**-0.5 + _length(whiten @ (truth.mean - goal.unit.mean))
+    lever = goal.unit.count**-0.5 + _length(whiten.dot(truth.mean - goal.unit.mean))
     shift = truth.count * (truth.mean - start.mean)
-    if lever * _length(whiten @ shift) > 2 * _MEAN_ERROR:
-        rows, steps = (
-            np.concatenate(([shift], rows)),
-            np.concatenate(([_MEAN_ERROR / lever], steps)),
-        )
-        values = np.concatenate(([0.0], values))
-    signs, pairs = np.sign(values).astype(int), Rounded.of(rows @ to_basis.T, steps / noise)
-    bits = bits_of(pairs.multiples) + _HEADING_BITS
-    rate, width = _rate(bits.sum(), left), len(lengths)
+    if lever * _length(whiten.dot(shift)) > 2 * _MEAN_ERROR:
+        rows, values = np.concatenate((shift[None], rows)), [0.0, *values]
+        steps.insert(0, _MEAN_ERROR / (lever * noise))
+    signs, pairs = [(v > 0) - (v < 0) for v in values], Rounded.of(rows.dot(to_basis.T), steps)
+    rate = _rate(bits := bits_of(pairs.multiples), left)
 
-    if _rate(width * (width + 1), _MATRIX_ERROR) < rate:  # a matrix takes two bits an entry or so
-        large = (np.abs(values) > _LEAST_BESIDE_A_MATRIX) | (signs == 0)
-        beside = Rounded(*(each[large] for each in pairs))
-        sent = beside.values
-        entries = to_triangle(to_basis @ change @ to_basis.T - (sent.T * signs[large]) @ sent)
+    large = [at for at, v in enumerate(values) if not 0 < abs(v) <= _LEAST_BESIDE_A_MATRIX]
+    bits = [bits[at] for at in large]
+    if _rate([*bits, _MATRIX_BITS * triangle_size(width)], _MATRIX_ERROR) < rate:
+        beside = Rounded([pairs.exponents[at] for at in large], pairs.multiples.take(large, 0))
+        sent, its_signs = beside.values, [signs[at] for at in large]
+        entries = to_triangle(to_basis @ change @ to_basis.T - (sent.T * its_signs) @ sent)
         # The spectral norm of A E Aᵀ, for random E, is about 2 |A|₂ |A|_F times an entry's spread.
-        rest = Rounded.of(entries[None], _MATRIX_ERROR / (2 * lengths.max() ** 0.5 * noise))
-        total = bits[large].sum() + bits_of(rest.multiples)[0] + _HEADING_BITS
-        if _rate(total, _MATRIX_ERROR) < rate:
-            return Step(signs[large].tolist(), beside, rest)
-    return Step(signs.tolist(), pairs, None)
+        rest = Rounded.of(entries[None], [_MATRIX_ERROR / (2 * max(squares) ** 0.5 * noise)])
+        if _rate(bits + bits_of(rest.multiples), _MATRIX_ERROR) < rate:
+            return Step(its_signs, beside, rest)
+    return Step(signs, pairs, None)
 
 
 def _eigenpairs(strain: Matrix) -> tuple[Vector, Matrix]:
@@ -125,9 +122,9 @@ def _eigenpairs(strain: Matrix) -> tuple[Vector, Matrix]:
 
 
 def _length(vector: Vector) -> float:
-    return float(vector.dot(vector) ** 0.5)
+    return math.sqrt(vector.dot(vector))
 
 
-def _rate(bits: float, error: float) -> float:
+def _rate(bits: list[float], error: float) -> float:
     """Bits for each unit of time, given that less error puts the next message off."""
-    return float((_MESSAGE_BITS + bits) / (1 - error) ** _LIFETIME_POWER)
+    return float((_MESSAGE_BITS + sum(bits)) / (1 - error) ** _LIFETIME_POWER)
