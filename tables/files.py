@@ -3,6 +3,7 @@
 import contextlib
 import lzma
 import os
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 
@@ -16,6 +17,7 @@ from eigenwatch.tables.formats.selection import Selection, held
 from eigenwatch.tables.reader import TableReader
 from eigenwatch.tables.source import Progress, Request, Source, count_rows
 
+_INDEX = re.compile(r"\s*|__index_level_\d+__")
 _UNREADABLE = (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, pa.ArrowException)
 
 
@@ -78,11 +80,12 @@ def read_whole(
 
 
 def first_rows(path: str, table_format: TableFormat, known: Sequence[str] = ()) -> pa.RecordBatch:
-    """With every column. The `known` ones help to find the header."""
+    """With every column but the index of a saved frame. `known` ones help to find the header."""
     with explained(path):
         for batch in Parser(Selection(known, every_column=True), table_format).file(path):
             if len(batch):
-                return batch
+                names = enumerate(batch.schema.names)
+                return batch.select([at for at, name in names if not _INDEX.fullmatch(name)])
         raise InputError("it has no rows")
 
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 import openpyxl
+import pandas
 import pytest
 
 from eigenwatch.models.transforms.columns import Transform, Transformer
@@ -101,3 +102,9 @@ def test_a_replay_watches_a_column_with_a_decimal_comma_and_a_unit(cli, tmp_path
     (path := tmp_path / "a.csv").write_text(f"heat;fans\n{rows}")
     model = cli("simulate", path, "--window", 20, "--json").events("model")[0]
     assert (model["columns"], model["mean"][0]) == (["heat", "fans"], 21)
+
+
+@pytest.mark.parametrize("save", ["to_csv", "to_parquet"])
+def test_the_index_of_a_saved_frame_is_no_column_to_watch(tmp_path, save):
+    getattr(pandas.DataFrame({"a": [1, 2, 3]}, index=[0, 5, 6]), save)(tmp_path / "frame")
+    assert column_names(str(tmp_path / "frame"), TableFormat()) == ["a"]

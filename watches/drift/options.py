@@ -63,7 +63,7 @@ class DriftOptions(KindOptions):
             if baseline == CURRENT:
                 raise InputError(f"{patterns[0]!r} can match the columns of a --baseline file only")
             columns = column_names(baseline, table_format)
-            columns = [name for name in columns if name and name not in (self.id, self.drift_by)]
+            columns = [name for name in columns if name not in (self.id, self.drift_by)]
         try:
             found = matching(names, columns, split_names(self.exclude))
         except InputError as error:

@@ -179,9 +179,8 @@ def _stored(kind: pa.DataType) -> str:
 def _file(path: str, table_format: TableFormat, known: Sequence[str]) -> Frame:
     if path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))):
         raise InputError(f"{path}: a pipe cannot be read twice, so save it as a file")
-    # A column without a name is the index that a data frame was saved with.
-    fields = [f for f in first_rows(path, table_format, known).schema if f.name.strip()]
-    stored = {f.name: _stored(f.type) for f in fields if not f.name.startswith("__index_level_")}
+    fields = first_rows(path, table_format, known).schema
+    stored = {f.name: _stored(f.type) for f in fields}
     if set(stored.values()) == {"text"}:  # as is every cell of a CSV file
         stored = dict.fromkeys(stored, "")
 

@@ -66,8 +66,7 @@ def _numeric_columns(
     known = [*table_format.time, *filter(None, [by])]
     rows = first_rows(file, table_format, known)
     taken = find_fields(known, rows.schema.names).values()
-    # A column without a name is the index that a data frame was saved with.
-    others = {n: rows[at] for at, n in enumerate(rows.schema.names) if n and at not in taken}
+    others = {n: rows[at] for at, n in enumerate(rows.schema.names) if at not in taken}
     names = [name for name, cells in others.items() if holds_numbers(name, cells, table_format)]
     if not names:
         raise InputError(f"{file}: no column holds numbers, so say what to watch")
