@@ -83,25 +83,23 @@ class Catalogue:
     def joined(self, other: Self, rows: NDArray[np.intp], arcsec: Vector) -> Self:
         """With each row's counterpart. A column whose name is taken becomes match_NAME."""
         theirs = other.table.take(pa.array(rows, mask=rows < 0))
-        table, formats = self.table, dict(self.formats)
-        for their, column in zip(theirs.schema, theirs.columns, strict=True):
-            title = _unused(their.name, table)
-            table = table.append_column(their.with_name(title).with_nullable(True), column)
-            formats[title] = other.formats[their.name]
-        table = table.append_column(_unused("match_arcsec", table), pa.array(arcsec, mask=rows < 0))
+        theirs = theirs.append_column("match_arcsec", pa.array(arcsec, mask=rows < 0))
+        fields, formats = [*self.table.schema], dict(self.formats)
+        taken = set(map(folded, self.table.column_names))
+        for their in theirs.schema:
+            title = their.name
+            while folded(title) in taken:
+                title = f"match_{title}"
+            taken.add(folded(title))
+            fields.append(their.with_name(title).with_nullable(True))
+            formats[title] = other.formats.get(their.name, TableFormat())
+        table = pa.table([*self.table.columns, *theirs.columns], schema=pa.schema(fields))
         source = f"{self.source} matched with {other.source}"
         return type(self)(source, table, formats, self.warnings + other.warnings)
 
     def _field(self, name: str) -> pa.Field:
         with explained(self.source):
             return self.table.field(require_fields([name], self.table.column_names)[name])
-
-
-def _unused(name: str, table: pa.Table) -> str:
-    taken = set(map(folded, table.column_names))
-    while folded(name) in taken:
-        name = f"match_{name}"
-    return name
 
 
 def _with_whole_angles(table: pa.Table) -> pa.Table:
