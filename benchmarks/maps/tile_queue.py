@@ -11,9 +11,9 @@ import time
 
 import numpy as np
 
+from eigenwatch.maps.queue.clients import OwnerMachine
 from eigenwatch.maps.queue.messages import Result, Return, Scene, TileRecipe
 from eigenwatch.maps.queue.order import Order
-from eigenwatch.maps.queue.owner import OwnerMachine
 from eigenwatch.maps.queue.queue import QueueHost
 from eigenwatch.maps.worker.daemon import run_worker
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish, run_until_signal

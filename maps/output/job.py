@@ -14,9 +14,9 @@ from eigenwatch.maps.events import TileFailed, TileMade
 from eigenwatch.maps.inputs import MapInputs
 from eigenwatch.maps.labels.classes import Labels
 from eigenwatch.maps.output.store import TileStore, fingerprint_of
+from eigenwatch.maps.queue.clients import OwnerMachine, TilesDelivered
 from eigenwatch.maps.queue.messages import MapModel, TileRecipe, View
 from eigenwatch.maps.queue.order import Order
-from eigenwatch.maps.queue.owner import OwnerMachine, TilesDelivered
 from eigenwatch.maps.scene.areas import Areas
 from eigenwatch.maps.scene.pyramid import Box
 from eigenwatch.maps.worker.pool import WorkerPool

@@ -202,7 +202,7 @@ class Session:
 
     async def _finished(self) -> FinishedMap:
         finest = self.inputs.pyramid.starts[1]
-        while self.unread or self.training or self.job.owner.waits_for_any(below=finest):
+        while self.unread or self.training or self.job.owner.lacks[:finest].any():
             await asyncio.sleep(_FINISHED_CHECK_S)
         return FinishedMap(self.job)
 

@@ -1,8 +1,8 @@
 """The messages of the tile queue.
 
-All travel as lone frames, which may be lost, repeated or late. So each request is repeated until it
-is answered, and means the same however often it arrives. A job's edition rises with every new
-model, and whatever names an older edition is discarded.
+All travel as lone frames, which may be lost, repeated or late. So workers and owners keep saying
+how they stand, which means the same however often it arrives. A job's edition rises with every new
+model, and after any loss. Whatever names an older edition is discarded.
 """
 
 import zlib
@@ -20,8 +20,9 @@ from eigenwatch.protocol.wire.records import ProtocolError, Record
 
 TICK_S = 0.5
 """How often each side repeats itself."""
-WORKER_TIMEOUT_TICKS = 20
-JOB_TIMEOUT_TICKS = 120
+WORKER_TIMEOUT_S, JOB_TIMEOUT_S = 10, 60
+MAX_UNRECEIVED_BYTES = 16 << 20
+"""An owner that falls this far behind holds its own job back, and fills nobody's memory."""
 LEASE_S = 0.01
 """Tiles quicker than this travel several to a lease, and none of them starts later than this."""
 LEASE_BYTES = 1 << 20
@@ -118,7 +119,7 @@ class Result(Record, tag="tile-result"):
 
 
 class Follow(Message, tag="tile-follow"):
-    """From a job's owner: it is still there, looks here, and has this many deliveries."""
+    """From a job's owner: it is still there, looks here, and has all that was `sent` so far."""
 
     job: int
     edition: int
@@ -138,7 +139,7 @@ class Submit(Message, tag="tile-submit"):
     def __post_init__(self) -> None:
         Order(self.order)
 
-    def unpacked_weights(self) -> Bytes:
+    def unpacked(self) -> Bytes:
         count = self.recipe.pyramid().count
         try:
             weights = zlib.decompressobj().decompress(self.weights, count + 1)
@@ -158,6 +159,7 @@ class JobStatus(Message, tag="tile-status"):
 
     job: int
     edition: int
+    sent: int
     workers: int
     leased: tuple[int, ...]
     unfit: int
@@ -174,12 +176,17 @@ class Unknown(Message, tag="tile-unknown"):
 
 
 class Delivery(Message, tag="tile-delivery"):
-    """To a job's owner. Deliveries count from 0 in each edition, and a failure in one is final."""
+    """To a job's owner. `sent` is the size of the edition's earlier ones. A failure is final."""
 
     job: int
     edition: int
-    sequence: int
+    sent: int
     results: tuple[Result, ...]
+
+    @property
+    def size(self) -> int:
+        """Small ones count as larger, so that few are ever on their way."""
+        return max(sum(len(result.layers) for result in self.results), MAX_UNRECEIVED_BYTES // 64)
 
 
 class Return(Record, tag="tile-return"):

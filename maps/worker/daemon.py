@@ -6,8 +6,8 @@ import queue
 import threading
 from collections.abc import Callable
 
+from eigenwatch.maps.queue.clients import WorkerMachine
 from eigenwatch.maps.queue.messages import Lease, Return
-from eigenwatch.maps.worker.machine import WorkerMachine
 from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.transport.address import coordinators_in
 from eigenwatch.protocol.transport.driver import Driver
@@ -15,6 +15,7 @@ from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.system.errors import EigenwatchError
 
 Work = Callable[[Lease], Return]
+_Inbox = queue.SimpleQueue[Lease | None]
 _MAX_STUCK_THREADS = 8
 
 
@@ -27,57 +28,42 @@ async def run_worker(
 ) -> None:
     """Serve until cancelled. Each thread calls `new_work`, as open rasters cannot be shared."""
     machine = WorkerMachine(name, coordinators_in(coordinator))
-    with Driver(on_event, security) as driver:
-        leases = _LeaseThread(machine, driver, new_work)
-        try:
-            await driver.run(machine, done=leases.hand_over)
-        finally:
-            driver.carry_out(machine.quit())
+    loop, threads = asyncio.get_running_loop(), list[threading.Thread]()
+    inbox: _Inbox | None = None
+    in_hand: Lease | None = None
 
-
-class _LeaseThread:
-    """Keeps a thread at work on the machine's lease, so that a long tile misses no heartbeat."""
-
-    def __init__(
-        self, machine: WorkerMachine, driver: Driver, new_work: Callable[[], Work]
-    ) -> None:
-        self._machine = machine
-        self._driver = driver
-        self._new_work = new_work
-        self._loop = asyncio.get_running_loop()
-        self._in_hand: Lease | None = None
-        self._threads: list[threading.Thread] = []
-        self._inbox = self._start_thread()
-
-    def hand_over(self) -> None:
-        lease = self._machine.lease
-        if lease is not self._in_hand:
-            if self._in_hand is not None:
-                # The machine gave up on it. A thread cannot be stopped, only left behind.
-                self._inbox.put(None)
-                self._inbox = self._start_thread()
-            self._in_hand = lease
-            if lease is not None:
-                self._inbox.put(lease)
-
-    def _start_thread(self) -> queue.SimpleQueue[Lease | None]:
-        self._threads = [thread for thread in self._threads if thread.is_alive()]
-        if len(self._threads) >= _MAX_STUCK_THREADS:
-            raise EigenwatchError(f"{len(self._threads)} tiles are stuck; restart this worker")
-        inbox: queue.SimpleQueue[Lease | None] = queue.SimpleQueue()
-        self._threads.append(threading.Thread(target=self._serve, args=(inbox,), daemon=True))
-        self._threads[-1].start()
-        return inbox
-
-    def _serve(self, inbox: queue.SimpleQueue[Lease | None]) -> None:
-        work = self._new_work()
-        while lease := inbox.get():
+    def work_on(leases: _Inbox) -> None:
+        work = new_work()
+        while lease := leases.get():
             outcome = work(lease)
             with contextlib.suppress(RuntimeError):  # the loop has closed
-                self._loop.call_soon_threadsafe(self._finish, lease, outcome)
+                loop.call_soon_threadsafe(finish, lease, outcome)
 
-    def _finish(self, lease: Lease, outcome: Return) -> None:
-        if lease is self._machine.lease:
-            self._in_hand = None
-            self._machine.finish(lease, outcome)
-            self._driver.wake()
+    def finish(lease: Lease, outcome: Return) -> None:
+        nonlocal in_hand
+        if lease is machine.lease:
+            in_hand = None
+            machine.finish(outcome)
+            driver.wake()
+
+    def hand_over() -> None:
+        """A thread works on the machine's lease, so that a long tile misses no heartbeat."""
+        nonlocal inbox, in_hand
+        if inbox and in_hand and in_hand is not machine.lease:
+            inbox.put(None)  # the machine gave up on it, and a thread can only be left behind
+            inbox = in_hand = None
+        if inbox is None:
+            threads[:] = filter(threading.Thread.is_alive, threads)
+            if len(threads) >= _MAX_STUCK_THREADS:
+                raise EigenwatchError(f"{len(threads)} tiles are stuck; restart this worker")
+            inbox = queue.SimpleQueue()
+            threads.append(threading.Thread(target=work_on, args=(inbox,), daemon=True))
+            threads[-1].start()
+        if machine.lease is not in_hand:
+            inbox.put(in_hand := machine.lease)
+
+    with Driver(on_event, security) as driver:
+        try:
+            await driver.run(machine, done=hand_over)
+        finally:
+            driver.carry_out(machine.quit())

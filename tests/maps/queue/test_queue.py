@@ -8,12 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from eigenwatch.maps.queue import messages as tiles
-from eigenwatch.maps.queue.job import MAX_FAILURES, MAX_LOSSES
+from eigenwatch.maps.queue.clients import OwnerMachine, WorkerMachine
 from eigenwatch.maps.queue.messages import Result, Return, Scene, TileRecipe, View
 from eigenwatch.maps.queue.order import Order
-from eigenwatch.maps.queue.owner import OwnerMachine
-from eigenwatch.maps.queue.queue import QueueHost
-from eigenwatch.maps.worker.machine import WorkerMachine
+from eigenwatch.maps.queue.queue import MAX_FAILURES, MAX_LOSSES, QueueHost
 
 RECIPE = TileRecipe(Scene("scene", 256, 256, (), ""), 16, 1, None, plugin="first")
 TILES = 256
@@ -77,7 +75,7 @@ class World:
                 made = lease.recipe.plugin.encode()
                 started = lease.tiles[: self.random.randint(1, len(lease.tiles))]
                 results = [Result(t, self.tile_s, made, failure(name, t)) for t in started]
-                worker.finish(lease, Return(lease.job, lease.edition, tuple(results)))
+                worker.finish(Return(lease.job, lease.edition, tuple(results)))
         self.talk()
 
     def finish(self, owner, **how):
@@ -162,6 +160,19 @@ def test_a_tile_that_kills_its_workers_is_reported_alone():
                 deaths += 1
         world.work()
     assert ([r.tile for r in world.results[owner] if r.failure], deaths) == ([7], MAX_LOSSES)
+
+
+def test_a_lost_delivery_costs_only_its_own_tiles_and_those_in_hand():
+    world, made = World(2), []
+    owner = world.add_owner()
+    world.talk()
+    machines = world.machines
+    world.machines = {name: m for name, m in machines.items() if m is not owner}
+    world.work()
+    world.machines = machines
+    results = world.finish(owner, failure=lambda worker, tile: made.append(tile))
+    assert sorted(result.tile for result in results) == list(range(TILES))
+    assert len(made) <= TILES + 2
 
 
 def test_an_owner_that_goes_silent_holds_its_job_back_and_is_then_forgotten(monkeypatch):

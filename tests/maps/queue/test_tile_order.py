@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from eigenwatch.maps.queue.hilbert import hilbert_index
-from eigenwatch.maps.queue.order import Order, TileOrder
+from eigenwatch.maps.queue.order import Order, TileOrder, hilbert_index
 from eigenwatch.maps.scene.pyramid import Box, Pyramid
 
 
