@@ -12,18 +12,16 @@ from eigenwatch.maps.assessment.estimates import assess, reference_codes, write_
 from eigenwatch.maps.assessment.points import read_points
 from eigenwatch.maps.background import Track, in_thread
 from eigenwatch.maps.classifiers.change import CHANGED
-from eigenwatch.maps.classifiers.samples import Folds
+from eigenwatch.maps.classifiers.training import Folds
 from eigenwatch.maps.events import StageProgress
 from eigenwatch.maps.inputs import MapInputs
 from eigenwatch.maps.labels.classes import CHANGE_CLASSES, Labels, as_kinds_of_change
 from eigenwatch.maps.labels.examples import read_labels
-from eigenwatch.maps.labels.rasters import sample_label_raster
-from eigenwatch.maps.labels.sampling import Sampler
+from eigenwatch.maps.labels.sampling import Sampler, sample_label_raster
 from eigenwatch.maps.options import MapOptions
 from eigenwatch.maps.output.export import export
-from eigenwatch.maps.output.job import FinishedMap, MapJob
-from eigenwatch.maps.output.store import TileStore
-from eigenwatch.maps.scene.relevance import tile_weights
+from eigenwatch.maps.output.job import FinishedMap, MapJob, TileStore
+from eigenwatch.maps.scene.reader import tile_weights
 from eigenwatch.maps.worker.pool import open_pool
 from eigenwatch.protocol.events import Event, OnEvent
 from eigenwatch.protocol.events.processes import Log, Warned
@@ -42,9 +40,7 @@ async def make_map(rasters: Sequence[str], options: MapOptions, on_event: OnEven
         notes: list[Event] = []
         if inputs.labels:
             labels, folds = await in_thread(partial(_read_labels, inputs), on_event)
-        if folds and folds.by_code:
-            fit = partial(inputs.trainer.fit, lone=bool(inputs.change))
-            model = await asyncio.to_thread(fit, labels.classes, folds.training())
+            model = await asyncio.to_thread(inputs.trainer.learn, labels.classes, folds)
             if not inputs.change:
                 notes.append(await asyncio.to_thread(inputs.trainer.test, labels.classes, folds))
         if points and labels.classes:  # a mismatch is better told before the work
@@ -58,8 +54,8 @@ async def make_map(rasters: Sequence[str], options: MapOptions, on_event: OnEven
         weights = await in_thread(weigh, on_event)
         async with AsyncExitStack() as stack:
             tiles = stack.enter_context(closing(TileStore(store)))
-            pool = await stack.enter_async_context(open_pool(options, len(weights), on_event))
-            job = MapJob(inputs, pool, tiles)
+            pool = open_pool(options, int((weights > 0).sum()), on_event)
+            job = MapJob(inputs, await stack.enter_async_context(pool), tiles)
             job.weights = weights
             job.start(model, replace(labels, **options.settings))
             resumed = await _map_tiles(job, [*map(Warned, inputs.warnings), *notes], on_event)

@@ -11,9 +11,6 @@ from eigenwatch.protocol.transport.address import coordinators_in
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, option, switch
 
-SETTINGS = ("smooth", "threshold")
-"""The options that saved labels also hold."""
-
 _labels = partial(option, heading="Labels and classifiers")
 _scene = partial(option, heading="The scene")
 _change = partial(option, heading="Change between two dates")
@@ -95,4 +92,5 @@ class MapOptions(OptionGroup):
 
     @property
     def settings(self) -> dict[str, Any]:
-        return {name: value for name in SETTINGS if (value := getattr(self, name))}
+        """The options that saved labels also hold."""
+        return {name: value for name in ("smooth", "threshold") if (value := getattr(self, name))}

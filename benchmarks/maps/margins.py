@@ -21,9 +21,9 @@ from types import SimpleNamespace
 import numpy as np
 import rasterio
 
+from eigenwatch.maps.assessment.check import draw_sample
 from eigenwatch.maps.assessment.estimates import assess
 from eigenwatch.maps.assessment.points import Points
-from eigenwatch.maps.assessment.sampling import draw_sample
 from eigenwatch.maps.classifiers.layers import Layers
 from eigenwatch.maps.events import ClassArea
 from eigenwatch.maps.scene.grid import Georeference

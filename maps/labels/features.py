@@ -6,7 +6,6 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -162,7 +161,20 @@ def _read_vectors(
     if layer not in layers:
         flag = f"--{file.role}-layer"
         raise InputError(f"choose a layer of {file.path} with {flag}: {', '.join(layers)}")
-    read = partial(_read_layer, file, layer, others)
+
+    def read(encoding: str | None) -> Features:
+        options: dict[str, Any] = {"layer": layer, "encoding": encoding, **_AS_WRITTEN}
+        fields = list(pyogrio.read_info(file.path, **options)["fields"])
+        found = {name: field for name in others if (field := _find_field([name], fields))}
+        field = file.class_field([f for f in fields if f not in found.values()] or fields)
+        options |= {"columns": [field, *found.values()], "max_features": MAX_EXAMPLES + 1}
+        about, _, wkb, values = pyogrio.raw.read(file.path, **options)
+        file.check_count(len(wkb))
+        cells = {f: list(map(text_of, v)) for f, v in zip(about["fields"], values, strict=True)}
+        shapes, crs = shapely.from_wkb(wkb, on_invalid="fix"), about["crs"]
+        further = {name: cells[each] for name, each in found.items()}
+        return Features(shapes, cells[field], crs and CRS.from_user_input(crs), further)
+
     try:
         with warnings.catch_warnings(action="ignore"):
             driver = pyogrio.read_info(file.path, layer)["driver"]
@@ -177,28 +189,6 @@ def _read_vectors(
     if driver in ("GeoJSON", "GeoJSONSeq"):
         _check_nothing_skipped(file.path, driver, features.shapes, warn)
     return features
-
-
-def _read_layer(
-    file: FeatureFile, layer: str, others: Sequence[str], encoding: str | None
-) -> Features:
-    import pyogrio
-
-    options = {"layer": layer, "encoding": encoding, **_AS_WRITTEN}
-    fields = list(pyogrio.read_info(file.path, **options)["fields"])
-    found = {name: field for name in others if (field := _find_field([name], fields))}
-    field = file.class_field([f for f in fields if f not in found.values()] or fields)
-    about, _, shapes, values = pyogrio.raw.read(
-        file.path, columns=[field, *found.values()], max_features=MAX_EXAMPLES + 1, **options
-    )
-    file.check_count(len(shapes))
-    cells = {f: list(map(text_of, each)) for f, each in zip(about["fields"], values, strict=True)}
-    return Features(
-        shapely.from_wkb(shapes, on_invalid="fix"),
-        cells[field],
-        about["crs"] and CRS.from_user_input(about["crs"]),
-        {name: cells[each] for name, each in found.items()},
-    )
 
 
 def _check_nothing_skipped(path: str, driver: str, shapes: Any, warn: Warn) -> None:

@@ -3,12 +3,11 @@
 import secrets
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import shapely
-from msgspec.structs import asdict
 
 from eigenwatch.maps.labels.classes import Example, Labels, MapClass, class_name, with_class
 from eigenwatch.maps.labels.examples import as_read_back, drawn_examples, save_labels
@@ -23,50 +22,44 @@ _MOST_TABS = 64
 _CONFLICT = "another tab has since changed that, so this step is passed over"
 
 
-_Step = tuple[Labels, Labels]
+_Steps = deque[tuple[Labels, Labels]]
 """From these labels to those. Only what differs is applied, amid other tabs' edits."""
-
-
-@dataclass(slots=True)
-class UndoHistory:
-    """The steps that would undo, and redo, the edits of one tab."""
-
-    undo: deque[_Step] = field(default_factory=lambda: deque(maxlen=_UNDO_STEPS))
-    redo: deque[_Step] = field(default_factory=deque)
 
 
 class Editor:
     def __init__(self, labels: Labels, file: SavedFile, place: Georeference) -> None:
-        self.labels = labels
-        self.file = file
-        self.histories: dict[str, UndoHistory] = {}
+        self.labels, self.file, self._place = labels, file, place
+        self.histories: dict[str, tuple[_Steps, _Steps]] = {}
+        """For each tab, the steps that would undo its edits, and those that would redo them."""
         self.follower: Callable[[Sequence[MapClass], Sequence[MapClass]], None] = lambda *_: None
         """Told of the classes before and after each edit, which it may refuse."""
         self.fixed: Sequence[int] = ()
         """The codes of classes that cannot be renamed or removed."""
-        self._place = place
         self._saved = False
 
     def apply(self, edit: Any, tab: str = "") -> None:
         """An edit that cannot be made, or saved, changes nothing."""
-        history = self.histories.get(tab) or UndoHistory()
+        undo, redo = self.histories.get(tab) or (deque(maxlen=_UNDO_STEPS), deque())
         if edit == {"do": "undo"}:
-            self._step(history.undo, history.redo)
+            self._step(undo, redo)
         elif edit == {"do": "redo"}:
-            self._step(history.redo, history.undo)
+            self._step(redo, undo)
         else:
             before = self.labels
             if not self._saved:  # from now on, the map is that of the saved file
                 before = replace(before, examples=as_read_back(before.examples, self._place))
-            self._save(self._edited(before, edit))
-            history.undo.append((self.labels, before))
-            history.redo.clear()
+            try:
+                self._save(self._edited(before, edit))
+            except KeyError:
+                raise InputError("that class or polygon is no longer there") from None
+            undo.append((self.labels, before))
+            redo.clear()
         self.histories.pop(tab, None)
-        self.histories[tab] = history
+        self.histories[tab] = undo, redo
         if len(self.histories) > _MOST_TABS:
             del self.histories[next(iter(self.histories))]
 
-    def _step(self, source: deque[_Step], target: deque[_Step]) -> None:
+    def _step(self, source: _Steps, target: _Steps) -> None:
         if not source:
             return
         try:
@@ -87,40 +80,39 @@ class Editor:
         self.labels, self._saved = labels, True
 
     def _edited(self, labels: Labels, edit: Any) -> Labels:
-        classes, examples = labels.classes, labels.examples
+        classes, examples = {c.code: c for c in labels.classes}, {e.id: e for e in labels.examples}
         match edit:
             case {"do": "rename_class" | "remove_class", "code": int(code)} if code in self.fixed:
                 raise InputError("a change map keeps its classes unchanged and changed")
             case {"do": "add_class", "name": str(name)}:
-                classes = with_class(classes, class_name(name))
+                return replace(labels, classes=with_class(labels.classes, class_name(name)))
             case {"do": "rename_class", "code": int(code), "name": str(name)}:
-                was = [old for c in classes if c.code == code for old in (*c.formerly, c.name)]
-                formerly = tuple(old for old in was if old != class_name(name))
-                classes = _changed(classes, code, name=class_name(name), formerly=formerly)
+                was, name = classes[code], class_name(name)
+                formerly = tuple(old for old in (*was.formerly, was.name) if old != name)
+                classes[code] = MapClass(code, name, was.colour, formerly)
             case {"do": "recolour_class", "code": int(code), "colour": str(colour)}:
-                classes = _changed(classes, code, colour=colour)
+                classes[code] = MapClass(code, classes[code].name, colour, classes[code].formerly)
             case {"do": "remove_class", "code": int(code)}:
-                classes = tuple(each for each in classes if each.code != code)
-                examples = tuple(each for each in examples if each.code != code)
+                classes.pop(code, None)
+                examples = {own: each for own, each in examples.items() if each.code != code}
             case {"do": "draw", "code": int(code), "rings": list(rings)}:
                 if len(examples) >= MAX_EDITABLE:
                     raise InputError(f"the page holds up to {MAX_EDITABLE:,} polygons")
-                examples = (*examples, self._drawn(secrets.token_hex(6), code, rings))
-            case {"do": "reshape", "id": str(identity), "rings": list(rings)}:
-                code = _find(examples, identity).code
-                examples = _with(examples, self._drawn(identity, code, rings))
-            case {"do": "relabel", "id": str(identity), "code": int(code)}:
-                examples = _with(examples, replace(_find(examples, identity), code=code))
-            case {"do": "erase", "id": str(identity)}:
-                erased = _find(examples, identity)
-                examples = tuple(each for each in examples if each is not erased)
+                own = secrets.token_hex(6)
+                examples[own] = self._drawn(own, code, rings)
+            case {"do": "reshape", "id": str(own), "rings": list(rings)}:
+                examples[own] = self._drawn(own, examples[own].code, rings)
+            case {"do": "relabel", "id": str(own), "code": int(code)}:
+                examples[own] = replace(examples[own], code=code)
+            case {"do": "erase", "id": str(own)}:
+                del examples[own]
             case {"do": "smooth", "size": int(size)}:
                 return replace(labels, smooth=size)
             case {"do": "threshold", "factor": int(factor) | float(factor)}:
                 return replace(labels, threshold=factor)
             case _:
                 raise InputError("that is not an edit")
-        return replace(labels, classes=classes, examples=examples)
+        return replace(labels, classes=tuple(classes.values()), examples=tuple(examples.values()))
 
     def _drawn(self, identity: str, code: int, rings: list[Any]) -> Example:
         try:
@@ -131,9 +123,8 @@ class Editor:
             polygon = None
         if polygon is None or polygon.is_empty or sum(map(len, arrays)) > _MAX_VERTICES:
             raise InputError(f"a polygon has 3 to {_MAX_VERTICES:,} corners")
-        if not polygon.envelope.intersects(
-            shapely.box(0, 0, self._place.width, self._place.height)
-        ):
+        extent = shapely.box(0, 0, self._place.width, self._place.height)
+        if not polygon.envelope.intersects(extent):
             raise InputError("that polygon lies outside the scene")
         return drawn_examples([code], [polygon], [identity], self._place)[0]
 
@@ -158,20 +149,3 @@ def _stepped(labels: Labels, before: Labels, after: Labels) -> Labels:
     examples = tuple(part for part in parts if isinstance(part, Example))
     smooth, threshold = parts[0]
     return Labels(classes, examples, smooth, threshold, labels.flags)
-
-
-def _changed(classes: tuple[MapClass, ...], code: int, **changes: Any) -> tuple[MapClass, ...]:
-    if all(each.code != code for each in classes):
-        raise InputError("that class is no longer there")
-    return tuple(MapClass(**asdict(c) | changes) if c.code == code else c for c in classes)
-
-
-def _find(examples: tuple[Example, ...], identity: str) -> Example:
-    for example in examples:
-        if example.id == identity:
-            return example
-    raise InputError("that polygon is no longer there")
-
-
-def _with(examples: tuple[Example, ...], changed: Example) -> tuple[Example, ...]:
-    return tuple(changed if each.id == changed.id else each for each in examples)

@@ -8,25 +8,23 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from eigenwatch.maps.assessment.check import DRAWN_POINTS
+from eigenwatch.maps.assessment.check import DRAWN_POINTS, draw_sample
 from eigenwatch.maps.assessment.estimates import assess, write_report
-from eigenwatch.maps.assessment.sampling import draw_sample
 from eigenwatch.maps.background import Track, in_thread
-from eigenwatch.maps.classifiers.samples import Folds
-from eigenwatch.maps.events import ClassArea, PolygonAccuracy, Serving
+from eigenwatch.maps.classifiers.training import Folds
+from eigenwatch.maps.events import Assessment, PolygonAccuracy, Serving
 from eigenwatch.maps.inputs import MapInputs
-from eigenwatch.maps.labels.classes import Labels, as_kinds_of_change
-from eigenwatch.maps.labels.rasters import trace_label_raster
-from eigenwatch.maps.labels.sampling import Sampler
+from eigenwatch.maps.labels.classes import Labels, MapClass, as_kinds_of_change
+from eigenwatch.maps.labels.sampling import Sampler, trace_label_raster
 from eigenwatch.maps.options import MapOptions
 from eigenwatch.maps.output.export import export
-from eigenwatch.maps.output.job import FinishedMap, MapJob, Superseded
-from eigenwatch.maps.output.store import TileStore
+from eigenwatch.maps.output.job import FinishedMap, MapJob, Superseded, TileStore
 from eigenwatch.maps.page.cache import cache_key, open_cache
 from eigenwatch.maps.page.editing import MAX_EDITABLE
 from eigenwatch.maps.page.files import PageFiles
-from eigenwatch.maps.scene.reader import SceneReader, build_overviews, with_overviews
-from eigenwatch.maps.scene.relevance import tile_weights
+from eigenwatch.maps.scene.areas import Areas
+from eigenwatch.maps.scene.pyramid import Bytes
+from eigenwatch.maps.scene.reader import SceneReader, build_overviews, tile_weights, with_overviews
 from eigenwatch.maps.worker.pool import open_pool
 from eigenwatch.protocol.events import Event, Json, OnEvent, to_json
 from eigenwatch.protocol.events.processes import Warned
@@ -80,14 +78,12 @@ class Session:
         self._files, self._on_event = files, on_event
         self._sampler = Sampler(job.inputs.reader)
         self._edited, self._unmeasured = asyncio.Event(), asyncio.Event()
-        self._export_asked = asyncio.Event()
-        self._model_in_use = asyncio.Lock()
 
     async def run(self) -> None:
         self._edited.set()
         self._unmeasured.set()
-        duties = self._retrain_on_edits(), self._measure_when_finished(), self._export_on_request()
-        await first_to_finish(self.job.run(self._take_tile), self._refine(), *duties)
+        duties = self._refine(), self._retrain_on_edits(), self._measure_and_export()
+        await first_to_finish(self.job.run(self._take_tile), *duties)
 
     def edit(self, edit: Any, tab: str = "") -> None:
         if "labels" in self.unread:
@@ -120,14 +116,18 @@ class Session:
                     self._announce()
                 return
 
+    @property
+    def _exporting(self) -> bool:
+        return self.export is not None and self.export["state"] in ("waiting", "writing")
+
     def ask_for_export(self) -> None:
-        self.export = self.export if self._export_asked.is_set() else {"state": "waiting"}
-        self._export_asked.set()
-        self._announce()
+        if not self._exporting:
+            self.export = {"state": "waiting"}
+            self._unmeasured.set()
+            self._announce()
 
     def _outdate(self) -> None:
-        if self.export and self.export["state"] in ("done", "failed"):
-            self.export = None
+        self.export = self.export if self._exporting else None
         self.measures = self.measures and self.measures | {"hold": False}
         self._unmeasured.set()
         self._announce()
@@ -143,15 +143,13 @@ class Session:
     async def _refine(self) -> None:
         """Does all that reads a whole raster, and has the drafts made again after each."""
         scene, pyramid, job = self.inputs.scene, self.inputs.pyramid, self.job
-        with contextlib.closing(SceneReader(scene.replace(draft=False))) as reader:
-            if path := self.unread.get("labels"):
-                await in_thread(partial(self._trace, path, reader, asyncio.get_running_loop()))
-                del self.unread["labels"]
-            if path := self.unread.get("relevance"):
-                job.weights = await in_thread(partial(tile_weights, path, reader, pyramid))
-                del self.unread["relevance"]
+        if self.unread:
+            weights = await in_thread(partial(self._read_whole, asyncio.get_running_loop()))
+            if "relevance" in self.unread:
+                job.weights = weights
                 job.submit()
-        self._announce()
+            self.unread.clear()
+            self._announce()
         if scene.draft:
             await asyncio.sleep(_HEAD_START_S)
             try:
@@ -162,43 +160,39 @@ class Session:
             job.submit()
         await asyncio.Future()
 
-    def _trace(
-        self, path: str, reader: SceneReader, loop: asyncio.AbstractEventLoop, track: Track
-    ) -> None:
-        def take(labels: Labels) -> None:
-            labels = as_kinds_of_change(labels) if self.inputs.change else labels
-            settings = self.editor.labels
-            self.editor.labels = replace(settings, classes=labels.classes, examples=labels.examples)
-            self._retrain_soon()
+    def _read_whole(self, loop: asyncio.AbstractEventLoop, track: Track) -> Bytes:
+        """Hands drafts of the labels to the loop as it finds them, and returns the weights."""
+        inputs, path = self.inputs, self.unread.get("labels")
+        with contextlib.closing(SceneReader(inputs.scene.replace(draft=False))) as reader:
+            for labels in trace_label_raster(path, reader, track, MAX_EDITABLE) if path else ():
+                loop.call_soon_threadsafe(self._take_labels, labels)
+            return tile_weights(inputs.options.relevance, reader, inputs.pyramid, track)
 
-        for labels in trace_label_raster(path, reader, track, MAX_EDITABLE):
-            loop.call_soon_threadsafe(take, labels)
+    def _take_labels(self, traced: Labels) -> None:
+        labels = replace(self.editor.labels, classes=traced.classes, examples=traced.examples)
+        self.editor.labels = as_kinds_of_change(labels) if self.inputs.change else labels
+        self._retrain_soon()
 
     async def _retrain_on_edits(self) -> None:
         """Edits that come during a training are all covered by the next."""
+        trainer = self.inputs.trainer
         while await self._edited.wait():
-            async with self._model_in_use:
-                self._edited.clear()
-                try:
-                    await self._retrain(self.editor.labels)
-                except EigenwatchError as error:
-                    self.problem, self.accuracy = str(error), None
-                    self.job.stop()
+            self._edited.clear()
+            labels, model = self.editor.labels, None
+            try:
+                if not self.inputs.options.function:
+                    self.folds = folds = await in_thread(partial(self._sampler.folds, labels))
+                    model = await asyncio.to_thread(trainer.learn, labels.classes, folds)
+                self.problem = None
+                self.job.start(model, labels)
+                self._announce()
+                if model and not (self.inputs.change or self._edited.is_set()):
+                    self.accuracy = await asyncio.to_thread(trainer.test, labels.classes, folds)
+            except EigenwatchError as error:
+                self.problem, self.accuracy = str(error), None
+                self.job.stop()
             self.training = self._edited.is_set()
             self._announce()
-
-    async def _retrain(self, labels: Labels) -> None:
-        trainer, model = self.inputs.trainer, None
-        if not self.inputs.options.function:
-            self.folds = folds = await in_thread(partial(self._sampler.folds, labels))
-            if folds.by_code or not self.inputs.change:
-                fit = partial(trainer.fit, lone=bool(self.inputs.change))
-                model = await asyncio.to_thread(fit, labels.classes, folds.training())
-        self.problem = None
-        self.job.start(model, labels)
-        self._announce()
-        if model and not (self.inputs.change or self._edited.is_set()):
-            self.accuracy = await asyncio.to_thread(trainer.test, labels.classes, folds)
 
     async def _finished(self) -> FinishedMap:
         finest = self.inputs.pyramid.starts[1]
@@ -212,19 +206,7 @@ class Session:
         if finished.is_empty:
             raise EigenwatchError(f"every tile failed: {next(iter(self.job.failed.values()))}")
 
-    async def _measure(self, finished: FinishedMap, areas: list[ClassArea]) -> Json:
-        measures: Json = {"areas": areas, "assessment": None, "problem": None}
-        if points := self.check.telling_points:
-            mapped = await asyncio.to_thread(finished.classes_at, points.places)
-            try:
-                classes = self.editor.labels.classes
-                told = await asyncio.to_thread(assess, points, mapped, areas, self.folds, classes)
-                measures["assessment"] = told
-            except InputError as error:
-                measures["problem"] = str(error)
-        return measures
-
-    async def _measure_when_finished(self) -> None:
+    async def _measure_and_export(self) -> None:
         """Reads the whole of a map once, however often the points or the names change."""
         measured = None
         while await self._unmeasured.wait():
@@ -235,35 +217,37 @@ class Session:
                 self._require_tiles(finished)
                 if measured != (edition := (finished.fingerprint, finished.failed)):
                     areas, measured = await in_thread(finished.areas), edition
-                measures = await self._measure(finished, areas.by_class(classes))
+                measures = await asyncio.to_thread(self._measure, finished, areas, classes)
                 self.measures = measures | {"hold": not self._unmeasured.is_set()}
+                self._announce()
+                if self._exporting and not self._unmeasured.is_set():
+                    await self._export(finished, classes, measures["assessment"])
             except Superseded:
                 continue
-            except EigenwatchError:
-                self.measures = None
+            except EigenwatchError as error:
+                self.measures = self.measures if self.export == {"state": "writing"} else None
+                self.export = {"state": "failed", "cause": str(error)} if self._exporting else None
             self._announce()
 
-    async def _export_on_request(self) -> None:
-        while await self._export_asked.wait():
-            finished = await self._finished()
-            labels, points, report = self.editor.labels, self.check.points, None
+    def _measure(self, finished: FinishedMap, areas: Areas, classes: Sequence[MapClass]) -> Json:
+        by_class = areas.by_class(classes)
+        measures: Json = {"areas": by_class, "assessment": None, "problem": None}
+        if points := self.check.telling_points:
+            mapped = finished.classes_at(points.places)
             try:
-                async with self._model_in_use:
-                    self._require_tiles(finished)
-                    self.export = {"state": "writing"}
-                    paths, tags = await asyncio.to_thread(self._files.outputs)
-                    written = await in_thread(
-                        partial(export, finished, labels.classes, paths, tags)
-                    )
-                    self._on_event(written)
-                    if told := (await self._measure(finished, written.classes))["assessment"]:
-                        self._on_event(report := write_report(paths[0], told))
-                if labels is not self.editor.labels or points is not self.check.points:
-                    self.export = {"state": "waiting"}  # the files lack what came meanwhile
-                    continue
-                files = report.files if report else ()
-                self.export = {"state": "done", **to_json(written), "report": files}
-            except EigenwatchError as error:
-                self.export = {"state": "failed", "cause": str(error)}
-            self._export_asked.clear()
-            self._announce()
+                measures["assessment"] = assess(points, mapped, by_class, self.folds, classes)
+            except InputError as error:
+                measures["problem"] = str(error)
+        return measures
+
+    async def _export(
+        self, finished: FinishedMap, classes: Sequence[MapClass], told: Assessment | None
+    ) -> None:
+        self.export = {"state": "writing"}
+        paths, tags = await asyncio.to_thread(self._files.outputs)
+        self._on_event(written := await in_thread(partial(export, finished, classes, paths, tags)))
+        if told:
+            self._on_event(told := write_report(paths[0], told))
+        done = {"state": "done", **to_json(written), "report": told.files if told else ()}
+        # If something came meanwhile, the files lack it.
+        self.export = {"state": "waiting"} if self._unmeasured.is_set() else done

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from eigenwatch.maps.classifiers.change import BLUR_REACH, CHANGED, UNCHANGED, ChangeModel
-from eigenwatch.maps.classifiers.classifier import Classifier
 from eigenwatch.maps.classifiers.layers import Flags, Layers, Values, majority
+from eigenwatch.maps.classifiers.training import Classifier
 from eigenwatch.maps.queue import messages as tiles
 from eigenwatch.maps.queue.messages import Lease, Result, Return, TileRecipe
 from eigenwatch.maps.scene.pyramid import Bytes
@@ -24,17 +24,11 @@ class TileMaker:
     """Makes any tile of one recipe."""
 
     def __init__(self, recipe: TileRecipe, reader: SceneReader, plugin: Plugin | None) -> None:
-        self.reader = reader
-        self._recipe = recipe
+        self.reader, self._recipe, self._plugin = reader, recipe, plugin
         self._pyramid = recipe.pyramid()
-        self._plugin = plugin
         self._classifier = Classifier(recipe.model, plugin) if recipe.model else None
-        codes = (0, *(recipe.model.codes if recipe.model else range(1, 256)))
-        if recipe.change:
-            codes = (
-                0,
-                *sorted({UNCHANGED, CHANGED, *(recipe.model.codes if recipe.model else ())}),
-            )
+        own = recipe.model.codes if recipe.model else ()
+        codes = 0, *(sorted({UNCHANGED, CHANGED, *own}) if recipe.change else own or range(1, 256))
         self._codes: Values = np.array(codes, np.uint8 if max(codes) < 256 else np.uint16)
 
     def make(self, number: int) -> Layers:
@@ -131,13 +125,8 @@ class Mapper:
         if recipe.plugin is not None and recipe.plugin not in self._plugins:
             raise InputError(f"it was not started with --plugin {recipe.plugin}")
         scene = recipe.scene
-        for path in (
-            scene.grid,
-            scene.mask,
-            scene.before_mask,
-            *(source.path for source in scene.sources),
-        ):
-            if path is not None and not self._may_open(path):
+        for path in scene.grid, *dict(scene.masks), *(source.path for source in scene.sources):
+            if not self._may_open(path):
                 raise InputError(f"{path} is outside its --raster-folder")
         if scene.overviews and not self._may_open(scene.overviews):
             scene = scene.replace(overviews=None)

@@ -9,15 +9,14 @@ from rasterio.transform import from_origin
 from rasterio.warp import transform_geom
 
 from eigenwatch.maps.assessment.check import Check
-from eigenwatch.maps.inputs import MapInputs
+from eigenwatch.maps.inputs import MapInputs, open_scene
 from eigenwatch.maps.labels.examples import read_labels
 from eigenwatch.maps.labels.features import FeatureFile
-from eigenwatch.maps.labels.rasters import trace_label_raster
+from eigenwatch.maps.labels.sampling import trace_label_raster
 from eigenwatch.maps.labels.saved import SAVED_CHECK, SavedFile
 from eigenwatch.maps.options import MapOptions
 from eigenwatch.maps.page.files import PageFiles
 from eigenwatch.maps.scene.grid import Georeference
-from eigenwatch.maps.scene.opening import open_scene
 
 UTM = "EPSG:32633"
 GRID = from_origin(500_000, 5_200_000, 10, 10)

@@ -13,7 +13,7 @@ import pytest
 from maps.scenes import bands_of, load_check, load_labels, place_of, read, stripes, write
 
 from eigenwatch.maps.classifiers.gaussian import Gaussian
-from eigenwatch.maps.output.store import fingerprint_of
+from eigenwatch.maps.output.job import fingerprint_of
 from eigenwatch.maps.queue.messages import MapModel, RasterBands, Scene, TileRecipe
 from eigenwatch.system.plugins import load_plugin
 

@@ -55,7 +55,7 @@ export function viewOf(map, scene) {
 }
 
 export function imageryUrl(scene, { bands, brightness }, level, x, y) {
-  return `/map/imagery/${bands.join("-")}/${brightness}/${level}/${x}/${y}.png?scene=${scene.key}${scene.draft ? "&draft" : ""}`;
+  return `/map/imagery/${bands.join("-")}/${brightness}/${level}/${x}/${y}.png?run=${scene.run}${scene.draft ? "&draft" : ""}`;
 }
 
 /** Returns a function that shows three bands. The old picture stays until the new has loaded. */

@@ -21,8 +21,8 @@ from maps.scenes import (
 )
 from rasterio.transform import from_origin
 
+from eigenwatch.maps.assessment.check import draw_sample
 from eigenwatch.maps.assessment.points import read_points
-from eigenwatch.maps.assessment.sampling import draw_sample
 from eigenwatch.maps.classifiers.layers import Layers
 from eigenwatch.maps.labels.classes import coloured
 from eigenwatch.maps.labels.features import FeatureFile

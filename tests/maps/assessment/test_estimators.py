@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from eigenwatch.maps.assessment.estimators import StratifiedSample
-from eigenwatch.maps.assessment.sampling import interleaved
+from eigenwatch.maps.assessment.check import interleaved
+from eigenwatch.maps.assessment.estimates import StratifiedSample
 
 
 def sample_of(strata, shares, **options):

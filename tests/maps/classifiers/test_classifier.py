@@ -7,8 +7,7 @@ from hypothesis import strategies as st
 
 from eigenwatch.maps.classifiers.gaussian import Gaussian
 from eigenwatch.maps.classifiers.layers import Layers, majority
-from eigenwatch.maps.classifiers.samples import Folds, PixelSample
-from eigenwatch.maps.classifiers.training import Trainer
+from eigenwatch.maps.classifiers.training import Folds, PixelSample, Trainer
 from eigenwatch.maps.labels.classes import coloured
 from eigenwatch.models.moments import Moments
 

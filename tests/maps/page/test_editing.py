@@ -140,10 +140,10 @@ def test_every_edit_can_be_undone_and_redone_on_disk(folder):
 )
 def test_a_bad_edit_changes_nothing(folder, edit):
     editor = editor_with_three_classes(folder)
-    before = editor.labels, editor.file.path.read_bytes(), len(editor.histories[""].undo)
+    before = editor.labels, editor.file.path.read_bytes(), len(editor.histories[""][0])
     with pytest.raises(InputError):
         editor.apply(edit)
-    assert (editor.labels, editor.file.path.read_bytes(), len(editor.histories[""].undo)) == before
+    assert (editor.labels, editor.file.path.read_bytes(), len(editor.histories[""][0])) == before
 
 
 def test_each_tab_undoes_its_own_edits_and_never_the_others(folder):

@@ -19,8 +19,8 @@ from rasterio.control import GroundControlPoint
 from rasterio.transform import from_origin
 from rasterio.warp import calculate_default_transform, reproject
 
+from eigenwatch.maps.inputs import open_scene
 from eigenwatch.maps.options import MapOptions
-from eigenwatch.maps.scene.opening import open_scene
 
 TRUTH = stripes()
 BANDS = bands_of(TRUTH)
