@@ -223,7 +223,7 @@ class Session:
                 if self._exporting and not self._unmeasured.is_set():
                     await self._export(finished, classes, measures["assessment"])
             except Superseded:
-                continue
+                self.export = {"state": "waiting"} if self._exporting else None
             except EigenwatchError as error:
                 self.measures = self.measures if self.export == {"state": "writing"} else None
                 self.export = {"state": "failed", "cause": str(error)} if self._exporting else None
