@@ -144,7 +144,7 @@ async def test_an_action_that_fails_says_so_beside_its_button(page):
 
 async def test_an_incidents_page_names_every_host_and_why_one_is_first(page):
     fleet = ServedFleet(CovarianceWatch(("a", "b", "c"), 10), 30, rules=RULES)
-    conditions = [ill(name, "a", 2 + at) for at, name in enumerate(fleet.names)]
+    conditions = [ill(name, "a", 2 + at / 10) for at, name in enumerate(fleet.names)]
     fleet.coordinator.triage.incidents.hold(("covariance", "hosts"), conditions)
     fleet.turn()
     async with fleet.served() as url:
