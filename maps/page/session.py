@@ -12,7 +12,7 @@ from eigenwatch.maps.assessment.check import DRAWN_POINTS, draw_sample
 from eigenwatch.maps.assessment.estimates import assess, write_report
 from eigenwatch.maps.background import Track, in_thread
 from eigenwatch.maps.classifiers.training import Folds
-from eigenwatch.maps.events import Assessment, PolygonAccuracy, Serving
+from eigenwatch.maps.events import Assessment, ClassArea, PolygonAccuracy, Serving
 from eigenwatch.maps.inputs import MapInputs
 from eigenwatch.maps.labels.classes import Labels, MapClass, as_kinds_of_change
 from eigenwatch.maps.labels.sampling import Sampler, trace_label_raster
@@ -22,7 +22,6 @@ from eigenwatch.maps.output.job import FinishedMap, MapJob, Superseded, TileStor
 from eigenwatch.maps.page.cache import cache_key, open_cache
 from eigenwatch.maps.page.editing import MAX_EDITABLE
 from eigenwatch.maps.page.files import PageFiles
-from eigenwatch.maps.scene.areas import Areas
 from eigenwatch.maps.scene.pyramid import Bytes
 from eigenwatch.maps.scene.reader import SceneReader, build_overviews, tile_weights, with_overviews
 from eigenwatch.maps.worker.pool import open_pool
@@ -215,38 +214,41 @@ class Session:
             classes = self.editor.labels.classes
             try:
                 self._require_tiles(finished)
-                if measured != (edition := (finished.fingerprint, finished.failed)):
-                    areas, measured = await in_thread(finished.areas), edition
-                measures = await asyncio.to_thread(self._measure, finished, areas, classes)
-                self.measures = measures | {"hold": not self._unmeasured.is_set()}
-                self._announce()
-                if self._exporting and not self._unmeasured.is_set():
-                    await self._export(finished, classes, measures["assessment"])
+                if self._exporting:  # which counts the areas as it goes
+                    await self._export(finished, classes)
+                else:
+                    if measured != (edition := (finished.fingerprint, finished.failed)):
+                        areas, measured = await in_thread(finished.areas), edition
+                    await self._measure(finished, areas.by_class(classes), classes)
             except Superseded:
                 self.export = {"state": "waiting"} if self._exporting else None
             except EigenwatchError as error:
-                self.measures = self.measures if self.export == {"state": "writing"} else None
-                self.export = {"state": "failed", "cause": str(error)} if self._exporting else None
+                if self._exporting:
+                    self.export = {"state": "failed", "cause": str(error)}
+                    self._unmeasured.set()
+                else:
+                    self.measures = None
             self._announce()
 
-    def _measure(self, finished: FinishedMap, areas: Areas, classes: Sequence[MapClass]) -> Json:
-        by_class = areas.by_class(classes)
-        measures: Json = {"areas": by_class, "assessment": None, "problem": None}
+    async def _measure(
+        self, finished: FinishedMap, areas: list[ClassArea], classes: Sequence[MapClass]
+    ) -> Assessment | None:
+        told, problem = None, None
         if points := self.check.telling_points:
-            mapped = finished.classes_at(points.places)
+            mapped = await asyncio.to_thread(finished.classes_at, points.places)
             try:
-                measures["assessment"] = assess(points, mapped, by_class, self.folds, classes)
+                told = await asyncio.to_thread(assess, points, mapped, areas, self.folds, classes)
             except InputError as error:
-                measures["problem"] = str(error)
-        return measures
+                problem = str(error)
+        hold = not self._unmeasured.is_set()
+        self.measures = {"areas": areas, "assessment": told, "problem": problem, "hold": hold}
+        return told
 
-    async def _export(
-        self, finished: FinishedMap, classes: Sequence[MapClass], told: Assessment | None
-    ) -> None:
+    async def _export(self, finished: FinishedMap, classes: Sequence[MapClass]) -> None:
         self.export = {"state": "writing"}
         paths, tags = await asyncio.to_thread(self._files.outputs)
         self._on_event(written := await in_thread(partial(export, finished, classes, paths, tags)))
-        if told:
+        if told := await self._measure(finished, written.classes, classes):
             self._on_event(told := write_report(paths[0], told))
         done = {"state": "done", **to_json(written), "report": told.files if told else ()}
         # If something came meanwhile, the files lack it.
