@@ -22,12 +22,12 @@ from eigenwatch.watches.host.scoring.yardstick import (
     Together,
     limits_of,
     scores_of,
-    steady_and_flat,
+    steadiness,
 )
 
 _BLOCK_S, _BLOCK_BUCKETS, _FEWEST_BLOCKS = 3 * 3_600, (16, 180), 16
 _GROWTH, _GROWTH_IN_A_RUSH = 1 / 8, 4
-"""Of the history, between two fits."""
+"""Of the history, between two fits. One that is fuller changes less, and may grow by half."""
 _LEAST_SPREADS = 5.0
 """A column that was given a least spread is news at so many of them."""
 
@@ -149,14 +149,13 @@ class Scorer(Checkpointed):
             return
         held, times_s = history.count - first, history.read(history.times_s, first)
         self.period_s = float(median(np.abs(np.diff(times_s[::REACH])))) / REACH
-        growth = (
-            _GROWTH_IN_A_RUSH if self.period_s < RUSH_S and history.size >= RUSH_ROWS else _GROWTH
-        )
-        self._fit_at = history.count + min(int(history.count * growth), history.capacity // 2)
+        rush = self.period_s < RUSH_S and history.size >= RUSH_ROWS
+        growth = _GROWTH_IN_A_RUSH if rush else max(_GROWTH, held / history.capacity / 2)
+        self._fit_at = history.count + min(int(held * growth), history.capacity // 2)
 
         means, faulty = history.read(history.means, first), history.read(history.faulty, first)
         signals, weights = self.signals(first), self._weights(first)
-        (steady, flat), centres = steady_and_flat(means), median(means)
+        (steady, steps), centres = steadiness(means), median(means)
         changes = (signals.recent - signals.lately) * weights
         # Once the ring has turned, its oldest slot is no longer whole.
         ticks = times_s[REACH:] // SLOT_S
@@ -169,15 +168,16 @@ class Scorer(Checkpointed):
         deviations = _excused(np.array([changes, lasting]), habits)
         # A bursty column gets used to all that it does, but a steady one never to a fault.
         deviations[:, faulty & steady] = peaks[:, :, faults & steady] = np.nan
-        limits = limits_of(deviations, peaks, steady, flat, np.abs(centres), self.rhythm.day_to_day)
+        limits = limits_of(
+            deviations, peaks, steady, steps, np.abs(centres), self.rhythm.day_to_day
+        )
         limits = np.maximum(limits, _LEAST_SPREADS * self.least_spreads)
 
         block = self.buckets_in(_BLOCK_S, *_BLOCK_BUCKETS)
         block = min(block, max(held // _FEWEST_BLOCKS, _BLOCK_BUCKETS[0]))
         widest = np.where(self.judged, limits[:, SUDDEN].max(axis=0), np.inf)
         self._together = Together.of(changes, widest, block)
-        varying = max(int((np.fmax.reduce(means) > np.fmin.reduce(means)).sum()), 1)
-        self.limits = limits * varying**constants.CROWD
+        self.limits = limits * max(np.count_nonzero(steps), 1) ** constants.CROWD
         noise = constants.LIGHT * median(np.abs(changes)) + constants.FLOOR * np.abs(centres)
         self._plain = np.where(steady & self.judged, noise, np.inf)
         if held >= history.capacity // 2:

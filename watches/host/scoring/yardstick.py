@@ -21,34 +21,42 @@ _SHRINKAGE, _DOUBT = 0.1, 120
 """Variances are raised by this share, and by so many buckets' worth: correlations drift."""
 
 
-def steady_and_flat(means: Matrix) -> tuple[Mask, Mask]:
-    """The columns without bursts, in which a fault stands out; and those that seldom change."""
+def steadiness(means: Matrix) -> tuple[Mask, Vector]:
+    """The columns without bursts, in which a fault stands out; and how often each changed."""
     steps = np.sort(np.abs(np.diff(means, axis=0)), axis=0)
     shares = np.outer([0.5, _STEADY_SHARE], (~np.isnan(steps)).sum(axis=0))
     middle, large = np.take_along_axis(steps, shares.astype(np.intp), axis=0)
-    return large <= constants.STEADY * middle, (steps > 0).sum(axis=0) < constants.FLAT_STEPS
+    return large <= constants.STEADY * middle, (steps > 0).sum(axis=0)
 
 
 def limits_of(
-    deviations: Matrix, peaks: Matrix, steady: Mask, flat: Mask, sizes: Vector, day_to_day: Vector
+    deviations: Matrix,
+    peaks: Matrix,
+    steady: Mask,
+    steps: Vector,
+    sizes: Vector,
+    day_to_day: Vector,
 ) -> Matrix:
     """By side, view and column. What is not to be learnt from is NaN in the first two."""
-    away = np.abs(deviations[SUDDEN])
-    moving = away > _ROUNDING * sizes
-    logs = np.log(away, out=np.zeros_like(away), where=moving)
-    typical = np.exp(logs.sum(axis=0) / np.maximum(moving.sum(axis=0), 1))
-    wild = np.where(steady & moving.any(axis=0), constants.WILD * typical, np.inf)
-    deviations[SUDDEN][away > wild] = peaks[:, SUDDEN][peaks[:, SUDDEN] > wild] = np.nan
+    deviations = deviations.swapaxes(1, 2).copy()  # each column's in a run: far quicker to sum
+    away = np.abs(deviations[SUDDEN, steady])
+    moving, wild = away > _ROUNDING * sizes[steady, None], np.full(len(sizes), np.inf)
+    logs, count = np.log(away, out=np.zeros_like(away), where=moving), moving.sum(axis=1)
+    typical = np.exp(logs.sum(axis=1) / np.maximum(count, 1))
+    wild[steady] = np.where(count, constants.WILD * typical, np.inf)
+    deviations[SUDDEN][np.abs(deviations[SUDDEN]) > wild[:, None]] = np.nan
+    peaks[:, SUDDEN][peaks[:, SUDDEN] > wild] = np.nan
+    unknown = np.isnan(deviations)
+    deviations[unknown], known = 0, np.maximum((~unknown).sum(axis=2), 1)
     records = np.fmax.reduce(peaks, axis=2, initial=0)
-    records = np.fmax(records, [np.fmax.reduce(deviations, 1), -np.fmin.reduce(deviations, 1)])
+    records = np.maximum(records, [deviations.max(axis=2), -deviations.min(axis=2)])
     records = np.maximum(records, constants.OTHER_SIDE * records[::-1])
-    known = np.maximum((~np.isnan(deviations)).sum(axis=1), 1)
-    spreads = np.sqrt(np.nansum(deviations**2, axis=1) / known)
+    spreads = np.sqrt(np.vecdot(deviations, deviations) / known)
     # A level seldom leaves what is usual, but it has noise of its own, and differs from day to day.
     spreads[LASTING] = np.maximum(
         spreads[LASTING], _LEVEL_NOISE * np.hypot(spreads[SUDDEN], day_to_day)
     )
-    floors = np.where(flat, constants.FLAT_FLOOR, constants.FLOOR) * sizes
+    floors = np.where(steps < constants.FLAT_STEPS, constants.FLAT_FLOOR, constants.FLOOR) * sizes
     limits: Matrix = records + constants.SPREADS * spreads + floors
     limits[:, LASTING] *= constants.LASTING_ROOM
     return np.where(limits > LEAST_LIMIT, limits, LEAST_LIMIT)
