@@ -31,6 +31,9 @@ CROWD = 0.2
 power, a wide host then pages falsely no more often than a narrow one. Tried."""
 LIGHT = 10.0
 """That spares a column whose limit, after a day, is within so many median changes. Noise: 8.5."""
+YOUTH = 0.25
+"""Limits start wider by this share, which fades as the square of the history. Real hosts break
+the records of their first rows two or three times as often as later ones. Tried."""
 
 STEADY = 4.2
 """A column is steady if 98% of its steps are within so many median steps. Gaussian noise: 3.4."""

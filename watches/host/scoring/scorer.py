@@ -171,13 +171,14 @@ class Scorer(Checkpointed):
         limits = limits_of(
             deviations, peaks, steady, steps, np.abs(centres), self.rhythm.day_to_day
         )
+        limits *= 1 + constants.YOUTH * (WARM_UP / held) ** 2
         limits = np.maximum(limits, _LEAST_SPREADS * self.least_spreads)
 
         block = self.buckets_in(_BLOCK_S, *_BLOCK_BUCKETS)
         block = min(block, max(held // _FEWEST_BLOCKS, _BLOCK_BUCKETS[0]))
         widest = np.where(self.judged, limits[:, SUDDEN].max(axis=0), np.inf)
         self._together = Together.of(changes, widest, block)
-        self.limits = limits * max(np.count_nonzero(steps), 1) ** constants.CROWD
+        self.limits = limits * max(int((steps > 0).sum()), 1) ** constants.CROWD
         noise = constants.LIGHT * median(np.abs(changes)) + constants.FLOOR * np.abs(centres)
         self._plain = np.where(steady & self.judged, noise, np.inf)
         if held >= history.capacity // 2:
