@@ -76,10 +76,13 @@ class Preview:
 
     def needs_talk(self, model: ModelBuilt | None, after: float, until: float, step: float) -> bool:
         """Take in the next step. `model` is the one that stands before it, if any does."""
-        if until + self._span > self._known_until:
-            self._read(after, until + self._span + _STEPS_AHEAD * step)
+        ahead = until + self._span + step
+        if ahead > self._known_until:
+            self._read(after, ahead + _STEPS_AHEAD * step)
         if model is None or not self._streams:
             return True
+        if 2 * math.sqrt(len(model.mean) / model.rows) > _MOVED * model.tolerance:
+            return True  # its sampling noise is that large, so many moves lie on the edge of paging
         if model is not self._model:
             # A change is measured in the model's sums, so one of the count is a change too.
             level = self._rules.level_at(model.tolerance) / IncidentRules().level_at(
@@ -91,8 +94,7 @@ class Preview:
         self._drift += self._change(model, after, until)
         if not (holds := self._band.holds)(self._drift):
             return True
-        is_sharp = not holds(self._change(model, until, until + self._span))
-        return is_sharp and not holds(self._drift / _STALE)
+        return not (holds(self._change(model, until, ahead)) or holds(self._drift / _STALE))
 
     def _change(self, model: ModelBuilt, after: float, until: float) -> Matrix:
         part = slice(*self._places.searchsorted((after, until), "right"))
