@@ -90,7 +90,7 @@ class NodeMonitor(Monitor):
 
     def silent_for(self, coming: Matrix) -> int:
         """How many of these rows surely bring no message. Those with a gap will be skipped."""
-        if not self._guarding or self._check_due:
+        if not self._guarding or self._check_due or not self.guard.silent_for(coming[:1]):
             return 0
         complete = np.flatnonzero(~np.isnan(coming.sum(axis=1)))
         silent = self.guard.silent_for(coming[complete])

@@ -86,7 +86,7 @@ def test_by_default_the_model_follows_the_rows_to_the_end(replay, tables):
 
 
 def test_a_move_that_no_host_sees_pages_at_its_own_row(cli, tmp_path):
-    tables = np.random.default_rng(0).normal(size=(12, 700, 2))
+    tables = np.random.default_rng(0).normal(size=(12, 400, 2))
     tables[:, :, 1] = tables[:, :, 0] + 0.05 * tables[:, :, 1]
     tables[:, 150, 1] += 1.5  # while the hosts are still learning
     options = *write_tables(tmp_path, tables, "a,b"), "--columns=a,b", "--window=100", "--json"

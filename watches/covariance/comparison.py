@@ -29,8 +29,6 @@ class Comparison:
     floor: Floor
     fixed_tolerance: float | None = None
     """Stands in for the tolerance of a check that has units."""
-    sensitivity: float = 1.0
-    """How readily hosts page."""
     logged: tuple[str, ...] = ()
     """The columns whose moments are those of logarithms."""
 

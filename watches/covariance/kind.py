@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.moments import Moments
 from eigenwatch.models.transforms.columns import Transformer
 from eigenwatch.protocol.events import Event, Json
@@ -24,7 +24,7 @@ from eigenwatch.watches.covariance.events import (
     ModelBuilt,
     Recovered,
 )
-from eigenwatch.watches.covariance.maths.reference import blocks_of, pooled
+from eigenwatch.watches.covariance.maths.noise import blocks_of, pooled
 from eigenwatch.watches.covariance.options import CovarianceOptions
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
@@ -81,9 +81,8 @@ class Covariance(Kind):
         for watch, model in told.answers(ModelBuilt).items():
             for rank, value in enumerate(model.eigenvalues[:_METRIC_EIGENVALUES], start=1):
                 eigenvalues.append((watch, rank, value))
-            for column, mean, spread in zip(
-                model.columns, model.mean, _spreads(model), strict=True
-            ):
+            own = model.columns, model.mean, np.sqrt(model.moments.variances)
+            for column, mean, spread in zip(*own, strict=True):
                 means.append((watch, column, mean))
                 spreads.append((watch, column, spread))
         yield "eigenvalue", "The model's largest eigenvalues.", "watch component", eigenvalues
@@ -139,11 +138,6 @@ def _model_table(model: ModelBuilt) -> Json:
         "tolerance": model.tolerance,
         "columns": [model.columns[at] for at in tied],
         "mean": model.mean[tied].tolist(),
-        "spread": _spreads(model)[tied].tolist(),
+        "spread": np.sqrt(model.moments.variances[tied]).tolist(),
         "correlation": correlations[np.ix_(tied, tied)].round(2).tolist(),
     }
-
-
-def _spreads(model: ModelBuilt) -> Vector:
-    spreads: Vector = np.sqrt(model.covariance.diagonal().clip(min=0))
-    return spreads

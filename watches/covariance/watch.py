@@ -35,8 +35,11 @@ from eigenwatch.watches.covariance.maths.floor import (
     Floor,
 )
 from eigenwatch.watches.covariance.maths.noise import automatic_tolerance, sampling_noise
-from eigenwatch.watches.covariance.maths.regrouping import before_change, leading_directions
-from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
+from eigenwatch.watches.covariance.maths.whitened import (
+    WhitenedZone,
+    before_change,
+    leading_directions,
+)
 from eigenwatch.watches.covariance.window import MomentsStatistic
 from eigenwatch.watches.host.conditions import HostReporter
 from eigenwatch.watches.host.self_check import SelfCheck
@@ -120,7 +123,7 @@ class CovarianceWatch(Watch, tag="covariance"):
     def comparison(self) -> Comparison:
         fixed_tolerance = None if self.check == "covariance" else DEFAULT_TOLERANCE
         logged = tuple(transform.column for transform in self.transforms if transform.log1p)
-        return Comparison(self.columns, self.floors, fixed_tolerance, self.sensitivity, logged)
+        return Comparison(self.columns, self.floors, fixed_tolerance, logged)
 
     def reporters(self, context: Context) -> list[Reporter]:
         """Hosts come first, since what they have found the pooled model need not tell."""

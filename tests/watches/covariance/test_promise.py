@@ -12,7 +12,7 @@ from eigenwatch.replay.simulator import Impairments
 from eigenwatch.watches.covariance.eigen_paper.peer import Peer
 from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.lean import Lean
-from eigenwatch.watches.covariance.lean.bound import Yardstick
+from eigenwatch.watches.covariance.lean.root import Yardstick
 from eigenwatch.watches.covariance.lean.slack import Band
 from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
 from eigenwatch.watches.covariance.watch import CovarianceWatch

@@ -12,7 +12,7 @@ from eigenwatch.protocol.conditions.ranking import leading
 from eigenwatch.protocol.conditions.reporter import Context, News, Reporter
 from eigenwatch.watches.covariance.conditions.columns import ill_columns, with_means
 from eigenwatch.watches.covariance.events import BaselinePinned, Drifted, ModelBuilt, Recovered
-from eigenwatch.watches.covariance.maths.reference import pooled, widest_stray
+from eigenwatch.watches.covariance.maths.noise import pooled, widest_stray
 from eigenwatch.watches.covariance.maths.severity import exceeds
 
 if TYPE_CHECKING:

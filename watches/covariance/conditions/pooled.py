@@ -14,8 +14,8 @@ from eigenwatch.watches.covariance.conditions.columns import own_severity, with_
 from eigenwatch.watches.covariance.conditions.memory import Past, RecentMoments
 from eigenwatch.watches.covariance.events import Alert, ModelBuilt
 from eigenwatch.watches.covariance.maths.floor import Floor
-from eigenwatch.watches.covariance.maths.regrouping import before_change, restatement
 from eigenwatch.watches.covariance.maths.severity import exceeds
+from eigenwatch.watches.covariance.maths.whitened import before_change, restatement
 
 _ALERTS_KEPT = 1_000
 _WEIGHINGS_PER_SPAN = 4

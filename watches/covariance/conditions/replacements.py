@@ -10,8 +10,8 @@ from eigenwatch.protocol.conditions.rules import CALM_SPANS
 from eigenwatch.watches.covariance.comparison import Comparison
 from eigenwatch.watches.covariance.conditions.pooled import Move
 from eigenwatch.watches.covariance.maths.floor import Floor
-from eigenwatch.watches.covariance.maths.regrouping import restatement
 from eigenwatch.watches.covariance.maths.severity import ratios
+from eigenwatch.watches.covariance.maths.whitened import restatement
 
 Lineup = Mapping[str, int]
 _SPANS_TO_BE_USUAL = 48

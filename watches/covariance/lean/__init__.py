@@ -46,7 +46,8 @@ class Lean(Strategy, tag="lean"):
         if len(watch.columns) > _MOST_COLUMNS:
             return ()
         typical, slack_of = _typical_block(watch, total, len(blocks))
-        return tuple(Copy(typical).correct(watch.moments(block), slack_of) for block in blocks)
+        copy = Copy(typical)
+        return tuple(copy.at(typical).correct(watch.moments(block), slack_of) for block in blocks)
 
     def restore_blocks(
         self, watch: Watch, total: Vector, rough: Sequence[bytes]
@@ -54,7 +55,8 @@ class Lean(Strategy, tag="lean"):
         if len(rough) > _MOST_BLOCKS:
             raise ProtocolError("too many blocks")
         typical, slack_of = _typical_block(watch, total, len(rough))
-        return tuple(Copy(typical).take(correction, slack_of).pack() for correction in rough)
+        copy = Copy(typical)
+        return tuple(copy.at(typical).take(correction, slack_of).pack() for correction in rough)
 
     def in_steps(self) -> Strategy:
         return self.replace(gather_s=_STEP_HOP_S)

@@ -4,6 +4,7 @@ Corrections are deltas, and rest on the ordered channel.
 """
 
 import contextlib
+import math
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping
@@ -174,7 +175,9 @@ class Links(Guard):
     def _change_size(self, before: Moments, after: Moments) -> float:
         with contextlib.suppress(ArithmeticError, ValueError), np.errstate(over="raise"):
             metric = self._metric()
-            change = metric.of(after.about(metric.unit.mean) - before.about(metric.unit.mean))
-            if largest := float(np.abs(change).max()):
-                return largest * float(np.linalg.norm(change / largest))
+            centre = metric.unit.mean
+            change = metric.of(after.about(centre) - before.about(centre))
+            if largest := float(max(change.max(), -change.min())):
+                change /= largest
+                return largest * math.sqrt(np.vdot(change, change))
         return 0.0

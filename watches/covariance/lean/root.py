@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from eigenwatch.models.arrays import Matrix, is_positive
 from eigenwatch.models.moments import Moments
 from eigenwatch.models.zone import Zone
 from eigenwatch.protocol.monitor.convergecast import Pool
 from eigenwatch.protocol.monitor.strategy import Epoch, RootGuard
 from eigenwatch.protocol.monitor.watch import Collected
 from eigenwatch.protocol.wire.codec import WatchMessage
-from eigenwatch.watches.covariance.lean.bound import Yardstick, as_covariance, fleet_slack, narrowed
 from eigenwatch.watches.covariance.lean.links import (
     CopyCorrection,
     Links,
@@ -19,7 +19,8 @@ from eigenwatch.watches.covariance.lean.links import (
     Shares,
     as_covariance_watch,
 )
-from eigenwatch.watches.covariance.lean.slack import Whitening, extremes
+from eigenwatch.watches.covariance.lean.slack import Whitening, extremes, floored, widened
+from eigenwatch.watches.covariance.maths.floor import Floor
 from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
 
 # As fractions of the tolerance:
@@ -43,6 +44,56 @@ _CORRECTIONS_PER_NODE = 30
 _MOST_RENEWALS = 3
 _ANSWER_S = 0.05
 """How long, for each level of a live tree, corrections may take to answer a new reference."""
+_WIDER, _NARROWED = 1.2, 0.7
+"""Where a reference exceeds the fleet by the first factor, it is cut to the second."""
+_ROUNDING, _TINY = 1e-9, 1e-300
+
+Extents = tuple[Matrix, ...]
+"""How far the fleet's average may lie above the model's, and how far below."""
+
+
+class Yardstick:
+    """Measures divergence from a model. Raises LinAlgError if the model is no covariance."""
+
+    def __init__(self, model: Moments, floor: Floor) -> None:
+        average, self._mean = model * (1 / model.count), model.mean
+        self.whitening = Whitening(unit := widened(average, floor.of(model)))
+        self._unit, self._model = unit.about(model.mean), average.about(model.mean)
+
+    def extents(self, estimate: Moments, slack: Moments, fewest: float, most: float) -> Extents:
+        """Of any `fewest` to `most` rows that lie within `slack` of `estimate`."""
+        known, unknown = estimate.about(self._mean), slack.about(self._mean)
+        return (known + unknown) / fewest - self._model, self._model - (known - unknown) / most
+
+    def proves(self, extents: Extents, divergence: float) -> bool:
+        return all(is_positive(divergence * self._unit - extent) for extent in extents)
+
+    def bound(self, extents: Extents) -> float:
+        """The greatest divergence. About a new model, the rise is seldom less than the fall."""
+        rise = extremes(self.whitening.of(extents[0]))[1] + _ROUNDING
+        if self.proves(extents[1:], rise):
+            return rise
+        return max(rise, extremes(self.whitening.of(extents[1]))[1])
+
+
+def as_covariance(estimate: Moments) -> Moments:
+    """An estimate, less any negative variance that rounding left in it. Flat columns stay flat."""
+    variances = estimate.scatter.diagonal()
+    if is_positive(widened(estimate, (variances == 0) * _TINY).scatter):
+        return estimate
+    spread = np.sqrt(np.where(variances > 0, variances, np.inf))
+    values, vectors = np.linalg.eigh(estimate.scatter / spread / spread[:, None])
+    root = np.sqrt(variances.clip(min=0))[:, None] * vectors * np.sqrt(values.clip(min=0))
+    return widened(Moments(estimate.count, estimate.mean, root @ root.T), -variances.clip(max=0))
+
+
+def narrowed(reference: Moments, fleet: Moments, yardstick: Yardstick) -> Moments:
+    """The fleet's moments, but along no direction wider than the reference already is."""
+    whiten, unwhiten = yardstick.whitening.matrix[1:, 1:], yardstick.whitening.inverse[1:, 1:]
+    values, vectors = np.linalg.eigh(whiten @ reference.covariance @ whiten.T)
+    root = unwhiten @ vectors * np.sqrt(np.where(values > _WIDER, _NARROWED, values.clip(min=0)))
+    root[fleet.scatter.diagonal() == 0] = 0
+    return Moments(fleet.count, fleet.mean, fleet.count * (root @ root.T))
 
 
 class LeanRoot(Links, RootGuard):
@@ -67,7 +118,7 @@ class LeanRoot(Links, RootGuard):
 
     def begin(self, epoch: Epoch) -> None:
         super().begin(epoch)
-        self._model = None if self._empty else self._yardstick(self._reference.moments)
+        self._model = None if self._empty else Yardstick(self._reference.moments, self._floor)
         self._corrections = self._renewals = 0
         self._news, self.deadline_s = not self._empty, math.inf
 
@@ -102,7 +153,7 @@ class LeanRoot(Links, RootGuard):
             self._renewals = 0
             return True
         candidate = as_covariance(estimate)
-        yardstick = self._yardstick(candidate)
+        yardstick = Yardstick(candidate, self._floor)
         error = yardstick.bound(yardstick.extents(estimate, *unknown))
         if error > _LARGEST_ERROR * self._tolerance:
             # Following a burst upwards would only call for another renewal when it ends.
@@ -115,11 +166,12 @@ class LeanRoot(Links, RootGuard):
         return True
 
     def _unknown(self, estimate: Moments) -> tuple[Moments, float, float]:
-        """The fleet's slack, and the fewest and the most rows that it can hold."""
-        shares, tree = self._shares, self._epoch.subtree
-        nodes, relays = tree.nodes, tree.levels - 1
-        common = self._commons[self._version] * nodes
-        slack = fleet_slack(estimate, shares.path, common, self._watch.floor, relays > 0)
+        """A bound on the sum of every link's slack, and the fewest and most rows in the fleet."""
+        shares, nodes, floor = self._shares, self._epoch.subtree.nodes, self._watch.floor
+        slack = estimate * shares.path + self._commons[self._version] * nodes
+        # A relay's copies are not the root's, and may exceed them by the very slack in question.
+        excess = shares.path * (self._epoch.subtree.levels > 1)
+        slack = floored(slack, floor / (1 - excess * (1 + floor))) * (1 / (1 - excess))
         rows, doubt = estimate.count, shares.count * slack.count
         # A window of rows never shrinks.
         fewest = rows - doubt if self.watch.span_s else rows
@@ -151,6 +203,3 @@ class LeanRoot(Links, RootGuard):
     def _metric(self) -> Whitening:
         assert self._model is not None
         return self._model.whitening
-
-    def _yardstick(self, model: Moments) -> Yardstick:
-        return Yardstick(model, self._floor.of(model))

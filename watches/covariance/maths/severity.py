@@ -1,18 +1,17 @@
 """Severity: how far a mean and covariance have moved, up or down, as a log variance ratio."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix, Vector, is_positive
+from eigenwatch.models.arrays import Matrix, Vector, is_positive, lower_inverse
 from eigenwatch.models.moments import Moments
 from eigenwatch.watches.covariance.maths.floor import Floor
 
 _LARGEST_LEVEL = 100.0
 
 
-@dataclass(frozen=True, slots=True)
-class Ratios:
+class Ratios(NamedTuple):
     rise: float
     fall: float
     falling: Vector
@@ -20,18 +19,17 @@ class Ratios:
 
 
 def ratios(before: Moments, after: Moments, floor: Vector) -> Ratios:
-    was, now, spread = _scaled(before, after, floor)
-    whiten = np.linalg.inv(np.linalg.cholesky(was))
+    was, now = _floored(before, after, floor)
+    whiten = lower_inverse(np.asarray(np.linalg.cholesky(was), np.float64))
     values, vectors = np.linalg.eigh(whiten @ now @ whiten.T)
     # Next to a huge rise, the smallest eigenvalue is only rounding.
     values = values.clip(min=max(values[-1] * 1e-12, 1e-300))
-    falling = vectors[:, 0] @ whiten / spread
-    return Ratios(float(np.log(values[-1])), float(-np.log(values[0])), falling)
+    return Ratios(float(np.log(values[-1])), float(-np.log(values[0])), vectors[:, 0] @ whiten)
 
 
 def exceeds(before: Moments, after: Moments, floor: Vector, level: float) -> bool:
     """Whether either ratio passes `level`. It needs no eigenvalues, and so costs far less."""
-    was, now, _ = _scaled(before, after, floor)
+    was, now = _floored(before, after, floor)
     factor = np.exp(min(level, _LARGEST_LEVEL))
     return not (is_positive(factor * was - now) and is_positive(factor * now - was))
 
@@ -47,9 +45,7 @@ def log_ratio(before: Moments, after: Moments, floor: Floor) -> float:
     return max(both.rise, both.fall)
 
 
-def _scaled(before: Moments, after: Moments, floor: Vector) -> tuple[Matrix, Matrix, Vector]:
+def _floored(before: Moments, after: Moments, floor: Vector) -> tuple[Matrix, Matrix]:
     """A shift of the mean counts as variance about the old mean."""
-    shift, spread = after.mean - before.mean, np.sqrt(before.variances + floor)
-    units, diagonal = np.outer(spread, spread), np.diag(floor)
-    now = after.covariance + diagonal + np.outer(shift, shift)
-    return (before.covariance + diagonal) / units, now / units, spread
+    shift, diagonal = after.mean - before.mean, np.diag(floor)
+    return before.covariance + diagonal, after.covariance + diagonal + shift[:, None] * shift

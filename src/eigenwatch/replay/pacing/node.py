@@ -83,12 +83,9 @@ class PacedNode:
         if self.pace.until_s is None:
             self._steady_until = self.rows + 1 + silent if self._held else math.inf
         elif silent and self._times_s is not None and all(len(i.memory.window) for i in intakes):
-            places = [
-                self._times_s[self._taken + silent],
-                *(h.noticed_s for h in self._holes or ()),
-            ]
-            empty_at = (i.timed.times_s(0)[-1] + i.timed.span_s for i in intakes if i.timed)
-            self._steady_until = float(min(*places, *empty_at))
+            ends_s = [hole.noticed_s for hole in self._holes or ()]
+            ends_s += [i.timed.times_s(0)[-1] + i.timed.span_s for i in intakes if i.timed]
+            self._steady_until = float(min([self._times_s[self._taken + silent], *ends_s]))
         else:
             self._steady_until = math.inf if (next_s := self.next_change_s) is None else next_s
         return self._steady_until
@@ -152,10 +149,8 @@ class PacedNode:
             part = slice(self._taken, end)
             times_s = None if self._times_s is None else self._times_s[part]
             self.machine.push({name: b[part] for name, b in self._blocks.items()}, times_s, times_s)
-            self._silent_until, self._last_row_s = (
-                -math.inf,
-                None if times_s is None else float(times_s[-1]),
-            )
+            self._silent_until = -math.inf
+            self._last_row_s = None if times_s is None else float(times_s[-1])
             self._taken, self.rows = end, self.rows + end - self._taken
             if end == self._held:
                 self._next_table()

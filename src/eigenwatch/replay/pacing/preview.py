@@ -76,6 +76,8 @@ class Preview:
 
     def needs_talk(self, model: ModelBuilt | None, after: float, until: float, step: float) -> bool:
         """Take in the next step. `model` is the one that stands before it, if any does."""
+        if self._span > _STEPS_AHEAD * step:
+            return True  # over so long a span, slow moves page too
         ahead = until + self._span + step
         if ahead > self._known_until:
             self._read(after, ahead + _STEPS_AHEAD * step)

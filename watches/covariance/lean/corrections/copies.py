@@ -10,6 +10,7 @@ import math
 import struct
 
 import numpy as np
+from msgspec.structs import astuple
 
 from eigenwatch.models.arrays import Matrix, from_triangle, lower_inverse, triangle_size
 from eigenwatch.models.moments import Moments
@@ -37,13 +38,16 @@ class Copy:
         self.moments = moments
         self._forget_basis()
 
+    def at(self, moments: Moments) -> "Copy":
+        """Start again from these, which both ends know, and keep the basis."""
+        self.moments = moments
+        return self
+
     def correct(self, truth: Moments, slack_of: SlackOf) -> bytes:
         """The sender's end: bring the copy well within its slack, and say how."""
         writer, whole_bytes = BitWriter(), 8 * triangle_size(len(truth.mean) + 1)
-        with (
-            contextlib.suppress(ValueError, ArithmeticError),
-            np.errstate(all="raise", under="ignore"),
-        ):
+        strictly = np.errstate(all="raise", under="ignore")
+        with contextlib.suppress(ValueError, ArithmeticError), strictly:
             goal = Whitening(slack_of(truth))
             for _ in range(_MOST_STEPS):
                 self._write_step(writer, truth, goal, slack_of)
@@ -73,15 +77,13 @@ class Copy:
                         self._read_step(reader, slack_of)
                         if reader.ended:
                             break
-                now = self.moments
-                if now.count < 0 or not math.isfinite(
-                    now.count + now.mean.sum() + now.scatter.sum()
-                ):
+                count, mean, scatter = astuple(self.moments)
+                if count < 0 or not math.isfinite(count + mean.sum() + scatter.sum()):
                     raise ValueError("no moments result")
         except (ValueError, ArithmeticError) as error:
             self.moments = before
             raise ProtocolError(f"a correction that cannot be applied: {error}") from error
-        return now
+        return self.moments
 
     def _take_whole(self, whole: bytes) -> None:
         columns = len(self.moments.mean)
@@ -141,9 +143,8 @@ class Copy:
             moves, falls, rises, whole = (reader.natural(most=n) for n in (1, width, width, 1))
             signs = [0] * moves + [-1] * falls + [1] * rises
             vectors = _read(reader, len(signs), width)
-            self._add(
-                Step(signs, vectors, _read(reader, 1, triangle_size(width)) if whole else None)
-            )
+            rest = _read(reader, 1, triangle_size(width)) if whole else None
+            self._add(Step(signs, vectors, rest))
 
     def _outline(self, added_rows: int, levels: dict[int, float | None]) -> None:
         """What a step states exactly: the count, and which columns go flat, at what level, or wake.
