@@ -31,7 +31,7 @@ def merge(
     theirs = {row.state.incident: row for row in rows}
     for entry in (e for e in entries if e.incident in theirs and e.state != "cleared"):
         theirs[entry.incident].entries[entry.condition.key] = entry
-    opened = {event.incident for event in told if event.change == "opened"}
+    closed = {event.incident for event in told if event.change == "closed"}
     firing = {n: row.state for n, row in theirs.items() if row.sent and not row.state.dismissed}
     for number, last in (firing | latest).items():
         table.reserve(number)
@@ -56,8 +56,7 @@ def merge(
             row.sent = row.sent or int(bool(last.since))
             row.state = row.state.replace(since=row.state.since or last.since)
             row.recorded = 0, 0.0  # so that its latest event is this coordinator's
-            # One of the two has said that it is over.
-            if last.change == "closed" or (ours is None and number not in opened):
+            if ours is None or number in closed:  # one of the two may have said that it is over
                 _tell_again(table, row)
 
 

@@ -13,6 +13,7 @@ from support.storm import TIMEOUT_S
 
 import eigenwatch
 from eigenwatch.coordinator.pair import messages, replica
+from eigenwatch.coordinator.pair.handover import hand_over, take_over
 from eigenwatch.coordinator.pair.machine import Pair
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.protocol.conditions.condition import Condition
@@ -181,6 +182,27 @@ def test_a_dismissal_on_one_side_of_a_split_covers_nothing_much_worse(severity, 
     triage.dismiss(*(state for state in triage.incidents.states() if state.cause == "moved"))
     storm.calm_down()
     assert any(event.cause == "moved" for event in fleet.firing()) == firing
+
+
+def test_an_incident_that_is_handed_over_twice_is_told_again_after_its_end():
+    storm, active, standby = calm_pair()
+    fleet, shared = storm.rig, standby.store.newest
+    fleet.network.impairments = replace(fleet.network.impairments, cut_off={standby.address})
+    storm.wait(4)
+    moved = Condition("moved", "moved", fleet.watch.name, "n0", severity=2)
+    standby.pair.journal.machine.triage.incidents.hold((fleet.watch.name, "own"), [moved])
+    storm.wait(2)
+    parcel = hand_over(standby.store, shared)
+
+    def fires_after_a_handover():
+        take_over(active.pair.journal.machine, active.store, shared, parcel)
+        storm.wait(2)
+        return any(event.cause == "moved" for event in fleet.firing())
+
+    assert not fires_after_a_handover(), "its host is heard here, and is well"
+    fleet.stop_node("n0", cleanly=False)
+    storm.wait(3)
+    assert fires_after_a_handover(), "it is open again, until its host is heard"
 
 
 def test_a_member_that_only_one_side_of_a_split_had_keeps_its_group():
