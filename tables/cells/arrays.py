@@ -11,6 +11,7 @@ from eigenwatch.models.arrays import Vector
 
 LARGEST_EXACT = 2**53
 """A float keeps every digit of the integers up to it."""
+_TRIED_FIRST = 64
 _TEXTS = pa.large_string(), pa.string_view()
 _BYTES = pa.binary(), pa.large_binary(), pa.binary_view()
 
@@ -33,6 +34,9 @@ def unencoded(column: pa.ChunkedArray | pa.Array) -> pa.Array:
 
 def floats(column: pa.Array) -> Vector:
     """NaN for null. Unlike `to_numpy`, it does not import pandas."""
+    if pa.types.is_string(column.type):
+        # Arrow words an error for every cell that is no number, so let a column of them fail early.
+        column[:_TRIED_FIRST].cast(pa.float64())
     if not pa.types.is_float64(column.type):
         column = column.cast(pa.float64(), safe=False)
     validity, data = column.buffers()

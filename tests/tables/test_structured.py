@@ -268,3 +268,11 @@ def test_a_long_table_replays_with_a_long_baseline(cli, tmp_path, command):
     outcome = cli(command, path, "--columns", "a,b", "--window", 12, *options)
     assert outcome.events("model")[-1]["mean"] == pytest.approx([1, 1.5])
     assert outcome.events("baseline")[0]["mean"] == pytest.approx([1, 1.5])
+
+
+@pytest.mark.parametrize("row", [0, 199])
+def test_a_word_among_numbers_is_kept_wherever_it_stands(tmp_path, row):
+    cells = ["word" if at == row else str(at) for at in range(200)]
+    pq.write_table(pa.table({"a": cells}), path := tmp_path / "rows.parquet")
+    (table,) = open_file(str(path), TableFormat()).tables(Request((), raw_fields=["a"]))
+    assert table["a"].tolist() == ["word" if at == row else at for at in range(200)]
