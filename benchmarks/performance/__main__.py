@@ -50,7 +50,7 @@ def main() -> None:
             measured = waits.measure(earlier, options.only, options.processor)
         else:
             print(measured := PARTS[part](), flush=True)
-        if not options.processor:
+        if not options.processor and f"<!--{part}-->" in PAGE.read_text():
             before, _, after = around(part)
             PAGE.write_text(f"{before}{measured}{after}")
 

@@ -200,12 +200,12 @@ async def run(nodes: int, timeout_s: float) -> dict[str, str]:
         active.process.kill()
         takeover_s = await seconds_until(lambda: standby.watches(nodes), "takeover", 1)
         return {
-            "From the start of all nodes to the first model": f"{model_s:.1f} s",
-            "From a fault on every node to the webhook": f"{page_s:.1f} s",
-            "From SIGKILL to the standby's `ok`": f"{takeover_s:.0f} s",
-            "Nodes wrongly taken for missing": str(sum(one.seen["missing"] for one in pair)),
-            "The active coordinator's memory": size(memory),
-            "Its share of a core, while all is calm": f"{idle:.1%}",
+            "Start to first model": f"{model_s:.1f} s",
+            "Fault to webhook": f"{page_s:.1f} s",
+            "SIGKILL to takeover": f"{takeover_s:.0f} s",
+            "Wrongly missing": str(sum(one.seen["missing"] for one in pair)),
+            "Coordinator's memory": size(memory),
+            "Its processor, calm": f"{idle:.1%}",
         }
 
 

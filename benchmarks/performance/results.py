@@ -19,4 +19,5 @@ class Results(NamedTuple):
 
 def size(count: float) -> str:
     """Of bytes."""
-    return f"{count / 1e6:.3g} MB" if count >= 1e6 else f"{count / 1e3:.3g} kB"
+    power = 1 + (count >= 999.5e3) + (count >= 999.5e6)
+    return f"{count / 1e3**power:.3g} {' kMG'[power]}B"

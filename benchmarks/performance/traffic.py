@@ -3,6 +3,7 @@
 EIGENWATCH_DATA=DIR python benchmarks/performance/traffic.py [WORKLOAD...]
 """
 
+import functools
 import io
 import json
 import os
@@ -28,6 +29,8 @@ from eigenwatch.watches.covariance.watch import CovarianceWatch
 AIR = ["PM2.5", "PM10", "SO2", "NO2", "CO", "O3", "TEMP", "PRES", "DEWP", "WSPM"]
 TOLERANCE, LONGEST_PERIOD = 0.25, 512
 HOUR_S, HOURS_A_DAY = 3_600, 24
+TIMEOUTS_S = 20, 300
+"""The first is the default."""
 ZMTP_BYTES, CURVE_BYTES = 2, 33
 TCP_BYTES = 2 * 52
 """On an idle link a frame is one segment, and is acknowledged by another: IPv4, with timestamps."""
@@ -37,6 +40,8 @@ class Workload(NamedTuple):
     tables: list[np.ndarray]
     window: int
     step: int = 1
+    period_s: float = 0
+    """Between rows, if they have a pace of their own."""
 
 
 def data(pattern: str) -> list[Path]:
@@ -44,12 +49,13 @@ def data(pattern: str) -> list[Path]:
 
 
 def beijing() -> Workload:
-    return Workload([pd.read_csv(path)[AIR].to_numpy(float) for path in data("beijing/*.gz")], 8760)
+    tables = [pd.read_csv(path)[AIR].to_numpy(float) for path in data("beijing/*.gz")]
+    return Workload(tables, 8760, period_s=HOUR_S)
 
 
 def smd() -> Workload:
     tables = [pd.read_csv(path, header=None, nrows=6_000) for path in data("smd/test/*.gz")]
-    return Workload([table.to_numpy(float) for table in tables], 500)
+    return Workload([table.to_numpy(float) for table in tables], 500, period_s=60)
 
 
 def cauchy() -> Workload:
@@ -102,7 +108,7 @@ def simulate(workload: Workload) -> dict:
 
 def pooled(workload: Workload) -> tuple[np.ndarray, np.ndarray]:
     """The mean and covariance of all windows after each step, from the one that fills them."""
-    tables, window, step = workload
+    tables, window, step, _ = workload
     origin, total = np.nanmedian(tables[0], axis=0), 0.0
     ends = np.arange(-(-window // step) * step, max(map(len, tables)) + step, step)
     for table in tables:
@@ -138,20 +144,23 @@ def periodic_messages(workload: Workload) -> int:
 
 
 def figures(workload: Workload) -> dict[str, str]:
-    """A replay takes seconds, so a live node adds what `liveness` finds for each day."""
+    """A replay takes seconds. A live fleet also shows that it is alive for all the data's days."""
     sent, raw = simulate(workload), sum(rows.nbytes for rows in workload.tables)
     spent, messages = (
         sum(sent[purpose + unit] for purpose in ("", "symptom_", "overhead_"))
         for unit in ("bytes", "messages")
     )
     periodic, columns = periodic_messages(workload), workload.tables[0].shape[1]
+    node_days = sum(map(len, workload.tables)) * workload.period_s / HOUR_S / HOURS_A_DAY
+    live = spent + node_days * idle_day(TIMEOUTS_S[0])[1]
     statistic_bytes = 4 * (columns + 1) * (columns + 2)
     return {
         "Rows as float64": size(raw),
         "Rows as Parquet": size(sum(map(parquet_bytes, workload.tables))),
         "Periodic push": f"{size(periodic * statistic_bytes)} ({periodic:,})",
-        "Eigenwatch, in all": f"{size(spent)} ({messages:,}), {spent / raw:.1%}",
-        "Of which the model": f"{size(sent['bytes'])} ({sent['messages']:,})",
+        "Model": f"{size(sent['bytes'])} ({sent['messages']:,})",
+        "Whole replay": f"{size(spent)} ({messages:,})",
+        "Live, with liveness": size(live) if node_days else "",
     }
 
 
@@ -161,25 +170,30 @@ def measure(names: tuple[str, ...] = tuple(WORKLOADS)) -> Results:
     return Results(("Bytes (messages)", *names), rows)
 
 
-def liveness(nodes: int = 12) -> Results:
-    """An hour of a fleet that reads nothing, both ways."""
+@functools.cache
+def idle_day(timeout_s: float, nodes: int = 12) -> np.ndarray:
+    """A node's frames and bytes, both ways, from an hour of a fleet that reads nothing."""
+    watch = CovarianceWatch(("a", "b"), 100, strategy=Lean())
+    simulation = Simulation(Fleet(Settings((watch,), timeout_s, HOUR_S), 16, nodes))
+    for index in range(nodes):
+        simulation.start_node(f"node{index}")
+        simulation.settle()
+        simulation.push(f"node{index}", np.random.default_rng(index).normal(size=(100, 2)))
+    machines, sent = (simulation.coordinator, *simulation.nodes.values()), []
+    for hour in (1, 2):
+        simulation.network.run_until(hour * HOUR_S)
+        kinds = "overhead_messages", "overhead_bytes"
+        sent.append([sum(m.board.traffic[kind] for m in machines) for kind in kinds])
+    return np.diff(sent, axis=0)[0] * HOURS_A_DAY / nodes
+
+
+def liveness() -> Results:
     rows = []
-    for timeout_s in (20, 300):
-        watch = CovarianceWatch(("a", "b"), 100, strategy=Lean())
-        simulation = Simulation(Fleet(Settings((watch,), timeout_s, HOUR_S), 16, nodes))
-        for index in range(nodes):
-            simulation.start_node(f"node{index}")
-            simulation.settle()
-            simulation.push(f"node{index}", np.random.default_rng(index).normal(size=(100, 2)))
-        machines, sent = (simulation.coordinator, *simulation.nodes.values()), []
-        for hour in (1, 2):
-            simulation.network.run_until(hour * HOUR_S)
-            kinds = "overhead_messages", "overhead_bytes"
-            sent.append([sum(m.board.traffic[kind] for m in machines) for kind in kinds])
-        frames, spent = np.diff(sent, axis=0)[0] * HOURS_A_DAY / nodes
+    for timeout_s in TIMEOUTS_S:
+        frames, spent = idle_day(timeout_s)
         layers = np.cumsum([0, ZMTP_BYTES, CURVE_BYTES, TCP_BYTES])
         rows.append((f"{timeout_s} s", f"{frames:,.0f}", *map(size, spent + frames * layers)))
-    header = "Frames per node per day", "Bytes", "With ZMTP", "And keys", "And TCP/IP"
+    header = "Frames", "Bytes", "With ZMTP", "And keys", "And TCP/IP"
     return Results(("`--node-timeout`", *header), rows)
 
 

@@ -11,7 +11,7 @@ from results import Results
 from waits import commands, fleet, library, maps
 from waits.bench import ROWS, Bench
 
-HEADER = "Milliseconds for", "Usual size", "Usual", "Tenfold", "Baseline, tenfold"
+HEADER = "Milliseconds", "Input", "Usual", "Tenfold", "Baseline"
 TENFOLD = 10
 
 

@@ -20,7 +20,7 @@ def read(*files):
     return python(f"import pyarrow.parquet as pq; [pq.ParquetFile(f).read() for f in {files}]")
 
 
-@row("`--help`", "", "starting Python")
+@row("`--help`", "", "Python")
 def show_help(bench):
     return bench.time(eigenwatch("--help")), python("")
 
@@ -37,19 +37,19 @@ def many_hosts(bench):
     return backtest(bench, "simulate", 4 * bench.scale, WEEK_ROWS)
 
 
-@row("The same, longer", "a week", "reading")
+@row("`simulate`, longer", "7 days", "reading")
 def many_weeks(bench):
     return backtest(bench, "simulate", 4, WEEK_ROWS * bench.scale)
 
 
-@row("Opening its report", "4 hosts", "empty tab")
+@row("Report page", "4 hosts", "tab")
 def report(bench):
     backtest(bench, "simulate", hosts := 4 * bench.scale, WEEK_ROWS)
     url = Path(f"simulate-{hosts}-{WEEK_ROWS}", "report.html").absolute().as_uri()
     return bench.time(visit(bench, url, "#map")), empty_tab(bench)
 
 
-@row("`run`, covariance", "a day", "reading")
+@row("`run`, covariance", "1 day", "reading")
 def run_days(bench):
     return backtest(bench, "run", 4, inputs.DAY_ROWS * bench.scale)
 

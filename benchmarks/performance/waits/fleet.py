@@ -91,14 +91,14 @@ def served(bench, body):
 
 
 def _route(title, size, path):
-    @row(title, size, "static bytes")
+    @row(title, size, "static")
     def route(bench):
         job = partial(get, fleet(bench) + path)
         return bench.time(job), served(bench, job())
 
 
 def _command(name, size, path):
-    @row(f"`{name}`", size, "urllib script")
+    @row(f"`{name}`", size, "urllib")
     def command(bench):
         url = fleet(bench)
         script = f"import json, urllib.request as web; json.load(web.urlopen('{url}{path}'))"
@@ -106,12 +106,12 @@ def _command(name, size, path):
 
 
 def _page(title, size, address, selector):
-    @row(title, size, "empty tab")
+    @row(title, size, "tab")
     def page(bench):
         return bench.time(visit(bench, f"{fleet(bench)}/#{address}", selector)), empty_tab(bench)
 
 
-@row("`coordinator`, starting", f"{INCIDENTS} incidents", "importing libraries")
+@row("`coordinator`, starting", f"{INCIDENTS} incidents", "imports")
 def start(bench):
     libraries = "aiohttp.web, msgspec, numpy, sqlite3, uvloop, zmq.asyncio"
     return started(bench)[0], python(f"import {libraries}")
@@ -124,19 +124,19 @@ _command("status", f"{NODES} nodes", "/api/status?light")
 _command("alerts", f"{INCIDENTS} incidents", "/api/events?last=20")
 
 
-@row("`Client.incidents()`", f"{INCIDENTS} incidents", "parsing them")
+@row("`Client.incidents()`", f"{INCIDENTS} incidents", "`json.loads`")
 def incidents(bench):
     client = Client(fleet(bench))
     text = json.dumps(list(client.incidents()))
     return bench.time(lambda: list(client.incidents())), partial(json.loads, text)
 
 
-_page("The dashboard", f"{NODES} nodes", "fleet", "#map")
-_page("A host's page", f"{NODES} nodes", "host?name=dated", "#columns figure")
-_page("The history page", f"{INCIDENTS} incidents", "history", "#found")
+_page("Dashboard", f"{NODES} nodes", "fleet", "#map")
+_page("Host page", f"{NODES} nodes", "host?name=dated", "#columns figure")
+_page("History page", f"{INCIDENTS} incidents", "history", "#found")
 
 
-@row("`--prometheus`, learning a day", f"{AGENTLESS_HOSTS} hosts", "fetching the samples")
+@row("`--prometheus --since 1d`", f"{AGENTLESS_HOSTS} hosts", "fetching")
 def learn(bench):
     agentless.write_blocks(AGENTLESS_HOSTS * bench.scale, days=1)
     url = bench.enter_context(agentless.prometheus())[1]

@@ -26,7 +26,7 @@ def each(call, items):
 
 
 def _reading(title, write, *peers):
-    @row(f"Reading {title}", "100,000 rows", "polars or pyarrow")
+    @row(f"Reading {title}", "100,000 rows", "polars/pyarrow")
     def read(bench):
         columns = intake.names(len(METRICS))
         write(pl.DataFrame(intake.generate(100_000 * bench.scale, 8).round(4), columns), title)
@@ -39,7 +39,7 @@ _reading("JSON lines", pl.DataFrame.write_ndjson, pl.read_ndjson, pyarrow.json.r
 _reading("Parquet", pl.DataFrame.write_parquet, pl.read_parquet, pyarrow.parquet.read_table)
 
 
-@row("`compare()`", "100,000 rows", "polars, counting values")
+@row("`compare()`", "100,000 rows", "polars `value_counts`")
 def compare(bench):
     tables = [inputs.requests(100_000 * bench.scale, seed) for seed in (0, 1)]
     columns = [column for table in tables for column in pl.from_pandas(table)]
@@ -47,14 +47,14 @@ def compare(bench):
     return ours_s, each(pl.Series.value_counts, columns)
 
 
-@row("`Detector`, a frame", "10,000 rows", "IsolationForest")
+@row("`Detector`, frame", "10,000 rows", "IsolationForest")
 def detect_frame(bench):
     table = inputs.metrics(10_000 * bench.scale).set_index("time")
     ours_s = bench.time(lambda: eigenwatch.Detector().update(table))
     return ours_s, lambda: IsolationForest(random_state=0).fit(table).score_samples(table)
 
 
-@row("`Detector`, dicts", "2,000 rows", "river's HalfSpaceTrees")
+@row("`Detector`, dicts", "2,000 rows", "HalfSpaceTrees")
 def detect_rows(bench):
     table = inputs.metrics(2_000 * bench.scale)
     ours, theirs = table.to_dict("records"), (table[METRICS] / 300).to_dict("records")
@@ -96,13 +96,13 @@ def push_dicts(bench):
     return pushing(bench, rows), each(json.dumps, rows)
 
 
-@row("`push`, arrays", "100 batches", "`X.T @ X`")
+@row("`push`, arrays", "100 batches", "`X.T@X`")
 def push_arrays(bench):
     batches = np.split(calm_rows(100 * bench.scale * _BATCH_ROWS), 100 * bench.scale)
     return pushing(bench, batches), each(lambda batch: batch.T @ batch, batches)
 
 
-@row("`push`, frames", "100 batches", "`X.T @ X`")
+@row("`push`, frames", "100 batches", "`X.T@X`")
 def push_frames(bench):
     batches = np.split(calm_rows(100 * bench.scale * _BATCH_ROWS), 100 * bench.scale)
     frames = [pd.DataFrame(batch, columns=METRICS) for batch in batches]
