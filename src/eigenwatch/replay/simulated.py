@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.events import OnEvent
@@ -11,11 +13,15 @@ from eigenwatch.replay.pacing.node import PacedNode
 from eigenwatch.replay.simulator.fleet import COORDINATOR, Simulation
 from eigenwatch.replay.simulator.network import Impairments
 
+_LARGE_BYTES = 30 << 20
+
 
 def replay_simulated(
     fleet: Fleet, sources: Sequence[NodeSource], script: Script, seed: int, on_event: OnEvent
 ) -> dict[str, NodeMachine]:
     """Returns the nodes as they are at the end."""
+    # Once glibc has freed so large a block, it stops handing each smaller one back to the kernel.
+    np.empty(_LARGE_BYTES, np.uint8)
     simulation = Simulation(for_replay(fleet), seed, Impairments(in_step=True), on_event=on_event)
     network, coordinator = simulation.network, PacedCoordinator(simulation.coordinator, script)
     network.wrap(COORDINATOR, coordinator)

@@ -72,8 +72,8 @@ class LeanNode(Links, NodeGuard):
         with contextlib.suppress(ValueError, ArithmeticError), np.errstate(over="raise"):
             band = self._drawn()
             if self._count_headroom() >= 0 and band.holds(drift := band.drift(truth)):
-                # Unless more rows like the last would use it up at once.
-                if came * len(drift) < band.slack.count:
+                # Only for rows, and not if as many again would use it up at once.
+                if 0 < came * len(drift) < band.slack.count:
                     self._headroom = Headroom(self._window, self._metric(), drift)
                 return True
         copy = self._copy.moments  # an exact one needs no slack, and may have none

@@ -20,10 +20,12 @@ from eigenwatch.tables.format import TIME
 from eigenwatch.watches.covariance.events import ModelBuilt
 from eigenwatch.watches.covariance.lean.slack import Band, widened
 
-_MOVED = 0.8
+_MOVED = 0.9
 """Of the tolerance. The rest is for the model's own error, or drift would pass for a sharp move."""
 _STALE = 1 / 3
 """Of that. A live fleet's model is seldom further behind."""
+_NOISY = 0.8
+"""Of the tolerance. With more sampling noise, many moves lie on the very edge of paging."""
 _STEPS_AHEAD = 64
 _MOST_ROWS = 20_000
 """The steps of a longer window cost more to preview than to talk about."""
@@ -83,8 +85,8 @@ class Preview:
             self._read(after, ahead + _STEPS_AHEAD * step)
         if model is None or not self._streams:
             return True
-        if 2 * math.sqrt(len(model.mean) / model.rows) > _MOVED * model.tolerance:
-            return True  # its sampling noise is that large, so many moves lie on the edge of paging
+        if 2 * math.sqrt(len(model.mean) / model.rows) > _NOISY * model.tolerance:
+            return True
         if model is not self._model:
             # A change is measured in the model's sums, so one of the count is a change too.
             level = self._rules.level_at(model.tolerance) / IncidentRules().level_at(
