@@ -45,6 +45,17 @@ def test_among_several_hosts_the_relation_of_one_must_break_far(cli, tmp_path, n
     assert [event["nodes"][0]["name"] for event in incidents] == ["host0"] * told
 
 
+@pytest.mark.parametrize(("bursting", "pages"), [(3, 0), (8, 1)])
+def test_bursts_that_a_few_hosts_know_as_ordinary_do_not_page(cli, tmp_path, bursting, pages):
+    tables = calm(12, 1_000)
+    tables[:, :, 0] *= np.abs(tables[:, :, 0]) / 2
+    for host in range(bursting):
+        tables[host, 30 + 15 * host + np.arange(3), 0] += 26
+    tables[:bursting, 900:903, 0] += 24
+    incidents = opened(cli, *write_tables(tmp_path, tables), "--window=300", "--step=3")
+    assert sum(3 * event["step"] > 900 for event in incidents) == pages
+
+
 def test_a_shift_too_small_for_any_host_pages_if_all_have_it(cli, tmp_path):
     tables = calm(6, 1_500)
     tables[:, 1_200:, 0] += 1.5

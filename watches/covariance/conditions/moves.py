@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from eigenwatch.protocol.conditions.condition import MOVES, Condition, Key
-from eigenwatch.protocol.conditions.ranking import account_for, leading
+from eigenwatch.protocol.conditions.ranking import NAMED, account_for, leading
 from eigenwatch.protocol.conditions.reporter import Context, News, Reporter
 from eigenwatch.protocol.conditions.rules import CALM_SPANS, URGENT
 from eigenwatch.system.dates import iso_date
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 _NOISES_TO_DIFFER = 2
+_FEW = 4
+"""For one host in so many to move the pooled model, each must move far enough to see it."""
 _ECHO_SPANS = 10
 """For how long the pooled model may find what a host has already told."""
 
@@ -91,13 +93,15 @@ class MovesReporter(Reporter):
     def _is_usual(self, move: Move) -> bool:
         if move is self._reported:
             return False
-        alone = len(self._context.members) < 2
-        if move.culprit and move.fell and not alone:
-            return True  # its burst is leaving the window
-        # Among unlike hosts, a burst of one looks a little like a broken relation.
-        broken = move.is_relation and (alone or move.severity >= URGENT * move.level)
-        if move.culprit and self._context.is_scoring(move.culprit) and not broken:
-            return True  # it has seen the same rows, and knows its own past better
+        members = len(self._context.members)
+        few = [node.name for node in move.nodes[: min(max(members // _FEW, 1), NAMED - 1)]]
+        if account_for(few, move.nodes):
+            if move.fell and members > 1:
+                return True  # their burst is leaving the window
+            # Among unlike hosts, a burst looks a little like a broken relation.
+            broken = move.is_relation and (members < 2 or move.severity >= URGENT * move.level)
+            if all(map(self._context.is_scoring, few)) and not broken:
+                return True  # they have seen the same rows, and know their own past better
         routine = self._learnt.routine.holds(move, self._span)
         return routine or was_dismissed(move, self._context.dismissed())
 
