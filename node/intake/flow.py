@@ -19,6 +19,7 @@ from eigenwatch.system.phrases import listed
 
 _INTERVALS_TO_WAIT = 5
 """A rate takes two samples, and three if its counter was reset."""
+_MOST_EXCUSED_ROWS = 1_000
 
 
 @dataclass(slots=True)
@@ -47,7 +48,7 @@ class Flow:
         self.pauses = Pauses()
         self._had = np.zeros(len(self._labels), bool)
         self._missing, self._missing_runs = np.zeros((2, len(self._labels)), np.int64)
-        self._least_rows = self._stall_rows = max(10, min(watch.window // 10, 1_000))
+        self._least_rows = self._stall_rows = max(10, min(watch.window // 10, _MOST_EXCUSED_ROWS))
         self._runs = Pauses([(1.0, math.inf)] * USUAL)
         """Of incomplete rows, in rows. A host that reports only now and then is allowed to."""
         self._incomplete_run = self._ordinary_run = self._stalled = self._arrived = 0
@@ -88,7 +89,8 @@ class Flow:
             int(complete[::-1].argmax()) if complete.any() else self._incomplete_run + rows
         )
         self._note_runs(runs[runs > 1].tolist())
-        self._arrived += int(complete.sum()) or rows * (self._incomplete_run < self._ordinary_run)
+        is_ordinary = self._incomplete_run < self._ordinary_run and bool(seen.any())
+        self._arrived += int(complete.sum()) or rows * is_ordinary
         return whole
 
     def overdue_s(self, now_s: float, settings: Settings, supply: Supply) -> float:
@@ -169,10 +171,10 @@ class Flow:
         for length in (length for length in lengths if length > 1):
             self._runs.add(float(length), 0)
         # A column that has seldom had a value has shown its pace, even before its first run ends.
+        # But one that came late, or after an outage, looks the same, so that excuses only so much.
         values = self.rows - int(self._missing[self._had].max(initial=0))
-        self._ordinary_run = USUAL_MARGIN * (
-            (self.rows - self._incomplete_run) // max(values, 1) - 1
-        )
+        pace = (self.rows - self._incomplete_run) // max(values, 1) - 1
+        self._ordinary_run = min(USUAL_MARGIN * pace, _MOST_EXCUSED_ROWS)
         self._stall_rows = int(self._runs.patience_s(max(self._least_rows, self._ordinary_run), 0))
 
     def _note_columns(self, had: Collection[str]) -> None:

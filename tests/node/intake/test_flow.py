@@ -199,3 +199,16 @@ def test_a_column_that_has_had_one_value_in_a_hundred_rows_stalls_nothing_at_tha
     for _ in range(3):
         faults += live.rows(99, 10, row=(1.0, NAN)) + live.rows(1, 10)
     assert not faults and live.wait(1_000)
+
+
+@pytest.mark.parametrize(
+    ("row", "noticed_after"),
+    [((1.0, NAN), 1_000), ((NAN, NAN), 301)],
+    ids=["that column", "every column"],
+)
+def test_a_column_that_came_late_does_not_excuse_a_long_blindness(row, noticed_after):
+    live = Live(RatioWatch("a", "b", 100, 0.5))
+    live.rows(1, row=(1.0, NAN), each=50_000), live.rows(1)
+    assert not live.rows(noticed_after - 1, row=row)
+    live.rows(1, row=row)
+    assert live.status.fault.startswith("gets no complete rows")
