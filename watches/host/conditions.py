@@ -66,6 +66,7 @@ class HostReporter(Reporter):
             own = held.setdefault(one.name, {})
             if isinstance(one, OpenEpisodes):
                 self._teach(context.dismissed(), one.name)
+                self._slight.keep_only(one.name, one.episodes)
                 for episode in own.keys() - set(one.episodes):
                     own[episode] = [c for c in own[episode] if c.over or c.until is not None]
                 continue

@@ -6,7 +6,7 @@ from support.hosts import DAY, Checked, found_in, noise
 from support.on_call import OnCall
 
 from eigenwatch.protocol.limits import MAX_NODES
-from eigenwatch.watches.host.messages import Deviation
+from eigenwatch.watches.host.messages import Deviation, Moment, OpenEpisodes
 from eigenwatch.watches.host.slight_moves import weight_to_page
 from eigenwatch.watches.host.traces import Series, Trace
 
@@ -56,6 +56,28 @@ def test_moves_weigh_together_only_in_one_column_and_at_one_time(fleet):
     fleet.find("n3", "a", weight=2)
     fleet.find("n4", "a", weight=1)
     assert named(fleet) == [["n1", "n3", "n4"]]
+
+
+def test_moves_that_were_over_when_heard_of_weigh_together_if_they_were_at_one_time(fleet):
+    def tell_late(name, ago_s):
+        began = Moment(100, fleet.date_s - ago_s - 60)
+        fleet.find(name, weight=2, ago_s=ago_s, ended=True, began=began)
+
+    tell_late("n0", 9_000), tell_late("n1", 6_000), tell_late("n2", 3_000)
+    fleet.find("n3", weight=2)
+    assert not fleet.opened()
+    tell_late("n4", 6_030)
+    assert named(fleet) == [["n1", "n4"]]
+    fleet.wait(1_000)
+    assert not fleet.open()
+
+
+def test_a_move_that_its_host_has_lost_is_not_released_to_stand_for_ever(fleet):
+    for name, still_open in (("n0", ()), ("n1", (0,))):
+        fleet.find(name, weight=2)
+        fleet.triage.take(fleet.watch.name, OpenEpisodes(name, fleet.watch.name, still_open))
+    fleet.find("n2", weight=2)
+    assert named(fleet) == [["n1", "n2"]]
 
 
 def test_what_has_paged_ends_as_usual_after_a_restart(fleet):
