@@ -93,7 +93,7 @@ def main() -> None:
         for name in ("smd", "nab", "services"):
             print_repeated(name, load(name))
     for kind, width in product(options.kinds, options.widths):
-        random, what = np.random.default_rng(width), f"{kind}, {width} columns"
+        random, what = np.random.default_rng(width), f"{kind}, width {width}"
         tables = (generated(kind, random, options.days, width) for _ in range(options.hosts))
         hosts = [Labelled(rows, times_s, LEARNING) for rows in tables]
         if options.simulate:

@@ -48,6 +48,13 @@ def test_unchanging_rows_do_not_page(kind):
     assert not [f for f in found_in(UNCHANGING[kind](noise(6 * DAY, 6))) if f.found.row > learning]
 
 
+@pytest.mark.parametrize("hour", [2, 8, 14, 20])
+def test_daily_steps_are_learnt_by_the_third_day(hour):
+    rows = noise(4 * DAY, 6)
+    rows[:, ::2] += 12 * ((PHASE[: 4 * DAY] - hour / 24) % 1 < 0.4)
+    assert not [finding for finding in found_in(rows) if finding.found.row > 2 * DAY]
+
+
 def test_heavy_tails_page_less_than_once_a_day():
     assert len(found_in(np.random.default_rng(0).standard_t(3, (6 * DAY, 20)))) < 6
 

@@ -16,7 +16,7 @@ from eigenwatch.watches.host.constants import WARM_UP
 from eigenwatch.watches.host.detector import Buckets, Mask, Rearrangement
 from eigenwatch.watches.host.scoring.buckets import MOST_MERGED, RUSH_ROWS, RUSH_S
 from eigenwatch.watches.host.scoring.history import BucketHistory
-from eigenwatch.watches.host.scoring.rhythm import LASTING, SLOT_S, SUDDEN, Rhythm
+from eigenwatch.watches.host.scoring.rhythm import DAY_S, LASTING, SLOT_S, SUDDEN, Rhythm
 from eigenwatch.watches.host.scoring.signals import REACH, Signals, levels_of, median
 from eigenwatch.watches.host.scoring.yardstick import (
     Together,
@@ -152,6 +152,8 @@ class Scorer(Checkpointed):
         rush = self.period_s < RUSH_S and history.size >= RUSH_ROWS
         growth = _GROWTH_IN_A_RUSH if rush else max(_GROWTH, held / history.capacity / 2)
         self._fit_at = history.count + min(int(held * growth), history.capacity // 2)
+        if history.count < (second_day := self.buckets_in(2 * DAY_S, 0, self._fit_at)):
+            self._fit_at = second_day  # at its end a daily rhythm first shows
 
         means, faulty = history.read(history.means, first), history.read(history.faulty, first)
         signals, weights = self.signals(first), self._weights(first)
