@@ -98,7 +98,8 @@ class Rhythm(Checkpointed):
         levels = np.where(daily, [low - slack, high + slack], centres)
         self.usual = np.stack([[low, high], levels], axis=1)
         changes = np.abs(np.diff(week[:, 0], axis=0, prepend=np.nan)).reshape(-1, len(centres))
-        self.day_to_day = np.where(daily, median(changes), 0)
+        # A few days fit their own rhythm well, and say little of the next.
+        self.day_to_day = np.where(daily, median(changes), 0) / (1 - 1 / median(days).clip(2))
 
     def _turn_to(self, today: int, oldest: int) -> None:
         """A clock may also be set back."""
