@@ -12,8 +12,7 @@ from eigenwatch.coordinator.feeder import Feeder
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.coordinator.notify.webhooks import Receiver
 from eigenwatch.coordinator.web.server import HttpConfig
-from eigenwatch.protocol.events import OnEvent
-from eigenwatch.protocol.events.processes import Notice, Warned
+from eigenwatch.protocol.events import Notice, OnEvent, Warned
 from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.protocol.transport.driver import first_to_finish
 from eigenwatch.protocol.transport.keys import Security

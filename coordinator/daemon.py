@@ -31,8 +31,7 @@ from eigenwatch.coordinator.web.dashboard.routes import Dashboard
 from eigenwatch.coordinator.web.metrics import Metrics
 from eigenwatch.coordinator.web.server import serve_http
 from eigenwatch.coordinator.web.standby import standby_routes
-from eigenwatch.protocol.events import Event, OnEvent
-from eigenwatch.protocol.events.processes import Listening, Log, Warned
+from eigenwatch.protocol.events import Event, Listening, Log, OnEvent, Warned
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.protocol.transport.keys import Key, read_allowed
 from eigenwatch.protocol.transport.switchboard import Switchboard

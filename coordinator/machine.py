@@ -16,10 +16,9 @@ from eigenwatch.coordinator.incidents.attendance import Attendance
 from eigenwatch.coordinator.incidents.merging import recover
 from eigenwatch.coordinator.incidents.triage import Triage
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.conditions.rules import IncidentRules
-from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.incidents import Incident
-from eigenwatch.protocol.events.processes import Warned
+from eigenwatch.protocol.conditions import IncidentRules
+from eigenwatch.protocol.events import Event, Warned
+from eigenwatch.protocol.incidents import Incident
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.protocol.monitor.root_monitor import Answer, Root, RootMonitor
 from eigenwatch.protocol.monitor.watch import Watch

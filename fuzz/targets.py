@@ -20,10 +20,10 @@ import numpy as np
 import pyarrow as pa
 
 from eigenwatch.plane.catalogue import Catalogue
-from eigenwatch.plane.condition import Condition
+from eigenwatch.plane.predicate import Predicate
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.tree import Place, Settings
-from eigenwatch.protocol.wire.codec import WIRE_VERSION, Header, decode_frame, encode_frame
+from eigenwatch.protocol.wire.codec import WIRE_VERSION, FrameHeader, decode_frame, encode_frame
 from eigenwatch.protocol.wire.forms import encode_record, from_stored
 from eigenwatch.protocol.wire.positional import by_name
 from eigenwatch.protocol.wire.records import ProtocolError
@@ -31,9 +31,8 @@ from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat, read_tables
 from eigenwatch.tables.cells.times import Times
 from eigenwatch.tables.faults import Faults
-from eigenwatch.tables.files import read_whole
 from eigenwatch.tables.format import Pivot
-from eigenwatch.tables.reader import TableReader
+from eigenwatch.tables.reader import TableReader, read_whole
 from eigenwatch.tables.source import Request
 
 for package in ("protocol", "watches", "maps.queue", "replay.pacing"):
@@ -151,9 +150,9 @@ def where(data):
     """A condition and its negation never select the same row."""
     text, catalogue = data.decode(errors="surrogateescape"), Catalogue("f", GALAXIES, {})
     with may_refuse():
-        selected = Condition(text, "--where").holds(catalogue)
+        selected = Predicate(text, "--where").holds(catalogue)
         assert len(selected) == len(GALAXIES)
-        assert not (selected & Condition(f"not ({text})", "--where").holds(catalogue)).any()
+        assert not (selected & Predicate(f"not ({text})", "--where").holds(catalogue)).any()
 
 
 def _seeds(texts, options):
@@ -169,7 +168,7 @@ def _frame_seeds():
             yield msgspec.msgpack.encode([WIRE_VERSION, *parts[1:4], *parts[4:][-1:]])
     for written in json.loads((fixtures / "v2/watches.json").read_text()):
         settings = Settings((from_stored(Watch, by_name(bytes.fromhex(written))),), 1, 1)
-        yield encode_frame(Header(), [encode_record(Place(1, 2, 3, None, None, settings))])
+        yield encode_frame(FrameHeader(), [encode_record(Place(1, 2, 3, None, None, settings))])
 
 
 _FRAMES = list(_frame_seeds())

@@ -23,8 +23,7 @@ from eigenwatch.maps.output.export import export
 from eigenwatch.maps.output.job import FinishedMap, MapJob, TileStore
 from eigenwatch.maps.scene.reader import tile_weights
 from eigenwatch.maps.worker.pool import open_pool
-from eigenwatch.protocol.events import Event, OnEvent
-from eigenwatch.protocol.events.processes import Log, Warned
+from eigenwatch.protocol.events import Event, Log, OnEvent, Warned
 from eigenwatch.system.errors import EigenwatchError, InputError
 
 _FIRST_ANSWER_S = 15

@@ -1,7 +1,9 @@
-"""Array types, and symmetric matrices stored as their upper triangle."""
+"""Arrays: their types, symmetric matrices as their upper triangle, and rows by field name."""
 
 import math
-from functools import cache
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +14,9 @@ Matrix = NDArray[np.float64]
 LARGEST_VALUE = 1e60
 """With the smallest spread, this keeps whitened squares finite."""
 _SMALL_SIDE = 48
+
+Table = Mapping[str, NDArray[Any]]
+"""Some rows of a source, by field name."""
 
 
 def triangle_size(side: int) -> int:
@@ -58,3 +63,40 @@ def lower_inverse(lower: Matrix) -> Matrix:
 def finite_or_none(line: Vector) -> list[float | None]:
     """For JSON, which has no NaN."""
     return [value if math.isfinite(value) else None for value in line.tolist()]
+
+
+class Block(Table):
+    """A table whose fields already stand side by side."""
+
+    def __init__(self, fields: tuple[str, ...], rows: Matrix) -> None:
+        self.fields, self.rows = fields, rows
+        self._positions = _positions_of(fields)
+
+    def __getitem__(self, field: str) -> Vector:
+        return self.rows[:, self._positions[field]]
+
+    def __contains__(self, field: object) -> bool:
+        return field in self._positions
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.fields)
+
+    def __len__(self) -> int:
+        return len(self.fields)
+
+
+@lru_cache(maxsize=16)
+def _positions_of(fields: tuple[str, ...]) -> Mapping[str, int]:
+    return {name: at for at, name in enumerate(fields)}
+
+
+def has_fields(table: Table, fields: Sequence[str]) -> bool:
+    return (isinstance(table, Block) and table.fields == fields) or all(f in table for f in fields)
+
+
+def stack_fields(table: Table, fields: Sequence[str]) -> Matrix:
+    """It may share the table's memory."""
+    if isinstance(table, Block) and table.fields == fields:
+        return table.rows
+    # Each column is copied in one piece, which is several times faster than row by row.
+    return np.array([table[field] for field in fields]).T

@@ -1,4 +1,4 @@
-"""What the cells of a text field mean: the tokens of a document, and the members of a label."""
+"""What cells of text mean: a gap, the tokens of a document, or the members of a label."""
 
 import json
 import re
@@ -6,6 +6,17 @@ import unicodedata
 from collections.abc import Iterable
 from functools import cache, lru_cache
 
+GAP_SPELLINGS = (
+    "", "#N/A", "#N/A N/A", "#NA", "-1.#IND", "-1.#QNAN", "-NaN", "-nan", "1.#IND", "1.#QNAN",
+    "N/A", "NA", "NULL", "NaN", "n/a", "nan", "null", "None", "<NA>", "NaT", "nil", "missing",
+    "-", "--", "–", "—", "?", ".", "\\N", "n.a.", "[N/A]", "[Not Supported]",
+)  # fmt: skip
+"""How programs write a missing value where a number should be, or in a file that has no nulls."""
+SHEET_ERROR = r"#(?:¡?[A-ZÀ-ÞĀ-ŽЁ-Я][A-ZÀ-ÞĀ-ŽЁ-Я/0_. ]*!|¿?[A-ZÀ-ÞĀ-ŽЁ-Я]+\?|N/?[ABDV]|I/T|Н/Д|"
+SHEET_ERROR += r"SAKNAS|PUUTTUU|HIÁNYZIK|YOK|NEDOSTUPNÝ|####+)|Err:5\d\d"
+"""A spreadsheet's error values, in its many languages. They are gaps too."""
+DOUBTFUL = "\0"
+"""Stands before a raw cell of a text file that may be a gap or a word, such as NA."""
 Cells = tuple[str | None, ...]
 """One field of some rows. None is a missing value."""
 
@@ -75,3 +86,11 @@ def _any_token() -> re.Pattern[str]:
     characters = (chr(code) for plane in _PLANES_WITH_MARKS for code in plane)
     marks = "".join(c for c in characters if unicodedata.category(c).startswith("M"))
     return re.compile(rf"[^\W\d_]+(?:[{marks}]+[^\W\d_]*)*")
+
+
+def is_gap(cell: str) -> bool:
+    """
+    >>> [is_gap(cell) for cell in ("na", "#¡VALOR!", "#Н/Д", "#1", "#FF0000")]
+    [True, True, True, False, False]
+    """
+    return cell.lower() in map(str.lower, GAP_SPELLINGS) or bool(re.fullmatch(SHEET_ERROR, cell))

@@ -1,37 +1,41 @@
-"""The node process: a machine, its link, its source and its checkpoints."""
+"""The node process: a machine, where it listens, its source and its checkpoints."""
 
 import asyncio
 import contextlib
 import dataclasses
+import itertools
 import math
 import secrets
 import signal
+import socket
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from eigenwatch.node.intake.feed import Feed
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.node.sources import SourceOptions, open_source
-from eigenwatch.node.tree.listening import listen_for_children
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.events import Event, OnEvent
-from eigenwatch.protocol.events.processes import Log
+from eigenwatch.protocol.events import Event, Log, OnEvent, Warned
 from eigenwatch.protocol.machine import Machine, keyed
-from eigenwatch.protocol.monitor.host_check import Host, episodes_of
-from eigenwatch.protocol.transport.address import coordinators_in
+from eigenwatch.protocol.monitor.watch import Host, episodes_of
+from eigenwatch.protocol.transport.address import coordinators_in, is_loopback, split_address
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.protocol.transport.keys import Security
+from eigenwatch.protocol.transport.link import Link
 from eigenwatch.protocol.tree import Profile
 from eigenwatch.system.errors import InputError
-from eigenwatch.system.state_folder import hold_folder
+from eigenwatch.system.files import hold_folder
 from eigenwatch.tables import TableFormat
 from eigenwatch.tables.source import Position
-from eigenwatch.watches import kinds  # noqa: F401  (to read their records)
 
 if TYPE_CHECKING:
     from eigenwatch.node.checkpoint.checkpointer import Checkpointer, Hold
+
+
+_RETRY_S = 1.0
+_EVERY_INTERFACE = ("0.0.0.0", "::")
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -150,3 +154,48 @@ async def run_node(config: NodeConfig, on_event: OnEvent) -> None:
 
         turning = node.driver.run(node.machine, feed.follow_watches)
         await first_to_finish(turning, feed.run(on_poured), node.keep())
+
+
+async def listen_for_children(
+    link: Link,
+    coordinators: Sequence[str],
+    listen: str | None,
+    advertise: str | None,
+    on_event: OnEvent,
+) -> str:
+    """Bind, and return the address to advertise. Port 0 in `advertise` means the bound one."""
+    targets = list(map(split_address, coordinators))
+    advertised = split_address(advertise) if advertise else None
+    if advertised and advertised[0] in (*_EVERY_INTERFACE, "*"):
+        raise InputError(f"--advertise needs an address that others can dial, not {advertise}")
+    bound = link.listen(listen or _address(await _interface_facing(targets, on_event), 0))
+    host, port = split_address(bound)
+    if advertised:
+        return _address(advertised[0], advertised[1] or port)
+    if host in _EVERY_INTERFACE:
+        host = await _interface_facing(targets, on_event)
+    if is_loopback(host) and not is_loopback(targets[0][0]):
+        # Debian, for one, resolves a host's own name to loopback.
+        text = f"other hosts cannot reach this node at {host}: give --listen its network address"
+        on_event(Warned(text))
+    return _address(host, port)
+
+
+def _address(host: str, port: int) -> str:
+    return f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}"
+
+
+async def _interface_facing(targets: Sequence[tuple[str, int]], on_event: OnEvent) -> str:
+    """Connecting a datagram socket picks a route and sends nothing."""
+    attempts = itertools.count()
+    while True:
+        target = targets[(attempt := next(attempts)) % len(targets)]
+        family = socket.AF_INET6 if ":" in target[0] else socket.AF_INET
+        try:
+            with socket.socket(family, socket.SOCK_DGRAM) as probe:
+                await asyncio.to_thread(probe.connect, target)
+                return str(probe.getsockname()[0])
+        except (OSError, UnicodeError) as error:
+            if not attempt:
+                on_event(Log(f"no route to {target[0]} yet: {error}"))
+            await asyncio.sleep(_RETRY_S)

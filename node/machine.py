@@ -5,14 +5,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.node.attachment import Attachment
 from eigenwatch.node.intake.flow import Supply
 from eigenwatch.node.intake.watch_intake import Intake
-from eigenwatch.node.tree.attachment import Attachment
-from eigenwatch.protocol.events.processes import Warned
+from eigenwatch.protocol.events import Warned
 from eigenwatch.protocol.machine import Effects, Route, key_of
-from eigenwatch.protocol.monitor.host_check import CheckRequest, Host
 from eigenwatch.protocol.monitor.node_monitor import NodeMonitor, TreeView
-from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.monitor.watch import CheckRequest, Host, Watch
 from eigenwatch.protocol.transport.switchboard import PARENT, Switchboard
 from eigenwatch.protocol.tree import (
     COUNTED,

@@ -36,7 +36,7 @@ class _SectionState(WatchMessage):
         return self.tag, self.watch, self.section
 
 
-class Report(_SectionState, tag="report"):
+class EscrowReport(_SectionState, tag="report"):
     """Up: a subtree's known drift since the epoch began. It is cumulative, never a delta."""
 
     drift: Vector | None
@@ -86,7 +86,7 @@ class Ledger(Guard):
             self._take_loan(self._known(section), loan)
 
     def receive(self, sender: str, message: WatchMessage) -> None:
-        if not isinstance(message, Report) or sender not in self._epoch.children:
+        if not isinstance(message, EscrowReport) or sender not in self._epoch.children:
             raise ProtocolError(f"{message.tag} has no place in escrow")
         below = self._below[self._sections[self._known(message.section)]]
         reports = self._reports[message.section]
@@ -133,7 +133,9 @@ class EscrowNode(Ledger, NodeGuard):
             values = self._reported[self._sections[section]] = drift[self._sections[section]]
             self._spared -= 1
             saved = max(self._spared + sum(self._saved_below.values()), 0)
-            self._epoch.tell(PARENT, Report(*self._epoch.stamp, section, *_packed(values), saved))
+            self._epoch.tell(
+                PARENT, EscrowReport(*self._epoch.stamp, section, *_packed(values), saved)
+            )
 
     @abstractmethod
     def _overdrawn(self, held: Vector) -> Iterable[int]:

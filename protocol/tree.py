@@ -4,10 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
-from eigenwatch.models.transforms.columns import Transform
+from eigenwatch.models.transforms import Transform
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.monitor.host_check import Readiness
-from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.monitor.watch import Readiness, Watch
 from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.protocol.wire.records import ProtocolError, Record

@@ -1,6 +1,7 @@
-"""Writing files whole or not at all."""
+"""Writing files whole or not at all, and holding a state folder."""
 
 import contextlib
+import fcntl
 import os
 import tempfile
 from collections.abc import Iterator
@@ -46,3 +47,19 @@ def stamp_of(path: str) -> str:
     except OSError:
         return path  # a URL, or something else that only GDAL understands
     return f"{path} {status.st_size} {status.st_mtime_ns}"
+
+
+@contextlib.contextmanager
+def hold_folder(folder: Path, role: str) -> Iterator[None]:
+    """One process at a time. The kernel drops the lock when that dies, so none is ever stale."""
+    with contextlib.ExitStack() as held:
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = held.enter_context((folder / f"{role}.lock").open("a"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            cause = f"cannot use the state folder {folder}: {error.strerror}"
+            if isinstance(error, BlockingIOError):
+                cause = f"another {role} is using the state folder {folder}"
+            raise InputError(f"{cause}; name another, or keep nothing (--state none)") from error
+        yield

@@ -1,8 +1,9 @@
-"""Users' code, named in this host's own options and nowhere else."""
+"""Code that may be absent: an optional library, or what this host's own options name."""
 
 import pkgutil
 import runpy
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 from eigenwatch.system.errors import InputError
@@ -10,8 +11,14 @@ from eigenwatch.system.errors import InputError
 Plugin = Callable[..., Any]
 
 
+def require(extra: str, *modules: str) -> None:
+    """One line, and no traceback, when an optional library is missing."""
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise InputError(f'this needs {missing[0]}: run pip install ".[{extra}]" in your clone')
+
+
 def load_object(path: str) -> Any:
-    """What `MODULE:NAME` or `FILE.py:NAME` names."""
+    """What `MODULE:NAME` or `FILE.py:NAME` names. The path never comes from another host."""
     place, _, name = path.rpartition(":")
     try:
         return runpy.run_path(place)[name] if place.endswith(".py") else pkgutil.resolve_name(path)

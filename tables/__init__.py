@@ -6,7 +6,7 @@ Readers are imported when used: pyarrow adds 22 MB, which a node that parses not
 import logging
 from collections.abc import Callable, Iterator, Sequence
 
-from eigenwatch.models.table import Table
+from eigenwatch.models.arrays import Table
 from eigenwatch.tables.format import TIME, OnBadLine, TableFormat
 from eigenwatch.tables.source import Request, Source
 
@@ -15,7 +15,7 @@ __all__ = ["TIME", "OnBadLine", "TableFormat", "column_names", "open_file", "rea
 
 def open_file(path: str, table_format: TableFormat) -> Source:
     """A path, or standard input for `-`, read once to its end."""
-    from eigenwatch.tables.files import FileSource
+    from eigenwatch.tables.reader import FileSource
 
     return FileSource(path, table_format)
 
@@ -35,7 +35,7 @@ def read_tables(
     `text_fields` come as arrays of `str | None`, with a list as JSON. An empty CSV cell is "".
     `on_warning` hears at the end of lines that were skipped because they are not rows.
     """
-    from eigenwatch.tables.files import FileSource
+    from eigenwatch.tables.reader import FileSource
 
     file = FileSource(source, table_format)
     yield from file.tables(Request(fields, text_fields, on_bad_line, raw_fields=raw_fields))
@@ -45,6 +45,6 @@ def read_tables(
 
 def column_names(path: str, table_format: TableFormat) -> list[str]:
     """Those that a file's first rows have, with nested ones as `outer.inner`."""
-    from eigenwatch.tables.files import first_rows
+    from eigenwatch.tables.reader import first_rows
 
     return list(first_rows(path, table_format).schema.names)

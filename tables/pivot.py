@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from eigenwatch.models.table import Table
+from eigenwatch.models.arrays import Table
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables.cells.arrays import distinct
 from eigenwatch.tables.cells.numbers import Numbers

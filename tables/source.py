@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from numpy.typing import NDArray
 
-from eigenwatch.models.table import Table
+from eigenwatch.models.arrays import Table
 from eigenwatch.tables.format import OnBadLine
 
 _READ_BYTES = 1 << 20

@@ -12,9 +12,9 @@ from eigenwatch.models.moments import Moments
 from eigenwatch.protocol.events import Event, Json
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Collected, Watch, timed_capacity
-from eigenwatch.system.durations import parse_duration
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, option, split_names
+from eigenwatch.system.times import parse_duration
 from eigenwatch.tables import TableFormat
 from eigenwatch.tables.names import matching
 

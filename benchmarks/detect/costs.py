@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 
 from eigenwatch.node.intake.watch_intake import Intake
-from eigenwatch.protocol.monitor.host_check import Host
+from eigenwatch.protocol.monitor.watch import Host
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 ROWS_A_SECOND = 100_000

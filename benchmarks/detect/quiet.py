@@ -14,8 +14,8 @@ import numpy as np
 from scipy.signal import lfilter
 from scoring import DAY_S, SLACK_ROWS, START_S, Labelled, editions_of, load, simulated_pages
 
-from eigenwatch.protocol.conditions.rules import IncidentRules
-from eigenwatch.watches.host.slight_moves import SlightMoves, weight_to_page
+from eigenwatch.protocol.conditions import IncidentRules
+from eigenwatch.watches.host.conditions import SlightMoves, weight_to_page
 
 DAY = 1_440
 STEP_ROWS = 30

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from eigenwatch.protocol.monitor.host_check import Host
+from eigenwatch.protocol.monitor.watch import Host
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 from eigenwatch.watches.host.detector import News
 from eigenwatch.watches.host.messages import Finding

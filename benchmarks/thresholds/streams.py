@@ -11,9 +11,9 @@ from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
 from eigenwatch.tables import TableFormat, read_tables
-from eigenwatch.watches.threshold.clustering_paper.guards import Cluster
-from eigenwatch.watches.threshold.function import NORMS
+from eigenwatch.watches.threshold.clustering_paper import Cluster
 from eigenwatch.watches.threshold.gain import GainWatch
+from eigenwatch.watches.threshold.watch import NORMS
 
 NODES = 10
 THRESHOLD = 0.0025

@@ -11,9 +11,9 @@ import os
 
 from streams import Replay, generated, reuters
 
-from eigenwatch.watches.threshold.clustering_paper.guards import Cluster
+from eigenwatch.watches.threshold.clustering_paper import Cluster
 from eigenwatch.watches.threshold.escrow import ThresholdEscrow
-from eigenwatch.watches.threshold.function import NORMS
+from eigenwatch.watches.threshold.watch import NORMS
 
 HALF_OF_AUTOMON = {"deposits": 4_572, "delivery": 8_647, "february": 6_198}
 LEAST_SAVING_OVER_CLUSTER = 10

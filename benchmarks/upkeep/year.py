@@ -14,7 +14,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from eigenwatch.system.durations import parse_duration
+from eigenwatch.system.times import parse_duration
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from support.year import Year

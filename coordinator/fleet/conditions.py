@@ -7,13 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from eigenwatch.coordinator.fleet.coverage import Coverage
 from eigenwatch.coordinator.fleet.member import Member, Presence
 from eigenwatch.coordinator.fleet.membership import Membership
-from eigenwatch.protocol.conditions.condition import ROWS, Condition
-from eigenwatch.protocol.events import OnEvent, to_json
-from eigenwatch.protocol.events.processes import MemberChanged, Notice, Warned
+from eigenwatch.protocol.conditions import ROWS, Condition
+from eigenwatch.protocol.events import MemberChanged, Notice, OnEvent, Warned, to_json
 from eigenwatch.protocol.monitor.root_monitor import RootMonitor
 from eigenwatch.protocol.tree import IntakeStatus
-from eigenwatch.system.durations import show_duration
 from eigenwatch.system.phrases import listed
+from eigenwatch.system.times import show_duration
 
 FEEDER = "prometheus"
 """The kind of the fault that keeps all agentless nodes from their rows."""

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 from eigenwatch.coordinator.fleet.member import Presence, known
 from eigenwatch.coordinator.fleet.membership import Membership
-from eigenwatch.protocol.conditions.condition import Condition
-from eigenwatch.protocol.events.answers import NodeShare
+from eigenwatch.protocol.conditions import Condition
+from eigenwatch.protocol.events import NodeShare
 
 RESTARTING, UNGROUPED, TOO_FEW = KINDS = "restarting", "ungrouped", "too few"
 _WARM_UPS = 2

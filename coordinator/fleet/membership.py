@@ -10,7 +10,7 @@ from eigenwatch.coordinator.fleet.remarks import remarks
 from eigenwatch.coordinator.fleet.tree import ROOT, Tree
 from eigenwatch.coordinator.fleet.workers import Workers
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.events.processes import MemberChanged, Warned
+from eigenwatch.protocol.events import MemberChanged, Warned
 from eigenwatch.protocol.machine import Route, key_of
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.transport.switchboard import Switchboard

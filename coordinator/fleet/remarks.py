@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from eigenwatch.coordinator.fleet.member import Member
-from eigenwatch.models.transforms.suggestions import describe
-from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.processes import Notice, Warned
+from eigenwatch.models.transforms import describe
+from eigenwatch.protocol.events import Event, Notice, Warned
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.tree import IntakeStatus, Status
-from eigenwatch.system.durations import show_duration
 from eigenwatch.system.phrases import listed
+from eigenwatch.system.times import show_duration
 
 
 def remarks(before: Status | None, after: Status, watches: Sequence[Watch]) -> Iterator[Event]:

@@ -5,10 +5,10 @@ from typing import Any
 
 from eigenwatch.coordinator.fleet.member import Member, Presence
 from eigenwatch.coordinator.machine import CoordinatorMachine
-from eigenwatch.protocol.events.processes import NodeTally, Summary
+from eigenwatch.protocol.events import NodeTally, Summary
 from eigenwatch.protocol.tree import Status
-from eigenwatch.system.dates import iso_date
 from eigenwatch.system.phrases import listed
+from eigenwatch.system.times import iso_date
 
 _SENT = [kind + unit for kind in ("", "symptom_", "overhead_") for unit in ("messages", "bytes")]
 

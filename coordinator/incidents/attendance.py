@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from eigenwatch.coordinator.fleet.member import Member, Presence
 from eigenwatch.coordinator.fleet.membership import Membership
-from eigenwatch.system.dates import iso_date
+from eigenwatch.system.times import iso_date
 
 
 @dataclass(slots=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from eigenwatch.protocol.conditions.condition import Condition
+from eigenwatch.protocol.conditions import Condition
 
 
 @dataclass(slots=True)

@@ -4,16 +4,9 @@ from collections.abc import Sequence
 
 from eigenwatch.coordinator.incidents.culprits import Calls, Suspicion, suspicions
 from eigenwatch.coordinator.incidents.rows import Entry, Row
-from eigenwatch.protocol.conditions.condition import Condition
-from eigenwatch.protocol.conditions.ranking import NAMED, account_for, foremost
-from eigenwatch.protocol.events.answers import ColumnShare, NodeShare
-from eigenwatch.protocol.events.incidents import (
-    MOST_HOSTS,
-    Episode,
-    IllHost,
-    Incident,
-    alertname_of,
-)
+from eigenwatch.protocol.conditions import NAMED, Condition, account_for, foremost
+from eigenwatch.protocol.events import ColumnShare, NodeShare
+from eigenwatch.protocol.incidents import MOST_HOSTS, Episode, IllHost, Incident, alertname_of
 from eigenwatch.system.phrases import listed
 
 _SENTENCES = 2

@@ -4,11 +4,9 @@ from collections.abc import Iterable
 
 from eigenwatch.coordinator.incidents.culprits import Calls
 from eigenwatch.coordinator.incidents.rows import Row
-from eigenwatch.protocol.conditions.condition import Condition
-from eigenwatch.protocol.conditions.ranking import alike
-from eigenwatch.protocol.conditions.rules import CALM_SPANS, LEAST_TOGETHER
-from eigenwatch.protocol.events.incidents import INCIDENT
-from eigenwatch.system.dates import seconds_of
+from eigenwatch.protocol.conditions import CALM_SPANS, LEAST_TOGETHER, Condition, alike
+from eigenwatch.protocol.incidents import INCIDENT
+from eigenwatch.system.times import seconds_of
 
 MOST_OF_A_TOPIC = 100
 """With so many open, further conditions join the latest. This bounds what a disaster sends."""

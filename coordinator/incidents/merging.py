@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from eigenwatch.coordinator.incidents.rows import Entry, Row
 from eigenwatch.coordinator.incidents.table import IncidentTable, closing, cut_short
 from eigenwatch.coordinator.incidents.triage import Triage
-from eigenwatch.protocol.conditions.condition import MUCH_WORSE
-from eigenwatch.protocol.events.incidents import Incident
+from eigenwatch.protocol.conditions import MUCH_WORSE
+from eigenwatch.protocol.incidents import Incident
 
 
 def recover(triage: Triage, firing: Iterable[Incident]) -> None:

@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
 from eigenwatch.coordinator.incidents.records import Records
-from eigenwatch.protocol.conditions.condition import Condition
-from eigenwatch.protocol.conditions.ranking import foremost
+from eigenwatch.protocol.conditions import Condition, foremost
 from eigenwatch.protocol.events import OnEvent
-from eigenwatch.protocol.events.incidents import ANY, Mute
+from eigenwatch.protocol.incidents import ANY, Mute
 from eigenwatch.system.errors import InputError
 
 _MOST_MUTES = 1_000

@@ -4,15 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 
 from eigenwatch.coordinator.incidents.rows import Entry, Labels, Row
-from eigenwatch.protocol.conditions.condition import MUCH_WORSE, Condition
-from eigenwatch.protocol.conditions.ranking import culprit_of
-from eigenwatch.protocol.events.incidents import (
-    INCIDENT,
-    MOST_HOSTS,
-    Alerting,
-    Incident,
-    alertname_of,
-)
+from eigenwatch.protocol.conditions import MUCH_WORSE, Condition, culprit_of
+from eigenwatch.protocol.incidents import INCIDENT, MOST_HOSTS, Alerting, Incident, alertname_of
 
 Routing = Callable[[str, str], Labels]
 """The group and tags of a node, or without one, of a watch."""

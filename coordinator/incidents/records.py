@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from eigenwatch.protocol.events.processes import Warned
+from eigenwatch.protocol.events import Warned
 
 T = TypeVar("T")
 D = TypeVar("D")

@@ -4,8 +4,8 @@ from typing import Literal
 
 import msgspec
 
-from eigenwatch.protocol.conditions.condition import Condition, Key
-from eigenwatch.protocol.events.incidents import Evidence, Incident
+from eigenwatch.protocol.conditions import Condition, Key
+from eigenwatch.protocol.incidents import Evidence, Incident
 
 Labels = dict[str, str]
 

@@ -12,11 +12,9 @@ from eigenwatch.coordinator.incidents.grouping import incident_for, topic_of
 from eigenwatch.coordinator.incidents.mutes import Mutes
 from eigenwatch.coordinator.incidents.records import Records
 from eigenwatch.coordinator.incidents.rows import Entry, Row
-from eigenwatch.protocol.conditions.condition import MOVES, ROWS, Condition, Key
-from eigenwatch.protocol.conditions.ranking import NAMED
-from eigenwatch.protocol.events import Json, OnEvent, to_json
-from eigenwatch.protocol.events.incidents import INCIDENT, Alerting, Evidence, Incident
-from eigenwatch.protocol.events.processes import Notice
+from eigenwatch.protocol.conditions import MOVES, NAMED, ROWS, Condition, Key
+from eigenwatch.protocol.events import Json, Notice, OnEvent, to_json
+from eigenwatch.protocol.incidents import INCIDENT, Alerting, Evidence, Incident
 from eigenwatch.system.phrases import listed, told_apart
 
 Source = tuple[str, str]

@@ -10,11 +10,9 @@ from eigenwatch.coordinator.fleet.member import known
 from eigenwatch.coordinator.incidents.attendance import Attendance, Clock
 from eigenwatch.coordinator.incidents.records import Records
 from eigenwatch.coordinator.incidents.table import IncidentTable, Source
-from eigenwatch.protocol.conditions.condition import Condition
-from eigenwatch.protocol.conditions.reporter import News, Reporter
-from eigenwatch.protocol.conditions.rules import IncidentRules
+from eigenwatch.protocol.conditions import Condition, IncidentRules, News, Reporter
 from eigenwatch.protocol.events import Event, OnEvent
-from eigenwatch.protocol.events.incidents import Incident
+from eigenwatch.protocol.incidents import Incident
 from eigenwatch.protocol.monitor.root_monitor import RootMonitor
 from eigenwatch.protocol.wire.codec import Message
 

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from eigenwatch.protocol.events import Json, to_json
-from eigenwatch.protocol.events.answers import ColumnShare
-from eigenwatch.protocol.events.incidents import INCIDENT, MOST_HOSTS, Alerting, Incident
+from eigenwatch.protocol.events import ColumnShare, Json, to_json
+from eigenwatch.protocol.incidents import INCIDENT, MOST_HOSTS, Alerting, Incident
 
 _UNSEEN_HOLD = timedelta(minutes=6)
 """Alertmanager notifies nobody of an alert that ends within its `group_interval`, by default 5."""

@@ -20,10 +20,9 @@ from eigenwatch.coordinator.notify import formats
 from eigenwatch.coordinator.notify.webhooks import Receiver, open_client, post
 from eigenwatch.coordinator.store.high_water import DELIVERED
 from eigenwatch.coordinator.store.journal import Journal
-from eigenwatch.protocol.conditions.condition import Condition
-from eigenwatch.protocol.events import Json, to_json
-from eigenwatch.protocol.events.incidents import Incident
-from eigenwatch.protocol.events.processes import Notice, Warned
+from eigenwatch.protocol.conditions import Condition
+from eigenwatch.protocol.events import Json, Notice, Warned, to_json
+from eigenwatch.protocol.incidents import Incident
 
 _BAD_BODY_ATTEMPTS = 5
 _SAVE_EVERY = 20

@@ -11,9 +11,8 @@ from eigenwatch.coordinator.incidents.rows import Entry, Row
 from eigenwatch.coordinator.machine import PROFILE, CoordinatorMachine
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.high_water import DELIVERED
-from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.incidents import Evidence, Incident, Mute
-from eigenwatch.protocol.events.processes import MemberChanged, Notice, Warned
+from eigenwatch.protocol.events import Event, MemberChanged, Notice, Warned
+from eigenwatch.protocol.incidents import Evidence, Incident, Mute
 from eigenwatch.protocol.tree import Profile
 from eigenwatch.system.errors import InputError
 

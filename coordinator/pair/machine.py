@@ -20,8 +20,7 @@ from eigenwatch.coordinator.pair.messages import (
 from eigenwatch.coordinator.pair.replica import Exporter, take_changes
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.journal import Journal
-from eigenwatch.protocol.events import to_json
-from eigenwatch.protocol.events.processes import Log, Notice
+from eigenwatch.protocol.events import Log, Notice, to_json
 from eigenwatch.protocol.limits import TICKS_PER_TIMEOUT
 from eigenwatch.protocol.machine import Effects, Route, key_of
 from eigenwatch.protocol.transport.switchboard import Switchboard

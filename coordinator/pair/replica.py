@@ -3,7 +3,7 @@
 import msgspec
 
 from eigenwatch.coordinator.store.database import Store
-from eigenwatch.protocol.events.incidents import Incident
+from eigenwatch.protocol.incidents import Incident
 
 _TABLES = "members", "stopped", "notes", "records", "answers"
 """Each has a `name` for its key."""

@@ -10,15 +10,21 @@ from typing import Any, TypeVar
 from eigenwatch.coordinator.store.encoding import StoredEvent, encode_event, encode_model
 from eigenwatch.coordinator.store.high_water import HighWater
 from eigenwatch.coordinator.store.schema import SCHEMA_VERSION, migrate, timestamp
-from eigenwatch.protocol.events import Event, Json, from_json, to_json
-from eigenwatch.protocol.events.answers import HeavyEvent
-from eigenwatch.protocol.events.incidents import Incident
-from eigenwatch.protocol.events.processes import MemberChanged, Warned
+from eigenwatch.protocol.events import (
+    Event,
+    HeavyEvent,
+    Json,
+    MemberChanged,
+    Warned,
+    from_json,
+    to_json,
+)
+from eigenwatch.protocol.incidents import Incident
 from eigenwatch.protocol.monitor.root_monitor import Answer
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.forms import to_stored
 from eigenwatch.system.errors import EigenwatchError, InputError
-from eigenwatch.system.state_folder import hold_folder
+from eigenwatch.system.files import hold_folder
 
 PAGE_EVENTS = 1_000
 _PAGE_BYTES = 16 << 20

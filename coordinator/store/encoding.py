@@ -8,9 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.protocol.events import Event, Json, to_json
-from eigenwatch.protocol.events.answers import HeavyEvent
-from eigenwatch.protocol.events.base import classes_of
+from eigenwatch.protocol.events import Event, HeavyEvent, Json, classes_of, to_json
 from eigenwatch.protocol.monitor.convergecast import EpochModel
 from eigenwatch.protocol.wire.forms import from_stored, to_stored
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.incidents import Incident
+from eigenwatch.protocol.incidents import Incident
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.files import replacing
 

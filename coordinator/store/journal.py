@@ -14,7 +14,7 @@ from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.resumption import COLUMNS, SUCCESSORS
 from eigenwatch.coordinator.store.schema import timestamp
-from eigenwatch.protocol.events.processes import Log
+from eigenwatch.protocol.events import Log
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.protocol.wire.forms import to_stored
 

@@ -11,9 +11,7 @@ from eigenwatch.coordinator.machine import PROFILE, Fleet, Resumption, groups_of
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.encoding import decode_model
 from eigenwatch.coordinator.store.schema import timestamp, version_2_digest
-from eigenwatch.protocol.events import from_json
-from eigenwatch.protocol.events.answers import HeavyEvent
-from eigenwatch.protocol.events.processes import MemberChanged
+from eigenwatch.protocol.events import HeavyEvent, MemberChanged, from_json
 from eigenwatch.protocol.monitor.convergecast import EpochModel
 from eigenwatch.protocol.monitor.root_monitor import Answer
 from eigenwatch.protocol.monitor.watch import Watch

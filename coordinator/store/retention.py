@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.schema import field, timestamp
-from eigenwatch.protocol.events.answers import HeavyEvent
+from eigenwatch.protocol.events import HeavyEvent
 from eigenwatch.watches.kinds import kinds
 
 _OF_WATCHES = {e.kind(): issubclass(e, HeavyEvent) for kind in kinds() for e in kind.routine}

@@ -12,11 +12,9 @@ from eigenwatch.coordinator.incidents.records import encode
 from eigenwatch.coordinator.incidents.rows import Entry, Row
 from eigenwatch.coordinator.incidents.table import DISMISSALS_KEPT
 from eigenwatch.coordinator.incidents.triage import FLEET
-from eigenwatch.protocol.conditions.condition import MOVES, ROWS, Condition
-from eigenwatch.protocol.conditions.ranking import foremost
-from eigenwatch.protocol.events import Json
-from eigenwatch.protocol.events.answers import NodeShare
-from eigenwatch.protocol.events.incidents import Episode, Incident
+from eigenwatch.protocol.conditions import MOVES, ROWS, Condition, foremost
+from eigenwatch.protocol.events import Json, NodeShare
+from eigenwatch.protocol.incidents import Episode, Incident
 
 _SPAN_S = 300.0
 _WORDS = {

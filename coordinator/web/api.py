@@ -18,13 +18,10 @@ from eigenwatch.coordinator.store.encoding import StoredEvent, light_json
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.coordinator.store.schema import OF_INCIDENTS, field
 from eigenwatch.coordinator.web.questions import Questions
-from eigenwatch.protocol.events import to_json
-from eigenwatch.protocol.events.answers import HeavyEvent
-from eigenwatch.protocol.events.incidents import ANY, Evidence, Incident, Mute
-from eigenwatch.protocol.events.processes import MemberChanged, Notice
-from eigenwatch.system.dates import iso_date
-from eigenwatch.system.durations import parse_duration
+from eigenwatch.protocol.events import HeavyEvent, MemberChanged, Notice, to_json
+from eigenwatch.protocol.incidents import ANY, Evidence, Incident, Mute
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.times import iso_date, parse_duration
 from eigenwatch.watches.kinds import gist
 
 NUMBER = "{number:[0-9]{1,18}}"

@@ -12,8 +12,8 @@ from prometheus_client.registry import Collector
 from eigenwatch.coordinator.fleet.status import node_states, sent_by
 from eigenwatch.coordinator.web.api import Api
 from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.incidents import INCIDENT
-from eigenwatch.protocol.monitor.host_check import IllLevel
+from eigenwatch.protocol.incidents import INCIDENT
+from eigenwatch.protocol.monitor.watch import IllLevel
 from eigenwatch.watches.base import EventT, Family
 from eigenwatch.watches.kinds import kinds
 

@@ -14,7 +14,7 @@ from aiohttp import web
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.models.arrays import finite_or_none
 from eigenwatch.protocol.events import Json, to_json
-from eigenwatch.protocol.events.incidents import Incident
+from eigenwatch.protocol.incidents import Incident
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.host.conditions import evidence_of

@@ -20,8 +20,8 @@ from eigenwatch.maps.scene.grid import LONGITUDE_LATITUDE
 from eigenwatch.maps.scene.rasters import open_raster
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat, column_names, read_tables
-from eigenwatch.tables.files import read_whole
 from eigenwatch.tables.names import ENCODING_HINT, UNDECODED, folded
+from eigenwatch.tables.reader import read_whole
 
 _USUAL_FIELDS = ("class", "label", "classname", "class_name", "landcover", "class_id", "code")
 _REFERENCE_FIELDS = ("reference", "reference_class", "truth")

@@ -25,8 +25,7 @@ from eigenwatch.maps.page.files import PageFiles
 from eigenwatch.maps.scene.pyramid import Bytes
 from eigenwatch.maps.scene.reader import SceneReader, build_overviews, tile_weights, with_overviews
 from eigenwatch.maps.worker.pool import open_pool
-from eigenwatch.protocol.events import Event, Json, OnEvent, to_json
-from eigenwatch.protocol.events.processes import Warned
+from eigenwatch.protocol.events import Event, Json, OnEvent, Warned, to_json
 from eigenwatch.protocol.transport.driver import first_to_finish
 from eigenwatch.system.errors import EigenwatchError, InputError
 

@@ -11,8 +11,7 @@ from eigenwatch.maps.queue import messages as tiles
 from eigenwatch.maps.queue.messages import JobStatus, Lease, Pull, Result, Return, TileRecipe, View
 from eigenwatch.maps.queue.order import Order
 from eigenwatch.maps.scene.pyramid import Bytes
-from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.processes import Log
+from eigenwatch.protocol.events import Event, Log
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.protocol.wire.codec import Message

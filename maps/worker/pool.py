@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 
 from eigenwatch.maps.options import MapOptions
 from eigenwatch.maps.queue.queue import QueueHost
-from eigenwatch.protocol.events import OnEvent
-from eigenwatch.protocol.events.processes import Log
+from eigenwatch.protocol.events import Log, OnEvent
 from eigenwatch.protocol.transport.driver import Driver, first_to_finish
 from eigenwatch.protocol.transport.keys import Key, Security
 from eigenwatch.system.errors import EigenwatchError

@@ -19,7 +19,7 @@ import numpy as np
 
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.checkpointed import Arrays
-from eigenwatch.models.windows.ring import Ring
+from eigenwatch.models.windows import Ring
 from eigenwatch.node.checkpoint.format import Checkpoint, KeptWatch, KeptWindow
 from eigenwatch.node.checkpoint.migration import learned_from_version_2
 from eigenwatch.protocol.monitor.node_monitor import OwnSnapshot

@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 
-from eigenwatch.models.arrays import Matrix
-from eigenwatch.models.table import Table, has_fields
+from eigenwatch.models.arrays import Matrix, Table, has_fields
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.tables import TIME, OnBadLine

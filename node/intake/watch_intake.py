@@ -7,12 +7,11 @@ import numpy as np
 
 from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector
 from eigenwatch.models.checkpointed import Arrays, learned_by, recall
-from eigenwatch.models.transforms.columns import Transform, Transformer
-from eigenwatch.models.windows.timed import RowTimes
+from eigenwatch.models.transforms import Transform, Transformer
+from eigenwatch.models.windows import RowTimes
 from eigenwatch.node.intake.flow import Flow, Supply
-from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.monitor.node_monitor import Memory
-from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.monitor.watch import Host, Watch
 from eigenwatch.protocol.tree import IntakeStatus, Settings
 from eigenwatch.protocol.wire.forms import encode_record
 

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from eigenwatch.protocol.events import OnEvent
-from eigenwatch.protocol.events.processes import Log, SourceOpened
+from eigenwatch.protocol.events import Log, OnEvent, SourceOpened
 from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat, open_file

@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from eigenwatch.models.table import Table
+from eigenwatch.models.arrays import Table
 from eigenwatch.system.errors import InputError
-from eigenwatch.tables.files import explained
 from eigenwatch.tables.format import TableFormat
-from eigenwatch.tables.reader import TableReader
+from eigenwatch.tables.reader import TableReader, explained
 from eigenwatch.tables.source import Progress, Request, Source, count_rows
 
 _BINARY_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".lz4", ".parquet", ".pq", ".arrows")

@@ -12,7 +12,7 @@ import zmq
 from zmq.auth.thread import ThreadAuthenticator
 from zmq.utils import z85
 
-from eigenwatch.models.table import Table
+from eigenwatch.models.arrays import Table
 from eigenwatch.protocol.transport.keys import Key, Security, read_allowed
 from eigenwatch.protocol.transport.link import ZAP_DOMAIN, bind
 from eigenwatch.system.errors import InputError

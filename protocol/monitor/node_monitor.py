@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.statistic import Window
+from eigenwatch.models.windows import Window
 from eigenwatch.models.zone import EmptyZone, Zone
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.monitor.convergecast import (
@@ -20,9 +20,8 @@ from eigenwatch.protocol.monitor.convergecast import (
     Terms,
     Violation,
 )
-from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.monitor.strategy import Epoch, NodeGuard
-from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.monitor.watch import Host, Watch
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.protocol.wire.records import ProtocolError, Record

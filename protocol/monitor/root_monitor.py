@@ -7,8 +7,7 @@ import numpy as np
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.models.zone import EmptyZone, Zone
-from eigenwatch.protocol.events import Event, OnEvent
-from eigenwatch.protocol.events.processes import Warned
+from eigenwatch.protocol.events import Event, OnEvent, Warned
 from eigenwatch.protocol.monitor.convergecast import (
     Collect,
     Convergecast,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.statistic import Window
+from eigenwatch.models.windows import Window
 from eigenwatch.models.zone import Zone
 from eigenwatch.protocol.wire.codec import WatchMessage
 from eigenwatch.protocol.wire.records import ProtocolError, Record

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.machine import Route
-from eigenwatch.protocol.wire.codec import PULSES, Header, Message, Signal, encode_frame
+from eigenwatch.protocol.wire.codec import PULSES, FrameHeader, Message, Signal, encode_frame
 from eigenwatch.protocol.wire.forms import encode_record
 
 _BUNDLE_BYTES = limits.MAX_FRAME_BYTES - 64
@@ -53,7 +53,7 @@ class Channel:
         self._waiting[slot] = message
         return replaced is None
 
-    def admit(self, header: Header, has_messages: bool) -> bool:
+    def admit(self, header: FrameHeader, has_messages: bool) -> bool:
         """Take in a frame's header, and say whether its messages are next in order."""
         self.heard, self._silent_ticks = True, 0
         self._closed |= header.signal == Signal.CLOSED
@@ -129,4 +129,4 @@ class Channel:
         self._spoke |= bool(bodies)
         if self._signal in (signal, Signal.NONE):
             self._signal = None
-        return encode_frame(Header(self.channel_id, sequence, self._received, signal), bodies)
+        return encode_frame(FrameHeader(self.channel_id, sequence, self._received, signal), bodies)

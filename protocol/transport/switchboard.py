@@ -3,14 +3,13 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.processes import Log, Warned
+from eigenwatch.protocol.events import Event, Log, Warned
 from eigenwatch.protocol.machine import Effects, Route, key_of
 from eigenwatch.protocol.transport.channel import Channel
 from eigenwatch.protocol.wire.codec import (
     PULSES,
     WIRE_VERSION,
-    Header,
+    FrameHeader,
     Message,
     OtherVersionError,
     Signal,
@@ -92,7 +91,7 @@ class Switchboard:
 
     def post(self, route: Route, message: Message) -> None:
         """Send outside any channel. The sender repeats it until it is answered."""
-        self._send(route, encode_frame(Header(), [encode_record(message)]))
+        self._send(route, encode_frame(FrameHeader(), [encode_record(message)]))
 
     def emit(self, event: Event) -> None:
         self._effects.events.append(event)
@@ -110,9 +109,9 @@ class Switchboard:
                 except OtherVersionError as error:
                     self._meet_other_version(route, error.version)
             elif channel := self._pulsing.get((route, data)):
-                self._admit(route, Header(channel.channel_id), [])
+                self._admit(route, FrameHeader(channel.channel_id), [])
             elif not isinstance(route, str):  # the caller has reconnected, or we have restarted
-                self._send(route, encode_frame(Header(signal=Signal.HELLO)))
+                self._send(route, encode_frame(FrameHeader(signal=Signal.HELLO)))
         return None, []
 
     def dropping(self) -> "Switchboard":
@@ -140,7 +139,9 @@ class Switchboard:
         """Frames that say only "still here". Another thread may ask, even during a turn."""
         channels = [channel for channel in list(self._channels.values()) if channel.heard]
         return [
-            (c.route, encode_frame(Header(c.channel_id))) for c in channels if c.route is not None
+            (c.route, encode_frame(FrameHeader(c.channel_id)))
+            for c in channels
+            if c.route is not None
         ]
 
     def broken(self) -> list[str]:
@@ -155,7 +156,7 @@ class Switchboard:
         return effects
 
     def _admit(
-        self, route: Route, header: Header, messages: list[Message]
+        self, route: Route, header: FrameHeader, messages: list[Message]
     ) -> tuple[str | None, list[Message]]:
         if not header.channel_id:
             if header.signal == Signal.HELLO and isinstance(route, str):  # to a pulse of ours
@@ -189,7 +190,7 @@ class Switchboard:
             peer = f"the coordinator at {route.partition('#')[0]}"
         else:
             peer = f"the host {name!r}" if name else "a node or worker"
-            self._send(route, encode_frame(Header()))  # from which it learns our version
+            self._send(route, encode_frame(FrameHeader()))  # from which it learns our version
         if (name, older) not in self._other_versions:
             self._other_versions.add((name, older))
             text = (
@@ -198,12 +199,14 @@ class Switchboard:
             )
             self.emit(Log(text) if isinstance(route, str) else Warned(text, node=name))
 
-    def _answer_stranger(self, route: Route, header: Header) -> None:
+    def _answer_stranger(self, route: Route, header: FrameHeader) -> None:
         if header.signal != Signal.CLOSED:
             self.traffic["dropped_messages"] += 1
             # Spares the peer a timeout after we restarted or gave up on it.
             if not isinstance(route, str):
-                self._send(route, encode_frame(Header(header.channel_id, signal=Signal.CLOSED)))
+                self._send(
+                    route, encode_frame(FrameHeader(header.channel_id, signal=Signal.CLOSED))
+                )
 
     def _transmit(self, channel: Channel) -> None:
         if channel.route is not None:

@@ -60,7 +60,7 @@ class Signal(IntEnum):
     CLOSED = 3
 
 
-class Header(NamedTuple):
+class FrameHeader(NamedTuple):
     """`channel_id` names the channel; with 0 the frame stands alone, and may be lost."""
 
     channel_id: int = 0
@@ -90,12 +90,12 @@ PULSES = [pack(number) for number in range(128)]
 """A channel's is chosen by the last bits of its id. With its connection, that names the channel."""
 
 
-def encode_frame(header: Header, bodies: Sequence[bytes] = ()) -> bytes:
+def encode_frame(header: FrameHeader, bodies: Sequence[bytes] = ()) -> bytes:
     load = list(map(msgspec.Raw, bodies)) or header.signal
     return pack((WIRE_VERSION, *header[:-1], load) if load else (WIRE_VERSION, *header[:-1]))
 
 
-def decode_frame(data: bytes) -> tuple[Header, list[Message]]:
+def decode_frame(data: bytes) -> tuple[FrameHeader, list[Message]]:
     if len(data) > limits.MAX_FRAME_BYTES:
         raise ProtocolError(f"a frame of {len(data)} bytes")
     try:
@@ -106,6 +106,6 @@ def decode_frame(data: bytes) -> tuple[Header, list[Message]]:
         raise ProtocolError(f"not a frame: {error}") from error
     numbers = frame.channel_id, frame.sequence, frame.acknowledged
     if isinstance(frame.load, int):
-        return Header(*numbers, frame.load), []
+        return FrameHeader(*numbers, frame.load), []
     reader = RecordReader(named=False)
-    return Header(*numbers), [reader.read(Message, body) for body in frame.load]
+    return FrameHeader(*numbers), [reader.read(Message, body) for body in frame.load]

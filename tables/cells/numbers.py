@@ -7,8 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from eigenwatch.models.arrays import Vector
-from eigenwatch.models.table import Table
+from eigenwatch.models.arrays import Table, Vector
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables.cells.arrays import distinct, flags, floats
 from eigenwatch.tables.cells.units import factor

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from eigenwatch.models.table import DOUBTFUL, GAP_SPELLINGS, SHEET_ERROR
+from eigenwatch.models.text import DOUBTFUL, GAP_SPELLINGS, SHEET_ERROR
 from eigenwatch.tables.cells.arrays import as_text, distinct, flags, floats, single, unencoded
 from eigenwatch.tables.cells.units import KNOWN
 

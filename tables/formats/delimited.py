@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.csv
 
-from eigenwatch.models.table import GAP_SPELLINGS
+from eigenwatch.models.text import GAP_SPELLINGS
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables.cells.arrays import single
 from eigenwatch.tables.formats.header import (

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from eigenwatch.models.table import SHEET_ERROR, is_gap
+from eigenwatch.models.text import SHEET_ERROR, is_gap
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables.formats.lines import MAX_CELLS, MAX_LINE_CHARACTERS, lines_of
 from eigenwatch.tables.formats.selection import Selection

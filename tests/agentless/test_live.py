@@ -17,7 +17,7 @@ from support.processes import eventually
 from eigenwatch.agentless import feeding
 from eigenwatch.agentless.orders import Orders, Query
 from eigenwatch.cli.options.prometheus import ServerOptions
-from eigenwatch.protocol.events.processes import Notice
+from eigenwatch.protocol.events import Notice
 from eigenwatch.protocol.transport.keys import Key
 
 pytestmark = [needs_prometheus, pytest.mark.slow]

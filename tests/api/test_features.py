@@ -20,7 +20,7 @@ from support.drift_cases import requests
 from support.processes import eventually
 
 import eigenwatch
-from eigenwatch.api.row_buffer import RowBuffer
+from eigenwatch.api.inlet import RowBuffer
 from eigenwatch.api.rows import Wanted, as_table
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from eigenwatch.cli.app import Invocation
-from eigenwatch.cli.options.incidents import IncidentOptions
-from eigenwatch.cli.options.watches import WatchOptions
+from eigenwatch.cli.options.watches import IncidentOptions, WatchOptions
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat
 

@@ -11,7 +11,7 @@ from support.processes import eventually
 from eigenwatch.cli.app import Invocation
 from eigenwatch.cli.commands.coordinator import CoordinatorOptions
 from eigenwatch.cli.commands.node import NodeOptions
-from eigenwatch.system.state_folder import hold_folder
+from eigenwatch.system.files import hold_folder
 
 WATCH = "--columns=a,b", "--window=20"
 

@@ -16,11 +16,11 @@ from eigenwatch.coordinator.pair import messages, replica
 from eigenwatch.coordinator.pair.handover import hand_over, take_over
 from eigenwatch.coordinator.pair.machine import Pair
 from eigenwatch.coordinator.store.database import Store
-from eigenwatch.protocol.conditions.condition import Condition
-from eigenwatch.protocol.events.processes import Notice
+from eigenwatch.protocol.conditions import Condition
+from eigenwatch.protocol.events import Notice
 from eigenwatch.protocol.machine import Caller
 from eigenwatch.protocol.tree import Profile
-from eigenwatch.protocol.wire.codec import Header, encode_frame
+from eigenwatch.protocol.wire.codec import FrameHeader, encode_frame
 from eigenwatch.protocol.wire.forms import encode_record
 
 WATCH = "--columns=a,b", "--window=5", "--node-timeout=2", "--json"
@@ -225,7 +225,7 @@ def test_a_host_with_a_key_cannot_speak_as_the_peer():
     caller = Caller(b"somebody")
     pair = Pair(Store(None), "tcp://peer:1", "the coordinator's", 1.0, 1, None)
     beat = messages.Beat(7, 1, 1, 1, "active", "tcp://self:1", (), 0)
-    frame = encode_frame(Header(), [encode_record(beat)])
+    frame = encode_frame(FrameHeader(), [encode_record(beat)])
     for key, role in (("a host's", "asking"), ("the coordinator's", "standby")):
         caller.key = key
         pair.receive(caller, frame, 0.0)

@@ -10,7 +10,7 @@ from support.processes import eventually
 
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.schema import timestamp
-from eigenwatch.protocol.events.processes import MemberChanged
+from eigenwatch.protocol.events import MemberChanged
 
 SHAPE = f'[[watch]]\nname = "shape"\ncolumns = "a,b,c"\nwindow = {WINDOW}\n'
 SHORT = '[[watch]]\nname = "short"\ncolumns = ["a"]\nwindow = 50\ntolerance = 0.9\n'

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 from eigenwatch.plane.catalogue import Catalogue
-from eigenwatch.plane.condition import Condition
+from eigenwatch.plane.predicate import Predicate
 from eigenwatch.system.errors import InputError
 
 TABLE = pa.table(
@@ -18,7 +18,7 @@ TABLE = pa.table(
 
 
 def rows(text):
-    return np.flatnonzero(Condition(text, "--where").holds(Catalogue("f", TABLE, {}))).tolist()
+    return np.flatnonzero(Predicate(text, "--where").holds(Catalogue("f", TABLE, {}))).tolist()
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from eigenwatch.coordinator.machine import Fleet
-from eigenwatch.protocol.conditions.rules import IncidentRules
+from eigenwatch.protocol.conditions import IncidentRules
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Impairments, Simulation
 from support.truth import gap, pooled

@@ -5,7 +5,7 @@ from string import ascii_letters
 import numpy as np
 
 from eigenwatch.node.intake.watch_intake import Intake
-from eigenwatch.protocol.monitor.host_check import Host
+from eigenwatch.protocol.monitor.watch import Host
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 DAY = 1_440

@@ -8,7 +8,7 @@ import zmq
 from zmq.utils.monitor import parse_monitor_message
 
 from eigenwatch.protocol.transport.keys import Key
-from eigenwatch.protocol.wire.codec import Header, decode_frame, encode_frame
+from eigenwatch.protocol.wire.codec import FrameHeader, decode_frame, encode_frame
 from eigenwatch.protocol.wire.forms import encode_record
 from support.processes import eventually
 
@@ -111,7 +111,7 @@ class Caller:
         outcome = parse_monitor_message(self._monitor.recv_multipart())
         return outcome["event"] == zmq.EVENT_HANDSHAKE_SUCCEEDED
 
-    def send(self, *messages, header=Header()):
+    def send(self, *messages, header=FrameHeader()):
         self._socket.send(encode_frame(header, list(map(encode_record, messages))), zmq.NOBLOCK)
 
     def has_mail(self):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from eigenwatch.models.windows.sums import SumsStatistic
+from eigenwatch.models.windows import SumsStatistic
 from eigenwatch.models.zone import Zone
-from eigenwatch.protocol.conditions.condition import Condition
-from eigenwatch.protocol.events.answers import WatchEvent
+from eigenwatch.protocol.conditions import Condition
+from eigenwatch.protocol.events import WatchEvent
 from eigenwatch.protocol.monitor.strategy import NodeGuard, RootGuard, Strategy
 from eigenwatch.protocol.monitor.watch import Ruling, Watch
 from eigenwatch.system.options import option

@@ -19,7 +19,7 @@ from eigenwatch.coordinator.notify.webhooks import receivers
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.coordinator.store.resumption import resumption_of
-from eigenwatch.protocol.conditions.condition import Condition
+from eigenwatch.protocol.conditions import Condition
 from eigenwatch.protocol.events import from_json
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.watches.covariance.watch import CovarianceWatch

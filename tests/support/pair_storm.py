@@ -10,8 +10,8 @@ from eigenwatch.coordinator.store.high_water import DELIVERED
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.coordinator.store.resumption import resumption_of
 from eigenwatch.protocol.machine import Effects
-from eigenwatch.system.dates import iso_date
 from eigenwatch.system.errors import EigenwatchError
+from eigenwatch.system.times import iso_date
 from support.stores import page_of
 from support.storm import TIMEOUT_S, Storm, StormFleet
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from eigenwatch.watches.threshold.clustering_paper.guards import Cluster
+from eigenwatch.watches.threshold.clustering_paper import Cluster
 from eigenwatch.watches.threshold.escrow import ThresholdEscrow
 from eigenwatch.watches.threshold.gain import GainWatch
 from eigenwatch.watches.threshold.histogram import HistogramWatch

@@ -18,7 +18,7 @@ from eigenwatch.coordinator.store.schema import timestamp
 from eigenwatch.coordinator.web.api import Api
 from eigenwatch.coordinator.web.dashboard.routes import Dashboard
 from eigenwatch.coordinator.web.metrics import Metrics
-from eigenwatch.protocol.conditions.rules import IncidentRules
+from eigenwatch.protocol.conditions import IncidentRules
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
 from eigenwatch.replay.simulator.fleet import COORDINATOR

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from eigenwatch.models.transforms.columns import Transform, Transformer
+from eigenwatch.models.transforms import Transform, Transformer
 
 
 def rates(values, pieces=1):

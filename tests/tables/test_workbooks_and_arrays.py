@@ -8,7 +8,7 @@ import openpyxl
 import pandas
 import pytest
 
-from eigenwatch.models.transforms.columns import Transform, Transformer
+from eigenwatch.models.transforms import Transform, Transformer
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat, column_names
 

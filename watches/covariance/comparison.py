@@ -6,7 +6,7 @@ import numpy as np
 
 from eigenwatch.models.arrays import Matrix, triangle_size
 from eigenwatch.models.moments import Moments
-from eigenwatch.protocol.events.answers import ColumnShare, MovedCorrelation
+from eigenwatch.protocol.events import ColumnShare, MovedCorrelation
 from eigenwatch.watches.covariance.events import ModelBuilt
 from eigenwatch.watches.covariance.maths.floor import FRACTIONS, Floor
 from eigenwatch.watches.covariance.maths.severity import log_ratio

@@ -7,15 +7,16 @@ import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector, from_triangle, to_triangle
 from eigenwatch.models.moments import Moments
-from eigenwatch.models.transforms.columns import Transform
-from eigenwatch.protocol.events.answers import (
+from eigenwatch.models.transforms import Transform
+from eigenwatch.protocol.events import (
     ColumnShare,
+    Event,
     HeavyEvent,
+    Json,
     MovedCorrelation,
     NodeShare,
     WatchEvent,
 )
-from eigenwatch.protocol.events.base import Event, Json
 from eigenwatch.watches.covariance.maths.eigenstate import Eigenstate
 
 Cause = Literal["seed", "alert", "membership"]

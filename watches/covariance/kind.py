@@ -8,9 +8,9 @@ import numpy as np
 
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.moments import Moments
-from eigenwatch.models.transforms.columns import Transformer
+from eigenwatch.models.transforms import Transformer
 from eigenwatch.protocol.events import Event, Json
-from eigenwatch.protocol.events.wording import cause_lines
+from eigenwatch.protocol.incidents import cause_lines
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.phrases import counted

@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from eigenwatch.models.transforms.columns import Transform
+from eigenwatch.models.transforms import Transform
 from eigenwatch.protocol.monitor.strategy import Strategy
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.system.errors import InputError

@@ -7,18 +7,14 @@ import numpy as np
 
 from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector
 from eigenwatch.models.moments import Moments
-from eigenwatch.models.statistic import Window
-from eigenwatch.models.transforms.columns import Transform
-from eigenwatch.models.transforms.suggestions import WarmUpRows
+from eigenwatch.models.transforms import Transform, WarmUpRows
+from eigenwatch.models.windows import Window
 from eigenwatch.models.zone import Zone
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.conditions.reporter import Context, Reporter
-from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.answers import NodeShare
-from eigenwatch.protocol.events.processes import Notice, Warned
-from eigenwatch.protocol.monitor.host_check import Host
+from eigenwatch.protocol.conditions import Context, Reporter
+from eigenwatch.protocol.events import Event, NodeShare, Notice, Warned
 from eigenwatch.protocol.monitor.strategy import Strategy
-from eigenwatch.protocol.monitor.watch import Collected, Ruling, Watch
+from eigenwatch.protocol.monitor.watch import Collected, Host, Ruling, Watch
 from eigenwatch.protocol.wire.records import drawing_zone, expect_size
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.covariance.comparison import Comparison

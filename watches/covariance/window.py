@@ -8,8 +8,7 @@ import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector, to_triangle, triangle_size
 from eigenwatch.models.moments import Moments
-from eigenwatch.models.statistic import Window
-from eigenwatch.models.windows.ring import Ring
+from eigenwatch.models.windows import Ring, Window
 
 # Sums are rebuilt once their worst-case rounding reaches a billionth of a column's scatter.
 _ROUNDING_BUDGET = 1e-9 / np.finfo(np.float64).eps

@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.processes import Notice, Warned
+from eigenwatch.protocol.events import Event, Notice, Warned
 from eigenwatch.system.phrases import listed
 from eigenwatch.watches.base import Cause
 from eigenwatch.watches.drift import events

@@ -6,10 +6,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from eigenwatch.protocol.conditions.condition import Condition
-from eigenwatch.protocol.conditions.ranking import foremost
-from eigenwatch.protocol.conditions.reporter import Context, News, Reporter
-from eigenwatch.protocol.events.answers import ColumnShare, NodeShare
+from eigenwatch.protocol.conditions import Condition, Context, News, Reporter, foremost
+from eigenwatch.protocol.events import ColumnShare, NodeShare
 from eigenwatch.system.phrases import listed
 from eigenwatch.watches.drift.bins.feature import titled
 from eigenwatch.watches.drift.events import Distances, FeatureDrifted, ReferenceSet

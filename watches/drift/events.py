@@ -2,7 +2,7 @@
 
 import msgspec
 
-from eigenwatch.protocol.events.answers import NodeShare, WatchEvent
+from eigenwatch.protocol.events import NodeShare, WatchEvent
 from eigenwatch.watches.base import Cause
 
 Id = int | str

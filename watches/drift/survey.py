@@ -10,13 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.models.statistic import Window
-from eigenwatch.models.windows.sums import SumsStatistic
+from eigenwatch.models.windows import SumsStatistic, Window
 from eigenwatch.models.zone import EmptyZone
-from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.processes import Warned
-from eigenwatch.protocol.monitor.host_check import Host
-from eigenwatch.protocol.monitor.watch import Collected, Ruling, Watch
+from eigenwatch.protocol.events import Event, Warned
+from eigenwatch.protocol.monitor.watch import Collected, Host, Ruling, Watch
 from eigenwatch.protocol.wire.records import ProtocolError, Record, expect
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.base import CURRENT

@@ -7,16 +7,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.statistic import Window
-from eigenwatch.models.table import Table
-from eigenwatch.models.windows.sums import SumsStatistic
+from eigenwatch.models.arrays import Matrix, Table, Vector
+from eigenwatch.models.windows import SumsStatistic, Window
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.conditions.reporter import Context, Reporter
+from eigenwatch.protocol.conditions import Context, Reporter
 from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.monitor.host_check import Host
 from eigenwatch.protocol.monitor.strategy import Strategy
-from eigenwatch.protocol.monitor.watch import Collected, Ruling, Watch
+from eigenwatch.protocol.monitor.watch import Collected, Host, Ruling, Watch
 from eigenwatch.protocol.wire.forms import encode_record
 from eigenwatch.protocol.wire.records import Local, Record, expect
 from eigenwatch.system.errors import InputError

@@ -108,7 +108,7 @@ class Rearrangement(NamedTuple):
         return replace(trouble, blamed=tuple(blamed))
 
 
-class Detector(Checkpointed):
+class FaultDetector(Checkpointed):
     """It tells of a trouble as it begins, as it changes, and once it has ended."""
 
     kind: ClassVar[str]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix
-from eigenwatch.models.windows.ring import Ring
+from eigenwatch.models.windows import Ring
 from eigenwatch.watches.host.detector import Arrival, EpisodeState
 
 MOST_EXCERPTS = 16

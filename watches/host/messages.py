@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from msgspec import Struct
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.protocol.monitor.host_check import CheckRequest
+from eigenwatch.protocol.monitor.watch import CheckRequest
 from eigenwatch.protocol.tree import HostNews
 from eigenwatch.watches.host.traces import MAX_CHARTED_COLUMNS, AnyTrace, Trace
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from eigenwatch.models.checkpointed import Arrays, learned_by
 from eigenwatch.watches.host.detector import Buckets, EpisodeState
-from eigenwatch.watches.host.detectors.ill_column import IllColumn
-from eigenwatch.watches.host.detectors.move import Move
+from eigenwatch.watches.host.detectors.move import IllColumn, Move
 from eigenwatch.watches.host.detectors.moves import Moves
 from eigenwatch.watches.host.scoring.rhythm import LASTING
 

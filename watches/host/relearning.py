@@ -10,8 +10,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from eigenwatch.protocol.monitor.host_check import Host
-from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.protocol.monitor.watch import Host, Watch
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.watches.host.detector import News
 from eigenwatch.watches.host.messages import KINDS, Finding

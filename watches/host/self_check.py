@@ -8,29 +8,40 @@ import numpy as np
 
 from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector
 from eigenwatch.models.checkpointed import Arrays, learned_by
-from eigenwatch.protocol.monitor.host_check import (
+from eigenwatch.models.transforms import unlogged
+from eigenwatch.protocol.monitor.watch import (
     CheckRequest,
     Host,
     HostCheck,
     IllLevel,
     Readiness,
     UnscoredRows,
+    Watch,
 )
-from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.watches.host.constants import WARM_UP
-from eigenwatch.watches.host.detector import Arrival, Detector, Instant, News, Rearrangement
+from eigenwatch.watches.host.detector import (
+    Arrival,
+    Blame,
+    Chart,
+    FaultDetector,
+    Instant,
+    News,
+    Rearrangement,
+)
 from eigenwatch.watches.host.detectors.frozen import Frozen
 from eigenwatch.watches.host.detectors.gaps import Gaps
 from eigenwatch.watches.host.detectors.moves import Moves
 from eigenwatch.watches.host.excerpts import MOST_EXCERPTS, Excerpts
-from eigenwatch.watches.host.finding_builder import FindingBuilder
 from eigenwatch.watches.host.messages import (
+    GAPS,
     MAX_NAMED_COLUMNS,
     ChartWanted,
+    Deviation,
     Dismissal,
     Expected,
     Finding,
+    Moment,
     Noted,
     RowsWanted,
     SharedChart,
@@ -41,10 +52,40 @@ from eigenwatch.watches.host.outbox import Outbox
 from eigenwatch.watches.host.past import past_chart
 from eigenwatch.watches.host.scoring.buckets import Bucketer
 from eigenwatch.watches.host.scoring.rhythm import DAY_S
-from eigenwatch.watches.host.traces import Trace
+from eigenwatch.watches.host.traces import Series, Trace
 
 _EPISODES_REMEMBERED = 256
 _FEWEST_ROWS_A_DAY = 288
+
+
+@dataclass(frozen=True, slots=True)
+class FindingBuilder:
+    """A detector's news in the user's terms: columns by name, values before any logarithm."""
+
+    watch: Watch
+    dated: bool
+    """Whether the times are real."""
+
+    def moment(self, instant: Instant) -> Moment:
+        return Moment(instant.row, instant.time_s if self.dated else None)
+
+    def deviation(self, kind: str, blame: Blame) -> Deviation:
+        pair = np.array([blame.expected, blame.seen])
+        expected, seen = (pair if kind == GAPS else self.unlogged(blame.column, pair)).tolist()
+        return Deviation(self.watch.labels[blame.column], blame.share, expected, seen, *blame[4:])
+
+    def trace(self, chart: Chart) -> Trace:
+        series = tuple(
+            Series(self.watch.labels[column], *(self.unlogged(column, line) for line in lines))
+            for column, *lines in zip(chart.columns, chart.seen, chart.low, chart.high, strict=True)
+        )
+        return Trace(chart.rows, chart.times_s if self.dated else None, series)
+
+    def unlogged(self, column: int, values: Matrix) -> Matrix:
+        label = self.watch.labels[column]
+        if any(each.log1p and each.column == label for each in self.watch.transforms):
+            return unlogged(values)
+        return values
 
 
 @runtime_checkable
@@ -79,7 +120,7 @@ class SelfCheck(HostCheck):
         self._bucketer = Bucketer(width)
         self._moves = Moves(width)
         detectors = self._moves, Gaps(width), Frozen(width)
-        self._detectors: dict[str, Detector] = {each.kind: each for each in detectors}
+        self._detectors: dict[str, FaultDetector] = {each.kind: each for each in detectors}
         self._excerpts = Excerpts(width) if host.shares_rows else None
         self._least_edition, self._asked_at, self._watch = 0, 0, watch
         self.serve(watch)

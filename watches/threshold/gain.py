@@ -10,14 +10,12 @@ from operator import mul
 import numpy as np
 
 from eigenwatch.models import text
-from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.table import Table
-from eigenwatch.models.windows.sums import SumsStatistic
+from eigenwatch.models.arrays import Matrix, Table, Vector
+from eigenwatch.models.windows import SumsStatistic
 from eigenwatch.protocol import limits
 from eigenwatch.system.errors import InputError
-from eigenwatch.watches.threshold.function import Contains, Function
 from eigenwatch.watches.threshold.gain_distance import distance_to_level
-from eigenwatch.watches.threshold.watch import ThresholdWatch
+from eigenwatch.watches.threshold.watch import Contains, Function, ThresholdWatch
 
 _SMOOTHING = 1e-9
 """Keeps a tangent finite at an empty cell. A tangent anywhere is still a bound."""

@@ -8,13 +8,11 @@ from itertools import pairwise
 import numpy as np
 
 from eigenwatch.models import text
-from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector
-from eigenwatch.models.table import Table
-from eigenwatch.models.windows.sums import SumsStatistic
+from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Table, Vector
+from eigenwatch.models.windows import SumsStatistic
 from eigenwatch.protocol import limits
 from eigenwatch.system.errors import InputError
-from eigenwatch.watches.threshold.function import Contains, Function, largest_radius
-from eigenwatch.watches.threshold.watch import ThresholdWatch
+from eigenwatch.watches.threshold.watch import Contains, Function, ThresholdWatch, largest_radius
 
 _SMOOTHING = 1e-9
 """Keeps the tangent finite at an empty bin. A tangent anywhere is still a bound."""

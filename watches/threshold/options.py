@@ -6,14 +6,13 @@ from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import option, split_names, split_pair, switch
 from eigenwatch.tables import TableFormat
 from eigenwatch.watches.base import WHAT, KindOptions
-from eigenwatch.watches.threshold.clustering_paper.guards import Cluster
+from eigenwatch.watches.threshold.clustering_paper import Cluster
 from eigenwatch.watches.threshold.escrow import ThresholdEscrow
-from eigenwatch.watches.threshold.function import NORMS
 from eigenwatch.watches.threshold.gain import GainWatch
 from eigenwatch.watches.threshold.histogram import HistogramWatch
 from eigenwatch.watches.threshold.plugins import FunctionWatch, load_functions
 from eigenwatch.watches.threshold.ratio import RatioWatch
-from eigenwatch.watches.threshold.watch import ThresholdWatch
+from eigenwatch.watches.threshold.watch import NORMS, ThresholdWatch
 
 _ANY_OTHER = "*"
 _SHRINKAGE = 0.1

@@ -7,12 +7,11 @@ from typing import TypeVar
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.models.windows.sums import SumsStatistic
+from eigenwatch.models.windows import SumsStatistic
 from eigenwatch.protocol import limits
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.plugins import load_object
-from eigenwatch.watches.threshold.function import Contains, Function
-from eigenwatch.watches.threshold.watch import ThresholdWatch
+from eigenwatch.watches.threshold.watch import Contains, Function, ThresholdWatch
 
 T = TypeVar("T")
 _LOADED: dict[str, Function] = {}

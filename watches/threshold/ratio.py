@@ -4,11 +4,9 @@ import math
 
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.table import Table
-from eigenwatch.models.windows.sums import SumsStatistic
-from eigenwatch.watches.threshold.function import Contains, Function
-from eigenwatch.watches.threshold.watch import ThresholdWatch
+from eigenwatch.models.arrays import Matrix, Table, Vector
+from eigenwatch.models.windows import SumsStatistic
+from eigenwatch.watches.threshold.watch import Contains, Function, ThresholdWatch
 
 
 class Ratio(Function):

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from eigenwatch.protocol.events import Event, Json, to_json
-from eigenwatch.protocol.events.incidents import Evidence, Incident
+from eigenwatch.protocol.incidents import Evidence, Incident
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.system.durations import show_duration
+from eigenwatch.system.times import show_duration
 from eigenwatch.watches.base import Plot
 from eigenwatch.watches.host.self_check import CheckSettings
 from eigenwatch.watches.kinds import kinds, listed_events

@@ -21,7 +21,7 @@ class TooLarge(FetchError):
     """The server might answer for a shorter time."""
 
 
-class Result(msgspec.Struct):
+class QueriedSeries(msgspec.Struct):
     """One series of a query's."""
 
     metric: LabelSet
@@ -34,7 +34,7 @@ class Result(msgspec.Struct):
 
 
 class _Results(msgspec.Struct):
-    result: list[Result]
+    result: list[QueriedSeries]
 
 
 class _Answer(msgspec.Struct):
@@ -43,8 +43,8 @@ class _Answer(msgspec.Struct):
     error: str = ""
 
 
-class Api(Endpoint):
-    def results(self, route: str, **query: object) -> list[Result]:
+class ServerApi(Endpoint):
+    def results(self, route: str, **query: object) -> list[QueriedSeries]:
         """The server gives up before we do, so that a slow query is told from a dead server."""
         found: _Results = self.ask(route, _Results, timeout=f"{0.9 * self.timeout_s:.3f}", **query)
         return found.result

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from eigenwatch.node.sources.prometheus.columns import family_of
-from eigenwatch.node.sources.prometheus.vectors import Labels
+from eigenwatch.node.sources.prometheus.expressions import Labels
 
 _QUOTED = r'"(?:[^"\\\n]++|\\.)*+"'
 _NAME = rf"[a-zA-Z_:][\w:]*+|{_QUOTED}"

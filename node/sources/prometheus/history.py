@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from eigenwatch.models.arrays import Vector
-from eigenwatch.models.table import Table
+from eigenwatch.models.arrays import Table, Vector
 from eigenwatch.node.sources.prometheus import columns
-from eigenwatch.node.sources.prometheus.api import Api, LabelSet, Result, TooLarge
+from eigenwatch.node.sources.prometheus.api import LabelSet, QueriedSeries, ServerApi, TooLarge
 from eigenwatch.node.sources.prometheus.expressions import (
     Expression,
     Matcher,
@@ -48,7 +47,7 @@ def _refuse(complaint: str) -> None:
 class Server:
     """Its methods block. They raise FetchError for what may pass, and else InputError."""
 
-    api: Api
+    api: ServerApi
     by: str
     """The label that names a host."""
     matchers: tuple[Matcher, ...]
@@ -264,9 +263,9 @@ class Server:
             self.complain(f"{column} has no value: {columns.not_one_series(most)}")
         return values
 
-    def _answers(self, query: str, times_s: Vector, step_s: float) -> list[Result]:
+    def _answers(self, query: str, times_s: Vector, step_s: float) -> list[QueriedSeries]:
         """In as many steps at a time as the server will take."""
-        found: list[Result] = []
+        found: list[QueriedSeries] = []
         while len(times_s):
             page = times_s[: self._most_steps]
             # The server counts in milliseconds, and might drop a last step that it had rounded.

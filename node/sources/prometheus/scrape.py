@@ -14,16 +14,17 @@ from eigenwatch.node.sources.prometheus.exposition import Exposition
 from eigenwatch.node.sources.prometheus.expressions import (
     Expression,
     Selector,
+    Series,
     evaluate,
     names_in,
     selectors_of,
+    series_of,
     spelt,
     summed,
     terms_of,
     zero_if_unmatched,
 )
-from eigenwatch.node.sources.prometheus.selection import Selection
-from eigenwatch.node.sources.prometheus.vectors import Series, series_of
+from eigenwatch.node.sources.prometheus.selection import SelectedSeries
 from eigenwatch.node.sources.sampling import SampledSource
 
 MAX_SCRAPE_BYTES = 64 << 20
@@ -51,7 +52,7 @@ class ExporterSource(SampledSource):
         self._log = log
         self._logged, self._failures, self._doubts, self._overruns = "", 0, 0, 0
         self._ends_lines = False
-        self._selections: dict[Selector, Selection] = {}
+        self._selections: dict[Selector, SelectedSeries] = {}
         self._explained: set[object] = set()
 
     def check(self, field: str) -> None:
@@ -133,7 +134,7 @@ class ExporterSource(SampledSource):
         expressions = self._resolve(fields, page.metrics)
         try:
             selections = {
-                selector: Selection(selector, page, now_s, self._selections.get(selector))
+                selector: SelectedSeries(selector, page, now_s, self._selections.get(selector))
                 for selector in selectors_of(*expressions.values())
             }
         except ValueError as error:
@@ -144,7 +145,7 @@ class ExporterSource(SampledSource):
         self._selections = selections
         return page, expressions
 
-    def _check_whole(self, text: str, selections: Mapping[Selector, Selection]) -> None:
+    def _check_whole(self, text: str, selections: Mapping[Selector, SelectedSeries]) -> None:
         """The format ends its last line, though some exporters never do. A cut between two lines
         leaves no mark, so a series is believed to be gone only once several pages have lacked it.
         """

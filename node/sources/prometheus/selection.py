@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from eigenwatch.node.sources.prometheus import columns
 from eigenwatch.node.sources.prometheus.exposition import Exposition, read_labels
-from eigenwatch.node.sources.prometheus.expressions import Selector
-from eigenwatch.node.sources.prometheus.vectors import Labels, Series, less_bound
+from eigenwatch.node.sources.prometheus.expressions import Labels, Selector, Series, less_bound
 
 
 @dataclass(slots=True)
@@ -38,11 +37,11 @@ class _Reading:
         return _Reading(value, stamp_s, now_s, rate, peak)
 
 
-class Selection:
+class SelectedSeries:
     """One scrape's. It changes nothing of the one before, so a scrape can still be refused."""
 
     def __init__(
-        self, selector: Selector, page: Exposition, now_s: float, before: "Selection | None"
+        self, selector: Selector, page: Exposition, now_s: float, before: "SelectedSeries | None"
     ) -> None:
         """Raises ValueError."""
         self._now_s, self._asked_s = now_s, page.asked_s

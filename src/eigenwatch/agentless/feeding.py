@@ -13,16 +13,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from eigenwatch.agentless.node import History
-from eigenwatch.agentless.nodes import Nodes
-from eigenwatch.agentless.orders import Orders, Report
-from eigenwatch.models.table import Table
+from eigenwatch.agentless.nodes import History, Nodes
+from eigenwatch.agentless.orders import ChildReport, Orders
+from eigenwatch.models.arrays import Table
 from eigenwatch.node.sources.prometheus.history import HOSTS_NAMED, Server
-from eigenwatch.protocol.events.processes import Log, Notice, Warned
+from eigenwatch.protocol.events import Log, Notice, Warned
 from eigenwatch.protocol.transport.driver import first_to_finish
-from eigenwatch.system.durations import show_duration
 from eigenwatch.system.errors import EigenwatchError, InputError
 from eigenwatch.system.phrases import counted
+from eigenwatch.system.times import show_duration
 from eigenwatch.tables import TIME
 from eigenwatch.tables.source import select_rows
 from eigenwatch.watches.host.relearning import found_s
@@ -62,7 +61,11 @@ class Feeding:
     """Rows fall on whole multiples of the interval, which are called steps."""
 
     def __init__(
-        self, orders: Orders, server: Server, history_s: float, report: Callable[[Report], None]
+        self,
+        orders: Orders,
+        server: Server,
+        history_s: float,
+        report: Callable[[ChildReport], None],
     ) -> None:
         self._orders, self._server, self._report = orders, server, report
         self._fields, self._interval_s = orders.query.fields, server.interval_s
@@ -76,7 +79,7 @@ class Feeding:
         self._shallow: list[str] = []
         """The hosts that have learnt only from the last day."""
         self._said_s = time.monotonic()
-        self._warn = cache(lambda text: report(Report(said=Warned(text))))
+        self._warn = cache(lambda text: report(ChildReport(said=Warned(text))))
         """Once for each text, from any thread."""
 
     async def run(self) -> None:
@@ -85,7 +88,7 @@ class Feeding:
 
     async def _pulse(self) -> None:
         while True:
-            self._report(Report())
+            self._report(ChildReport())
             await asyncio.sleep(self._orders.timeout_s)
 
     async def _feed(self) -> None:
@@ -98,7 +101,7 @@ class Feeding:
             await self._welcome()
             if step < self._step - _ROWS_TO_VANISH:
                 fault = "the coordinator's clock has been set back behind the server's last row"
-            self._report(Report(fault=fault))
+            self._report(ChildReport(fault=fault))
             while self._due() == step:
                 await anext(deepening)
 
@@ -127,7 +130,7 @@ class Feeding:
             except EigenwatchError as error:
                 self._absent_since.clear()  # a server that restarts must find its targets again
                 if time.monotonic() - began_s >= self._orders.timeout_s:
-                    self._report(Report(fault=str(error)))
+                    self._report(ChildReport(fault=str(error)))
             await asyncio.sleep(min(self._interval_s, _RETRY_S))
 
     async def _find_hosts(self, step: int) -> str | None:
@@ -196,7 +199,7 @@ class Feeding:
                 max((i.rows for i in nodes[h].machine.intakes.values()), default=0) for h in new
             )
             text = f"Watching {counted(len(new), 'host')}, from {counted(rows, 'row')} of history"
-            self._report(Report(said=Notice(text + "; the rest will follow" * bool(shallow))))
+            self._report(ChildReport(said=Notice(text + "; the rest will follow" * bool(shallow))))
 
     async def _deepen(self) -> AsyncIterator[None]:
         """What to do between polls. It yields after each page, so that new rows need not wait."""
@@ -208,7 +211,7 @@ class Feeding:
                 yield
             if hosts and not self._shallow:
                 self._report(
-                    Report(said=Notice("Every host has now learnt from its whole history"))
+                    ChildReport(said=Notice("Every host has now learnt from its whole history"))
                 )
             if not hosts:
                 await asyncio.sleep(min(self._wait_s(self._due() + 1), _RETRY_S))
@@ -244,4 +247,4 @@ class Feeding:
     def _show(self, progress: str, seldom: int = 1) -> None:
         if time.monotonic() - self._said_s >= seldom * _PROGRESS_S:
             self._said_s = time.monotonic()
-            self._report(Report(said=Log(progress)))
+            self._report(ChildReport(said=Log(progress)))

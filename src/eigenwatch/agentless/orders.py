@@ -2,7 +2,7 @@
 
 import msgspec
 
-from eigenwatch.protocol.events.processes import Log, Notice, Warned
+from eigenwatch.protocol.events import Log, Notice, Warned
 from eigenwatch.protocol.transport.keys import Key
 from eigenwatch.protocol.tree import Profile
 from eigenwatch.watches.host.relearning import Past
@@ -30,7 +30,7 @@ class Orders(msgspec.Struct, frozen=True):
     pasts: dict[str, Past]
 
 
-class Report(msgspec.Struct, frozen=True, omit_defaults=True):
+class ChildReport(msgspec.Struct, frozen=True, omit_defaults=True):
     """An empty one shows that the child is alive."""
 
     hosts: list[str] | None = None

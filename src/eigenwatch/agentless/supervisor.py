@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 import msgspec
 
 from eigenwatch.agentless.feeding import in_thread
-from eigenwatch.agentless.orders import Orders, Query, Report
+from eigenwatch.agentless.orders import ChildReport, Orders, Query
 from eigenwatch.coordinator.feeder import Feeder, Post
 from eigenwatch.coordinator.fleet.conditions import FEEDER
 from eigenwatch.coordinator.fleet.member import Presence
 from eigenwatch.node.sources.prometheus.history import Server
-from eigenwatch.protocol.events.processes import Warned
+from eigenwatch.protocol.events import Warned
 from eigenwatch.system.errors import EigenwatchError, InputError
 from eigenwatch.system.processes import Children
 from eigenwatch.watches.host.relearning import Past
@@ -58,9 +58,9 @@ class Supervisor(Feeder):
                 again = time.monotonic() - failed_s < _SOON_S
                 failed_s, strict = time.monotonic(), False
                 pause_s = min(2 * pause_s + 1, _LONGEST_PAUSE_S) if again else 0
-                self._take(post, Report(said=Warned(f"{error}; starting it again")))
+                self._take(post, ChildReport(said=Warned(f"{error}; starting it again")))
                 if again:
-                    self._take(post, Report(fault=str(error)))
+                    self._take(post, ChildReport(fault=str(error)))
             await asyncio.sleep(pause_s)
 
     def _orders(self, post: Post, strict: bool) -> Orders:
@@ -86,14 +86,14 @@ class Supervisor(Feeder):
             try:
                 while line := await asyncio.wait_for(child.stdout.readline(), patience_s):
                     with contextlib.suppress(msgspec.DecodeError):  # a user's module may print
-                        self._take(post, msgspec.json.decode(line, type=Report))
+                        self._take(post, msgspec.json.decode(line, type=ChildReport))
             except TimeoutError:
                 raise EigenwatchError(f"{_CHILD} hangs") from None
             if await child.wait():
                 await started.raise_on_failure()
             raise EigenwatchError(f"{_CHILD} was stopped")
 
-    def _take(self, post: Post, report: Report) -> None:
+    def _take(self, post: Post, report: ChildReport) -> None:
         machine = post.machine
         if report.hosts is not None:
             machine.membership.vouch_for(report.hosts)

@@ -15,8 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eigenwatch.api.rows import Habits, Wanted, as_table
-from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector
-from eigenwatch.models.table import stack_fields
+from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector, stack_fields
 from eigenwatch.protocol.limits import MAX_COLUMNS
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat

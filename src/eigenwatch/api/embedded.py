@@ -13,12 +13,10 @@ from typing import Any
 
 import uvloop
 
-from eigenwatch.api.cells import raw_cell
 from eigenwatch.api.inlet import Inlet
-from eigenwatch.api.rows import Habits
+from eigenwatch.api.rows import Habits, raw_cell
 from eigenwatch.node.daemon import NodeConfig, joined
-from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.processes import Log, Warned
+from eigenwatch.protocol.events import Event, Log, Warned
 from eigenwatch.protocol.transport.driver import first_to_finish
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.system.errors import EigenwatchError

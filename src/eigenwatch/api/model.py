@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from eigenwatch.api.rows import Wanted, as_table
-from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.table import stack_fields
-from eigenwatch.models.transforms.columns import Transform, Transformer
+from eigenwatch.models.arrays import Matrix, Vector, stack_fields
+from eigenwatch.models.transforms import Transform, Transformer
 
 
 class Model:

@@ -1,7 +1,9 @@
 """Whatever a program calls rows, as a table of the fields that are watched."""
 
+import enum
 import json
-from collections.abc import Mapping, Sequence
+import struct
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -9,14 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenwatch.api.cells import objects, raw_cell
-from eigenwatch.models.arrays import Matrix
-from eigenwatch.models.table import Block, Table
+from eigenwatch.models.arrays import Block, Matrix, Table
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables.names import find_fields, require_fields
 
 _find_fields = lru_cache(maxsize=64)(find_fields)
 """A program pushes the same names again and again, and matching them costs more than a batch."""
+
+PLAIN = frozenset({float, str, int, bool, type(None)})
+"""Cells of these types are kept as they are."""
 
 
 @dataclass(slots=True)
@@ -178,3 +181,47 @@ def _text(cell: Any) -> str | None:
         return cell.decode(errors="replace")
     cell = list(cell) if isinstance(cell, set | frozenset) else cell
     return cell if cell is None or isinstance(cell, str) else json.dumps(cell, default=str)
+
+
+def objects(cells: Iterable[Any]) -> NDArray[Any]:
+    """One item for each cell, even if the cells are vectors."""
+    return np.fromiter(cells, object)
+
+
+def raw_cell(cell: Any) -> Any:
+    """None, a number, text, or a vector of its own. It takes anything, so a request never fails.
+
+    >>> raw_cell(np.array(["earn"])), raw_cell([[1, 2]]).tolist(), raw_cell(["earn", "acq"])
+    ('earn', [1.0, 2.0], '["earn", "acq"]')
+    """
+    if type(cell) in PLAIN:
+        return cell
+    if isinstance(cell, np.floating):
+        return float(cell)
+    if isinstance(cell, np.generic):
+        return raw_cell(cell.item())
+    if isinstance(cell, list | tuple) or hasattr(cell, "__array__"):
+        return _from_sequence(cell)
+    if isinstance(cell, enum.Enum):
+        return raw_cell(cell.value)
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    return None if str(cell) in ("<NA>", "NaT") else str(cell)
+
+
+def _from_sequence(cell: Any) -> Any:
+    if type(cell) is list and len(cell) > 1:
+        try:  # several times faster than numpy's reading of a list
+            return np.frombuffer(struct.pack(f"{len(cell)}d", *cell))
+        except struct.error:
+            pass
+    try:
+        # A model gives one request's answer as a batch of one. A tensor may track gradients.
+        array = np.asarray(cell.tolist() if hasattr(cell, "detach") else cell).squeeze()
+        if array.ndim == 0:
+            return raw_cell(array.item())
+        if array.dtype.kind in "fiubO":
+            return array.astype(np.float32)
+        return json.dumps(array.tolist(), default=str)
+    except (TypeError, ValueError, OverflowError):
+        return str(cell)

@@ -11,14 +11,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from eigenwatch.api.cells import objects, raw_cell
+from eigenwatch.api.rows import objects, raw_cell
 from eigenwatch.models.arrays import Vector
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat, read_tables
 from eigenwatch.tables.cells.arrays import floats, single, unencoded
 from eigenwatch.tables.cells.spelling import raw_values
-from eigenwatch.tables.files import first_rows
 from eigenwatch.tables.names import find_fields
+from eigenwatch.tables.reader import first_rows
 from eigenwatch.watches.drift.bins import codes
 from eigenwatch.watches.drift.bins.binning import Values
 from eigenwatch.watches.drift.bins.vectors import as_vector

@@ -9,10 +9,10 @@ import numpy as np
 
 from eigenwatch.comparison import faults
 from eigenwatch.comparison.columns import Column, as_frame, sampled
-from eigenwatch.comparison.pairs import Pair, measure_inflation, paired
+from eigenwatch.comparison.pairs import ColumnPair, measure_inflation, paired
 from eigenwatch.comparison.report import FeatureReport, Report
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.table import DOUBTFUL
+from eigenwatch.models.text import DOUBTFUL
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.phrases import listed
 from eigenwatch.tables import TableFormat
@@ -105,7 +105,7 @@ class _Segments:
         found = [codes.as_words(column.codes()) for column in columns]
         if any((each == codes.LIST).any() for each in found):
             raise InputError("vectors cannot name segments: split by a column of single values")
-        self.pair = Pair(presence_feature(name), columns, found, "it names the segments")
+        self.pair = ColumnPair(presence_feature(name), columns, found, "it names the segments")
         distinct, first, which = np.unique(np.concatenate(found), True, True)
         sides = np.split(which, [len(reference)])
         old, new = (np.bincount(side, minlength=len(distinct)) for side in sides)
@@ -133,7 +133,7 @@ class _Segments:
         self._places = [places[side].astype(np.uint16) for side in sides]
 
     def reports(
-        self, pairs: list[Pair], by_chance: float, fault_chance: float
+        self, pairs: list[ColumnPair], by_chance: float, fault_chance: float
     ) -> dict[Any, Report]:
         sizes, counts, found = self._counts(self.pair), list(map(self._counts, pairs)), {}
         for place, key in enumerate(self.keys):
@@ -146,7 +146,7 @@ class _Segments:
             found[key] = Report(old or len(self._places[0]), new, features, new=not old)
         return found
 
-    def _counts(self, pair: Pair) -> list[Matrix]:
+    def _counts(self, pair: ColumnPair) -> list[Matrix]:
         """By segment and bin, of the reference and of the current rows."""
         size = len(pair.feature.bins)
         cells = (places * size + bins for places, bins in zip(self._places, pair.bins, strict=True))
@@ -160,7 +160,7 @@ def _key(cell: Any) -> Any:
     return cell.removeprefix(DOUBTFUL) if isinstance(cell, str) else cell
 
 
-def _judge(pairs: list[Pair], segments: _Segments | None, report: Report) -> Report:
+def _judge(pairs: list[ColumnPair], segments: _Segments | None, report: Report) -> Report:
     """Each feature is looked at as a whole, and in each segment."""
     keys, pairs = (segments.keys, [*pairs, segments.pair]) if segments else ([], pairs)
     measure_inflation(pairs)
@@ -181,7 +181,7 @@ def _judge(pairs: list[Pair], segments: _Segments | None, report: Report) -> Rep
     return replace(report, features=[*report.features, *each.values()])
 
 
-def _whole(pair: Pair, by_chance: float, fault_chance: float) -> FeatureReport:
+def _whole(pair: ColumnPair, by_chance: float, fault_chance: float) -> FeatureReport:
     if changed := faults.other_type(pair):
         return FeatureReport(pair.feature.name, pair.feature.type, faults=(changed,))
     drift = _drift(pair, pair.counts[0], pair.counts[1], by_chance)
@@ -189,7 +189,7 @@ def _whole(pair: Pair, by_chance: float, fault_chance: float) -> FeatureReport:
 
 
 def _drift(
-    pair: Pair, before: Vector, after: Vector, chance: float, rows: Mask | bool = True
+    pair: ColumnPair, before: Vector, after: Vector, chance: float, rows: Mask | bool = True
 ) -> FeatureReport:
     feature, inflation = pair.feature, pair.inflation
     if pair.skipped:
@@ -213,7 +213,7 @@ def _drift(
     return FeatureReport(feature.name, feature.type, distance, level, change, bins)
 
 
-def _commonest_other(pair: Pair, rows: Mask | bool) -> str:
+def _commonest_other(pair: ColumnPair, rows: Mask | bool) -> str:
     """The values without a bin that stand out among these current rows."""
     found = np.flatnonzero(np.isin(pair.bins[1], pair.feature.others) & rows)
     cells = pair.columns[1].at(found[sampled(len(found))])

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import betainc, ndtri
 
 from eigenwatch.comparison.columns import Column, sampled
-from eigenwatch.comparison.pairs import Pair
+from eigenwatch.comparison.pairs import ColumnPair
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.system.phrases import counted
 from eigenwatch.watches.drift.bins import codes
@@ -25,7 +25,7 @@ _PLACEHOLDER_SHARE = 0.02
 _LEAST_CHANGE, _MOST_CORRELATIONS = 0.1, 10
 
 
-def other_type(pair: Pair) -> str | None:
+def other_type(pair: ColumnPair) -> str | None:
     was, now = pair.columns
     if not (was.type and now.type):
         filled = (now.sample < codes.MISSING).sum() > len(now.sample) / 2
@@ -46,7 +46,7 @@ def _numeric_share(side: Column) -> float:
     return float((side.sample < codes.FIRST_TEXT).sum() / (side.sample < codes.MISSING).sum())
 
 
-def faults(pair: Pair, chance: float) -> list[str]:
+def faults(pair: ColumnPair, chance: float) -> list[str]:
     found = bad_cells(pair, pair.counts[0], pair.counts[1], chance)
     if pair.feature.type == "number":
         old, new = (each[each < codes.FIRST_TEXT] for each in map(Column.codes, pair.columns))
@@ -56,7 +56,7 @@ def faults(pair: Pair, chance: float) -> list[str]:
     return found
 
 
-def bad_cells(pair: Pair, before: Vector, after: Vector, chance: float) -> list[str]:
+def bad_cells(pair: ColumnPair, before: Vector, after: Vector, chance: float) -> list[str]:
     found, rows = [], (before.sum(), after.sum())
     wrong = "faulty vectors" if pair.feature.cells else "text for a number"
     for what, bins in (("gaps", [-1]), (wrong, pair.feature.faults)):
@@ -98,7 +98,7 @@ def named(cell: object) -> str:
     return quoted(codes.name_of(str(cell)))
 
 
-def _placeholder(pair: Pair, chance: float) -> Iterator[str]:
+def _placeholder(pair: ColumnPair, chance: float) -> Iterator[str]:
     old, new = (np.where(c.sample < codes.MISSING, c.sample, np.nan) for c in pair.columns)
     was = np.unique(old, return_counts=True, equal_nan=False)[1].max()
     _, first, counts = np.unique(new, return_index=True, return_counts=True, equal_nan=False)
@@ -108,7 +108,7 @@ def _placeholder(pair: Pair, chance: float) -> Iterator[str]:
         yield f"has the one value {named(cell)} in {percent(share)} of its rows"
 
 
-def correlations(pairs: Sequence[Pair], chance: float) -> Iterator[tuple[Pair, str]]:
+def correlations(pairs: Sequence[ColumnPair], chance: float) -> Iterator[tuple[ColumnPair, str]]:
     """The numbers whose rank correlation has changed most, each with what to say of it."""
     if len(pairs) < 2:
         return

@@ -8,7 +8,7 @@ import numpy as np
 
 from eigenwatch.comparison.columns import Column, sampled
 from eigenwatch.models.arrays import Vector
-from eigenwatch.models.table import DOUBTFUL
+from eigenwatch.models.text import DOUBTFUL
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins import codes
 from eigenwatch.watches.drift.bins.binning import Values, presence_feature, scalar_feature
@@ -30,7 +30,7 @@ _TIMES += [(19_000_101, 21_001_231), (2.4e6, 2.5e6), (4e4, 7e4)]
 """Counts since 1970, dates as digits, and Julian days, whole or modified."""
 
 
-class Pair:
+class ColumnPair:
     """Each of its lists has the reference's first, and then the current table's."""
 
     def __init__(
@@ -46,27 +46,27 @@ class Pair:
         """How many of its rows say as much as one independent row."""
 
 
-def paired(name: str, old: Column, new: Column, named: bool) -> Pair:
+def paired(name: str, old: Column, new: Column, named: bool) -> ColumnPair:
     """One that was `named` is compared even if it looks like an identifier or a time."""
     old, new = columns = [old.like(new), new.like(old)]
     try:
         if not (skipped := _unfit(name, old, named)) and old.type == "vector":
             feature, own = vector_feature(name, old.at(slice(None)), range(1, len(old) + 1))
             assert feature.cells
-            return Pair(feature, columns, (own, feature.cells.encode(new.at(slice(None)))))
+            return ColumnPair(feature, columns, (own, feature.cells.encode(new.at(slice(None)))))
         if not skipped:
             names = codes.commonest_names(old.at(sampled(len(old))), old.sample)
             feature = scalar_feature(
                 name, (values := Values.of(old.sample, None, names)).type, values
             )
-            return Pair(feature, columns, (old.codes(), new.codes()))
+            return ColumnPair(feature, columns, (old.codes(), new.codes()))
     except InputError as error:
         is_text = old.type == "category"
         skipped = "it looks like an identifier or free text" if is_text else f"it {error}"
-    return Pair(presence_feature(name), columns, (_gaps(old), _gaps(new)), skipped)
+    return ColumnPair(presence_feature(name), columns, (_gaps(old), _gaps(new)), skipped)
 
 
-def measure_inflation(pairs: Sequence[Pair]) -> None:
+def measure_inflation(pairs: Sequence[ColumnPair]) -> None:
     """In a table that is sorted by a feature, the likeness of neighbours means nothing."""
     measured = np.ones((2, len(pairs)))
     for side in (0, 1):

@@ -14,8 +14,8 @@ from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat
 from eigenwatch.tables.cells.numbers import Numbers
 from eigenwatch.tables.cells.spelling import shown_mark
-from eigenwatch.tables.files import explained, read_whole
 from eigenwatch.tables.names import folded, require_fields
+from eigenwatch.tables.reader import explained, read_whole
 
 NINES = np.array(
     [99, 99.9, 99.99, 99.999, 999, 999.9, 999.99, 9999, 9999.9, 9999.99, 99999, 999999]

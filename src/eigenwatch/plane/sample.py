@@ -10,8 +10,8 @@ from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.plane import geometry
 from eigenwatch.plane.angles import positions
 from eigenwatch.plane.catalogue import NINES, Catalogue, among
-from eigenwatch.plane.condition import Condition
 from eigenwatch.plane.options import MatchOptions, SampleOptions
+from eigenwatch.plane.predicate import Predicate
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat
 
@@ -81,8 +81,8 @@ def read_sample(
         raise InputError("--pivot is for metrics: a catalogue has a row for each galaxy")
     if matching.match and not options.ra:
         raise InputError("--match needs --ra and --dec")
-    where = None if options.where is None else Condition(options.where, "--where")
-    tracers = None if options.tracers is None else Condition(options.tracers, "--tracers")
+    where = None if options.where is None else Predicate(options.where, "--where")
+    tracers = None if options.tracers is None else Predicate(options.tracers, "--tracers")
     low, high = options.redshift_limits()
     named = [*options.variables(), options.redshift, options.cz, options.photo_z, options.bin_by]
     named += [name for each in (where, tracers) if each for name in each.columns]

@@ -6,15 +6,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from eigenwatch.protocol.conditions.ranking import account_for, foremost
-from eigenwatch.protocol.events import Event, OnEvent
-from eigenwatch.protocol.events.incidents import Backtest, Incident, KnownOutage
-from eigenwatch.protocol.events.processes import Summary
-from eigenwatch.system.dates import iso_date, seconds_of
+from eigenwatch.protocol.conditions import account_for, foremost
+from eigenwatch.protocol.events import Event, OnEvent, Summary
+from eigenwatch.protocol.incidents import Backtest, Incident, KnownOutage
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.times import iso_date, seconds_of
 from eigenwatch.tables import TIME, TableFormat, read_tables
-from eigenwatch.tables.files import read_whole
 from eigenwatch.tables.names import as_label, find_fields
+from eigenwatch.tables.reader import read_whole
 
 MOST_OUTAGES = 100_000
 _SLACK_ROWS = 10

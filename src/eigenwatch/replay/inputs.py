@@ -14,13 +14,12 @@ from msgspec import msgpack
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from eigenwatch.models.arrays import Vector
-from eigenwatch.models.table import Table
+from eigenwatch.models.arrays import Table, Vector
 from eigenwatch.node.intake.feed import request_of
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.system.dates import iso_date
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.times import iso_date
 from eigenwatch.tables import TIME, TableFormat, read_tables
 from eigenwatch.tables.names import ENCODING_HINT, UNDECODED, as_label
 from eigenwatch.tables.source import count_rows, select_rows

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.on_call import START_S, OnCall
 
-from eigenwatch.system.dates import iso_date
+from eigenwatch.system.times import iso_date
 from eigenwatch.watches.host.traces import Series, Trace
 
 

@@ -6,7 +6,7 @@ from support.fleets import Rig, calm, write_tables
 from support.live import LiveFleet
 
 import eigenwatch
-from eigenwatch.protocol.conditions.rules import IncidentRules
+from eigenwatch.protocol.conditions import IncidentRules
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 WATCH = ("--columns", "a,b,c", "--window", 500, "--step", 5, "--json")

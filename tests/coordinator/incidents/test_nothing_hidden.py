@@ -7,7 +7,7 @@ from support.fleets import calm, with_watches
 from support.on_call import WATCH, OnCall
 
 from eigenwatch.coordinator.fleet.member import Member, Presence
-from eigenwatch.protocol.events.incidents import MOST_HOSTS
+from eigenwatch.protocol.incidents import MOST_HOSTS
 from eigenwatch.watches.host.messages import Deviation, Finding, Moment
 
 

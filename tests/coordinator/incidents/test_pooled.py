@@ -6,8 +6,8 @@ from support.fleets import Rig, calm, write_tables
 from support.on_call import OnCall
 
 from eigenwatch.models.moments import Moments
-from eigenwatch.models.transforms.columns import Transform
-from eigenwatch.watches.covariance.conditions.memory import Past, RecentMoments
+from eigenwatch.models.transforms import Transform
+from eigenwatch.watches.covariance.conditions.memory import PastMoments, RecentMoments
 from eigenwatch.watches.covariance.maths.floor import Floor
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
@@ -166,7 +166,7 @@ def test_members_that_come_and_go_hide_no_drift(drift, pages):
 def test_a_ramp_scores_the_same_at_any_width():
     severities = []
     for width in (38, 512):
-        memory = RecentMoments(Floor(), Past())
+        memory = RecentMoments(Floor(), PastMoments())
         for time in range(150):
             scatter = np.diag([np.exp(time / 150), *np.ones(width - 1)])
             memory.add(time, latest := Moments(1.0, np.zeros(width), scatter), span=96)

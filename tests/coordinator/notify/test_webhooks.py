@@ -22,7 +22,7 @@ from yarl import URL
 from eigenwatch.coordinator.notify import notifier as notifier_module
 from eigenwatch.coordinator.notify import webhooks
 from eigenwatch.coordinator.notify.formats import Sender, plain_body
-from eigenwatch.protocol.events.incidents import Mute
+from eigenwatch.protocol.incidents import Mute
 from eigenwatch.watches.threshold.ratio import RatioWatch
 
 HOST = {"cause": "node", "span": 300.0, "column": "a"}

@@ -8,7 +8,7 @@ from support.processes import eventually
 from support.stores import page_of
 
 from eigenwatch.coordinator.store.database import Store
-from eigenwatch.protocol.events.processes import Notice
+from eigenwatch.protocol.events import Notice
 from eigenwatch.system.errors import EigenwatchError
 
 NAME = "coordinator.sqlite"

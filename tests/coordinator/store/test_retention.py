@@ -11,9 +11,8 @@ from support.year import DAY_S, START, Year
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.retention import ROUTINE, tidy
 from eigenwatch.coordinator.store.schema import timestamp
-from eigenwatch.protocol.events import from_json
-from eigenwatch.protocol.events.incidents import Evidence
-from eigenwatch.protocol.events.processes import MemberChanged, Notice
+from eigenwatch.protocol.events import MemberChanged, Notice, from_json
+from eigenwatch.protocol.incidents import Evidence
 from eigenwatch.watches.covariance.conditions import memory, routine
 from eigenwatch.watches.host import conditions
 

@@ -8,10 +8,9 @@ from support.stores import resumed
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.coordinator.store import database as store_module
 from eigenwatch.coordinator.store.database import PAGE_EVENTS, Store
-from eigenwatch.models.transforms.columns import Transform
-from eigenwatch.protocol.conditions.rules import IncidentRules
-from eigenwatch.protocol.events import from_json
-from eigenwatch.protocol.events.processes import Notice
+from eigenwatch.models.transforms import Transform
+from eigenwatch.protocol.conditions import IncidentRules
+from eigenwatch.protocol.events import Notice, from_json
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Simulation
 from eigenwatch.replay.simulator.fleet import COORDINATOR

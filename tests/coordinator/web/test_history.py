@@ -22,8 +22,7 @@ from eigenwatch.coordinator.web.dashboard.history import (
 )
 from eigenwatch.coordinator.web.server import HttpConfig, serve_http
 from eigenwatch.models.moments import Moments
-from eigenwatch.protocol.events import from_json
-from eigenwatch.protocol.events.processes import NodeTally, Summary
+from eigenwatch.protocol.events import NodeTally, Summary, from_json
 from eigenwatch.protocol.monitor.watch import Collected
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 

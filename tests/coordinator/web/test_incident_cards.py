@@ -9,10 +9,9 @@ from playwright.async_api import expect
 from support.served_fleet import ServedFleet
 
 from eigenwatch.coordinator.web.dashboard import routes
-from eigenwatch.protocol.conditions.condition import Condition
-from eigenwatch.protocol.conditions.rules import IncidentRules
-from eigenwatch.protocol.events.answers import ColumnShare
-from eigenwatch.protocol.events.incidents import Band, Evidence
+from eigenwatch.protocol.conditions import Condition, IncidentRules
+from eigenwatch.protocol.events import ColumnShare
+from eigenwatch.protocol.incidents import Band, Evidence
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 WATCH = CovarianceWatch(("cpu", "<b>latency</b>"), 1_000)

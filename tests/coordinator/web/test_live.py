@@ -14,8 +14,7 @@ from support.operator import MARKUP, fetch, incident, scrape
 from support.processes import eventually
 
 from eigenwatch.cli.output.printer import daemon_output
-from eigenwatch.protocol.events import from_json
-from eigenwatch.protocol.events.processes import Listening
+from eigenwatch.protocol.events import Listening, from_json
 
 RULES = Path(__file__).parents[3] / "deploy" / "prometheus-rules.yml"
 WINDOW = 300

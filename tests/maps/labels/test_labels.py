@@ -7,17 +7,7 @@ import pyogrio
 import pytest
 import rasterio
 import shapely
-from maps.scenes import (
-    UTM,
-    bands_of,
-    read,
-    sparse,
-    square,
-    squares,
-    stripes,
-    write,
-    write_geojson,
-)
+from maps.scenes import UTM, bands_of, read, sparse, square, squares, stripes, write, write_geojson
 
 TRUTH = stripes()
 

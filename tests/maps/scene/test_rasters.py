@@ -4,17 +4,7 @@ import numpy as np
 import pytest
 import rasterio
 from affine import Affine
-from maps.scenes import (
-    GRID,
-    UTM,
-    bands_of,
-    read,
-    reader_of,
-    sparse,
-    stripes,
-    write,
-    write_geojson,
-)
+from maps.scenes import GRID, UTM, bands_of, read, reader_of, sparse, stripes, write, write_geojson
 from rasterio.control import GroundControlPoint
 from rasterio.transform import from_origin
 from rasterio.warp import calculate_default_transform, reproject

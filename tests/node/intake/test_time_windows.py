@@ -12,8 +12,8 @@ from support.truth import gap, rows_of
 
 import eigenwatch
 from eigenwatch.models.moments import Moments
-from eigenwatch.models.transforms.columns import Transform
-from eigenwatch.models.windows.timed import RowTimes
+from eigenwatch.models.transforms import Transform
+from eigenwatch.models.windows import RowTimes
 from eigenwatch.node.checkpoint.checkpointer import last_checkpoint
 from eigenwatch.node.checkpoint.database import CheckpointWriter
 from eigenwatch.node.checkpoint.format import Checkpoint, Now

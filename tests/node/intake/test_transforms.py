@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.fleets import write_tables
 from support.truth import gap
 
-from eigenwatch.models.transforms.columns import Transform, Transformer
+from eigenwatch.models.transforms import Transform, Transformer
 
 
 def simulate(cli, folder, tables, *options):

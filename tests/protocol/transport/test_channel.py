@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.escrow import Report
+from eigenwatch.protocol.escrow import EscrowReport
 from eigenwatch.protocol.machine import Caller
 from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.protocol.tree import RollCall
-from eigenwatch.protocol.wire.codec import Header, encode_frame
+from eigenwatch.protocol.wire.codec import FrameHeader, encode_frame
 
 ADDRESS = "tcp://127.0.0.1:1"
 
@@ -61,7 +61,7 @@ def test_messages_arrive_once_and_in_order_over_a_bad_link(seed):
 def test_a_healthy_link_sends_each_message_once():
     pair = Pair()
     for number in range(100):
-        pair.caller.tell("host", Report(0, 1, 0, np.array([number], float)))
+        pair.caller.tell("host", EscrowReport(0, 1, 0, np.array([number], float)))
         pair.tick()
         pair.exchange()
     assert pair.caller.traffic["messages"] == len(pair.delivered) == 100
@@ -71,7 +71,7 @@ def test_a_healthy_link_sends_each_message_once():
 def test_behind_a_slow_peer_reports_replace_each_other():
     pair, unread = Pair(), []
     for number in range(5_000):
-        pair.caller.tell("host", Report(0, 1, 0, np.array([number], float)))
+        pair.caller.tell("host", EscrowReport(0, 1, 0, np.array([number], float)))
         unread += pair.caller.flush().sends
     assert len(unread) == limits.MAX_UNACKNOWLEDGED_FRAMES
     pair.exchange(lambda frames: [*unread, *frames] if not pair.delivered else frames)
@@ -154,7 +154,7 @@ def test_a_pulse_under_another_key_keeps_no_channel_alive():
     board, (owner, other) = Switchboard(), (Caller(b"route"), Caller(b"route"))
     owner.key, other.key = "one", "another"
     board.accept("caller", 7, owner.key)
-    board.receive(owner, encode_frame(Header(7)))
+    board.receive(owner, encode_frame(FrameHeader(7)))
     for _ in range(limits.TICKS_PER_TIMEOUT + 1):
         board.receive(other, b"\x07")
         board.tick()

@@ -7,7 +7,7 @@ from support.live import LiveFleet
 from support.processes import eventually
 
 from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
-from eigenwatch.protocol.events.processes import MemberChanged
+from eigenwatch.protocol.events import MemberChanged
 from eigenwatch.protocol.machine import Effects
 from eigenwatch.protocol.transport import link
 from eigenwatch.protocol.transport.driver import Driver

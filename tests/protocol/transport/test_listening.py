@@ -6,7 +6,7 @@ import contextlib
 import pytest
 from support.processes import eventually
 
-from eigenwatch.node.tree.listening import listen_for_children
+from eigenwatch.node.daemon import listen_for_children
 from eigenwatch.protocol import limits
 from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.protocol.transport.keys import Key, Security

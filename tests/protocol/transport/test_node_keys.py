@@ -6,7 +6,7 @@ from support.keyed_fleet import WINDOW, listening_address
 from support.processes import eventually
 
 from eigenwatch.protocol.tree import Evict, Join, Place, Refusal
-from eigenwatch.protocol.wire.codec import Header, Signal
+from eigenwatch.protocol.wire.codec import FrameHeader, Signal
 
 
 def join(name):
@@ -56,7 +56,9 @@ async def test_a_parent_admits_only_its_children_and_each_under_its_own_name(fle
     door = listening_address(await fleet.node("parent")), keys["parent"]
     places = {name: await fleet.call(keys[name]).ask(join(name)) for name in ("uncle", "a", "b")}
     assert [place.parent for place in places.values()] == [None, "parent", "parent"]
-    hello = {name: Header(place.channel_id, signal=Signal.HELLO) for name, place in places.items()}
+    hello = {
+        name: FrameHeader(place.channel_id, signal=Signal.HELLO) for name, place in places.items()
+    }
 
     assert not await fleet.call(fleet.stranger("c"), *door).admitted()
     assert not await fleet.call(None, *door).admitted()

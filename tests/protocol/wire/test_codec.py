@@ -9,11 +9,11 @@ from support.fleets import Rig
 
 from eigenwatch.maps.queue import messages as _tiles  # noqa: F401 (importing registers the records)
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.escrow import Loans, Report, Stakes
+from eigenwatch.protocol.escrow import EscrowReport, Loans, Stakes
 from eigenwatch.protocol.monitor.convergecast import Collect, Mover, Pool, Snapshot, Terms
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.tree import Adopt, Join, Place, Settings
-from eigenwatch.protocol.wire.codec import Header, decode_frame, encode_frame
+from eigenwatch.protocol.wire.codec import FrameHeader, decode_frame, encode_frame
 from eigenwatch.protocol.wire.forms import decode_record, encode_record
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.replay.pacing import messages as _pacing  # noqa: F401
@@ -30,7 +30,7 @@ pools = st.builds(
     Pool, vectors, counts, counts, st.builds(Stakes, numbers), counts, numbers, movers
 )
 messages = st.one_of(
-    st.builds(Report, counts, counts, counts, vectors),
+    st.builds(EscrowReport, counts, counts, counts, vectors),
     st.builds(Snapshot, counts, counts, pools),
     st.builds(Terms, counts, counts, st.builds(Loans, numbers, st.just((None,))), vectors, counts),
     st.builds(Join, names, counts, counts, st.just("tcp://127.0.0.1:1")),
@@ -42,7 +42,7 @@ def frame(*plain_messages, version=2):
     return msgspec.msgpack.encode([version, 0, 0, 0, list(plain_messages)])
 
 
-@given(st.builds(Header, counts, counts, counts, counts), st.lists(messages, max_size=4))
+@given(st.builds(FrameHeader, counts, counts, counts, counts), st.lists(messages, max_size=4))
 def test_frames_come_back_as_they_went(header, sent):
     header = header._replace(signal=0) if sent else header
     bodies = [encode_record(message) for message in sent]
@@ -55,7 +55,7 @@ def test_frames_come_back_as_they_went(header, sent):
 @settings(max_examples=400)
 @given(messages, st.integers(0, 10_000), st.binary(max_size=3), st.integers(0, 3))
 def test_a_damaged_frame_is_refused_or_is_a_valid_one(message, position, noise, cut):
-    data = encode_frame(Header(), [encode_record(message)])
+    data = encode_frame(FrameHeader(), [encode_record(message)])
     position %= len(data)
     with contextlib.suppress(ProtocolError):
         header, read = decode_frame(data[:position] + noise + data[position + cut :])
@@ -114,7 +114,11 @@ def test_bad_frames_and_misplaced_messages_are_counted_and_stop_nobody():
     for machine in (rig.coordinator, *rig.nodes.values()):
         for data in BAD_FRAMES.values():
             machine.receive(b"stranger", data, rig.network.now_s)
-    upward = [Report(0, epoch, 0, np.ones(2)), Report(7, epoch, 0, np.ones(6)), Collect(0, epoch)]
+    upward = [
+        EscrowReport(0, epoch, 0, np.ones(2)),
+        EscrowReport(7, epoch, 0, np.ones(6)),
+        Collect(0, epoch),
+    ]
     for message in upward:
         for name, node in rig.nodes.items():
             node.board.tell(PARENT, message)
@@ -129,7 +133,7 @@ def test_bad_frames_and_misplaced_messages_are_counted_and_stop_nobody():
 
 def test_a_name_may_be_spelt_with_a_zero_width_joiner():
     join = Join("می\u200cرود", 1, 1, "tcp://127.0.0.1:1")
-    assert decode_frame(encode_frame(Header(), [encode_record(join)]))[1] == [join]
+    assert decode_frame(encode_frame(FrameHeader(), [encode_record(join)]))[1] == [join]
 
 
 def test_the_last_fields_are_left_out_while_they_hold_their_defaults():

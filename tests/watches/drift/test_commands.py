@@ -12,7 +12,7 @@ from support import drift_cases
 from support.drift_cases import requests
 
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.monitor.host_check import Host
+from eigenwatch.protocol.monitor.watch import Host
 from eigenwatch.protocol.wire.forms import encode_record
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.system.errors import InputError

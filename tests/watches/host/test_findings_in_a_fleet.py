@@ -7,7 +7,7 @@ from support.on_call import OnCall
 from support.processes import eventually
 
 from eigenwatch.replay.simulator.fleet import COORDINATOR
-from eigenwatch.system.dates import iso_date
+from eigenwatch.system.times import iso_date
 
 
 def faulty(seed=5):

@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 from support.hosts import DAY, START_S, Checked, found_in, noise
 
-from eigenwatch.models.transforms.columns import Transform
+from eigenwatch.models.transforms import Transform
 from eigenwatch.protocol.wire.forms import encode_record
 
 

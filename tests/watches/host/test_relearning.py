@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from eigenwatch.protocol.monitor.host_check import Host
+from eigenwatch.protocol.monitor.watch import Host
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 from eigenwatch.watches.host.messages import Finding, OpenEpisodes
 from eigenwatch.watches.host.relearning import Past, RelearningCheck

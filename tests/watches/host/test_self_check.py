@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from support.hosts import DAY, START_S, Checked, found_in, noise
 
-from eigenwatch.models.transforms.columns import Transform
+from eigenwatch.models.transforms import Transform
 from eigenwatch.node.intake.watch_intake import Intake
-from eigenwatch.protocol.monitor.host_check import Host, Readiness, UnscoredRows
+from eigenwatch.protocol.monitor.watch import Host, Readiness, UnscoredRows
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 from eigenwatch.watches.host.messages import Finding, Moment, Noted
 from eigenwatch.watches.host.outbox import MOST_WAITING, Outbox

@@ -6,8 +6,8 @@ from support.hosts import DAY, Checked, found_in, noise
 from support.on_call import OnCall
 
 from eigenwatch.protocol.limits import MAX_NODES
+from eigenwatch.watches.host.conditions import weight_to_page
 from eigenwatch.watches.host.messages import Deviation, Moment, OpenEpisodes
-from eigenwatch.watches.host.slight_moves import weight_to_page
 from eigenwatch.watches.host.traces import Series, Trace
 
 

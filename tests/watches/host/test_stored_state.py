@@ -14,7 +14,7 @@ from support.hosts import Checked, noise
 import eigenwatch.watches.kinds  # noqa: F401
 from eigenwatch.node.checkpoint.checkpointer import last_checkpoint
 from eigenwatch.node.intake.watch_intake import Intake
-from eigenwatch.protocol.monitor.host_check import Host
+from eigenwatch.protocol.monitor.watch import Host
 
 STORED = Path(__file__).parents[2] / "fixtures" / "v2" / "detectors.sqlite"
 

@@ -7,10 +7,9 @@ from support.threshold_cases import CASES, gain_of
 
 from eigenwatch.protocol.transport.switchboard import Switchboard
 from eigenwatch.protocol.wire.codec import WatchMessage
-from eigenwatch.watches.threshold.clustering_paper.clustering import partition
-from eigenwatch.watches.threshold.clustering_paper.guards import Cluster
-from eigenwatch.watches.threshold.function import NORMS
+from eigenwatch.watches.threshold.clustering_paper import Cluster, partition
 from eigenwatch.watches.threshold.gain import InformationGain
+from eigenwatch.watches.threshold.watch import NORMS
 
 TABLES = [
     ((0.80, 0.18, 0.019, 0.001), 0.0025),

@@ -9,7 +9,7 @@ from support.threshold_cases import CASES, STRATEGIES
 from eigenwatch.replay.simulator import Impairments
 from eigenwatch.watches.threshold import escrow
 from eigenwatch.watches.threshold.escrow import ThresholdZone, average_of
-from eigenwatch.watches.threshold.function import NORMS
+from eigenwatch.watches.threshold.watch import NORMS
 
 EVERY_CASE = pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 EVERY_STRATEGY = pytest.mark.parametrize(

@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from eigenwatch.models.moments import Moments
-from eigenwatch.protocol.conditions.condition import Condition
-from eigenwatch.protocol.conditions.ranking import leading
-from eigenwatch.protocol.conditions.reporter import Context, News, Reporter
+from eigenwatch.protocol.conditions import Condition, Context, News, Reporter, leading
 from eigenwatch.watches.covariance.conditions.columns import ill_columns, with_means
 from eigenwatch.watches.covariance.events import BaselinePinned, Drifted, ModelBuilt, Recovered
 from eigenwatch.watches.covariance.maths.noise import pooled, widest_stray

@@ -6,10 +6,9 @@ from collections.abc import Container, Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
-from eigenwatch.models.transforms.columns import unlogged
-from eigenwatch.protocol.conditions.condition import Condition
-from eigenwatch.protocol.conditions.ranking import NAMED, foremost
-from eigenwatch.protocol.events.answers import ColumnShare
+from eigenwatch.models.transforms import unlogged
+from eigenwatch.protocol.conditions import NAMED, Condition, foremost
+from eigenwatch.protocol.events import ColumnShare
 from eigenwatch.watches.covariance.events import ModelBuilt
 
 

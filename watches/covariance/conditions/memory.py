@@ -47,7 +47,7 @@ class _Habits:
         self.gauge = np.where((gauge := gauge_floor(moments)) > 0, gauge, self.gauge)
 
 
-class Past(msgspec.Struct):
+class PastMoments(msgspec.Struct):
     """What outlives a restart."""
 
     archive: list[tuple[float, Moments]] = []
@@ -62,7 +62,7 @@ class RecentMoments:
     every remembered level: otherwise each burst would return as an echo when it left the window.
     """
 
-    def __init__(self, floor: Floor, past: Past, present: Moments | None = None) -> None:
+    def __init__(self, floor: Floor, past: PastMoments, present: Moments | None = None) -> None:
         self._floor, self._past = floor, past
         self._recent: list[tuple[float, Moments]] = []
         self._present = present

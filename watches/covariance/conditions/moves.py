@@ -7,16 +7,24 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from eigenwatch.protocol.conditions.condition import MOVES, Condition, Key
-from eigenwatch.protocol.conditions.ranking import NAMED, account_for, leading
-from eigenwatch.protocol.conditions.reporter import Context, News, Reporter
-from eigenwatch.protocol.conditions.rules import CALM_SPANS, URGENT
-from eigenwatch.system.dates import iso_date
+from eigenwatch.protocol.conditions import (
+    CALM_SPANS,
+    MOVES,
+    NAMED,
+    URGENT,
+    Condition,
+    Context,
+    Key,
+    News,
+    Reporter,
+    account_for,
+    leading,
+)
 from eigenwatch.system.phrases import listed
+from eigenwatch.system.times import iso_date
 from eigenwatch.watches.covariance.conditions.columns import ill_columns, refreshed
-from eigenwatch.watches.covariance.conditions.memory import Past
-from eigenwatch.watches.covariance.conditions.pooled import Move, PooledMoves
-from eigenwatch.watches.covariance.conditions.replacements import Replacements
+from eigenwatch.watches.covariance.conditions.memory import PastMoments
+from eigenwatch.watches.covariance.conditions.pooled import PooledMove, PooledMoves, Replacements
 from eigenwatch.watches.covariance.conditions.routine import Routine, was_dismissed
 from eigenwatch.watches.covariance.events import Alert, ModelBuilt
 from eigenwatch.watches.host.conditions import HostReporter
@@ -33,7 +41,7 @@ _ECHO_SPANS = 10
 
 class _Learnt(msgspec.Struct):
     units: str
-    past: Past = msgspec.field(default_factory=Past)
+    past: PastMoments = msgspec.field(default_factory=PastMoments)
     routine: Routine = msgspec.field(default_factory=Routine)
 
 
@@ -49,7 +57,7 @@ class MovesReporter(Reporter):
         model = context.answer if isinstance(context.answer, ModelBuilt) else None
         self._moves = PooledMoves(self._comparison, context, self._learnt.past, model, watch.span_s)
         self._replacements = Replacements(self._comparison, context)
-        self._reported: Move | None = None
+        self._reported: PooledMove | None = None
         self._keep_at = math.inf
 
     def report(self, news: Sequence[News]) -> Iterable[Condition] | None:
@@ -78,7 +86,7 @@ class MovesReporter(Reporter):
         # A host's own account, once it comes, is the sharper.
         return [c for c in held.values() if c.kind != "fleet" or not _hosts_know(moved(), c)]
 
-    def _moves_of(self, model: ModelBuilt, alert: Alert | None) -> Iterable[Move]:
+    def _moves_of(self, model: ModelBuilt, alert: Alert | None) -> Iterable[PooledMove]:
         level = self._context.rules.level_at(self._comparison.tolerance(model))
         if alert is None or alert.stayers_severity is not None:
             # Other nodes' windows differ by chance, as one node's from moment to moment do not.
@@ -90,7 +98,7 @@ class MovesReporter(Reporter):
             yield move
             self._learnt.routine.note(move)
 
-    def _is_usual(self, move: Move) -> bool:
+    def _is_usual(self, move: PooledMove) -> bool:
         if move is self._reported:
             return False
         members = len(self._context.members)
@@ -105,7 +113,7 @@ class MovesReporter(Reporter):
         routine = self._learnt.routine.holds(move, self._span)
         return routine or was_dismissed(move, self._context.dismissed())
 
-    def _add(self, move: Move, held: dict[Key, Condition], model: ModelBuilt) -> None:
+    def _add(self, move: PooledMove, held: dict[Key, Condition], model: ModelBuilt) -> None:
         self._reported, text = move, f"{leading(move.columns)} moved sharply"
         if move.replaced:
             text += f" when {listed(list(move.weights))} took the place of earlier nodes"
@@ -132,7 +140,7 @@ class MovesReporter(Reporter):
             )
 
 
-def _hosts_know(moved: set[tuple[str, str]], move: Move | Condition) -> bool:
+def _hosts_know(moved: set[tuple[str, str]], move: PooledMove | Condition) -> bool:
     """Whether those that made it have told of it, or have said that they expected it."""
     column = move.column if isinstance(move, Condition) else move.columns[0].name
     names = {node.name for node in move.nodes if moved & {(node.name, ""), (node.name, column)}}

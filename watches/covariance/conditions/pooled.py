@@ -1,20 +1,19 @@
-"""Sharp moves of the pooled model: how far it has gone within a span, and who moved it."""
+"""Sharp moves of the pooled model, within a span or by a deploy: how far, and who moved it."""
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from eigenwatch.models.moments import Moments
-from eigenwatch.protocol.conditions.ranking import NAMED, alike, culprit_of
-from eigenwatch.protocol.conditions.reporter import Context
-from eigenwatch.protocol.events.answers import ColumnShare, MovedCorrelation, NodeShare
+from eigenwatch.protocol.conditions import CALM_SPANS, NAMED, Context, alike, culprit_of
+from eigenwatch.protocol.events import ColumnShare, MovedCorrelation, NodeShare
 from eigenwatch.watches.covariance.comparison import Comparison
 from eigenwatch.watches.covariance.conditions.columns import own_severity, with_means
-from eigenwatch.watches.covariance.conditions.memory import Past, RecentMoments
+from eigenwatch.watches.covariance.conditions.memory import PastMoments, RecentMoments
 from eigenwatch.watches.covariance.events import Alert, ModelBuilt
 from eigenwatch.watches.covariance.maths.floor import Floor
-from eigenwatch.watches.covariance.maths.severity import exceeds
+from eigenwatch.watches.covariance.maths.severity import exceeds, ratios
 from eigenwatch.watches.covariance.maths.whitened import before_change, restatement
 
 _ALERTS_KEPT = 1_000
@@ -22,9 +21,12 @@ _WEIGHINGS_PER_SPAN = 4
 _WORSE = 1.1
 _DEVIATIONS = 3
 
+Lineup = Mapping[str, int]
+_SPANS_TO_BE_USUAL = 48
+
 
 @dataclass(slots=True, eq=False)
-class Move:
+class PooledMove:
     """It lasts until the model has not moved sharply in these columns for a span."""
 
     began_s: float | None
@@ -93,7 +95,7 @@ class PooledMoves:
         self,
         comparison: Comparison,
         context: Context,
-        past: Past,
+        past: PastMoments,
         model: ModelBuilt | None,
         window_s: float | None,
     ) -> None:
@@ -104,7 +106,7 @@ class PooledMoves:
         self._memory = RecentMoments(comparison.floor, past, self._last)
         self._alerts: deque[tuple[float, float | None, float, list[NodeShare]]]
         self._alerts = deque(maxlen=_ALERTS_KEPT)
-        self._move: Move | None = None
+        self._move: PooledMove | None = None
         self._before: Moments | None = None
         self._seeded_at = self._weighed_at = -math.inf
         self._sharp = False
@@ -126,7 +128,7 @@ class PooledMoves:
 
     def take(
         self, model: ModelBuilt, alert: Alert | None, span: float, level: float
-    ) -> Move | None:
+    ) -> PooledMove | None:
         """The move of which this model is a sharp step."""
         now, self._last = self._context.now, model.moments
         self._memory.add(now, self._last, span)
@@ -144,7 +146,7 @@ class PooledMoves:
 
     def _from_stayers(
         self, alert: Alert, severity: float, span: float, level: float
-    ) -> Move | None:
+    ) -> PooledMove | None:
         """All that is known of this change is what the alert says."""
         if severity < level:
             return None
@@ -154,7 +156,7 @@ class PooledMoves:
         move.correlations = alert.correlations
         return move
 
-    def _weigh(self, moments: Moments, now: float, span: float, level: float) -> Move | None:
+    def _weigh(self, moments: Moments, now: float, span: float, level: float) -> PooledMove | None:
         before, floor = self._memory.span_ago(now, span)
         diagonal, renewed = floor.of(before), moments.count * min(span / self._window_s, 1)
         filling = _chance(before, moments, moments.count - before.count)
@@ -191,11 +193,77 @@ class PooledMoves:
         move.last, move.level = now, level
         return move
 
-    def _begin(self, now: float, span: float) -> Move:
+    def _begin(self, now: float, span: float) -> PooledMove:
         """With the alerts of the last span, the latest of which has only just come."""
         while self._alerts[0][0] <= now - span:
             self._alerts.popleft()
-        move = Move(self._alerts[0][1], now, now)
+        move = PooledMove(self._alerts[0][1], now, now)
         for *_, divergence, nodes in self._alerts:
             move.add(divergence, nodes)
         return move
+
+
+@dataclass(slots=True)
+class _Deploy:
+    lineup: Lineup
+    before: Moments
+    after: Moments
+    """`before`, with every change of members since then and none of the data's own moves."""
+
+
+class Replacements:
+    """A rolling deploy: whether new nodes' rows differ from those of the nodes that they replaced.
+
+    Only fleets of equal size are compared: hosts may differ, and growing is no fault.
+    """
+
+    def __init__(self, comparison: Comparison, context: Context) -> None:
+        self.lineup: Lineup = {}
+        """Of the latest model."""
+        self._comparison, self._context = comparison, context
+        self._changed_at = -math.inf
+        self._deploys: list[_Deploy] = []
+        """Since the fleet last had its usual size, and if it has rested at another, since then."""
+
+    def take(
+        self, lineup: Lineup, step: tuple[Moments, Moments] | None, span: float, level: float
+    ) -> PooledMove | None:
+        """`step` holds the old members' moments and the new members', if they can be compared."""
+        now, was = self._context.now, self.lineup
+        lasted_spans = (now - self._changed_at) / span
+        self.lineup, self._changed_at = lineup, now
+        if step is None or not was:
+            self._deploys = []
+            return None
+        departed = bool(was.items() - lineup.items())
+        # A successor may take hours to fill its window.
+        awaited = self._deploys and not departed and len(was) < len(self._deploys[-1].lineup)
+        if (lasted_spans > CALM_SPANS and not awaited) or (departed and not self._deploys):
+            self._begin(_Deploy(was, step[0], step[0]), lasted_spans)
+        for each in self._deploys:
+            each.after = restatement(step[0], each.after, self._floor_of(each))(step[1])
+        deploy = next((each for each in self._deploys if len(each.lineup) == len(lineup)), None)
+        if deploy is None:
+            return None
+        newcomers = [name for name, _ in sorted(lineup.items() - deploy.lineup.items())]
+        if not newcomers:
+            return None
+        floor = self._floor_of(deploy)
+        # A restart that cures a wild host lowers the variance, and is no news.
+        rise = ratios(deploy.before, deploy.after, floor.of(deploy.before)).rise
+        if rise < level:
+            return None
+        move = PooledMove(self._context.date_s(), now, now, rise, level, replaced=True)
+        move.weights, move.weight = dict.fromkeys(newcomers, 1.0), len(newcomers)
+        move.blame(self._comparison, deploy.before, deploy.after, floor)
+        return move
+
+    def _begin(self, deploy: _Deploy, lasted_spans: float) -> None:
+        """A slow deploy that starts new nodes first rests at a size that is not the usual one."""
+        is_usual = lasted_spans > _SPANS_TO_BE_USUAL or any(
+            len(earlier.lineup) == len(deploy.lineup) for earlier in self._deploys
+        )
+        self._deploys = [deploy] if is_usual else [*self._deploys[:1], deploy]
+
+    def _floor_of(self, deploy: _Deploy) -> Floor:
+        return self._comparison.floor.gauged(deploy.before)

@@ -4,12 +4,11 @@ from collections.abc import Iterable
 
 import msgspec
 
-from eigenwatch.protocol.conditions.condition import MUCH_WORSE
-from eigenwatch.protocol.conditions.ranking import NAMED, account_for, alike
-from eigenwatch.protocol.events.answers import ColumnShare
-from eigenwatch.protocol.events.incidents import Incident
+from eigenwatch.protocol.conditions import MUCH_WORSE, NAMED, account_for, alike
+from eigenwatch.protocol.events import ColumnShare
+from eigenwatch.protocol.incidents import Incident
 from eigenwatch.watches.covariance.conditions.memory import MEMORY_SPANS
-from eigenwatch.watches.covariance.conditions.pooled import Move
+from eigenwatch.watches.covariance.conditions.pooled import PooledMove
 
 _DAY_S = 86_400
 _DAYS_REMEMBERED = 8
@@ -32,14 +31,14 @@ class _PastMove(msgspec.Struct):
 class Routine(msgspec.Struct):
     moves: list[_PastMove] = []
 
-    def note(self, move: Move) -> None:
+    def note(self, move: PooledMove) -> None:
         """A move goes on changing until it ends."""
         columns = [ColumnShare(column.name, column.share) for column in move.columns[:NAMED]]
         kind = bool(move.culprit), move.is_relation
         latest = _PastMove(move.first, move.began_s, move.severity, columns, *kind)
         self.moves = [*self._before(move)[1 - _MOST_MOVES :], latest]
 
-    def holds(self, move: Move, span: float) -> bool:
+    def holds(self, move: PooledMove, span: float) -> bool:
         """Whether it is like those of this hour on two earlier days, or like usual bursts."""
         days, bursts = set(), 0
         for earlier in (m for m in self._before(move) if _MARGIN * m.severity >= move.severity):
@@ -52,11 +51,11 @@ class Routine(msgspec.Struct):
                 days.add(day)
         return len(days) >= _DAYS_TO_LEARN or bool(move.culprit and bursts >= _BURSTS_TO_LEARN)
 
-    def _before(self, move: Move) -> list[_PastMove]:
+    def _before(self, move: PooledMove) -> list[_PastMove]:
         return self.moves[:-1] if self.moves and self.moves[-1].first == move.first else self.moves
 
 
-def was_dismissed(move: Move, dismissed: Iterable[Incident]) -> bool:
+def was_dismissed(move: PooledMove, dismissed: Iterable[Incident]) -> bool:
     """A host that has been taught to keep quiet still speaks if it does worse, so it is left to."""
     moves = (i for i in dismissed if i.cause == "fleet" or (i.cause, i.condition) == ("node", None))
     return any(

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.models.table import is_gap
+from eigenwatch.models.text import is_gap
 from eigenwatch.protocol.wire.records import Record
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins import codes

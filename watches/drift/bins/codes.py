@@ -14,8 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.models.table import DOUBTFUL
-from eigenwatch.models.text import plain_value
+from eigenwatch.models.text import DOUBTFUL, plain_value
 
 Column = NDArray[Any]
 """Floats with NaN for a gap, or objects: None, numbers, text and vectors."""

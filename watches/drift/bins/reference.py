@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from eigenwatch.models.arrays import Vector
-from eigenwatch.models.table import Table
+from eigenwatch.models.arrays import Table, Vector
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins import codes
 from eigenwatch.watches.drift.bins.binning import Values, scalar_feature

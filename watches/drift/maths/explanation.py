@@ -6,7 +6,7 @@ from itertools import chain, zip_longest
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.protocol.events.answers import NodeShare
+from eigenwatch.protocol.events import NodeShare
 from eigenwatch.system.phrases import listed
 from eigenwatch.watches.drift.bins.codes import spell
 from eigenwatch.watches.drift.bins.feature import GAPS, PARTS, Feature, quoted

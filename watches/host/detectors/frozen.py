@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.watches.host.detector import (
     Arrival,
-    Detector,
     EpisodeState,
+    FaultDetector,
     Instant,
     Mask,
     News,
@@ -36,7 +36,7 @@ class _Runs:
     """The lengths of the runs that paged, by the row at which they did."""
 
 
-class Frozen(Detector):
+class Frozen(FaultDetector):
     kind = FROZEN
     needs_buckets = False
     kept = "_last", "_runs"

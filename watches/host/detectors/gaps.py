@@ -11,8 +11,8 @@ from eigenwatch.watches.host.detector import (
     Arrival,
     Blame,
     Buckets,
-    Detector,
     EpisodeState,
+    FaultDetector,
     Instant,
     News,
     Rearrangement,
@@ -47,7 +47,7 @@ class _Outages:
     past: list[_Outage] = field(default_factory=list)
 
 
-class Gaps(Detector):
+class Gaps(FaultDetector):
     kind = GAPS
     kept = "_count", "_usual", "_excess", "_missed", "_ages", "_since", "_absent", "_outages"
 

@@ -11,13 +11,12 @@ from eigenwatch.watches.host import constants
 from eigenwatch.watches.host.detector import (
     Arrival,
     Buckets,
-    Detector,
+    FaultDetector,
     Instant,
     News,
     Rearrangement,
 )
-from eigenwatch.watches.host.detectors.ill_column import IllColumn
-from eigenwatch.watches.host.detectors.move import Move
+from eigenwatch.watches.host.detectors.move import IllColumn, Move
 from eigenwatch.watches.host.messages import MOVED
 from eigenwatch.watches.host.scoring.scorer import ScoredBuckets, Scorer
 from eigenwatch.watches.host.scoring.signals import REACH
@@ -37,7 +36,7 @@ class _Moves:
     """The first and last row of each stretch that was only learnt from."""
 
 
-class Moves(Detector):
+class Moves(FaultDetector):
     kind = MOVED
     kept = "scorer", "moves"
 

@@ -58,7 +58,7 @@ class AgentlessOptions(ServerOptions):
 def agentless_nodes(*, own: FunctionOptions, daemon: DaemonOptions) -> None:
     """Its orders come by standard input."""
     from eigenwatch.agentless.feeding import Feeding
-    from eigenwatch.agentless.orders import Orders, Report
+    from eigenwatch.agentless.orders import ChildReport, Orders
 
     own.load()
     orders = msgspec.json.decode(sys.stdin.buffer.readline(), type=Orders)
@@ -66,7 +66,7 @@ def agentless_nodes(*, own: FunctionOptions, daemon: DaemonOptions) -> None:
         orders.query.options, type=AgentlessOptions, dec_hook=lambda kind, text: kind(text)
     )
 
-    def report(one: Report) -> None:
+    def report(one: ChildReport) -> None:
         sys.stdout.buffer.write(msgspec.json.encode(one) + b"\n")
         sys.stdout.flush()
 

@@ -13,19 +13,18 @@ from eigenwatch.cli.options.common import (
     KeyOptions,
     state_folder,
 )
-from eigenwatch.cli.options.incidents import IncidentOptions
 from eigenwatch.cli.options.tables import TableOptions
-from eigenwatch.cli.options.watches import WatchOptions
+from eigenwatch.cli.options.watches import IncidentOptions, WatchOptions
 from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.serving import serve
-from eigenwatch.protocol.events.processes import Log
+from eigenwatch.protocol.events import Log
 from eigenwatch.protocol.limits import NODE_TIMEOUT_S
 from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.protocol.tree import Settings
-from eigenwatch.system.durations import parse_duration
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, option, switch
+from eigenwatch.system.times import parse_duration
 
 if TYPE_CHECKING:
     from eigenwatch.coordinator.configuration import CoordinatorConfig

@@ -20,9 +20,8 @@ from eigenwatch.coordinator.daemon import run_coordinator
 from eigenwatch.coordinator.machine import Fleet
 from eigenwatch.coordinator.web.server import HttpConfig
 from eigenwatch.plane.galaxy_stream import COLUMNS, galaxies
-from eigenwatch.protocol.conditions.rules import IncidentRules
-from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.processes import Listening
+from eigenwatch.protocol.conditions import IncidentRules
+from eigenwatch.protocol.events import Event, Listening
 from eigenwatch.protocol.transport.driver import first_to_finish
 from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.protocol.tree import Settings

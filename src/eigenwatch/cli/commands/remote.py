@@ -12,9 +12,9 @@ from typing import Any
 from eigenwatch.cli.options.common import DEFAULT_HTTP, JSON, TOKEN
 from eigenwatch.cli.output.status import incident_line, mute_line, status_lines
 from eigenwatch.http_client import HttpClient
-from eigenwatch.system.dates import iso_date
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, argument, option, switch
+from eigenwatch.system.times import iso_date
 
 _NUMBER = argument("N", "The incident's number.", min=1, max=10**17)
 

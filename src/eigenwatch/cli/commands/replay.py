@@ -10,19 +10,16 @@ from functools import partial
 from pathlib import Path
 
 from eigenwatch.cli.options.common import JSON
-from eigenwatch.cli.options.incidents import IncidentOptions
 from eigenwatch.cli.options.prometheus import HistoryOptions
 from eigenwatch.cli.options.tables import TableOptions
-from eigenwatch.cli.options.watches import WatchOptions
+from eigenwatch.cli.options.watches import IncidentOptions, WatchOptions
 from eigenwatch.cli.output.printer import replay_output
 from eigenwatch.cli.serving import complete
 from eigenwatch.coordinator.machine import Fleet
-from eigenwatch.models.table import Table
+from eigenwatch.models.arrays import Table
 from eigenwatch.node.intake.feed import request_of
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.answers import WatchEvent
-from eigenwatch.protocol.events.processes import Notice, Summary, Warned
+from eigenwatch.protocol.events import Event, Notice, Summary, Warned, WatchEvent
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.backtest import Scoring, read_outages
 from eigenwatch.replay.inputs import Inputs, stored_tables
@@ -61,7 +58,7 @@ def _numeric_columns(
 ) -> tuple[str, str]:
     """Those that `--columns` matches, as it takes them, and a sentence that says so."""
     from eigenwatch.tables.cells.numbers import holds_numbers
-    from eigenwatch.tables.files import first_rows
+    from eigenwatch.tables.reader import first_rows
 
     known = [*table_format.time, *filter(None, [by])]
     rows = first_rows(file, table_format, known)

@@ -3,11 +3,11 @@
 import secrets
 from pathlib import Path
 
-from eigenwatch.cli.extras import require
 from eigenwatch.cli.options.common import DEFAULT_ADDRESS, DaemonOptions, KeyOptions
 from eigenwatch.cli.output.printer import daemon_output
 from eigenwatch.cli.serving import serve
 from eigenwatch.system.options import option
+from eigenwatch.system.plugins import require
 
 
 def worker(

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from eigenwatch.models.table import Table
+from eigenwatch.models.arrays import Table
 from eigenwatch.node.sources import Scraping
-from eigenwatch.system.durations import parse_duration
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, option
+from eigenwatch.system.times import parse_duration
 
 if TYPE_CHECKING:
     from eigenwatch.node.sources.prometheus.history import Server
@@ -49,7 +49,7 @@ class ServerOptions(ScrapeOptions):
         from eigenwatch.node.sources.prometheus import api, columns, expressions, history
 
         return history.Server(
-            api.Api(self.prometheus or "", self.scraping(120)),
+            api.ServerApi(self.prometheus or "", self.scraping(120)),
             by,
             expressions.parse_matchers(self.match or ""),
             self.interval,

@@ -10,9 +10,16 @@ from datetime import datetime
 from functools import partial
 
 from eigenwatch.cli.output.wording import words
-from eigenwatch.protocol.events import Event, OnEvent, to_json
-from eigenwatch.protocol.events.incidents import Incident
-from eigenwatch.protocol.events.processes import Listening, Log, MemberChanged, ReplayProgress
+from eigenwatch.protocol.events import (
+    Event,
+    Listening,
+    Log,
+    MemberChanged,
+    OnEvent,
+    ReplayProgress,
+    to_json,
+)
+from eigenwatch.protocol.incidents import Incident
 from eigenwatch.system.phrases import counted
 
 _STYLES = {"incident": "bold red", "warning": "bold yellow", "summary": "bold", "model": "bold"}

@@ -14,14 +14,21 @@ from pathlib import Path
 from eigenwatch.coordinator.web.assets import static_text
 from eigenwatch.coordinator.web.dashboard.history import DashboardHistory, describe, row_bytes
 from eigenwatch.node.machine import NodeMachine
-from eigenwatch.protocol.events import Event, Json, to_json
-from eigenwatch.protocol.events.incidents import Evidence
-from eigenwatch.protocol.events.processes import Listening, MemberChanged, ReplayProgress, Summary
+from eigenwatch.protocol.events import (
+    Event,
+    Json,
+    Listening,
+    MemberChanged,
+    ReplayProgress,
+    Summary,
+    to_json,
+)
+from eigenwatch.protocol.incidents import Evidence
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.system.dates import seconds_of
 from eigenwatch.system.errors import EigenwatchError, InputError
 from eigenwatch.system.files import replacing
 from eigenwatch.system.phrases import first_of
+from eigenwatch.system.times import seconds_of
 from eigenwatch.watches.host.conditions import evidence_of
 from eigenwatch.watches.host.messages import ChartWanted
 from eigenwatch.watches.host.scoring.rhythm import DAY_S

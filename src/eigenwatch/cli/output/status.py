@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from eigenwatch.system.durations import show_duration
 from eigenwatch.system.phrases import counted, first_of, listed
+from eigenwatch.system.times import show_duration
 
 Json = dict[str, Any]
 

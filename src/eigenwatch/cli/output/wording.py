@@ -4,13 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 
 from eigenwatch.cli.output.status import incident_line, mute_line, period, scoring
-from eigenwatch.protocol.events import Event, to_json
-from eigenwatch.protocol.events.incidents import Backtest, Incident, Mute
-from eigenwatch.protocol.events.processes import Listening, MemberChanged, Summary, Warned
-from eigenwatch.protocol.events.wording import cause_lines, column_lines
-from eigenwatch.system.dates import seconds_of
-from eigenwatch.system.durations import show_duration
+from eigenwatch.protocol.events import Event, Listening, MemberChanged, Summary, Warned, to_json
+from eigenwatch.protocol.incidents import Backtest, Incident, Mute, cause_lines, column_lines
 from eigenwatch.system.phrases import counted, first_of, listed
+from eigenwatch.system.times import seconds_of, show_duration
 from eigenwatch.watches.kinds import kinds
 
 _LISTED = 10

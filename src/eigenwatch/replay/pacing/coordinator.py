@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 from eigenwatch.coordinator.fleet.status import summary
 from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
-from eigenwatch.models.table import Table
-from eigenwatch.protocol.events import Event
-from eigenwatch.protocol.events.incidents import Evidence, Incident
-from eigenwatch.protocol.events.processes import Notice, ReplayProgress, Warned
+from eigenwatch.models.arrays import Table
+from eigenwatch.protocol.events import Event, Notice, ReplayProgress, Warned
+from eigenwatch.protocol.incidents import Evidence, Incident
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.replay.pacing.messages import BEFORE_ALL_S, Pace, earliest
 from eigenwatch.replay.pacing.preview import Preview
-from eigenwatch.system.dates import iso_date
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.times import iso_date
 from eigenwatch.watches.covariance.events import Alert, ModelBuilt
 from eigenwatch.watches.covariance.lean import Lean
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenwatch.models.arrays import Vector
-from eigenwatch.node.intake.pauses import USUAL, Pauses
+from eigenwatch.node.intake.flow import USUAL, Pauses
 from eigenwatch.protocol import limits
 
 _UNUSUAL = 1.5

@@ -8,9 +8,8 @@ from itertools import islice
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.transforms.columns import Transformer
-from eigenwatch.protocol.monitor.host_check import Host
-from eigenwatch.protocol.monitor.watch import Watch
+from eigenwatch.models.transforms import Transformer
+from eigenwatch.protocol.monitor.watch import Host, Watch
 from eigenwatch.watches.host.detector import News
 from eigenwatch.watches.host.self_check import SelfCheck
 

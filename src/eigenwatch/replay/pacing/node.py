@@ -4,12 +4,11 @@ import math
 from collections import deque
 from collections.abc import Iterator
 
-from eigenwatch.models.arrays import Matrix
-from eigenwatch.models.table import Table
+from eigenwatch.models.arrays import Matrix, Table
 from eigenwatch.node.intake.flow import no_rows_for
 from eigenwatch.node.machine import NodeMachine
 from eigenwatch.protocol.machine import Effects, Route
-from eigenwatch.protocol.monitor.host_check import Host
+from eigenwatch.protocol.monitor.watch import Host
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.replay.pacing.holes import Hole, Holes

@@ -11,10 +11,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix, Vector
-from eigenwatch.models.table import Table
-from eigenwatch.models.transforms.columns import Transformer
-from eigenwatch.protocol.conditions.rules import IncidentRules
+from eigenwatch.models.arrays import Matrix, Table, Vector
+from eigenwatch.models.transforms import Transformer
+from eigenwatch.protocol.conditions import IncidentRules
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.tables.format import TIME
 from eigenwatch.watches.covariance.events import ModelBuilt

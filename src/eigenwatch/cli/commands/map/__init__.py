@@ -5,13 +5,13 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from eigenwatch.cli.extras import require
 from eigenwatch.cli.options.common import JSON
 from eigenwatch.cli.serving import complete, serve
 from eigenwatch.maps.options import MapOptions
-from eigenwatch.protocol.events.processes import Log
+from eigenwatch.protocol.events import Log
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import argument
+from eigenwatch.system.plugins import require
 
 _DEMO_FOLDER = Path("eigenwatch-demo")
 

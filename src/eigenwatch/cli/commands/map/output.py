@@ -18,8 +18,7 @@ from eigenwatch.maps.events import (
     TileFailed,
     TileMade,
 )
-from eigenwatch.protocol.events import Event, to_json
-from eigenwatch.protocol.events.processes import Log, Warned
+from eigenwatch.protocol.events import Event, Log, Warned, to_json
 
 _MATRIX_CLASSES = 12
 _PRINTED_FAILURES = 5

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from eigenwatch.cli.commands.replay import ReplayOptions, run, simulate
-from eigenwatch.cli.extras import require
 from eigenwatch.cli.options.common import JSON
 from eigenwatch.cli.options.tables import TableOptions
 from eigenwatch.cli.options.watches import WatchOptions
@@ -18,11 +17,11 @@ from eigenwatch.plane import epochs
 from eigenwatch.plane.galaxy_stream import COLUMNS
 from eigenwatch.plane.options import MatchOptions, SampleOptions
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.events import from_json
-from eigenwatch.protocol.events.processes import Summary
+from eigenwatch.protocol.events import Summary, from_json
 from eigenwatch.replay.processes import MOST_PROCESSES
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, argument, option, switch
+from eigenwatch.system.plugins import require
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.events.processes import Log, Warned
+from eigenwatch.protocol.events import Log, Warned
 from eigenwatch.protocol.machine import Route
 from eigenwatch.protocol.transport.switchboard import PARENT, Switchboard, beside
 from eigenwatch.protocol.tree import (

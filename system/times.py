@@ -1,9 +1,24 @@
-"""Lengths of time as people write them."""
+"""Dates as events bear them, and lengths of time as people write them."""
 
+import contextlib
 import re
+from datetime import UTC, datetime, timedelta
 
 _UNITS_S = {"w": 604_800.0, "d": 86_400.0, "h": 3_600.0, "m": 60.0, "s": 1.0, "ms": 1e-3}
 _PART = r"(\d+\.?\d*|\.\d+) ?(ms|[wdhms])"
+
+
+def iso_date(time_s: float | None) -> str | None:
+    """None too for a time that no calendar holds, as a host's broken clock may give."""
+    if time_s is not None:
+        with contextlib.suppress(OverflowError, ValueError):
+            time = datetime.fromtimestamp(0, UTC) + timedelta(seconds=time_s)
+            return time.isoformat(timespec="milliseconds")
+    return None
+
+
+def seconds_of(date: str | None) -> float | None:
+    return datetime.fromisoformat(date).timestamp() if date else None
 
 
 def parse_duration(text: str) -> float | None:

@@ -36,10 +36,10 @@ class _Token(NamedTuple):
     text: str
 
 
-class Condition:
+class Predicate:
     """Parsed at once, so that a slip is refused before any catalogue is read.
 
-    >>> Condition("0 < mtype <= 2 and not (`g-r` < 0.7 or class = 'QSO')", "--where").columns
+    >>> Predicate("0 < mtype <= 2 and not (`g-r` < 0.7 or class = 'QSO')", "--where").columns
     ['mtype', 'g-r', 'class']
     """
 

@@ -1,1 +1,0 @@
-"""Per-column transforms, and the suggestion of them."""

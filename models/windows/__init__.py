@@ -1,1 +1,0 @@
-"""Sliding windows of rows, by count and by time."""

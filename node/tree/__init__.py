@@ -1,1 +1,0 @@
-"""A node's place in the tree."""

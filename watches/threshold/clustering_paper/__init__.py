@@ -1,1 +1,0 @@
-"""The method of Barouti et al.: the `cluster` strategy."""
