@@ -17,7 +17,8 @@ from eigenwatch.watches.covariance.lean.corrections import copies, portable
 from eigenwatch.watches.covariance.lean.corrections.bits import BitReader, BitWriter
 from eigenwatch.watches.covariance.lean.corrections.copies import Copy
 from eigenwatch.watches.covariance.lean.headroom import Headroom
-from eigenwatch.watches.covariance.lean.slack import Whitening, allowance, extremes
+from eigenwatch.watches.covariance.lean.slack import Whitening, allowance, extremes, fraction_of
+from eigenwatch.watches.covariance.maths.floor import Floor
 from eigenwatch.watches.covariance.window import MomentsWindow
 
 
@@ -151,3 +152,10 @@ def test_the_window_fits_after_each_row_that_its_headroom_outlasts(trend):
             drift = window.moments().about(slack.unit.mean) - copy
             assert np.abs(extremes(slack.of(drift))).max() < 1
     assert leaps[0] > 10
+
+
+def test_a_column_that_collapses_costs_little_however_far_it_falls():
+    rows = np.random.default_rng(0).normal(size=(500, 30))
+    copy, truth = Copy(Moments.of(rows * np.append(1e5, np.ones(29)))), Moments.of(rows)
+    assert len(copy.correct(truth, lambda moments: fraction_of(moments, 0.3, Floor()))) < 400
+    np.testing.assert_allclose(copy.moments.covariance, truth.covariance, atol=0.2)

@@ -25,6 +25,7 @@ _GOOD_ENOUGH = 0.85
 """Of the slack. A copy that is further off gets another step at once."""
 _STALE_BITS = 3
 """What an old basis may add to each vector before it is renewed."""
+_COLLAPSE = 1e4
 _EXPONENT_SHIFT = 3
 _COLUMN_SHIFT = 4
 
@@ -49,8 +50,14 @@ class Copy:
         strictly = np.errstate(all="raise", under="ignore")
         with contextlib.suppress(ValueError, ArithmeticError), strictly:
             goal = Whitening(slack_of(truth))
-            for _ in range(_MOST_STEPS):
-                self._write_step(writer, truth, goal, slack_of)
+            # Every entry would need the fine steps of a column that has collapsed, so it goes flat
+            # first, and then wakes.
+            kept = self.moments.scatter.diagonal() < _COLLAPSE * goal.unit.scatter.diagonal()
+            target = truth
+            if np.count_nonzero(kept) < len(kept):
+                target = Moments(truth.count, truth.mean, truth.scatter * kept * kept[:, None])
+            for each in (target, *[truth] * (_MOST_STEPS - 1)):
+                self._write_step(writer, each, goal, slack_of)
                 if len(correction := writer.packed()) >= whole_bytes:
                     break
                 band = self.band = Band(self.moments, slack_of(self.moments))
