@@ -54,9 +54,9 @@ def write_demo(folder: Path, width: int = 2304, height: int = 1536) -> tuple[Pat
     return scene, labels
 
 
-def landscape(width: int, height: int, seed: int = 5) -> tuple[NDArray[np.uint16], Bytes]:
+def landscape(width: int, height: int) -> tuple[NDArray[np.uint16], Bytes]:
     """The bands, and each pixel's index in `CLASSES`."""
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(5)
     relief, river, people = (_hills(random, height, width, side) for side in (420, 900, 200))
     parcel = _parcels(random, relief)
     truth = np.where(parcel % 3, 2, 3).astype(np.uint8)

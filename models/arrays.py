@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 Vector = NDArray[np.float64]
 Matrix = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 LARGEST_VALUE = 1e60
 """With the smallest spread, this keeps whitened squares finite."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector
 from eigenwatch.system.errors import InputError
+from eigenwatch.system.options import join_names
 
 _LARGEST_LOG = 700.0
 _REGAINED = 0.25
@@ -185,17 +186,17 @@ def _next_step(values: Vector, done: Transform) -> Transform | None:
 def describe(suggestions: Iterable[Transform]) -> Iterator[str]:
     """One sentence for each kind of step, ending in the flag that takes it."""
     listed = list(suggestions)
-    if counters := [s.column for s in listed if s.rate]:
-        yield f"Counters only rise, so no model would last. Try --rate {_names(counters)}"
-    if skewed := [s.column for s in listed if s.log1p]:
-        yield f"A long tail makes every large value move the model. Try --log1p {_names(skewed)}"
+    if counters := _quoted(s.column for s in listed if s.rate):
+        yield f"Counters only rise, so no model would last. Try --rate {counters}"
+    if skewed := _quoted(s.column for s in listed if s.log1p):
+        yield f"A long tail makes every large value move the model. Try --log1p {skewed}"
     bounds = (shlex.quote(f"{s.column}={s.low:.15g}:{s.high:.15g}") for s in listed if s.clips)
     if flags := " ".join(f"--clip {bound}" for bound in bounds):
         yield f"A wild value can hide a later shift. If these bounds suit every node, try {flags}"
 
 
-def _names(columns: Sequence[str]) -> str:
-    return shlex.quote(",".join(f'"{name}"' if "," in name else name for name in columns))
+def _quoted(columns: Iterable[str]) -> str:
+    return (names := join_names(columns)) and shlex.quote(names)
 
 
 def _only_rises(values: Vector) -> bool:

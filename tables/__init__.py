@@ -8,16 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 
 from eigenwatch.models.arrays import Table
 from eigenwatch.tables.format import TIME, OnBadLine, TableFormat
-from eigenwatch.tables.source import Request, Source
+from eigenwatch.tables.source import Request
 
-__all__ = ["TIME", "OnBadLine", "TableFormat", "column_names", "open_file", "read_tables"]
-
-
-def open_file(path: str, table_format: TableFormat) -> Source:
-    """A path, or standard input for `-`, read once to its end."""
-    from eigenwatch.tables.reader import FileSource
-
-    return FileSource(path, table_format)
+__all__ = ["TIME", "OnBadLine", "TableFormat", "column_names", "read_tables"]
 
 
 def read_tables(

@@ -27,7 +27,8 @@ from threadpoolctl import threadpool_limits
 
 import eigenwatch
 from eigenwatch.node.intake.feed import blocks_of, request_of
-from eigenwatch.tables import TableFormat, open_file
+from eigenwatch.tables import TableFormat
+from eigenwatch.tables.reader import FileSource
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 BATCH_ROWS = 4_096
@@ -119,7 +120,7 @@ def write_csv(path, rows, columns):
 def read_as_node(path, columns):
     """From the file to the matrices that a window takes."""
     watch = CovarianceWatch(tuple(names(columns)), WINDOW)
-    for table in open_file(str(path), TableFormat()).tables(request_of([watch], print)):
+    for table in FileSource(str(path), TableFormat()).tables(request_of([watch], print)):
         blocks_of(table, [watch])
 
 

@@ -18,11 +18,10 @@ from numpy.typing import NDArray
 
 from eigenwatch.maps.assessment.points import Points
 from eigenwatch.maps.background import Warn
-from eigenwatch.maps.classifiers.layers import Flags
 from eigenwatch.maps.classifiers.training import Folds
 from eigenwatch.maps.events import Assessment, ClassArea, ClassEstimate
 from eigenwatch.maps.labels.classes import MAX_CODE, MapClass, coloured
-from eigenwatch.models.arrays import Vector
+from eigenwatch.models.arrays import Mask, Vector
 from eigenwatch.protocol.events import to_json
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.files import replacing
@@ -64,13 +63,13 @@ class StratifiedSample:
         self._unsampled = float(unsampled / (areas.sum() + unsampled))
         self.weights = areas / areas.sum()
 
-    def share(self, hits: Flags) -> Interval:
+    def share(self, hits: Mask) -> Interval:
         """Of the whole map."""
         estimate = self.ratio(hits, np.ones_like(hits))
         assert estimate is not None
         return estimate
 
-    def ratio(self, hits: Flags, among: Flags, all_sampled: bool = False) -> Interval | None:
+    def ratio(self, hits: Mask, among: Mask, all_sampled: bool = False) -> Interval | None:
         """The share of the area `among` that is also `hits`. None if no point is among them.
 
         `all_sampled` says that none of that area can lie in a stratum that has no point.
@@ -161,7 +160,7 @@ def _key(name: str) -> str:
 
 
 def _sample(
-    points: Points, mapped: _Codes, used: Flags, areas: Sequence[ClassArea], warn: Warn
+    points: Points, mapped: _Codes, used: Mask, areas: Sequence[ClassArea], warn: Warn
 ) -> StratifiedSample:
     if points.strata is None:
         present = [each for each in areas if each.pixels]
@@ -207,7 +206,7 @@ def _sample(
 
 
 def _new_ground(
-    sampled: float, strata: NDArray[np.intp], sizes: Vector, kept: Flags, areas: Sequence[ClassArea]
+    sampled: float, strata: NDArray[np.intp], sizes: Vector, kept: Mask, areas: Sequence[ClassArea]
 ) -> float:
     """The share of the map beyond what is left of the area `sampled`, which the points tell."""
     left = StratifiedSample(strata, (sizes / np.bincount(strata))[strata]).share(kept)

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenwatch.maps.classifiers.layers import Flags, Values
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.maps.classifiers.layers import Values
+from eigenwatch.models.arrays import Mask, Matrix, Vector
 from eigenwatch.protocol.wire.records import Record
 from eigenwatch.system.errors import InputError
 
@@ -42,7 +42,7 @@ class Alteration(Record, tag="tile-alteration"):
     """A row for each difference between the dates, in standard deviations of unchanged ground."""
     threshold: float = 1.0
 
-    def lengths(self, bands: Values, valid: Flags) -> _Floats:
+    def lengths(self, bands: Values, valid: Mask) -> _Floats:
         """In thresholds."""
         with np.errstate(over="ignore", invalid="ignore"):  # of nodata values
             centred = bands.reshape(len(bands), -1) - self.origin[:, None]
@@ -63,7 +63,7 @@ class ChangeModel(Record, tag="tile-change"):
     """The analyst's, on both thresholds."""
 
     @classmethod
-    def fit(cls, patches: Sequence[tuple[Values, Flags]]) -> "ChangeModel":
+    def fit(cls, patches: Sequence[tuple[Values, Mask]]) -> "ChangeModel":
         """From patches spread over the scene, most of which must be unchanged."""
         pixels = np.hstack([bands[:, valid] for bands, valid in patches])
         if pixels.shape[1] < _FEWEST_PIXELS * len(pixels):
@@ -81,7 +81,7 @@ class ChangeModel(Record, tag="tile-change"):
             fits.append(fit.replace(threshold=threshold))
         return cls(tuple(fits))
 
-    def strength(self, bands: Values, valid: Flags) -> _Floats:
+    def strength(self, bands: Values, valid: Mask) -> _Floats:
         """Above 1 is change. Each pixel's depends on those within `BLUR_REACH`."""
         lengths = (fit.lengths(bands, valid) / self.factor for fit in self.fits)
         least: _Floats = np.min([_blurred(np.minimum(n, _STRONGEST), valid) for n in lengths], 0)
@@ -147,7 +147,7 @@ def _otsu(lengths: _Floats, noise: float) -> float:
     return float(max(ordered[split : split + 2].mean(), noise))
 
 
-def _blurred(values: _Floats, valid: Flags) -> _Floats:
+def _blurred(values: _Floats, valid: Mask) -> _Floats:
     """Only pixels with data count, and the others must hold 0."""
     both = np.stack((values, valid))
     for _ in range(2):

@@ -10,7 +10,6 @@ from eigenwatch.maps.scene.pyramid import Bytes
 from eigenwatch.system.errors import InputError
 
 Codes = NDArray[np.uint8] | NDArray[np.uint16]
-Flags = NDArray[np.bool_]
 Values = NDArray[Any]
 """Pixel values, in the raster's own type."""
 

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from eigenwatch.maps.classifiers.gaussian import Gaussian
-from eigenwatch.maps.classifiers.layers import Flags, Layers, Values
+from eigenwatch.maps.classifiers.layers import Layers, Values
 from eigenwatch.maps.events import ClassAccuracy, PolygonAccuracy
 from eigenwatch.maps.labels.classes import MapClass
 from eigenwatch.maps.queue.messages import MapModel
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.arrays import Mask, Matrix, Vector
 from eigenwatch.models.moments import Moments
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.plugins import Plugin
@@ -61,7 +61,7 @@ class PixelSample:
 class Folds:
     """What a map is trained on: each class's pixels, dealt into folds a whole polygon at a time."""
 
-    def __init__(self, covers: Callable[[Matrix], Flags]) -> None:
+    def __init__(self, covers: Callable[[Matrix], Mask]) -> None:
         self.covers = covers
         """Whether the pixel at each place is labelled."""
         self.by_code: dict[int, dict[int, PixelSample]] = {}

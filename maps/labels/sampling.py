@@ -17,21 +17,20 @@ from rasterio import features
 from shapely.geometry import shape
 
 from eigenwatch.maps.background import Track
-from eigenwatch.maps.classifiers.layers import Flags
 from eigenwatch.maps.classifiers.training import FOLDS, Folds, PixelSample
 from eigenwatch.maps.labels.classes import MAX_CODE, Example, Labels, check_class_count, coloured
 from eigenwatch.maps.labels.examples import drawn_examples, lasting_ids
 from eigenwatch.maps.scene.grid import check_overlap
 from eigenwatch.maps.scene.pyramid import Box, Bytes
 from eigenwatch.maps.scene.reader import SceneReader
-from eigenwatch.models.arrays import Matrix
+from eigenwatch.models.arrays import Mask, Matrix
 from eigenwatch.system.errors import InputError
 
 _REMEMBERED_BYTES = 128 << 20
 _Codes = NDArray[np.uint16]
 
 
-def _beneath(examples: Sequence[Example], places: Matrix) -> Flags:
+def _beneath(examples: Sequence[Example], places: Matrix) -> Mask:
     """Whether the pixel at each place is one that the examples cover."""
     shapes = np.array([each.shape for each in examples], object)
     covered = np.zeros(len(places), bool)
@@ -108,7 +107,7 @@ def sample_label_raster(path: str, reader: SceneReader, track: Track) -> tuple[L
     return Labels(coloured((code, str(code)) for code in dealer.patches)), folds
 
 
-def _labelled_at(path: str, reader: SceneReader, places: Matrix) -> Flags:
+def _labelled_at(path: str, reader: SceneReader, places: Matrix) -> Mask:
     """Whether the label raster holds a class at each place in the scene."""
     labels, found = reader.align(path), np.zeros(len(places), bool)
     for n in np.argsort(places[:, 1]):  # row by row, for the sake of GDAL's cache
@@ -187,7 +186,7 @@ class _Dealer:
         self._seams: dict[tuple[str, int, int], Any] = {}
         """The codes and folds along a piece's edge, by the corner of the piece beyond it."""
 
-    def deal(self, box: Box, codes: _Codes, valid: NDArray[np.bool_]) -> Bytes:
+    def deal(self, box: Box, codes: _Codes, valid: Mask) -> Bytes:
         from scipy import ndimage  # slow to load, and only a label raster needs it
 
         fold_of = np.zeros(codes.shape, np.uint8)

@@ -70,9 +70,7 @@ def _writing(
         for _ in track("Compressing", [draft]):
             resampling = "average" if layer else "nearest"
             try:
-                with rasterio.Env(
-                    COG_TMP_COMPRESSION="PACKBITS"
-                ):  # much quicker than GDAL's choice
+                with rasterio.Env(COG_TMP_COMPRESSION="PACKBITS"):  # far quicker than GDAL's choice
                     rasterio.shutil.copy(
                         draft, finished, "COG", overview_resampling=resampling, **_COG
                     )

@@ -16,9 +16,10 @@ from rasterio.enums import MaskFlags
 from rasterio.vrt import WarpedVRT
 from rasterio.windows import Window
 
-from eigenwatch.maps.classifiers.layers import Flags, Values
+from eigenwatch.maps.classifiers.layers import Values
 from eigenwatch.maps.scene.grid import Dataset, both_placed, crs_pair, shares_grid
 from eigenwatch.maps.scene.pyramid import Box, Bytes
+from eigenwatch.models.arrays import Mask
 from eigenwatch.system.errors import InputError
 
 _CACHE_BYTES = 128 << 20
@@ -107,7 +108,7 @@ class Aligned:
 
     def read(
         self, box: Box, shape: tuple[int, int] | None = None, nodata: float | None = None
-    ) -> tuple[list[Values], Flags]:
+    ) -> tuple[list[Values], Mask]:
         """The bands as stored, and where all have data. A smaller `shape` thins the pixels out."""
         where = {"window": window_of(box), "out_shape": shape or box.shape}
         try:
@@ -191,9 +192,9 @@ def _needs_mask(flags: list[MaskFlags], nodata: float | None) -> bool:
     return not {MaskFlags.all_valid, MaskFlags.alpha} & set(flags)
 
 
-def _differs(band: Values, value: Any) -> Flags:
+def _differs(band: Values, value: Any) -> Mask:
     """Compared in the band's own type, which is both faster and what the file's writer meant."""
     with np.errstate(over="ignore"):
         whole = band.dtype.kind != "f" and float(value).is_integer()
-        different: Flags = band != (int(value) if whole else value)
+        different: Mask = band != (int(value) if whole else value)
     return different

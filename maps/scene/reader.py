@@ -9,11 +9,12 @@ import numpy as np
 import rasterio
 
 from eigenwatch.maps.background import Track
-from eigenwatch.maps.classifiers.layers import Flags, Values
+from eigenwatch.maps.classifiers.layers import Values
 from eigenwatch.maps.queue.messages import Scene
 from eigenwatch.maps.scene.grid import Dataset, Georeference, check_overlap
 from eigenwatch.maps.scene.pyramid import Box, Bytes, Pyramid, largest_of_four
 from eigenwatch.maps.scene.rasters import Aligned, open_raster, window_of
+from eigenwatch.models.arrays import Mask
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.files import make_folder, replacing
 
@@ -71,7 +72,7 @@ class SceneReader:
             contextlib.closing(Aligned(path, self.grid, bands, alpha, self.scene.draft))
         )
 
-    def read(self, box: Box, level: int = 0) -> tuple[Values, Flags]:
+    def read(self, box: Box, level: int = 0) -> tuple[Values, Mask]:
         """Bands, rows and columns, and where all have data. `box` is in the level's pixels."""
         if level and (overview := self._overview(level)):
             stack = overview.read(window=window_of(box))
@@ -90,7 +91,7 @@ class SceneReader:
         rasters = (each for each in (*self.sources, *self.masks) if not _has_overviews(each))
         return any(each.decodes(box, shape) > _DRAFT_PIXELS for each in rasters)
 
-    def _thinned(self, full: Box, shape: tuple[int, int]) -> tuple[Values, Flags]:
+    def _thinned(self, full: Box, shape: tuple[int, int]) -> tuple[Values, Mask]:
         bands: list[Values] = []
         valid = np.ones(shape, bool)
         for source in self.sources:
@@ -103,10 +104,10 @@ class SceneReader:
             valid &= (flags.astype(np.uint64) & np.uint64(bits) if bits else flags) == 0
         return np.stack(bands), valid
 
-    def patches(self, count: int) -> list[tuple[Values, Flags]]:
+    def patches(self, count: int) -> list[tuple[Values, Mask]]:
         """Small squares spread evenly over the data: about `count` full ones, or all there is."""
         columns, rows = (-(-side // _PATCH_PIXELS) for side in self.extent[2:])
-        found: list[tuple[Values, Flags]] = []
+        found: list[tuple[Values, Mask]] = []
         wanted = count * _PATCH_PIXELS**2
         # The R2 sequence is even wherever it is cut short, and keeps in step with no pattern.
         spread = np.arange(1, 32 * count)[:, None] * (0.7548776662, 0.5698402910) % 1

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from eigenwatch.maps.classifiers.change import BLUR_REACH, CHANGED, UNCHANGED, ChangeModel
-from eigenwatch.maps.classifiers.layers import Flags, Layers, Values, majority
+from eigenwatch.maps.classifiers.layers import Layers, Values, majority
 from eigenwatch.maps.classifiers.training import Classifier
 from eigenwatch.maps.queue import messages as tiles
 from eigenwatch.maps.queue.messages import Lease, Result, Return, TileRecipe
 from eigenwatch.maps.scene.pyramid import Bytes
 from eigenwatch.maps.scene.reader import SceneReader
+from eigenwatch.models.arrays import Mask
 from eigenwatch.system.errors import EigenwatchError, InputError
 from eigenwatch.system.plugins import Plugin
 
@@ -45,7 +46,7 @@ class TileMaker:
         inner = box.slices_in(wider)
         return Layers(self._codes.take(classes[inner]), *(layer[inner] for layer in extras))
 
-    def _classify(self, bands: Values, valid: Flags) -> list[Bytes]:
+    def _classify(self, bands: Values, valid: Mask) -> list[Bytes]:
         if self._classifier is None:
             return [self._apply_function(bands, valid)]
         pixels, everywhere = bands.reshape(len(bands), -1), bool(valid.all())
@@ -57,7 +58,7 @@ class TileMaker:
                 planes[-1].reshape(-1)[slice(None) if everywhere else valid.ravel()] = values
         return planes
 
-    def _compare(self, change: ChangeModel, bands: Values, valid: Flags) -> list[Bytes]:
+    def _compare(self, change: ChangeModel, bands: Values, valid: Mask) -> list[Bytes]:
         strength = change.strength(bands, valid)
         changed = valid & (strength > 1)
         classes = valid.astype(np.uint8) + changed
@@ -72,7 +73,7 @@ class TileMaker:
         percent = np.clip(np.ceil(100 * strength), 1, 255).astype(np.uint8) * valid
         return [classes, np.zeros_like(classes), percent]
 
-    def _apply_function(self, bands: Values, valid: Flags) -> Bytes:
+    def _apply_function(self, bands: Values, valid: Mask) -> Bytes:
         assert self._plugin is not None
         masked = np.ma.masked_array(bands, np.broadcast_to(~valid, bands.shape).copy())
         classes = np.asarray(np.ma.filled(self._plugin(masked), 0))

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
+from eigenwatch.models.arrays import Mask
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.protocol.tree import Count, IntakeStatus, Settings
 from eigenwatch.system.phrases import listed
@@ -107,12 +107,12 @@ class Flow:
             self._note_columns(self._labels)
             self._note_runs([run])
 
-    def count(self, present: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def count(self, present: Mask) -> Mask:
         """Take in which cells of some rows have values. Returns the rows that have them all."""
         rows, seen = len(present), present.any(axis=0)
         if (seen > self._had).any():
             self._note_columns({self._labels[at] for at in np.flatnonzero(seen)})
-        whole: NDArray[np.bool_] = np.logical_and.reduce(present, axis=1)
+        whole: Mask = np.logical_and.reduce(present, axis=1)
         complete = whole
         if self.lacking and self.has_columns:
             complete = np.logical_and.reduce(present[:, self._had], axis=1)

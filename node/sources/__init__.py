@@ -12,7 +12,7 @@ from pathlib import Path
 from eigenwatch.protocol.events import Log, OnEvent, SourceOpened
 from eigenwatch.protocol.transport.keys import Security
 from eigenwatch.system.errors import InputError
-from eigenwatch.tables import TableFormat, open_file
+from eigenwatch.tables import TableFormat
 from eigenwatch.tables.source import Source
 
 
@@ -74,7 +74,9 @@ def open_source(
         if re.match(r"[^/@]*:[^/]*@", name):
             raise InputError("an address with USER:PASSWORD@ begins with http:// or https://")
         raise InputError(f"there is no file {name}; --follow waits for one")
-    file = open_file(name, table_format)
+    from eigenwatch.tables.reader import FileSource
+
+    file = FileSource(name, table_format)
     # A file is read once. A pipe ends because the program that wrote to it has gone.
     if name == "-" or not (os.path.isfile(name) or os.path.isdir(name)):
         file.fault_at_end = "has lost its " + ("standard input" if name == "-" else f"pipe {name}")

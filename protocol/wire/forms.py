@@ -35,10 +35,6 @@ def encode_record(value: Record) -> bytes:
     return pack(_plain(value, named=False))
 
 
-def decode_record(expected: type[RecordT], data: bytes) -> RecordT:
-    return RecordReader(named=False).read(expected, data)
-
-
 def to_stored(value: Record) -> bytes:
     return pack(_plain(value, named=True))
 

@@ -4,9 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from eigenwatch.api.client import AsyncClient, Client
+    from eigenwatch.api.client import AsyncClient, Client, Model
     from eigenwatch.api.detector import Detector
-    from eigenwatch.api.model import Model
     from eigenwatch.api.node import AsyncNode, Node
     from eigenwatch.comparison.compare import compare
     from eigenwatch.comparison.report import Report
@@ -15,9 +14,8 @@ if TYPE_CHECKING:
 __all__ = ["AsyncClient", "AsyncNode", "Client", "EigenwatchError", "InputError", "Model", "Node"]
 __all__ += ["Detector", "Report", "compare"]
 _MODULES = {
-    "api.client": ("AsyncClient", "Client"),
+    "api.client": ("AsyncClient", "Client", "Model"),
     "api.detector": ("Detector",),
-    "api.model": ("Model",),
     "api.node": ("AsyncNode", "Node"),
     "comparison.compare": ("compare",),
     "comparison.report": ("Report",),

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from eigenwatch.models.arrays import Vector
+from eigenwatch.models.arrays import Mask, Vector
 
 LARGEST_EXACT = 2**53
 """A float keeps every digit of the integers up to it."""
@@ -47,7 +47,7 @@ def floats(column: pa.Array) -> Vector:
     return np.where(valid[column.offset : column.offset + len(column)], values, np.nan)
 
 
-def flags(column: pa.Array) -> NDArray[np.bool_]:
+def flags(column: pa.Array) -> Mask:
     """False for null."""
     return np.asarray(column.fill_null(False).to_numpy(zero_copy_only=False))
 

@@ -8,9 +8,8 @@ from datetime import UTC, datetime, timedelta, tzinfo
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from eigenwatch.models.arrays import Vector
+from eigenwatch.models.arrays import Mask, Vector
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables.cells.arrays import distinct, flags, floats
 from eigenwatch.tables.cells.spelling import matches, tidy
@@ -159,7 +158,7 @@ class Times:
             )
         return times_s
 
-    def _zoned(self, cells: pa.Array) -> NDArray[np.bool_]:
+    def _zoned(self, cells: pa.Array) -> Mask:
         """Which times say their own zone, as a count of seconds does."""
         if pa.types.is_timestamp(cells.type):
             return np.full(len(cells), cells.type.tz is not None)

@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from eigenwatch.models.arrays import Mask
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables.formats.delimited import DelimitedReader
 from eigenwatch.tables.formats.header import Header, header_names
@@ -78,7 +79,7 @@ def _tables(kind: str, data: Any) -> Iterator[tuple[str, Any]]:
                 yield unit.name, table
 
 
-def _take_nulls(unit: Any, is_ascii: bool) -> dict[str, NDArray[np.bool_]]:
+def _take_nulls(unit: Any, is_ascii: bool) -> dict[str, Mask]:
     """TNULL describes cells as they are stored. astropy would look for it after converting them."""
     nulls, stored = {}, np.asarray(unit.data)
     # From the header, since astropy drops a TNULL whose type is not the one in the standard.
@@ -127,7 +128,7 @@ def _as_batch(table: Any) -> tuple[pa.RecordBatch, list[str]]:
     return pa.record_batch(columns, schema=pa.schema(fields)), left_out
 
 
-def _arrow(values: NDArray[Any], missing: NDArray[np.bool_]) -> pa.Array:
+def _arrow(values: NDArray[Any], missing: Mask) -> pa.Array:
     if values.dtype.kind in "biuf":
         return pa.array(values.astype(values.dtype.newbyteorder("=")), mask=missing)
     texts = [

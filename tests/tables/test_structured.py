@@ -14,9 +14,9 @@ import pytest
 from eigenwatch.cli.options.tables import TableOptions
 from eigenwatch.replay.inputs import append_table, stored_tables
 from eigenwatch.system.errors import InputError
-from eigenwatch.tables import TableFormat, column_names, open_file
+from eigenwatch.tables import TableFormat, column_names
 from eigenwatch.tables.formats import columnar, lines
-from eigenwatch.tables.reader import TableReader
+from eigenwatch.tables.reader import FileSource, TableReader
 from eigenwatch.tables.source import Request
 
 RECORDS = [{"f": {"a": n, "x": {"b": n / 2}}, "tags": {"h": f"0{n}"}} for n in range(12)]
@@ -162,7 +162,7 @@ def test_a_folder_is_read_in_natural_order_or_else_by_time(read, tmp_path):
 def test_parquet_follows_a_new_request_without_losing_its_place(tmp_path, monkeypatch):
     monkeypatch.setattr(columnar, "BATCH_ROWS", 2)
     pq.write_table(pa.table({"a": [1, 2, 3, 4, 5], "b": [6, 7, 8, 9, 10]}), tmp_path / "rows", 3)
-    source = open_file(str(tmp_path / "rows"), TableFormat())
+    source = FileSource(str(tmp_path / "rows"), TableFormat())
     tables = source.tables(Request(["a"], on_bad_line=pytest.fail))
     assert next(tables)["a"].tolist() == [1, 2]
     source.want(Request(["b"], on_bad_line=pytest.fail))
@@ -182,7 +182,7 @@ def test_raw_fields_come_as_the_source_has_them(read, any_blocks, tmp_path):
     pq.write_table(pa.table(columns), tmp_path / "rows")
     for source in (as_lines(pa.table(columns).to_pylist()), tmp_path / "rows"):
         assert read(source, "", raw=[*columns]) == expected
-    file = open_file(str(tmp_path / "rows"), TableFormat())
+    file = FileSource(str(tmp_path / "rows"), TableFormat())
     (table,) = file.tables(Request([], raw_fields=[*columns]))
     append_table(tmp_path / "scratch", table)
     (stored,) = stored_tables(str(tmp_path / "scratch"))
@@ -274,5 +274,5 @@ def test_a_long_table_replays_with_a_long_baseline(cli, tmp_path, command):
 def test_a_word_among_numbers_is_kept_wherever_it_stands(tmp_path, row):
     cells = ["word" if at == row else str(at) for at in range(200)]
     pq.write_table(pa.table({"a": cells}), path := tmp_path / "rows.parquet")
-    (table,) = open_file(str(path), TableFormat()).tables(Request((), raw_fields=["a"]))
+    (table,) = FileSource(str(path), TableFormat()).tables(Request((), raw_fields=["a"]))
     assert table["a"].tolist() == ["word" if at == row else at for at in range(200)]

@@ -152,10 +152,8 @@ class Announcer:
     def _unbinned(self, at: int, feature: Feature) -> tuple[list[events.UnseenValue], ...]:
         """Frequent values without a bin: those that the reference lacks, and those it may have."""
         unseen, rare = list[events.UnseenValue](), list[events.UnseenValue]()
-        known, all_binned = (
-            feature.background.known,
-            not any(feature.counts[b] for b in feature.others),
-        )
+        known = feature.background.known
+        all_binned = not any(feature.counts[b] for b in feature.others)
         rows = max(float(self._stretches[:, self._zone.sections[0]].sum()), 1)
         for found in self._digest.unbinned:
             if found.feature == at and feature.others:

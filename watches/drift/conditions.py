@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _REPLACED = "the reference was replaced"
 _FAR = 4
 """Times its level, at which a feature's drift is urgent."""
-_LULL_S = 86_400.0
+_LONGEST_SPARSE_S = 86_400.0
 """A window by time that has held enough rows may hold too few this long, as at night."""
 
 
@@ -113,7 +113,7 @@ class BlindSpots(Reporter):
         latest = next((event for event in reversed(news) if isinstance(event, Distances)), None)
         now_s, self._latest = self._context.now, latest or self._latest
         if latest and latest.rows >= FEWEST_ROWS:
-            self._patience_s = max(self._patience_s, _LULL_S)
+            self._patience_s = max(self._patience_s, _LONGEST_SPARSE_S)
             self._sparse, self._due_s = False, math.inf
         elif latest:
             self._due_s = min(self._due_s, now_s + self._patience_s)

@@ -12,13 +12,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from eigenwatch.models.arrays import Vector
+from eigenwatch.models.arrays import Mask, Vector
 from eigenwatch.models.zone import Zone
 from eigenwatch.protocol.escrow import EscrowNode, EscrowRoot, Ledger
 from eigenwatch.protocol.monitor.strategy import Epoch, Introduce, NodeGuard, RootGuard, Strategy
 from eigenwatch.protocol.monitor.watch import Collected
 from eigenwatch.protocol.wire.records import Record, expect, expect_size
-from eigenwatch.watches.drift.bins.histograms import Mask
 from eigenwatch.watches.drift.maths.levels import FEWEST_ROWS
 from eigenwatch.watches.drift.maths.zone import ROWS_SLACK, DriftZone, Neighbourhood
 

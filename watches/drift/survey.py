@@ -88,10 +88,8 @@ class Survey(FeatureWatch, tag="survey"):
         rows = self.latest_rows(window)
         if self.features:
             return Digest(1, pack_counts(stretches(rows, self.histograms.count)))
-        names, weight = (
-            codes.recent_names({*rows[rows >= codes.FIRST_TEXT]}),
-            len(window) / len(rows),
-        )
+        names = codes.recent_names({*rows[rows >= codes.FIRST_TEXT]})
+        weight = len(window) / len(rows)
         columns = [_disguised(c, kind, names) for c, kind in zip(rows.T, self.types, strict=False)]
         if self.split:
             names |= {code / codes.DOUBT: n for code, n in names.items() if code > codes.MISSING}

@@ -141,10 +141,8 @@ class DriftWatch(FeatureWatch, tag="features"):
 
     def digest(self, host: Host, window: Window) -> Digest:
         rows, held, histograms = self.latest_rows(window), window.value()[1:], self.histograms
-        bins, oddness = (
-            histograms.bins_of(rows),
-            replace(self.zone(None), assumed=1).severities(held),
-        )
+        bins = histograms.bins_of(rows)
+        oddness = replace(self.zone(None), assumed=1).severities(held)
         return Digest(
             1,
             pack_counts(stretches(bins, histograms.tally)),

@@ -33,8 +33,8 @@ from eigenwatch.watches.host.messages import (
     Moment,
     Noted,
     OpenEpisodes,
+    Trace,
 )
-from eigenwatch.watches.host.traces import Trace
 
 _EPISODES_KEPT = 10_000
 _KINDS = {

@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.models.checkpointed import Checkpointed
 
-Mask = NDArray[np.bool_]
-
 
 class Instant(NamedTuple):
     row: int

@@ -7,16 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.arrays import Mask, Matrix, Vector
 from eigenwatch.watches.host.constants import LATELY
-from eigenwatch.watches.host.detector import Chart, Mask
+from eigenwatch.watches.host.detector import Chart
 from eigenwatch.watches.host.detectors.move import BUCKETS_BEFORE, LEAST_STEP, NO_LIMIT, QUIETER
 from eigenwatch.watches.host.detectors.moves import Moves
-from eigenwatch.watches.host.messages import ChartWanted
+from eigenwatch.watches.host.messages import MAX_TRACE_POINTS, ChartWanted
 from eigenwatch.watches.host.scoring.buckets import BucketHistory
 from eigenwatch.watches.host.scoring.rhythm import LASTING, SLOT_S, SUDDEN, Rhythm, slots_of
 from eigenwatch.watches.host.scoring.yardstick import band_of
-from eigenwatch.watches.host.traces import MAX_TRACE_POINTS
 
 
 class _Points(NamedTuple):

@@ -44,48 +44,19 @@ from eigenwatch.watches.host.messages import (
     Moment,
     Noted,
     RowsWanted,
+    Series,
     SharedChart,
     SharedRows,
+    Trace,
 )
 from eigenwatch.watches.host.migration import migrated
 from eigenwatch.watches.host.outbox import Outbox
 from eigenwatch.watches.host.past import past_chart
 from eigenwatch.watches.host.scoring.buckets import Bucketer
 from eigenwatch.watches.host.scoring.rhythm import DAY_S
-from eigenwatch.watches.host.traces import Series, Trace
 
 _EPISODES_REMEMBERED = 256
 _FEWEST_ROWS_A_DAY = 288
-
-
-@dataclass(frozen=True, slots=True)
-class FindingBuilder:
-    """A detector's news in the user's terms: columns by name, values before any logarithm."""
-
-    watch: Watch
-    dated: bool
-    """Whether the times are real."""
-
-    def moment(self, instant: Instant) -> Moment:
-        return Moment(instant.row, instant.time_s if self.dated else None)
-
-    def deviation(self, kind: str, blame: Blame) -> Deviation:
-        pair = np.array([blame.expected, blame.seen])
-        expected, seen = (pair if kind == GAPS else self.unlogged(blame.column, pair)).tolist()
-        return Deviation(self.watch.labels[blame.column], blame.share, expected, seen, *blame[4:])
-
-    def trace(self, chart: Chart) -> Trace:
-        series = tuple(
-            Series(self.watch.labels[column], *(self.unlogged(column, line) for line in lines))
-            for column, *lines in zip(chart.columns, chart.seen, chart.low, chart.high, strict=True)
-        )
-        return Trace(chart.rows, chart.times_s if self.dated else None, series)
-
-    def unlogged(self, column: int, values: Matrix) -> Matrix:
-        label = self.watch.labels[column]
-        if any(each.log1p and each.column == label for each in self.watch.transforms):
-            return unlogged(values)
-        return values
 
 
 @runtime_checkable
@@ -217,7 +188,7 @@ class SelfCheck(HostCheck):
         labels = self._watch.labels
         columns = [labels.index(name) for name in wanted.columns if name in labels]
         chart = past_chart(self._moves, wanted, columns, self._sensitivity)
-        return FindingBuilder(self._watch, self._progress.dated).trace(chart)
+        return self._trace(chart)
 
     def rows_around(self, episode: int) -> SharedRows:
         about = self._host.name, self._watch.name, episode
@@ -227,8 +198,7 @@ class SelfCheck(HostCheck):
             kept = f"it keeps the rows of its last {MOST_EXCERPTS} troubles, until it restarts"
             return SharedRows(*about, kept)
         times_s = excerpt.rows[:, -1].copy() if self._progress.dated else None
-        builder = FindingBuilder(self._watch, self._progress.dated)
-        columns = [builder.unlogged(*each) for each in enumerate(excerpt.rows.T[:-1])]
+        columns = [self._unlogged(*each) for each in enumerate(excerpt.rows.T[:-1])]
         values = np.column_stack(columns).astype("<f8").tobytes()
         return SharedRows(*about, None, self._watch.labels, excerpt.skipped + 1, times_s, values)
 
@@ -256,10 +226,10 @@ class SelfCheck(HostCheck):
 
     def _standing(self) -> tuple[float, tuple[IllLevel, ...]]:
         """The scorer gets used to a fault, so an ill column is scored as when it fell ill."""
-        score, levels, builder = self._moves.score, {}, FindingBuilder(self._watch, True)
+        score, levels = self._moves.score, {}
         for ill in (ill for move in self._moves.moves.open for ill in move.ill):
             own, band = ill.standing(self._progress.latest.time_s, self._sensitivity)
-            if np.isfinite(band := builder.unlogged(ill.column, band)).all():
+            if np.isfinite(band := self._unlogged(ill.column, band)).all():
                 score = max(score, own)
                 levels[ill.column] = IllLevel(self._watch.labels[ill.column], *band.tolist())
         return min(score, LARGEST_VALUE), tuple(levels.values())
@@ -275,16 +245,13 @@ class SelfCheck(HostCheck):
             filled_s: Vector = np.append(progress.latest.time_s, given_s)[known]
             return filled_s
         if calendar:
-            return np.ndarray(
-                count, float, np.float64(calendar()).data, strides=(0,)
-            )  # one for all
+            return np.ndarray(count, float, np.float64(calendar()).data, strides=(0,))  # all alike
         period_s = DAY_S / max(self._watch.window, _FEWEST_ROWS_A_DAY)
         return np.arange(progress.latest.row, progress.latest.row + count, dtype=float) * period_s
 
     def _tell(self, kind: str, news: Iterable[News]) -> None:
         for one in news:
-            trouble, builder = one.trouble, FindingBuilder(self._watch, self._progress.dated)
-            episode = self._episode_of(kind, one)
+            trouble, episode = one.trouble, self._episode_of(kind, one)
             last = self.outbox.findings.get(episode)
             finding = Finding(
                 self._host.name,
@@ -293,17 +260,37 @@ class SelfCheck(HostCheck):
                 max(last.edition + 1, self._least_edition) if last else 0,
                 kind,
                 trouble.severity,
-                builder.moment(trouble.began),
-                builder.moment(trouble.found),
-                builder.moment(trouble.ended) if trouble.ended else None,
-                tuple(builder.deviation(kind, blame) for blame in trouble.blamed),
-                builder.trace(one.chart) if one.chart else None,
+                self._moment(trouble.began),
+                self._moment(trouble.found),
+                self._moment(trouble.ended) if trouble.ended else None,
+                tuple(self._deviation(kind, blame) for blame in trouble.blamed),
+                self._trace(one.chart) if one.chart else None,
                 trouble.settled,
                 self._host.shares_rows,
                 trouble.calm_rows_left,
                 trouble.weight,
             )
             self.outbox.put(finding)
+
+    def _moment(self, instant: Instant) -> Moment:
+        return Moment(instant.row, instant.time_s if self._progress.dated else None)
+
+    def _deviation(self, kind: str, blame: Blame) -> Deviation:
+        pair = np.array([blame.expected, blame.seen])
+        expected, seen = (pair if kind == GAPS else self._unlogged(blame.column, pair)).tolist()
+        return Deviation(self._watch.labels[blame.column], blame.share, expected, seen, *blame[4:])
+
+    def _trace(self, chart: Chart) -> Trace:
+        series = tuple(
+            Series(self._watch.labels[column], *(self._unlogged(column, line) for line in lines))
+            for column, *lines in zip(chart.columns, chart.seen, chart.low, chart.high, strict=True)
+        )
+        return Trace(chart.rows, chart.times_s if self._progress.dated else None, series)
+
+    def _unlogged(self, column: int, values: Matrix) -> Matrix:
+        """People are shown values as they were before any logarithm."""
+        logged = [each.column for each in self._watch.transforms if each.log1p]
+        return unlogged(values) if self._watch.labels[column] in logged else values
 
     def _number(self, kind: str, news: News) -> int:
         return next(self._host.episodes)

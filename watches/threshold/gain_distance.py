@@ -11,9 +11,8 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from numpy.typing import NDArray
 
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.arrays import Mask, Matrix, Vector
 
 PRECISION = 0.01
 """The search ends once its bound is this close to a table on the other side."""
@@ -34,7 +33,7 @@ def distance_to_level(table: tuple[float, ...], level: float, above: bool, norm:
     start, spread = np.array(table)[:, None], np.insert(np.eye(3), np.argmax(table), -1.0, axis=0)
     sign = math.copysign(1, table[0] * table[3] - table[1] * table[2])
 
-    def may_cross(offsets: Matrix, halves: Matrix, doubt: float) -> NDArray[np.bool_]:
+    def may_cross(offsets: Matrix, halves: Matrix, doubt: float) -> Mask:
         middles, reach = start + offsets, halves * _RISES
         if above:
             crosses = sign * _signed_gain(middles - sign * reach) <= level + doubt

@@ -11,7 +11,7 @@ from eigenwatch.comparison import faults
 from eigenwatch.comparison.columns import Column, as_frame, sampled
 from eigenwatch.comparison.pairs import ColumnPair, measure_inflation, paired
 from eigenwatch.comparison.report import FeatureReport, Report
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.arrays import Mask, Matrix, Vector
 from eigenwatch.models.text import DOUBTFUL
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.phrases import listed
@@ -19,7 +19,7 @@ from eigenwatch.tables import TableFormat
 from eigenwatch.tables.names import find_fields, matching, require_fields
 from eigenwatch.watches.drift.bins import codes
 from eigenwatch.watches.drift.bins.binning import presence_feature
-from eigenwatch.watches.drift.bins.histograms import Mask, divergence_terms
+from eigenwatch.watches.drift.bins.histograms import divergence_terms
 from eigenwatch.watches.drift.maths import levels
 from eigenwatch.watches.drift.maths.explanation import describe, most_telling, percent
 from eigenwatch.watches.drift.maths.levels import FEWEST_REFERENCE_ROWS, FEWEST_ROWS

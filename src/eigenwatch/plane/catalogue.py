@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from eigenwatch.models.arrays import LARGEST_VALUE, Vector
+from eigenwatch.models.arrays import LARGEST_VALUE, Mask, Vector
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat
 from eigenwatch.tables.cells.numbers import Numbers
@@ -27,7 +27,7 @@ _ROWS_SHOWING_MARK = 200
 _SPLIT_ANGLES = {"RA": ("RAh", "RAm", "RAs"), "DE": ("DE-", "DEd", "DEm", "DEs")}
 
 
-def among(values: Vector, sentinels: Vector) -> NDArray[np.bool_]:
+def among(values: Vector, sentinels: Vector) -> Mask:
     """Compared in single precision, in which many catalogues store them."""
     with np.errstate(over="ignore"):
         return np.isin(values.astype(np.float32), sentinels.astype(np.float32))

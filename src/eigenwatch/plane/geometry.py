@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial import Delaunay, KDTree, QhullError
 
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.arrays import Mask, Matrix, Vector
 from eigenwatch.system.errors import InputError
 
 LIGHT_KM_S = 299_792.458
@@ -52,7 +52,7 @@ def cross_match(
     return rows, arcsec
 
 
-def repeats(sky: Matrix, preferred: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def repeats(sky: Matrix, preferred: Mask) -> Mask:
     """All but one row of each direction. The one is the first `preferred` row, if there is any."""
     order = np.lexsort((~preferred, *sky.T))
     repeated = np.zeros(len(sky), bool)

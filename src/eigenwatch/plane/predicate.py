@@ -8,11 +8,10 @@ import functools
 import re
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from eigenwatch.models.arrays import Mask
 from eigenwatch.plane.catalogue import Catalogue
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables.cells.arrays import as_text, flags
@@ -59,7 +58,7 @@ class Predicate:
             raise self._unreadable(getattr(error, "lineno", 0) or len(words)) from None
         self._truth(self._tree, None)
 
-    def holds(self, catalogue: Catalogue) -> NDArray[np.bool_]:
+    def holds(self, catalogue: Catalogue) -> Mask:
         return flags(self._truth(self._tree, catalogue))
 
     def _truth(self, node: ast.expr, catalogue: Catalogue | None, depth: int = 0) -> pa.Array:

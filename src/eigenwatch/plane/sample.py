@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.arrays import Mask, Matrix, Vector
 from eigenwatch.plane import geometry
 from eigenwatch.plane.angles import positions
 from eigenwatch.plane.catalogue import NINES, Catalogue, among
@@ -14,8 +14,6 @@ from eigenwatch.plane.options import MatchOptions, SampleOptions
 from eigenwatch.plane.predicate import Predicate
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TableFormat
-
-Mask = NDArray[np.bool_]
 
 REASONS = {
     "no_position": "without a position",

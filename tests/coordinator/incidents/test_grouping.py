@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support.on_call import START_S, OnCall
 
 from eigenwatch.system.times import iso_date
-from eigenwatch.watches.host.traces import Series, Trace
+from eigenwatch.watches.host.messages import Series, Trace
 
 
 @pytest.fixture

@@ -5,7 +5,8 @@ import hashlib
 import pytest
 
 from eigenwatch.node.sources.followed import FollowedFile
-from eigenwatch.tables import TableFormat, open_file
+from eigenwatch.tables import TableFormat
+from eigenwatch.tables.reader import FileSource
 from eigenwatch.tables.source import Position, Request, count_rows
 
 START = "a\n" + "0.0000\n" * 1_000
@@ -25,7 +26,7 @@ def read(source, position, rows):
     return repeated
 
 
-@pytest.mark.parametrize("source_of", [follow, open_file])
+@pytest.mark.parametrize("source_of", [follow, FileSource])
 @pytest.mark.parametrize(
     ("later", "repeated"),
     [

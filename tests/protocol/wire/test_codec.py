@@ -14,7 +14,7 @@ from eigenwatch.protocol.monitor.convergecast import Collect, Mover, Pool, Snaps
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.tree import Adopt, Join, Place, Settings
 from eigenwatch.protocol.wire.codec import FrameHeader, decode_frame, encode_frame
-from eigenwatch.protocol.wire.forms import decode_record, encode_record
+from eigenwatch.protocol.wire.forms import RecordReader, encode_record
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.replay.pacing import messages as _pacing  # noqa: F401
 from eigenwatch.replay.simulator.fleet import COORDINATOR
@@ -139,4 +139,4 @@ def test_a_name_may_be_spelt_with_a_zero_width_joiner():
 def test_the_last_fields_are_left_out_while_they_hold_their_defaults():
     assert msgspec.msgpack.decode(encode_record(Adopt("a", 7))) == ["adopt", "a", 7]
     keyed = Adopt("a", 7, "key")
-    assert decode_record(Adopt, encode_record(keyed)) == keyed
+    assert RecordReader(named=False).read(Adopt, encode_record(keyed)) == keyed

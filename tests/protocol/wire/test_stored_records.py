@@ -9,7 +9,7 @@ import pytest
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.protocol.monitor.watch import Watch
-from eigenwatch.protocol.wire.forms import decode_record, encode_record, from_stored, to_stored
+from eigenwatch.protocol.wire.forms import RecordReader, encode_record, from_stored, to_stored
 from eigenwatch.protocol.wire.positional import by_name
 from eigenwatch.protocol.wire.records import Local, Record
 from eigenwatch.watches import kinds as _kinds  # noqa: F401 (importing registers the records)
@@ -46,7 +46,7 @@ def test_defaults_are_stored_and_local_fields_are_not():
 
 
 @pytest.mark.parametrize(
-    ("write", "read"), [(to_stored, from_stored), (encode_record, decode_record)]
+    ("write", "read"), [(to_stored, from_stored), (encode_record, RecordReader(named=False).read)]
 )
 def test_a_record_from_any_module_can_stand_for_its_base(write, read):
     inner = read(Record, write(Sample(np.empty(0), Sample(np.ones(2), None, "mine", 7)))).inner

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.drift_cases import fitted, objects
 
-from eigenwatch.protocol.wire.forms import decode_record, encode_record
+from eigenwatch.protocol.wire.forms import RecordReader, encode_record
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins import reference as sampling
 from eigenwatch.watches.drift.maths.explanation import describe
@@ -82,7 +82,9 @@ def test_any_numbers_get_bins_that_hold_them_and_can_travel(values, rows):
     watch = fitted({"x": column}, types={"x": "number"})
     counts = watch.features[0].counts
     assert counts[0] == counts[-3] == counts[-2] == 0 and counts[-1] == np.isnan(column).sum()
-    assert decode_record(type(watch), encode_record(watch)).features == watch.features
+    assert (
+        RecordReader(named=False).read(type(watch), encode_record(watch)).features == watch.features
+    )
 
 
 def test_a_category_keeps_its_common_values_however_they_are_spelt():

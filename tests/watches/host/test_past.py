@@ -4,14 +4,13 @@ import numpy as np
 import pytest
 from support.hosts import DAY, START_S, Checked, noise
 
-from eigenwatch.protocol.wire.forms import decode_record, encode_record
-from eigenwatch.watches.host.messages import ChartWanted, SharedChart
-from eigenwatch.watches.host.traces import MAX_TRACE_POINTS
+from eigenwatch.protocol.wire.forms import RecordReader, encode_record
+from eigenwatch.watches.host.messages import MAX_TRACE_POINTS, ChartWanted, SharedChart
 
 
 def chart(host, **period):
     (answer,) = host.check.answer(ChartWanted("covariance", 0, ("b", "no such"), **period))
-    return decode_record(SharedChart, encode_record(answer)).trace
+    return RecordReader(named=False).read(SharedChart, encode_record(answer)).trace
 
 
 def daily(times_s):

@@ -7,8 +7,7 @@ from support.on_call import OnCall
 
 from eigenwatch.protocol.limits import MAX_NODES
 from eigenwatch.watches.host.conditions import weight_to_page
-from eigenwatch.watches.host.messages import Deviation, Moment, OpenEpisodes
-from eigenwatch.watches.host.traces import Series, Trace
+from eigenwatch.watches.host.messages import Deviation, Moment, OpenEpisodes, Series, Trace
 
 
 @pytest.fixture

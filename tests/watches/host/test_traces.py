@@ -7,7 +7,7 @@ import pytest
 from support.hosts import found_in, noise
 
 from eigenwatch.protocol.wire.forms import encode_record
-from eigenwatch.watches.host.traces import PackedTrace
+from eigenwatch.watches.host.messages import PackedTrace
 
 
 @pytest.mark.parametrize(("unit", "origin"), [(1, 0), (1e-12, 0), (1e9, 1e11)])

@@ -74,10 +74,8 @@ class BaselineReporter(Reporter):
 
     def _is_wanted(self, pin: BaselinePinned) -> bool:
         """A file's pin lasts while that file is given, and a model's until a file is."""
-        if (tuple(pin.columns), tuple(pin.transforms)) != (
-            self._watch.columns,
-            self._watch.transforms,
-        ):
+        watch = self._watch
+        if tuple(pin.columns) != watch.columns or tuple(pin.transforms) != watch.transforms:
             return False
         if self._blocks:
             return np.array_equal(pin.covariance, pooled(self._blocks).covariance)
@@ -119,10 +117,8 @@ class BaselineReporter(Reporter):
         before, after, comparison = pin.moments, model.moments, self._comparison
         floor = comparison.floor.gauged(before)
         columns = with_means(comparison.column_shares(before, after, floor), comparison.logged)
-        severity, correlations = (
-            comparison.severity(before, after),
-            comparison.correlations(before, after),
-        )
+        severity = comparison.severity(before, after)
+        correlations = comparison.correlations(before, after)
         return Drifted(self._watch.name, severity, pin.level, columns, correlations)
 
 

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from eigenwatch.models.arrays import Vector
+from eigenwatch.models.arrays import Mask, Vector
 from eigenwatch.models.moments import Moments
 
 DEFAULT_FRACTION = 1e-3
@@ -49,5 +48,5 @@ def gauge_floor(model: Moments) -> Vector:
     return np.where(is_flat(model), (_GAUGE_SPREAD * model.mean) ** 2, 0.0)
 
 
-def is_flat(model: Moments) -> NDArray[np.bool_]:
+def is_flat(model: Moments) -> Mask:
     return model.variances <= SMALLEST_SPREAD**2

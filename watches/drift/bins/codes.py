@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenwatch.models.arrays import Vector
+from eigenwatch.models.arrays import Mask, Vector
 from eigenwatch.models.text import DOUBTFUL, plain_value
 
 Column = NDArray[Any]
@@ -47,7 +47,7 @@ def encode(column: Column) -> Vector:
     >>> encode(np.array([2, "2.0", None, " "], object)).tolist() == [2, 2, MISSING, MISSING]
     True
     """
-    is_code: NDArray[np.bool_] | np.bool_ = np.False_
+    is_code: Mask | np.bool_ = np.False_
     if column.dtype == object:
         column = np.array([c if type(c) is float else _code(c) for c in column.ravel().tolist()])
         is_code = (column >= FIRST_TEXT) & (column <= 2 * MISSING)
@@ -56,7 +56,7 @@ def encode(column: Column) -> Vector:
     return codes
 
 
-def is_text(codes: Vector | float) -> NDArray[np.bool_]:
+def is_text(codes: Vector | float) -> Mask:
     return np.asarray((codes >= FIRST_TEXT) & (codes < LIST))
 
 

@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.arrays import Mask, Matrix, Vector
 from eigenwatch.protocol.wire.records import Record
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.drift.bins import codes
 from eigenwatch.watches.drift.bins.binning import Values
 from eigenwatch.watches.drift.bins.feature import OTHER, Feature
-
-Mask = NDArray[np.bool_]
 
 STRETCHES = 32
 """A run of rows is cut into this many, to see how much neighbours resemble each other."""

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from eigenwatch.models.arrays import Vector
+from eigenwatch.models.arrays import Mask, Vector
 from eigenwatch.models.zone import Zone
 from eigenwatch.protocol.wire.records import ProtocolError, expect_size
-from eigenwatch.watches.drift.bins.histograms import Histograms, Mask
+from eigenwatch.watches.drift.bins.histograms import Histograms
 from eigenwatch.watches.drift.maths.levels import Levels
 
 ROWS_SLACK = 0.1

@@ -6,13 +6,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenwatch.models.arrays import Matrix
+from eigenwatch.models.arrays import Mask, Matrix
 from eigenwatch.watches.host.detector import (
     Arrival,
     EpisodeState,
     FaultDetector,
     Instant,
-    Mask,
     News,
     Rearrangement,
 )
@@ -107,10 +106,8 @@ def _stretches_of_change(rows: Matrix, before: Matrix) -> list[tuple[int, int]]:
     if len(changed) == len(rows):
         return [(0, len(rows) - 1)]
     breaks = np.flatnonzero(np.diff(changed) >= _STRIDE)
-    firsts, lasts = (
-        np.append(changed[:1], changed[breaks + 1]),
-        np.append(changed[breaks], changed[-1:]),
-    )
+    firsts = np.append(changed[:1], changed[breaks + 1])
+    lasts = np.append(changed[breaks], changed[-1:])
     return list(zip(firsts.tolist(), lasts.tolist(), strict=True))
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.arrays import Mask, Matrix, Vector
 from eigenwatch.models.checkpointed import Arrays, Checkpointed
 from eigenwatch.watches.host import constants
-from eigenwatch.watches.host.detector import Mask, Rearrangement
+from eigenwatch.watches.host.detector import Rearrangement
 from eigenwatch.watches.host.scoring.signals import median, middles
 
 DAY_S = 86_400.0

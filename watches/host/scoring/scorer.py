@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.arrays import Mask, Matrix, Vector
 from eigenwatch.models.checkpointed import Checkpointed
 from eigenwatch.watches.host import constants
 from eigenwatch.watches.host.constants import WARM_UP
-from eigenwatch.watches.host.detector import Buckets, Mask, Rearrangement
+from eigenwatch.watches.host.detector import Buckets, Rearrangement
 from eigenwatch.watches.host.scoring.buckets import MOST_MERGED, RUSH_ROWS, RUSH_S, BucketHistory
 from eigenwatch.watches.host.scoring.rhythm import DAY_S, LASTING, SLOT_S, SUDDEN, Rhythm
 from eigenwatch.watches.host.scoring.signals import REACH, Signals, levels_of, median

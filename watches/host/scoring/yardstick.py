@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix, Vector
+from eigenwatch.models.arrays import Mask, Matrix, Vector
 from eigenwatch.watches.host import constants
-from eigenwatch.watches.host.detector import Mask
 from eigenwatch.watches.host.scoring.rhythm import LASTING, SUDDEN
 from eigenwatch.watches.host.scoring.signals import median
 

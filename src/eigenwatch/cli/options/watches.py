@@ -29,10 +29,8 @@ _MOST_CALLS = 1_000_000
 class WatchOptions(_EveryKind):  # type: ignore[misc]
     watch: list[dict[str, Any]] | None = WATCH_TABLES
 
-    def watches(
-        self, required: bool = True, table_format: TableFormat = TableFormat()
-    ) -> tuple[Watch, ...]:
-        return self.with_baselines(required, table_format)[0]
+    def watches(self) -> tuple[Watch, ...]:
+        return self.with_baselines()[0]
 
     def with_baselines(
         self, required: bool = True, table_format: TableFormat = TableFormat()

@@ -30,10 +30,9 @@ from eigenwatch.system.files import replacing
 from eigenwatch.system.phrases import first_of
 from eigenwatch.system.times import seconds_of
 from eigenwatch.watches.host.conditions import evidence_of
-from eigenwatch.watches.host.messages import ChartWanted
+from eigenwatch.watches.host.messages import MAX_CHARTED_COLUMNS, ChartWanted
 from eigenwatch.watches.host.scoring.rhythm import DAY_S
 from eigenwatch.watches.host.self_check import SelfCheck
-from eigenwatch.watches.host.traces import MAX_CHARTED_COLUMNS
 
 _EVENTS, _REPORT = "events.jsonl", "report.html"
 _UNRECORDED = ReplayProgress, Listening, MemberChanged

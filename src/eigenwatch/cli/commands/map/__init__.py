@@ -51,10 +51,8 @@ def map(
 
             scene, drawn = write_demo(_DEMO_FOLDER)
             screen.show(Log(f"Generated data: a landscape in four bands, {scene}"))
-            rasters, labels = (
-                [str(scene)],
-                None if options.function else options.labels or str(drawn),
-            )
+            rasters = [str(scene)]
+            labels = None if options.function else options.labels or str(drawn)
             options = replace(options, labels=labels, out=options.out or _DEMO_FOLDER / "map.tif")
         if options.serve:
             from eigenwatch.maps.page.session import serve_map

@@ -1,27 +1,28 @@
 """`eigenwatch plane`."""
 
-import contextlib
-import io
-import json
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
-from eigenwatch.cli.commands.replay import ReplayOptions, run, simulate
 from eigenwatch.cli.options.common import JSON
 from eigenwatch.cli.options.tables import TableOptions
 from eigenwatch.cli.options.watches import WatchOptions
-from eigenwatch.models.arrays import Matrix
+from eigenwatch.cli.serving import complete
+from eigenwatch.coordinator.machine import Fleet
+from eigenwatch.models.arrays import Block, Matrix
 from eigenwatch.plane import epochs
 from eigenwatch.plane.galaxy_stream import COLUMNS
 from eigenwatch.plane.options import MatchOptions, SampleOptions
 from eigenwatch.protocol import limits
-from eigenwatch.protocol.events import Summary, from_json
-from eigenwatch.replay.processes import MOST_PROCESSES
+from eigenwatch.protocol.events import Event, Summary
+from eigenwatch.protocol.tree import Settings
+from eigenwatch.replay.inputs import Inputs
+from eigenwatch.replay.pacing.coordinator import Script
+from eigenwatch.replay.processes import MOST_PROCESSES, replay_cluster
+from eigenwatch.replay.simulated import replay_simulated
 from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import OptionGroup, argument, option, switch
 from eigenwatch.system.plugins import require
+from eigenwatch.tables import TableFormat
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 
@@ -55,21 +56,21 @@ class StreamOptions(OptionGroup):
         )
 
     def run(self, shares: Matrix, standardize: bool, seed: int) -> epochs.BinsStreamed:
-        """As `eigenwatch run` or `simulate` would, with a file for each node."""
+        """As `eigenwatch run` or `simulate` would replay a file for each node."""
         (streams, step_rows), window = epochs.streams(shares), shares.shape[2]
-        settings = self.watch(window), ReplayOptions(step=step_rows), TableOptions()
+        watches, events = self.watch(window).watches(), list[Event]()
+        settings = Settings(watches, limits.MAX_WAIT_S, limits.MAX_WAIT_S)
+        fleet = Fleet(settings, expected_nodes=self.nodes)
+        script = Script(list(map(len, streams)), step_rows)
+        tables = ((f"node{n}", Block(COLUMNS, rows)) for n, rows in enumerate(streams, 1))
         with tempfile.TemporaryDirectory(prefix="eigenwatch-") as folder:
-            files = [str(Path(folder, f"node{n + 1}.csv")) for n in range(self.nodes)]
-            for file, rows in zip(files, streams, strict=True):
-                np.savetxt(file, rows, "%.17g", ",", header=",".join(COLUMNS), comments="")
-            with contextlib.redirect_stdout(io.StringIO()) as output:
-                if self.simulate:
-                    simulate(files, *settings, seed=seed, as_json=True)
-                else:
-                    run(files, *settings, as_json=True)
-        *events, summary = map(from_json, map(json.loads, output.getvalue().splitlines()))
-        (watch,) = self.watch(window).watches()
-        assert isinstance(watch, CovarianceWatch) and isinstance(summary, Summary)
+            sources = Inputs(watches, TableFormat(), Path(folder), self.nodes).store(tables)
+            if self.simulate:
+                replay_simulated(fleet, sources, script, seed, events.append)
+            else:
+                complete(replay_cluster(fleet, sources, (), script, events.append))
+        (watch,), (summary,) = watches, (event for event in events if isinstance(event, Summary))
+        assert isinstance(watch, CovarianceWatch)
         setup = self.nodes, self.simulate, self.strategy, self.check, self.tolerance, window
         counts = summary.rows, summary.collections, summary.messages, summary.bytes
         bins = [*epochs.compare(shares, events, watch, standardize)]

@@ -9,6 +9,7 @@ from eigenwatch.plane.epochs import BinsStreamed
 from eigenwatch.plane.resampling import PERMUTATIONS
 from eigenwatch.plane.sample import REASONS
 from eigenwatch.protocol.events import to_json
+from eigenwatch.system.phrases import counted
 
 _FIT = "a", "b", "c", "scatter"
 
@@ -96,7 +97,7 @@ def _stream(event: BinsStreamed) -> Iterator[str]:
     )
     yield (
         f"{event.rows:,} rows took {event.messages:,} messages ({event.bytes:,} bytes) "
-        f"and {event.collections:,} collection{'s' * (event.collections != 1)}."
+        f"and {counted(event.collections, 'collection')}."
     )
 
 
