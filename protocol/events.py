@@ -144,6 +144,8 @@ class Summary(Event, tag="summary", frozen=True):
     refused_keys: int
     nodes: list[NodeTally]
     steps: int
+    deferred_steps: int = 0
+    """Those at which a replay did not let its nodes talk. If any, a live fleet would send more."""
 
 
 class NodeShare(msgspec.Struct, frozen=True):

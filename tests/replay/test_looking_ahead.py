@@ -72,6 +72,8 @@ def test_by_default_nodes_seldom_talk_and_page_at_the_same_rows(replay, window):
     assert pages(usual) == pages(finest) and len(pages(usual)) >= 3
     summaries = [outcome.events("summary")[0] for outcome in (usual, finest)]
     assert summaries[0]["messages"] < summaries[1]["messages"]
+    assert summaries[0]["deferred_steps"] > summaries[0]["steps"] / 3
+    assert not summaries[1].get("deferred_steps")
     assert summaries[0]["steps"] == summaries[1]["steps"]
     assert "--step 1" in usual.events("notice")[-1]["text"]
     assert not any("--step 1" in notice["text"] for notice in finest.events("notice"))

@@ -169,7 +169,7 @@ function namesInALine(names) {
 }
 
 function trafficPanel(page) {
-  const { row_bytes, overhead_messages } = page.data.traffic;
+  const { row_bytes, overhead_messages, deferred_steps } = page.data.traffic;
   const lines = costs(page);
   const largest = Math.max(1, ...lines.map(({ size }) => size));
   const notes = [
@@ -179,6 +179,7 @@ function trafficPanel(page) {
     page.live
       ? "Counted since each process started."
       : `Joining, liveness and the replay's pacing took ${whole(overhead_messages)} more messages.`,
+    deferred_steps ? "A live fleet would send more: replay with --step 1 to count that." : "",
   ];
   return [
     html("h2", {}, "Traffic"),

@@ -92,7 +92,8 @@ class ReplayReport:
     def finish(self, watches: Sequence[Watch], nodes: Mapping[str, NodeMachine]) -> None:
         """`nodes` are as the replay left them, if they ran in this process."""
         summary, evidence, dated = to_json(self._summary), self._evidence, bool(self._summary.time)
-        traffic = {name: n for name, n in summary.items() if name.endswith(("messages", "bytes"))}
+        counts = "messages", "bytes", "deferred_steps"
+        traffic = {name: n for name, n in summary.items() if name.endswith(counts)}
         worst = sorted(self._history.kept["incidents"], key=lambda incident: -incident["severity"])
         charted = [i["incident"] for i in worst if i["incident"] in evidence][:_CHARTED_INCIDENTS]
         data = {

@@ -58,7 +58,7 @@ class PacedCoordinator:
         pinned = rules.references or rules.pin_first_model
         if tables and not pinned and all(isinstance(watch.strategy, Lean) for watch in watches):
             self._previews = {w.name: Preview(w, tables(), rules, bool(spans_s)) for w in watches}
-        self._deferred = self._spared = False
+        self._deferred, self._spared = False, 0
         self._step_rows, self._step_s = step_rows, min(spans_s, default=0) / STEPS_PER_WINDOW
         self._until_s = BEFORE_ALL_S if spans_s else None
         """The time of the data, if the windows are by time."""
@@ -111,7 +111,7 @@ class PacedCoordinator:
         step = before, self.pace().place, self._step_s or self._step_rows
         needs = [each.needs_talk(self._model(name), *step) for name, each in self._previews.items()]
         self._deferred = bool(needs) and not any(needs)
-        self._spared |= self._deferred
+        self._spared += self._deferred
         return True
 
     def ending(self) -> Iterator[Event]:
@@ -121,7 +121,9 @@ class PacedCoordinator:
                 "so a live fleet would send more: --step 1 counts that"
             )
             yield Notice(text).replace(step=self.step, time=self._date())
-        yield summary(self.machine, self.step).replace(time=self._date())
+        yield summary(self.machine, self.step).replace(
+            time=self._date(), deferred_steps=self._spared
+        )
 
     def receive(self, route: Route, data: bytes, now_s: float) -> None:
         self.machine.receive(route, data, now_s)
