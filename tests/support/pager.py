@@ -11,11 +11,14 @@ from itertools import count
 from eigenwatch.protocol.events import to_json
 from eigenwatch.watches.host.messages import Deviation, Finding, Moment
 
+STAGED = 1 << 50
+"""The first number of the findings that a storm makes up."""
+
 
 class Pager:
     def __init__(self, fleet, random):
         self.fleet, self.random = fleet, random
-        self.mutes, self.dismissed, self.episodes = {}, {}, count(1_000)
+        self.mutes, self.dismissed, self.episodes = {}, {}, count(STAGED)
 
     def deeds(self):
         return [
@@ -33,7 +36,7 @@ class Pager:
         if not (checks := self._checks()):
             return
         name, outbox = self.random.choice(checks)
-        last = next((f for f in outbox.findings.values() if not f.ended), None)
+        last = next(iter(_staged(outbox)), None)
         severities = {c.name: c.severity for c in last.columns} if last else {}
         column = self.random.choice("ab")
         severities[column] = 3 * severities.get(column, 0.5)
@@ -46,7 +49,7 @@ class Pager:
 
     def recover(self):
         for _, outbox in self.random.sample(checks := self._checks(), min(len(checks), 1)):
-            for last in [f for f in outbox.findings.values() if not f.ended]:
+            for last in _staged(outbox):
                 ended = Moment(2, self.fleet.date_s)
                 outbox.put(last.replace(edition=last.edition + 1, ended=ended))
 
@@ -151,6 +154,11 @@ class Pager:
         name = self.fleet.watch.name
         intakes = ((n, node.intakes.get(name)) for n, node in self.fleet.nodes.items())
         return [(n, i.self_check.outbox) for n, i in intakes if i and i.self_check]
+
+
+def _staged(outbox):
+    """A detector's own are left to it: it would go on with one that was ended behind its back."""
+    return [f for f in outbox.findings.values() if f.episode >= STAGED and not f.ended]
 
 
 def _tells(event, key):

@@ -1,6 +1,7 @@
 """One seeded fault run, with one coordinator."""
 
 import dataclasses
+import itertools
 import random
 
 import numpy as np
@@ -78,6 +79,12 @@ STORIES = list(NAMED_STORIES.values())
 class StormFleet(OnCall):
     attended = True
     """Whether the coordinator can take a person's commands."""
+
+    def start_node(self, name, **options):
+        """As in the daemon, no two processes number their findings alike."""
+        super().start_node(name, **options)
+        node, episodes = self.nodes[name], itertools.count(1_000 * self._started)
+        node.host = dataclasses.replace(node.host, episodes=episodes)
 
     def wait(self, seconds):
         """A command does not wait for the storm to pass."""
