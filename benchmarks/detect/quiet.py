@@ -1,8 +1,9 @@
 """False pages for each host and month, in fleets of 10 and of 1,000.
 
 Each host of a fleet repeats the false findings of one generated or real host, from a random start,
-and the coordinator's own rule weighs them. `--simulate` runs whole fleets of generated hosts
-through `eigenwatch simulate` instead, which counts the pooled model's pages too.
+and the coordinator's own rule weighs them. The price is the labelled anomalies that would still
+page, were each on one host alone. `--simulate` runs whole fleets of generated hosts through
+`eigenwatch simulate` instead, which counts the pooled model's pages too.
 """
 
 import argparse
@@ -75,6 +76,16 @@ def print_repeated(what: str, hosts: Sequence[Labelled]) -> None:
     print(f"| {what} |", *(f"{count / HOSTS_IN_ALL:.2f} |" for count in pages), flush=True)
 
 
+def print_caught(what: str, hosts: Sequence[Labelled]) -> None:
+    tallies = np.zeros((len(FLEETS), 3), int)
+    for host in hosts:
+        editions = editions_of(host)
+        for tally, needed in zip(tallies, map(weight_to_page, FLEETS), strict=True):
+            heavy = [(f.episode, row) for row, f in editions if (f.weight or needed) >= needed]
+            tally += host.score(np.array(list(dict(reversed(heavy)).values()), int))
+    print(f"| {what}, caught of {tallies[0, 2]} |", *(f"{n} |" for n in tallies[:, 1]), flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
@@ -92,6 +103,7 @@ def main() -> None:
     if "EIGENWATCH_DATA" in os.environ and not options.simulate:
         for name in ("smd", "nab", "services"):
             print_repeated(name, load(name))
+            print_caught(name, load(name))
     for kind, width in product(options.kinds, options.widths):
         random, what = np.random.default_rng(width), f"{kind}, width {width}"
         tables = (generated(kind, random, options.days, width) for _ in range(options.hosts))
