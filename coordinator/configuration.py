@@ -3,21 +3,22 @@
 import asyncio
 import math
 import signal
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from eigenwatch.coordinator.feeder import Feeder
-from eigenwatch.coordinator.machine import Fleet
+from eigenwatch.coordinator.machine import CoordinatorMachine, Fleet
 from eigenwatch.coordinator.notify.webhooks import Receiver
 from eigenwatch.coordinator.web.server import HttpConfig
 from eigenwatch.protocol.events import Notice, OnEvent, Warned
 from eigenwatch.protocol.transport.address import split_address
 from eigenwatch.protocol.transport.driver import first_to_finish
-from eigenwatch.protocol.transport.keys import Security
+from eigenwatch.protocol.transport.keys import Key, Security
 from eigenwatch.protocol.wire.forms import encode_record
 from eigenwatch.system.errors import EigenwatchError, InputError
+from eigenwatch.system.phrases import counted
 
 T = TypeVar("T")
 _FIXED = {
@@ -28,6 +29,27 @@ _FIXED = {
     "allow": "--allow",
     "peer": "--peer",
 }
+
+
+class ActiveRole(NamedTuple):
+    """An active coordinator, where it listens, and the key that admits agentless nodes."""
+
+    machine: CoordinatorMachine
+    wake: Callable[[], None]
+    address: str
+    key: Key | None
+
+
+class Feeder(ABC):
+    """What the daemon knows of the agentless nodes: something runs them while it is active."""
+
+    @abstractmethod
+    async def feed(self, role: ActiveRole, strict: bool) -> None:
+        """Until cancelled. If `strict`, a source that has never worked raises InputError."""
+
+    @abstractmethod
+    async def is_reachable(self) -> bool:
+        """Whether its source answers, so that a standby could take over."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,5 +140,4 @@ def _changes(old: CoordinatorConfig, new: CoordinatorConfig) -> str:
     said = [f"{verb} {', '.join(names)}" for verb, names in watches.items() if names]
     said = said or ["the same watches"]
     said += ["other metrics"] * (old.fleet.settings.metrics != new.fleet.settings.metrics)
-    count = len(new.receivers)
-    return "; ".join([*said, f"{count} receiver{'s' * (count != 1)}"])
+    return "; ".join([*said, counted(len(new.receivers), "receiver")])

@@ -14,17 +14,15 @@ from urllib.parse import urlsplit
 
 from aiohttp import web
 
-from eigenwatch.coordinator.configuration import CoordinatorConfig, Reload
-from eigenwatch.coordinator.feeder import Feeder, Post
-from eigenwatch.coordinator.fleet.allow_list import AllowList
+from eigenwatch.coordinator.configuration import ActiveRole, CoordinatorConfig, Feeder, Reload
 from eigenwatch.coordinator.fleet.conditions import FEEDER
+from eigenwatch.coordinator.fleet.member import AllowList
 from eigenwatch.coordinator.machine import CoordinatorMachine, Service
 from eigenwatch.coordinator.notify.formats import Sender
 from eigenwatch.coordinator.notify.notifier import Dispatcher
 from eigenwatch.coordinator.pair.machine import Pair
 from eigenwatch.coordinator.store.database import Store, open_store
-from eigenwatch.coordinator.store.journal import Journal
-from eigenwatch.coordinator.store.resumption import resumption_of
+from eigenwatch.coordinator.store.journal import Journal, resumption_of
 from eigenwatch.coordinator.store.retention import tidy
 from eigenwatch.coordinator.web.api import Api
 from eigenwatch.coordinator.web.dashboard.routes import Dashboard
@@ -154,9 +152,9 @@ class _Daemon:
     async def _feed(self, feeder: Feeder | None) -> None:
         if journal := self._journal:  # or it has just stood down
             machine, first = journal.machine, self._reload.first
-            post = Post(machine, journal.wake, self._listening.address, self._agentless_key)
+            role = ActiveRole(machine, journal.wake, self._listening.address, self._agentless_key)
             if feeder:
-                await feeder.feed(post, strict=self._reload.config is first and not first.peer)
+                await feeder.feed(role, strict=self._reload.config is first and not first.peer)
             machine.membership.vouch_for(())
             machine.triage.fleet.say(FEEDER, None)
             journal.wake()

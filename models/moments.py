@@ -1,6 +1,8 @@
-"""Count, mean and scatter of a set of rows."""
+"""Count, mean and scatter of a set of rows, and the principal axes of their covariance."""
 
 from __future__ import annotations
+
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -72,3 +74,26 @@ class Moments(msgspec.Struct, frozen=True):
     def unpack(cls, packed: Vector, columns: int) -> Moments:
         scatter = from_triangle(packed[columns + 1 : triangle_size(columns + 1)], columns)
         return cls(float(packed[0]), packed[1 : columns + 1], scatter)
+
+
+class Eigenstate(NamedTuple):
+    """Eigenvalues in descending order, and their eigenvectors as rows."""
+
+    values: Vector
+    vectors: Matrix
+
+    @classmethod
+    def of(cls, covariance: Matrix, previous: Matrix | None = None) -> Self:
+        """Signs follow the `previous` vectors; without them, each largest loading is positive.
+
+        >>> Eigenstate.of(np.diag([1.0, 4.0])).vectors
+        array([[0., 1.],
+               [1., 0.]])
+        """
+        values, columns = np.linalg.eigh(covariance)
+        vectors = columns.T[::-1]
+        if previous is None:
+            sign = vectors[np.arange(len(vectors)), np.abs(vectors).argmax(axis=1)]
+        else:
+            sign = (vectors * previous).sum(axis=1)
+        return cls(values[::-1].clip(min=0), np.where(sign[:, None] < 0, -vectors, vectors))

@@ -102,17 +102,14 @@ class Window(ABC):
     def value(self) -> Vector:
         """It may be the same array until the rows change, so it must not be written to."""
 
-    def rows(self) -> Ring:
-        return self._admitted()
-
     def pieces(self, count: int, skip: int) -> list[Matrix]:
         """Views of `count` rows after the oldest `skip`. They last until the next change."""
-        return self._admitted().pieces(count, skip)
+        return self.rows().pieces(count, skip)
 
     def newest(self, count: int) -> list[Matrix]:
         return self.pieces(count, len(self) - count)
 
-    def _admitted(self) -> Ring:
+    def rows(self) -> Ring:
         """The ring, once any rows that were kept waiting are in it."""
         return self._ring
 

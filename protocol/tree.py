@@ -12,15 +12,8 @@ from eigenwatch.protocol.wire.codec import Message
 from eigenwatch.protocol.wire.records import ProtocolError, Record
 from eigenwatch.system.errors import InputError
 
-COUNTED = (
-    *(
-        purpose + unit
-        for purpose in ("", "symptom_", "overhead_")
-        for unit in ("messages", "bytes")
-    ),
-    "dropped_messages",
-    "bad_lines",
-)
+SENT = [kind + unit for kind in ("", "symptom_", "overhead_") for unit in ("messages", "bytes")]
+COUNTED = *SENT, "dropped_messages", "bad_lines"
 _MOST_TAGS = 32
 _LABEL = re.compile(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]{0,127}")
 _OWN_LABELS = "alertname cause column group incident instance node priority segment severity watch"

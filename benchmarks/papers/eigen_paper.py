@@ -16,13 +16,13 @@ import numpy as np
 
 from eigenwatch.coordinator.fleet.tree import ROOT, Tree
 from eigenwatch.coordinator.machine import Fleet
+from eigenwatch.models.moments import Eigenstate
 from eigenwatch.plane.galaxy_stream import COLUMNS, galaxies
 from eigenwatch.protocol.limits import MAX_FANOUT, MAX_WAIT_S
 from eigenwatch.protocol.tree import Settings
 from eigenwatch.replay.simulator import Impairments, Simulation
 from eigenwatch.watches.covariance.eigen_paper.peer import Peer
 from eigenwatch.watches.covariance.escrow import Escrow
-from eigenwatch.watches.covariance.maths.eigenstate import Eigenstate
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 EPOCHS, EPOCH_S, TENTH_S, BUCKET_S = 5, 200.0, 10.0, 0.5

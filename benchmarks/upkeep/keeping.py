@@ -23,8 +23,7 @@ from eigenwatch.node.checkpoint.format import Checkpoint
 from eigenwatch.node.intake.watch_intake import Intake
 from eigenwatch.protocol.machine import Effects, Route
 from eigenwatch.protocol.tree import Settings
-from eigenwatch.replay.simulator import Simulation
-from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.replay.simulator import COORDINATOR, Simulation
 from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.lean import Lean
 from eigenwatch.watches.covariance.watch import CovarianceWatch

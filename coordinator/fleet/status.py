@@ -6,11 +6,9 @@ from typing import Any
 from eigenwatch.coordinator.fleet.member import Member, Presence
 from eigenwatch.coordinator.machine import CoordinatorMachine
 from eigenwatch.protocol.events import NodeTally, Summary
-from eigenwatch.protocol.tree import Status
+from eigenwatch.protocol.tree import SENT, Status
 from eigenwatch.system.phrases import listed
 from eigenwatch.system.times import iso_date
-
-_SENT = [kind + unit for kind in ("", "symptom_", "overhead_") for unit in ("messages", "bytes")]
 
 
 def node_states(machine: CoordinatorMachine) -> list[dict[str, Any]]:
@@ -58,7 +56,7 @@ def sent_by(machine: CoordinatorMachine) -> dict[str, Counter[str]]:
 
 
 def traffic(machine: CoordinatorMachine) -> dict[str, int]:
-    each, names = sent_by(machine).values(), (*_SENT, "dropped_messages", "refused_keys")
+    each, names = sent_by(machine).values(), (*SENT, "dropped_messages", "refused_keys")
     return {name: sum(counts[name] for counts in each) for name in names}
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from eigenwatch.coordinator.incidents.culprits import Calls, Suspicion, suspicions
+from eigenwatch.coordinator.incidents.grouping import Calls, Suspicion, suspicions
 from eigenwatch.coordinator.incidents.rows import Entry, Row
 from eigenwatch.protocol.conditions import NAMED, Condition, account_for, foremost
 from eigenwatch.protocol.events import ColumnShare, NodeShare

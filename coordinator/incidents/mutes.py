@@ -4,7 +4,7 @@ import glob
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 
-from eigenwatch.coordinator.incidents.records import Records
+from eigenwatch.coordinator.incidents.rows import Records
 from eigenwatch.protocol.conditions import Condition, foremost
 from eigenwatch.protocol.events import OnEvent
 from eigenwatch.protocol.incidents import ANY, Mute

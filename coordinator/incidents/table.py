@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 from eigenwatch.coordinator.incidents import paging
 from eigenwatch.coordinator.incidents.attendance import Attendance, Clock
-from eigenwatch.coordinator.incidents.culprits import Calls
 from eigenwatch.coordinator.incidents.description import describe, ill_hosts
-from eigenwatch.coordinator.incidents.grouping import incident_for, topic_of
+from eigenwatch.coordinator.incidents.grouping import Calls, incident_for, topic_of
 from eigenwatch.coordinator.incidents.mutes import Mutes
-from eigenwatch.coordinator.incidents.records import Records
-from eigenwatch.coordinator.incidents.rows import Entry, Row
+from eigenwatch.coordinator.incidents.rows import Entry, Records, Row
 from eigenwatch.protocol.conditions import MOVES, NAMED, ROWS, Condition, Key
 from eigenwatch.protocol.events import Json, Notice, OnEvent, to_json
 from eigenwatch.protocol.incidents import INCIDENT, Alerting, Evidence, Incident

@@ -8,7 +8,7 @@ from typing import TypeVar
 from eigenwatch.coordinator.fleet.conditions import FleetReporter
 from eigenwatch.coordinator.fleet.member import known
 from eigenwatch.coordinator.incidents.attendance import Attendance, Clock
-from eigenwatch.coordinator.incidents.records import Records
+from eigenwatch.coordinator.incidents.rows import Records
 from eigenwatch.coordinator.incidents.table import IncidentTable, Source
 from eigenwatch.protocol.conditions import Condition, IncidentRules, News, Reporter
 from eigenwatch.protocol.events import Event, OnEvent

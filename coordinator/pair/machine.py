@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import msgspec
 
-from eigenwatch.coordinator.pair.handover import hand_over, take_over
 from eigenwatch.coordinator.pair.messages import (
     ACTIVE,
     ALONE,
@@ -17,7 +16,7 @@ from eigenwatch.coordinator.pair.messages import (
     Term,
     common_history,
 )
-from eigenwatch.coordinator.pair.replica import Exporter, take_changes
+from eigenwatch.coordinator.pair.parcels import Exporter, hand_over, take_changes, take_over
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.journal import Journal
 from eigenwatch.protocol.events import Log, Notice, to_json

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 import msgspec
 
 from eigenwatch.coordinator.incidents.paging import give_alerts
-from eigenwatch.coordinator.incidents.records import encode
-from eigenwatch.coordinator.incidents.rows import Entry, Row
+from eigenwatch.coordinator.incidents.rows import Entry, Row, encode
 from eigenwatch.coordinator.incidents.table import DISMISSALS_KEPT
 from eigenwatch.coordinator.incidents.triage import FLEET
 from eigenwatch.protocol.conditions import MOVES, ROWS, Condition, foremost

@@ -12,9 +12,9 @@ from support.stores import page_of
 from support.storm import TIMEOUT_S
 
 import eigenwatch
-from eigenwatch.coordinator.pair import messages, replica
-from eigenwatch.coordinator.pair.handover import hand_over, take_over
+from eigenwatch.coordinator.pair import messages, parcels
 from eigenwatch.coordinator.pair.machine import Pair
+from eigenwatch.coordinator.pair.parcels import hand_over, take_over
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.protocol.conditions import Condition
 from eigenwatch.protocol.events import Notice
@@ -102,7 +102,7 @@ async def test_a_standby_takes_over_the_fleet_and_its_incidents(
 
 def test_a_history_of_many_parcels_and_pieces_is_copied_whole(monkeypatch):
     monkeypatch.setattr(messages, "_PIECE_BYTES", 3_000)
-    monkeypatch.setattr(replica, "_PARCEL_BYTES", 8_000)
+    monkeypatch.setattr(parcels, "_PARCEL_BYTES", 8_000)
     storm = PairStorm(0, "ratio-escrow")
     storm.rig.store.commit([Notice("x" * 500, time="2024-01-01")] * 100)
     storm.calm_down()

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from eigenwatch.replay.pacing.holes import Holes
+from eigenwatch.replay.pacing.node import Holes
 
 MINUTES = 60.0 * np.arange(1_000)
 

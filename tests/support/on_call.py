@@ -4,11 +4,10 @@ import numpy as np
 
 from eigenwatch.coordinator.machine import CoordinatorMachine
 from eigenwatch.coordinator.store.database import Store
-from eigenwatch.coordinator.store.journal import Journal
-from eigenwatch.coordinator.store.resumption import resumption_of
+from eigenwatch.coordinator.store.journal import Journal, resumption_of
 from eigenwatch.protocol.conditions import IncidentRules
 from eigenwatch.protocol.incidents import Incident, Mute
-from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.replay.simulator import COORDINATOR
 from eigenwatch.system.times import iso_date
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 from eigenwatch.watches.host.messages import Deviation, Finding, Moment

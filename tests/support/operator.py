@@ -17,8 +17,7 @@ from eigenwatch.coordinator.notify.formats import Sender
 from eigenwatch.coordinator.notify.notifier import Dispatcher, Timing
 from eigenwatch.coordinator.notify.webhooks import receivers
 from eigenwatch.coordinator.store.database import Store
-from eigenwatch.coordinator.store.journal import Journal
-from eigenwatch.coordinator.store.resumption import resumption_of
+from eigenwatch.coordinator.store.journal import Journal, resumption_of
 from eigenwatch.protocol.conditions import Condition
 from eigenwatch.protocol.events import from_json
 from eigenwatch.protocol.tree import Settings

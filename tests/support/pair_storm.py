@@ -7,8 +7,7 @@ from eigenwatch.coordinator.machine import CoordinatorMachine
 from eigenwatch.coordinator.pair.machine import Pair
 from eigenwatch.coordinator.store.database import Store
 from eigenwatch.coordinator.store.high_water import DELIVERED
-from eigenwatch.coordinator.store.journal import Journal
-from eigenwatch.coordinator.store.resumption import resumption_of
+from eigenwatch.coordinator.store.journal import Journal, resumption_of
 from eigenwatch.protocol.machine import Effects
 from eigenwatch.system.errors import EigenwatchError
 from eigenwatch.system.times import iso_date

@@ -12,7 +12,7 @@ from eigenwatch.coordinator.web.api import Api
 from eigenwatch.coordinator.web.dashboard.routes import Dashboard
 from eigenwatch.coordinator.web.metrics import Metrics
 from eigenwatch.coordinator.web.server import HttpConfig, serve_http
-from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.replay.simulator import COORDINATOR
 from support.fleets import Rig, with_watches
 
 

@@ -1,7 +1,7 @@
 """Reading a coordinator's store as its routes and a restart do."""
 
 from eigenwatch.coordinator.machine import Fleet
-from eigenwatch.coordinator.store.resumption import resumption_of
+from eigenwatch.coordinator.store.journal import resumption_of
 from eigenwatch.protocol.tree import Settings
 
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from eigenwatch.node.checkpoint.format import Checkpoint
 from eigenwatch.protocol.events import to_json
-from eigenwatch.replay.simulator import Impairments
-from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.replay.simulator import COORDINATOR, Impairments
 from eigenwatch.watches.covariance.eigen_paper.peer import Peer
 from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.watch import CovarianceWatch

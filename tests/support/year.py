@@ -20,8 +20,7 @@ from eigenwatch.coordinator.web.dashboard.routes import Dashboard
 from eigenwatch.coordinator.web.metrics import Metrics
 from eigenwatch.protocol.conditions import IncidentRules
 from eigenwatch.protocol.tree import Settings
-from eigenwatch.replay.simulator import Simulation
-from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.replay.simulator import COORDINATOR, Simulation
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 from support.stores import page_of
 

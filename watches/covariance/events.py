@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector, from_triangle, to_triangle
-from eigenwatch.models.moments import Moments
+from eigenwatch.models.moments import Eigenstate, Moments
 from eigenwatch.models.transforms import Transform
 from eigenwatch.protocol.events import (
     ColumnShare,
@@ -17,7 +17,6 @@ from eigenwatch.protocol.events import (
     NodeShare,
     WatchEvent,
 )
-from eigenwatch.watches.covariance.maths.eigenstate import Eigenstate
 
 Cause = Literal["seed", "alert", "membership"]
 """Why a model was built."""

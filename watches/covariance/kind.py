@@ -24,7 +24,7 @@ from eigenwatch.watches.covariance.events import (
     ModelBuilt,
     Recovered,
 )
-from eigenwatch.watches.covariance.maths.noise import blocks_of, pooled
+from eigenwatch.watches.covariance.noise import blocks_of, pooled
 from eigenwatch.watches.covariance.options import CovarianceOptions
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 

@@ -12,8 +12,8 @@ from eigenwatch.watches.base import WHAT, KindOptions
 from eigenwatch.watches.covariance.eigen_paper.peer import Peer
 from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.lean import Lean
-from eigenwatch.watches.covariance.maths.floor import DEFAULT_FRACTION
 from eigenwatch.watches.covariance.watch import CHECKS, CovarianceWatch
+from eigenwatch.watches.covariance.whitened import DEFAULT_FRACTION
 
 _TRAFFIC = ("disk_read", "disk_write", "net_in", "net_out")
 _IDLE_BYTES_PER_S = 100_000

@@ -6,7 +6,7 @@ from typing import ClassVar, cast
 import numpy as np
 
 from eigenwatch.models.arrays import LARGEST_VALUE, Matrix, Vector
-from eigenwatch.models.moments import Moments
+from eigenwatch.models.moments import Eigenstate, Moments
 from eigenwatch.models.transforms import Transform, WarmUpRows
 from eigenwatch.models.windows import Window
 from eigenwatch.models.zone import Zone
@@ -23,15 +23,12 @@ from eigenwatch.watches.covariance.conditions.moves import MovesReporter
 from eigenwatch.watches.covariance.eigen_paper.leading import LeadingZone
 from eigenwatch.watches.covariance.events import Alert, Cause, ModelBuilt, StayersChange
 from eigenwatch.watches.covariance.lean import Lean
-from eigenwatch.watches.covariance.maths.eigenstate import Eigenstate
-from eigenwatch.watches.covariance.maths.floor import (
+from eigenwatch.watches.covariance.noise import automatic_tolerance, sampling_noise
+from eigenwatch.watches.covariance.whitened import (
     DEFAULT_FRACTION,
     FRACTIONS,
     SMALLEST_SPREAD,
     Floor,
-)
-from eigenwatch.watches.covariance.maths.noise import automatic_tolerance, sampling_noise
-from eigenwatch.watches.covariance.maths.whitened import (
     WhitenedZone,
     before_change,
     leading_directions,

@@ -77,19 +77,19 @@ class MomentsWindow(Window):
             self._waiting.append(rows.copy())
             self._waiting_rows += len(rows)
         else:
-            self._admitted()
+            self.rows()
             self._admit(rows)
 
     def drop(self, count: int) -> None:
         self._value = None
-        if 2 * count >= len(self._admitted()) or self._given_up:
+        if 2 * count >= len(self.rows()) or self._given_up:
             self._ring.drop(count)
             self._rebuild()
         else:
             self._let_go(count)
 
     def moments(self) -> Moments:
-        count = max(len(self._admitted()), 1)
+        count = max(len(self.rows()), 1)
         if unasked := self.entered - self._asked_at:
             self._asked_at, self._flooded = self.entered, unasked > self._ring.capacity
         if self._given_up:
@@ -114,7 +114,7 @@ class MomentsWindow(Window):
             return self._waiting[-1:]
         return super().newest(count)
 
-    def _admitted(self) -> Ring:
+    def rows(self) -> Ring:
         if waiting := self._waiting:
             self._waiting, self._waiting_rows = [], 0
             self._admit(waiting[0] if len(waiting) == 1 else np.concatenate(waiting))

@@ -14,8 +14,8 @@ from eigenwatch.watches.host.detectors.move import BUCKETS_BEFORE, LEAST_STEP, N
 from eigenwatch.watches.host.detectors.moves import Moves
 from eigenwatch.watches.host.messages import MAX_TRACE_POINTS, ChartWanted
 from eigenwatch.watches.host.scoring.buckets import BucketHistory
+from eigenwatch.watches.host.scoring.limits import band_of
 from eigenwatch.watches.host.scoring.rhythm import LASTING, SLOT_S, SUDDEN, Rhythm, slots_of
-from eigenwatch.watches.host.scoring.yardstick import band_of
 
 
 class _Points(NamedTuple):

@@ -8,9 +8,9 @@ from eigenwatch.models.arrays import Matrix, Vector
 from eigenwatch.watches.host.detector import Buckets
 from eigenwatch.watches.host.detectors.moves import Moves
 from eigenwatch.watches.host.scoring.buckets import Bucketer
+from eigenwatch.watches.host.scoring.limits import band_of
 from eigenwatch.watches.host.scoring.rhythm import SUDDEN
 from eigenwatch.watches.host.scoring.scorer import ScoredBuckets, Scorer
-from eigenwatch.watches.host.scoring.yardstick import band_of
 
 
 class _Recorder(Scorer):

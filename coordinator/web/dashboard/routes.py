@@ -37,11 +37,9 @@ _PAGE_EVENTS = 50
 class Dashboard:
     def __init__(self, api: Api, caption: str = "") -> None:
         self._api, self._caption = api, caption
-        self._journal, self._machine, self._store = (
-            api.journal,
-            api.journal.machine,
-            api.journal.store,
-        )
+        self._journal = api.journal
+        self._machine = api.journal.machine
+        self._store = api.journal.store
         self._dismissing: dict[int, float] = {}
         """When each takes effect. A restart forgets them, which leaves their incidents standing."""
         saved = self._store.note(_NOTE)

@@ -12,7 +12,7 @@ import msgspec
 
 from eigenwatch.agentless.feeding import in_thread
 from eigenwatch.agentless.orders import ChildReport, Orders, Query
-from eigenwatch.coordinator.feeder import Feeder, Post
+from eigenwatch.coordinator.configuration import ActiveRole, Feeder
 from eigenwatch.coordinator.fleet.conditions import FEEDER
 from eigenwatch.coordinator.fleet.member import Presence
 from eigenwatch.node.sources.prometheus.history import Server
@@ -44,27 +44,27 @@ class Supervisor(Feeder):
             return True
         return False
 
-    async def feed(self, post: Post, strict: bool) -> None:
-        machine, failed_s, pause_s = post.machine, -math.inf, 0.0
+    async def feed(self, role: ActiveRole, strict: bool) -> None:
+        machine, failed_s, pause_s = role.machine, -math.inf, 0.0
         while True:
-            orders = self._orders(post, strict)
+            orders = self._orders(role, strict)
             machine.membership.vouch_for(orders.hosts, afresh=True)
-            post.wake()
+            role.wake()
             try:
-                await self._run_child(post, orders)
+                await self._run_child(role, orders)
             except EigenwatchError as error:
                 if orders.strict and isinstance(error, InputError):
                     raise
                 again = time.monotonic() - failed_s < _SOON_S
                 failed_s, strict = time.monotonic(), False
                 pause_s = min(2 * pause_s + 1, _LONGEST_PAUSE_S) if again else 0
-                self._take(post, ChildReport(said=Warned(f"{error}; starting it again")))
+                self._take(role, ChildReport(said=Warned(f"{error}; starting it again")))
                 if again:
-                    self._take(post, ChildReport(fault=str(error)))
+                    self._take(role, ChildReport(fault=str(error)))
             await asyncio.sleep(pause_s)
 
-    def _orders(self, post: Post, strict: bool) -> Orders:
-        members, table = post.machine.membership.members, post.machine.triage.incidents
+    def _orders(self, role: ActiveRole, strict: bool) -> Orders:
+        members, table = role.machine.membership.members, role.machine.triage.incidents
         own = {name: member for name, member in members.items() if member.profile.agentless}
         hosts = {n: m.profile for n, m in own.items() if m.presence is not Presence.MISSING}
         pasts = defaultdict[str, Past](Past)
@@ -73,11 +73,11 @@ class Supervisor(Feeder):
                 pasts[condition.node].open.add(condition.episode)
         for episode in (episode for state in table.dismissed for episode in state.episodes):
             pasts[episode.node].dismissed.add(episode.number)
-        address = post.address.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
-        timeout_s = post.machine.fleet.settings.timeout_s
-        return Orders(self.query, address, post.key, timeout_s, strict and not own, hosts, pasts)
+        address = role.address.replace("//0.0.0.0:", "//127.0.0.1:").replace("//[::]:", "//[::1]:")
+        timeout_s = role.machine.fleet.settings.timeout_s
+        return Orders(self.query, address, role.key, timeout_s, strict and not own, hosts, pasts)
 
-    async def _run_child(self, post: Post, orders: Orders) -> None:
+    async def _run_child(self, role: ActiveRole, orders: Orders) -> None:
         patience_s = max(_LEAST_PATIENCE_S, 2 * orders.timeout_s)
         async with Children() as started:
             child = await started.start(_CHILD, self.arguments, output=True)
@@ -86,15 +86,15 @@ class Supervisor(Feeder):
             try:
                 while line := await asyncio.wait_for(child.stdout.readline(), patience_s):
                     with contextlib.suppress(msgspec.DecodeError):  # a user's module may print
-                        self._take(post, msgspec.json.decode(line, type=ChildReport))
+                        self._take(role, msgspec.json.decode(line, type=ChildReport))
             except TimeoutError:
                 raise EigenwatchError(f"{_CHILD} hangs") from None
             if await child.wait():
                 await started.raise_on_failure()
             raise EigenwatchError(f"{_CHILD} was stopped")
 
-    def _take(self, post: Post, report: ChildReport) -> None:
-        machine = post.machine
+    def _take(self, role: ActiveRole, report: ChildReport) -> None:
+        machine = role.machine
         if report.hosts is not None:
             machine.membership.vouch_for(report.hosts)
         if report.fault is not None:
@@ -102,4 +102,4 @@ class Supervisor(Feeder):
             machine.triage.fleet.say(FEEDER, text)
         if report.said:
             machine.emit(report.said)
-        post.wake()
+        role.wake()

@@ -10,8 +10,7 @@ from eigenwatch.protocol.events import OnEvent
 from eigenwatch.replay.inputs import NodeSource, stored_tables
 from eigenwatch.replay.pacing.coordinator import PacedCoordinator, Script, for_replay
 from eigenwatch.replay.pacing.node import PacedNode
-from eigenwatch.replay.simulator.fleet import COORDINATOR, Simulation
-from eigenwatch.replay.simulator.network import Impairments
+from eigenwatch.replay.simulator import COORDINATOR, Impairments, Simulation
 
 _LARGE_BYTES = 30 << 20
 

@@ -12,8 +12,7 @@ from eigenwatch.protocol.monitor.convergecast import Snapshot
 from eigenwatch.protocol.transport.channel import Channel
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.tree import Lost
-from eigenwatch.replay.simulator import Impairments
-from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.replay.simulator import COORDINATOR, Impairments
 from eigenwatch.system.errors import InputError
 from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.watch import CovarianceWatch

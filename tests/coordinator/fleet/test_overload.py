@@ -6,8 +6,7 @@ from support.fleets import Rig
 from eigenwatch.coordinator.fleet.member import Member, Presence
 from eigenwatch.coordinator.machine import Resumption
 from eigenwatch.node.machine import NodeMachine
-from eigenwatch.replay.simulator import Impairments
-from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.replay.simulator import COORDINATOR, Impairments
 from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 

@@ -8,8 +8,8 @@ from support.on_call import OnCall
 from eigenwatch.models.moments import Moments
 from eigenwatch.models.transforms import Transform
 from eigenwatch.watches.covariance.conditions.memory import PastMoments, RecentMoments
-from eigenwatch.watches.covariance.maths.floor import Floor
 from eigenwatch.watches.covariance.watch import CovarianceWatch
+from eigenwatch.watches.covariance.whitened import Floor
 
 WATCH = ("--columns", "a,b,c", "--window", 500, "--step", 5, "--json")
 

@@ -6,9 +6,8 @@ from support.fleets import calm, write_tables
 from support.truth import check_replay
 
 from eigenwatch.models.moments import Moments
-from eigenwatch.watches.covariance.maths.floor import Floor
-from eigenwatch.watches.covariance.maths.noise import sampling_noise
-from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
+from eigenwatch.watches.covariance.noise import sampling_noise
+from eigenwatch.watches.covariance.whitened import Floor, WhitenedZone
 
 WATCH = ("--columns", "a,b,c", "--window", 500, "--step", 5, "--json")
 

@@ -13,7 +13,7 @@ from eigenwatch.coordinator.store.retention import ROUTINE, tidy
 from eigenwatch.coordinator.store.schema import timestamp
 from eigenwatch.protocol.events import MemberChanged, Notice, from_json
 from eigenwatch.protocol.incidents import Evidence
-from eigenwatch.watches.covariance.conditions import memory, routine
+from eigenwatch.watches.covariance.conditions import memory, moves
 from eigenwatch.watches.host import conditions
 
 
@@ -21,7 +21,7 @@ from eigenwatch.watches.host import conditions
 async def test_the_store_the_memory_and_the_metrics_level_off_under_churn(tmp_path, monkeypatch):
     # These would take years to fill.
     monkeypatch.setattr(memory, "_ARCHIVE_MODELS", (8, 8))
-    monkeypatch.setattr(routine, "_MOST_MOVES", 4)
+    monkeypatch.setattr(moves, "_MOST_MOVES", 4)
     monkeypatch.setattr(conditions, "_EPISODES_KEPT", 4)
     year = Year(tmp_path, nodes=5, keep_s=10 * DAY_S)
     _, early, _, late = await year.live(days=120, every=30)

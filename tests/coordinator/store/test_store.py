@@ -12,8 +12,7 @@ from eigenwatch.models.transforms import Transform
 from eigenwatch.protocol.conditions import IncidentRules
 from eigenwatch.protocol.events import Notice, from_json
 from eigenwatch.protocol.tree import Settings
-from eigenwatch.replay.simulator import Simulation
-from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.replay.simulator import COORDINATOR, Simulation
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 WATCH = CovarianceWatch(("a", "b"), 90)  # too few rows for a host to judge by itself

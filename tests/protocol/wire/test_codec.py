@@ -17,7 +17,7 @@ from eigenwatch.protocol.wire.codec import FrameHeader, decode_frame, encode_fra
 from eigenwatch.protocol.wire.forms import RecordReader, encode_record
 from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.replay.pacing import messages as _pacing  # noqa: F401
-from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.replay.simulator import COORDINATOR
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 WATCH = CovarianceWatch(("a", "b"), 50)

@@ -16,9 +16,9 @@ from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.watches.covariance.lean.corrections import copies, portable
 from eigenwatch.watches.covariance.lean.corrections.bits import BitReader, BitWriter
 from eigenwatch.watches.covariance.lean.corrections.copies import Copy
-from eigenwatch.watches.covariance.lean.headroom import Headroom
+from eigenwatch.watches.covariance.lean.node import Headroom
 from eigenwatch.watches.covariance.lean.slack import Whitening, allowance, extremes, fraction_of
-from eigenwatch.watches.covariance.maths.floor import Floor
+from eigenwatch.watches.covariance.whitened import Floor
 from eigenwatch.watches.covariance.window import MomentsWindow
 
 

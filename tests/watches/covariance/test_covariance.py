@@ -4,11 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.truth import rows_of
 
-from eigenwatch.models.moments import Moments
+from eigenwatch.models.moments import Eigenstate, Moments
 from eigenwatch.watches.covariance.eigen_paper.leading import LeadingZone
-from eigenwatch.watches.covariance.maths.eigenstate import Eigenstate
-from eigenwatch.watches.covariance.maths.floor import Floor
-from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
+from eigenwatch.watches.covariance.whitened import Floor, WhitenedZone
 from eigenwatch.watches.covariance.window import MomentsStatistic, MomentsWindow
 
 seeds = st.integers(0, 2**32)

@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 from support.fleets import FOREVER_S, Rig
 
-from eigenwatch.models.moments import Moments
+from eigenwatch.models.moments import Eigenstate, Moments
 from eigenwatch.models.zone import INSIDE
 from eigenwatch.protocol.monitor.convergecast import Pool
 from eigenwatch.protocol.monitor.strategy import Epoch
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.watches.covariance.eigen_paper.leading import LeadingZone
 from eigenwatch.watches.covariance.eigen_paper.peer import Gossip, Opening, Peer, PeerNode
-from eigenwatch.watches.covariance.maths.eigenstate import Eigenstate
 from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 WINDOW = 60

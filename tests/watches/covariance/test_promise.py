@@ -12,10 +12,10 @@ from eigenwatch.replay.simulator import Impairments
 from eigenwatch.watches.covariance.eigen_paper.peer import Peer
 from eigenwatch.watches.covariance.escrow import Escrow
 from eigenwatch.watches.covariance.lean import Lean
-from eigenwatch.watches.covariance.lean.root import Yardstick
-from eigenwatch.watches.covariance.lean.slack import Band
-from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
+from eigenwatch.watches.covariance.lean.root import Metric
+from eigenwatch.watches.covariance.lean.slack import SlackBand
 from eigenwatch.watches.covariance.watch import CovarianceWatch
+from eigenwatch.watches.covariance.whitened import WhitenedZone
 
 COLLECTING = [Escrow(), Peer(0.02, 0.03)]
 STRATEGIES = pytest.mark.parametrize("strategy", [*COLLECTING, Lean()], ids=lambda s: s.tag)
@@ -116,16 +116,14 @@ def test_lean_keeps_the_promise_with_little_to_spare():
 
 
 def test_the_same_test_fails_if_the_lean_root_loosens_its_bound(monkeypatch):
-    proves = Yardstick.proves
-    monkeypatch.setattr(
-        Yardstick, "proves", lambda y, extents, most: proves(y, extents, 1.1 * most)
-    )
+    proves = Metric.proves
+    monkeypatch.setattr(Metric, "proves", lambda y, extents, most: proves(y, extents, 1.1 * most))
     assert cornering() > 1
 
 
 def test_the_same_test_fails_if_lean_nodes_take_more_slack(monkeypatch):
-    holds = Band.holds
-    monkeypatch.setattr(Band, "holds", lambda band, drift: holds(band, drift / 1.1))
+    holds = SlackBand.holds
+    monkeypatch.setattr(SlackBand, "holds", lambda band, drift: holds(band, drift / 1.1))
     assert cornering() > 1
 
 

@@ -6,7 +6,7 @@ from support.live import LiveFleet
 from support.on_call import OnCall
 from support.processes import eventually
 
-from eigenwatch.replay.simulator.fleet import COORDINATOR
+from eigenwatch.replay.simulator import COORDINATOR
 from eigenwatch.system.times import iso_date
 
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from eigenwatch.models.moments import Moments
 from eigenwatch.protocol.conditions import Condition, Context, News, Reporter, leading
+from eigenwatch.watches.covariance.comparison import exceeds
 from eigenwatch.watches.covariance.conditions.columns import ill_columns, with_means
 from eigenwatch.watches.covariance.events import BaselinePinned, Drifted, ModelBuilt, Recovered
-from eigenwatch.watches.covariance.maths.noise import pooled, widest_stray
-from eigenwatch.watches.covariance.maths.severity import exceeds
+from eigenwatch.watches.covariance.noise import pooled, widest_stray
 
 if TYPE_CHECKING:
     from eigenwatch.watches.covariance.watch import CovarianceWatch

@@ -9,8 +9,8 @@ import numpy as np
 
 from eigenwatch.models.arrays import Vector
 from eigenwatch.models.moments import Moments
-from eigenwatch.watches.covariance.maths.floor import Floor, gauge_floor
-from eigenwatch.watches.covariance.maths.severity import ratios
+from eigenwatch.watches.covariance.comparison import ratios
+from eigenwatch.watches.covariance.whitened import Floor, gauge_floor
 
 SLOTS_PER_SPAN = 16
 MEMORY_SPANS = 1_000

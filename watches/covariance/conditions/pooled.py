@@ -8,13 +8,11 @@ from dataclasses import dataclass, field
 from eigenwatch.models.moments import Moments
 from eigenwatch.protocol.conditions import CALM_SPANS, NAMED, Context, alike, culprit_of
 from eigenwatch.protocol.events import ColumnShare, MovedCorrelation, NodeShare
-from eigenwatch.watches.covariance.comparison import Comparison
+from eigenwatch.watches.covariance.comparison import Comparison, exceeds, ratios
 from eigenwatch.watches.covariance.conditions.columns import own_severity, with_means
 from eigenwatch.watches.covariance.conditions.memory import PastMoments, RecentMoments
 from eigenwatch.watches.covariance.events import Alert, ModelBuilt
-from eigenwatch.watches.covariance.maths.floor import Floor
-from eigenwatch.watches.covariance.maths.severity import exceeds, ratios
-from eigenwatch.watches.covariance.maths.whitened import before_change, restatement
+from eigenwatch.watches.covariance.whitened import Floor, before_change, restatement
 
 _ALERTS_KEPT = 1_000
 _WEIGHINGS_PER_SPAN = 4

@@ -20,8 +20,7 @@ from eigenwatch.watches.covariance.lean.links import (
     as_covariance_watch,
 )
 from eigenwatch.watches.covariance.lean.slack import Whitening, extremes, floored, widened
-from eigenwatch.watches.covariance.maths.floor import Floor
-from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
+from eigenwatch.watches.covariance.whitened import Floor, WhitenedZone
 
 # As fractions of the tolerance:
 LENT = 0.75
@@ -52,7 +51,7 @@ Extents = tuple[Matrix, ...]
 """How far the fleet's average may lie above the model's, and how far below."""
 
 
-class Yardstick:
+class Metric:
     """Measures divergence from a model. Raises LinAlgError if the model is no covariance."""
 
     def __init__(self, model: Moments, floor: Floor) -> None:
@@ -87,9 +86,9 @@ def as_covariance(estimate: Moments) -> Moments:
     return widened(Moments(estimate.count, estimate.mean, root @ root.T), -variances.clip(max=0))
 
 
-def narrowed(reference: Moments, fleet: Moments, yardstick: Yardstick) -> Moments:
+def narrowed(reference: Moments, fleet: Moments, metric: Metric) -> Moments:
     """The fleet's moments, but along no direction wider than the reference already is."""
-    whiten, unwhiten = yardstick.whitening.matrix[1:, 1:], yardstick.whitening.inverse[1:, 1:]
+    whiten, unwhiten = metric.whitening.matrix[1:, 1:], metric.whitening.inverse[1:, 1:]
     values, vectors = np.linalg.eigh(whiten @ reference.covariance @ whiten.T)
     root = unwhiten @ vectors * np.sqrt(np.where(values > _WIDER, _NARROWED, values.clip(min=0)))
     root[fleet.scatter.diagonal() == 0] = 0
@@ -118,7 +117,7 @@ class LeanRoot(Links, RootGuard):
 
     def begin(self, epoch: Epoch) -> None:
         super().begin(epoch)
-        self._model = None if self._empty else Yardstick(self._reference.moments, self._floor)
+        self._model = None if self._empty else Metric(self._reference.moments, self._floor)
         self._corrections = self._renewals = 0
         self._news, self.deadline_s = not self._empty, math.inf
 
@@ -144,7 +143,7 @@ class LeanRoot(Links, RootGuard):
         except (np.linalg.LinAlgError, FloatingPointError):
             return True
 
-    def _keep_promise(self, model: Yardstick, estimate: Moments, now_s: float) -> bool:
+    def _keep_promise(self, model: Metric, estimate: Moments, now_s: float) -> bool:
         """False if only a collection can."""
         unknown = self._unknown(estimate)
         if unknown[1] <= 0:  # the count is too uncertain for anything to be proved
@@ -153,16 +152,16 @@ class LeanRoot(Links, RootGuard):
             self._renewals = 0
             return True
         candidate = as_covariance(estimate)
-        yardstick = Yardstick(candidate, self._floor)
-        error = yardstick.bound(yardstick.extents(estimate, *unknown))
+        metric = Metric(candidate, self._floor)
+        error = metric.bound(metric.extents(estimate, *unknown))
         if error > _LARGEST_ERROR * self._tolerance:
             # Following a burst upwards would only call for another renewal when it ends.
-            narrow = narrowed(self._reference.moments, candidate, yardstick)
+            narrow = narrowed(self._reference.moments, candidate, metric)
             return self._renew(candidate if self._renewals else narrow, now_s)
-        if self._outgrown(yardstick):
+        if self._outgrown(metric):
             return self._renew(candidate, now_s)
         self.estimate = Collected(candidate.pack(), movers=self._movers({}), error=error)
-        self._model, self._renewals = yardstick, 0
+        self._model, self._renewals = metric, 0
         return True
 
     def _unknown(self, estimate: Moments) -> tuple[Moments, float, float]:
@@ -177,7 +176,7 @@ class LeanRoot(Links, RootGuard):
         fewest = rows - doubt if self.watch.span_s else rows
         return slack, fewest, min(rows + doubt, nodes * self._watch.window)
 
-    def _outgrown(self, candidate: Yardstick) -> bool:
+    def _outgrown(self, candidate: Metric) -> bool:
         """Whether a reference more like the fleet would spare the nodes enough corrections."""
         if self._corrections < _CORRECTIONS_PER_NODE * len(self._branches):
             return False

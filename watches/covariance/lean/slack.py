@@ -11,7 +11,7 @@ import numpy as np
 
 from eigenwatch.models.arrays import Matrix, Vector, is_positive, lower_inverse
 from eigenwatch.models.moments import Moments
-from eigenwatch.watches.covariance.maths.floor import Floor
+from eigenwatch.watches.covariance.whitened import Floor
 
 SlackOf = Callable[[Moments], Moments]
 """The rule that gives a copy its slack. Both ends of a link get the same bits from it."""
@@ -47,7 +47,7 @@ def allowance(share: float, common: Moments, floor: float) -> SlackOf:
     return lambda copy: floored(copy * share + common, floor)
 
 
-class Band:
+class SlackBand:
     """The moments that lie within some slack of a copy. Testing for that needs no eigenvalues."""
 
     def __init__(self, copy: Moments, slack: Moments) -> None:

@@ -18,10 +18,10 @@ from eigenwatch.watches.host.detector import (
     Rearrangement,
 )
 from eigenwatch.watches.host.messages import MAX_NAMED_COLUMNS
+from eigenwatch.watches.host.scoring.limits import LEAST_LIMIT, band_of, scores_of
 from eigenwatch.watches.host.scoring.rhythm import LASTING, SUDDEN, slots_of
 from eigenwatch.watches.host.scoring.scorer import ScoredBuckets, Scorer
 from eigenwatch.watches.host.scoring.signals import REACH
-from eigenwatch.watches.host.scoring.yardstick import LEAST_LIMIT, band_of, scores_of
 
 NO_LIMIT = 100 * LEAST_LIMIT
 _FURTHER = 0.1

@@ -15,9 +15,9 @@ from eigenwatch.watches.host import constants
 from eigenwatch.watches.host.constants import WARM_UP
 from eigenwatch.watches.host.detector import Buckets, Rearrangement
 from eigenwatch.watches.host.scoring.buckets import MOST_MERGED, RUSH_ROWS, RUSH_S, BucketHistory
+from eigenwatch.watches.host.scoring.limits import Together, limits_of, scores_of, steadiness
 from eigenwatch.watches.host.scoring.rhythm import DAY_S, LASTING, SLOT_S, SUDDEN, Rhythm
 from eigenwatch.watches.host.scoring.signals import REACH, Signals, levels_of, median
-from eigenwatch.watches.host.scoring.yardstick import Together, limits_of, scores_of, steadiness
 
 _BLOCK_S, _BLOCK_BUCKETS, _FEWEST_BLOCKS = 3 * 3_600, (16, 180), 16
 _GROWTH, _GROWTH_IN_A_RUSH = 1 / 8, 4

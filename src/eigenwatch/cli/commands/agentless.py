@@ -16,7 +16,7 @@ from eigenwatch.system.errors import InputError
 from eigenwatch.system.options import flag_of, option, split_names
 
 if TYPE_CHECKING:
-    from eigenwatch.coordinator.feeder import Feeder
+    from eigenwatch.coordinator.configuration import Feeder
 
 SINCE = "14d"
 

@@ -2,24 +2,108 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import NamedTuple
 
-from eigenwatch.models.arrays import Matrix, Table
-from eigenwatch.node.intake.flow import no_rows_for
+import numpy as np
+
+from eigenwatch.models.arrays import Matrix, Table, Vector
+from eigenwatch.models.transforms import Transformer
+from eigenwatch.node.intake.flow import USUAL, Pauses, no_rows_for
 from eigenwatch.node.machine import NodeMachine
+from eigenwatch.protocol import limits
 from eigenwatch.protocol.machine import Effects, Route
-from eigenwatch.protocol.monitor.watch import Host
+from eigenwatch.protocol.monitor.watch import Host, Watch
 from eigenwatch.protocol.transport.switchboard import PARENT
 from eigenwatch.protocol.wire.records import ProtocolError
-from eigenwatch.replay.pacing.holes import Hole, Holes
-from eigenwatch.replay.pacing.lookahead import EarlyCheck
 from eigenwatch.replay.pacing.messages import BEFORE_ALL_S, NodeClock, Pace, Paced, earliest
 from eigenwatch.tables.format import TIME
+from eigenwatch.watches.host.detector import News
 from eigenwatch.watches.host.self_check import SelfCheck
+
+_UNUSUAL = 1.5
+"""Times the median pause. The shorter ones are too many to look at, and the median stands in."""
 
 _LOOK_AHEAD_ROWS = 512
 _LONGEST_STEP = 16
 """Longer steps are seldom silent for sure, so looking ahead would be wasted."""
+
+
+class Hole(NamedTuple):
+    row: int
+    """The first after it, in its table."""
+    noticed_s: float
+    waited_s: float
+
+
+class Holes:
+    """The stretches of a replayed file in which a live node would have said that it had no rows."""
+
+    def __init__(self) -> None:
+        self._pauses, self._last_s, self._median_s = Pauses(), math.nan, math.inf
+
+    def find(self, times_s: Vector) -> Iterator[Hole]:
+        """In the next table of the file."""
+        # A row with a wrong date makes no hole, since the rows around it fill that.
+        before_s = np.fmax.accumulate(np.append(self._last_s, times_s[:-1]))
+        pauses_s = np.fmin.accumulate(times_s[::-1])[::-1] - before_s
+        self._last_s = float(times_s[-1])
+        if len(forward_s := pauses_s[pauses_s > 0]) > 2 * USUAL:
+            self._median_s = float(np.median(forward_s))
+        for row in np.flatnonzero(pauses_s > _UNUSUAL * self._median_s).tolist():
+            pauses, began_s = self._pauses, before_s.item(row)
+            pauses.total_s = began_s
+            pauses.add(self._median_s, 1)
+            while len(pauses.longest) < USUAL:
+                pauses.add(self._median_s, 1)
+            if pauses_s[row] > (patience_s := pauses.patience_s(limits.NODE_TIMEOUT_S, 0)):
+                yield Hole(row, began_s + patience_s, patience_s)
+            pauses.add(pauses_s.item(row), 1)
+
+
+class EarlyCheck(SelfCheck):
+    """A replay knows its rows in advance, and detectors judge a table far faster than single rows.
+
+    It is shown rows before the node reads them, and tells each finding when its row is read.
+    """
+
+    def __init__(self, watch: Watch, host: Host) -> None:
+        super().__init__(watch, host)
+        self._transformer = Transformer(watch.transforms, watch.labels)
+        self._read = 0
+        self._found: list[tuple[str, News]] = []
+        self._untold: deque[tuple[str, News]] = deque()
+
+    @property
+    def silent_rows(self) -> float:
+        """How many more of the rows shown may be read before it has something to tell."""
+        rows = [self._untold[0][1].row] if self._untold else []
+        rows += [row for row, _ in islice(self._moves.expected, 1)]
+        turns = (row for first, last in self._moves.unscored for row in (first.row - 1, last.row))
+        rows += [row for row in turns if row > self._read]  # where scoring starts or stops
+        return min(rows, default=math.inf) - self._read - 1
+
+    @property
+    def rows_read(self) -> int:
+        return self._read
+
+    def show(self, rows: Matrix, times_s: Vector | None) -> Matrix:
+        """Returns the rows as the intake will have them: transformed, with NaN for each gap."""
+        rows = self._transformer.cleaned(rows, times_s)
+        super().see(rows, times_s, not np.isnan(rows).any())
+        self._untold += sorted(self._found, key=lambda found: found[1].row)
+        self._found = []
+        return rows
+
+    def see(self, rows: Matrix, times_s: Vector | None, complete: bool) -> None:
+        self._read += len(rows)
+        while self._untold and self._untold[0][1].row <= self._read:
+            kind, news = self._untold.popleft()
+            super()._tell(kind, [news])
+
+    def _tell(self, kind: str, news: Iterable[News]) -> None:
+        self._found += [(kind, one) for one in news]
 
 
 class PacedNode:

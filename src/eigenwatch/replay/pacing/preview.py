@@ -17,7 +17,7 @@ from eigenwatch.protocol.conditions import IncidentRules
 from eigenwatch.protocol.monitor.watch import Watch
 from eigenwatch.tables.format import TIME
 from eigenwatch.watches.covariance.events import ModelBuilt
-from eigenwatch.watches.covariance.lean.slack import Band, widened
+from eigenwatch.watches.covariance.lean.slack import SlackBand, widened
 
 _MOVED = 0.9
 """Of the tolerance. The rest is for the model's own error, or drift would pass for a sharp move."""
@@ -92,7 +92,7 @@ class Preview:
                 model.tolerance
             )
             unit = widened(model.moments, model.rows * model.floor)
-            self._band = Band(unit, unit * (_MOVED * model.tolerance * min(level, 1)))
+            self._band = SlackBand(unit, unit * (_MOVED * model.tolerance * min(level, 1)))
             self._model, self._drift = model, np.zeros((len(model.mean) + 1,) * 2)
         self._drift += self._change(model, after, until)
         if not (holds := self._band.holds)(self._drift):

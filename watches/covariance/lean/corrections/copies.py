@@ -18,7 +18,7 @@ from eigenwatch.protocol.wire.records import ProtocolError
 from eigenwatch.watches.covariance.lean.corrections.bits import BitReader, BitWriter
 from eigenwatch.watches.covariance.lean.corrections.portable import cholesky, coarse
 from eigenwatch.watches.covariance.lean.corrections.rounding import Rounded, Step, rounded_step
-from eigenwatch.watches.covariance.lean.slack import Band, SlackOf, Whitening
+from eigenwatch.watches.covariance.lean.slack import SlackBand, SlackOf, Whitening
 
 _MOST_STEPS = 3
 _GOOD_ENOUGH = 0.85
@@ -32,7 +32,7 @@ _COLUMN_SHIFT = 4
 
 class Copy:
     _to_basis: Matrix | None
-    band: Band | None = None
+    band: SlackBand | None = None
     """The one that the sender last drew about the copy, if it is still that."""
 
     def __init__(self, moments: Moments) -> None:
@@ -60,7 +60,7 @@ class Copy:
                 self._write_step(writer, each, goal, slack_of)
                 if len(correction := writer.packed()) >= whole_bytes:
                     break
-                band = self.band = Band(self.moments, slack_of(self.moments))
+                band = self.band = SlackBand(self.moments, slack_of(self.moments))
                 if band.holds(band.drift(truth) / _GOOD_ENOUGH):
                     return correction
         return self.set(truth)

@@ -75,10 +75,8 @@ def rounded_step(
     spectrum, vectors = _eigenpairs(whiten @ change @ whiten.T)
     kept = (sizes := np.abs(spectrum)) > _LEAST_EIGENVALUE
     left = max([_VECTOR_ERROR, *(size for size in sizes.tolist() if size <= _LEAST_EIGENVALUE)])
-    rows, values = (
-        (vectors * np.sqrt(sizes)).T[kept] @ goal.inverse[1:, 1:].T,
-        spectrum[kept].tolist(),
-    )
+    rows = (vectors * np.sqrt(sizes)).T[kept] @ goal.inverse[1:, 1:].T
+    values = spectrum[kept].tolist()
     steps = [_VECTOR_ERROR / (noise * abs(value) ** 0.5) for value in values]
 
     # An error in the mean also moves the second moments about the slack's centre.

@@ -1,17 +1,61 @@
-"""Whitened second moments: the zone of the `covariance` check, and changes of members in it."""
+"""Whitened second moments: their floor, the `covariance` check's zone, and changes of members."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from eigenwatch.models.arrays import Matrix, Vector, from_triangle, to_triangle, triangle_size
+from eigenwatch.models.arrays import Mask, Matrix, Vector, from_triangle, to_triangle, triangle_size
 from eigenwatch.models.moments import Moments
 from eigenwatch.models.zone import Zone
-from eigenwatch.watches.covariance.maths.floor import Floor, is_flat
+
+DEFAULT_FRACTION = 1e-3
+FRACTIONS = 1e-12, 1.0
+"""Under the least, whitening would magnify rounding into change."""
+SMALLEST_SPREAD = 1e-50
+"""A column with less is flat."""
+_ROUNDING_ULPS = 256
+_GAUGE_SPREAD = 0.05
 
 _DIRECTIONS = 8
 _ROUNDING = 1e-9
 _LEAST_RATIO = 1e-3
+
+
+@dataclass(frozen=True, slots=True)
+class Floor:
+    """The variance below which nothing is resolved. It lets flat or collinear columns whiten."""
+
+    fraction: float = DEFAULT_FRACTION
+    """Of each column's variance."""
+    resolution: float = 1e-6
+    """The spread assumed for a flat column."""
+    least_spreads: tuple[float, ...] = ()
+    """For each column, what the user has said is too little to matter."""
+    least: Vector | float = field(default=0.0, compare=False)
+
+    def at_least(self, variances: Vector) -> "Floor":
+        return replace(self, least=variances)
+
+    def gauged(self, model: Moments) -> "Floor":
+        return self.at_least(gauge_floor(model))
+
+    def of(self, model: Moments) -> Vector:
+        variance = model.variances
+        floor = np.where(is_flat(model), self.resolution**2, self.fraction * variance)
+        # Below a few last digits of the mean, a change cannot be told from rounding.
+        rounding: Vector = (_ROUNDING_ULPS * np.spacing(model.mean)) ** 2
+        floor = np.maximum(floor, np.square(self.least_spreads or 0.0))
+        return np.maximum(np.maximum(floor, rounding), self.least)
+
+
+def gauge_floor(model: Moments) -> Vector:
+    """A flat column's steps are weighed against its level, so leaving zero is still news."""
+    return np.where(is_flat(model), (_GAUGE_SPREAD * model.mean) ** 2, 0.0)
+
+
+def is_flat(model: Moments) -> Mask:
+    return model.variances <= SMALLEST_SPREAD**2
 
 
 class WhitenedZone(Zone):

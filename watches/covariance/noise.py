@@ -8,9 +8,8 @@ import numpy as np
 
 from eigenwatch.models.arrays import Matrix
 from eigenwatch.models.moments import Moments
-from eigenwatch.watches.covariance.maths.floor import Floor
-from eigenwatch.watches.covariance.maths.severity import log_ratio
-from eigenwatch.watches.covariance.maths.whitened import WhitenedZone
+from eigenwatch.watches.covariance.comparison import log_ratio
+from eigenwatch.watches.covariance.whitened import Floor, WhitenedZone
 
 _SIGN_PATTERNS = 16
 _STRONGEST_MEMORY = 0.8

@@ -1,1 +1,0 @@
-"""Zones about a covariance, and how far one covariance is from another."""
