@@ -71,8 +71,10 @@ class Pager:
         if self.random.random() < 0.5:
             self.fleet.acknowledge(number)
             return
-        for entry in self.fleet.triage.incidents.rows[number].lasting():
-            one = entry.condition
+        entries = self.fleet.triage.incidents.rows[number].entries.values()
+        # It covers every finding that has had a part in it, such as that of a host which has left.
+        covered = (e for e in entries if e.state != "cleared" or e.condition.cause == "node")
+        for one in (entry.condition for entry in covered):
             kind = "blind" if one.cause == "blind" else one.kind
             self.dismissed[kind, one.watch, one.node, one.column, one.episode] = one.severity
         self.fleet.dismiss(number)

@@ -9,6 +9,7 @@ from eigenwatch.protocol.conditions import (
     CALM_SPANS,
     LEAST_TOGETHER,
     MOVES,
+    MUCH_WORSE,
     ROWS,
     URGENT,
     Condition,
@@ -144,7 +145,7 @@ class HostReporter(Reporter):
         for one in told:
             own = held.setdefault(one.name, {})
             if isinstance(one, OpenEpisodes):
-                self._teach(context.dismissed(), one.name)
+                self._teach_late(one.name, own)
                 self._slight.keep_only(one.name, one.episodes)
                 for episode in own.keys() - set(one.episodes):
                     own[episode] = [c for c in own[episode] if c.over or c.until is not None]
@@ -164,17 +165,23 @@ class HostReporter(Reporter):
         return ending + [c for own in held.values() for each in own.values() for c in each]
 
     def dismiss(self, incident: Incident) -> None:
-        self._teach([incident])
+        for episode in incident.episodes:
+            self._context.send(episode.node, Dismissal(self._watch, episode.number))
 
-    def _teach(self, dismissed: Iterable[Incident], node: str | None = None) -> None:
-        for episode in (episode for incident in dismissed for episode in incident.episodes):
-            if node in (None, episode.node):
-                self._context.send(episode.node, Dismissal(self._watch, episode.number))
+    def _teach_late(self, node: str, own: dict[int, list[Condition]]) -> None:
+        """It may have been away. It would learn its present level, which nobody may have seen."""
+        for incident in self._context.dismissed():
+            for number in (episode.number for episode in incident.episodes if episode.node == node):
+                if all(c.severity <= MUCH_WORSE * incident.severity for c in own.get(number, ())):
+                    self._context.send(node, Dismissal(self._watch, number))
 
     def _conditions(self, finding: Finding, earlier: list[Condition]) -> Iterator[Condition]:
         now, span = self._context.now, self._context.rules.span_of(self._watch)
         episode = Episode(finding.name, finding.episode)
-        if not earlier and any(episode in i.episodes for i in self._context.dismissed()):
+        dismissed = (
+            () if earlier else (i for i in self._context.dismissed() if episode in i.episodes)
+        )
+        if any(finding.severity <= MUCH_WORSE * incident.severity for incident in dismissed):
             return  # its host was away, and is about to be taught
         topic, text, plural = _KINDS[finding.kind]
         about = self._watch, finding.name, finding.began.row

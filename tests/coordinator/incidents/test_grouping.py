@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support.on_call import START_S, OnCall
 
 from eigenwatch.system.times import iso_date
-from eigenwatch.watches.host.messages import Series, Trace
+from eigenwatch.watches.host.messages import Dismissal, OpenEpisodes, Series, Trace
 
 
 @pytest.fixture
@@ -229,3 +229,22 @@ def test_whatever_happens_each_incident_opens_once_and_every_page_is_resolved(st
     numbers = [event["incident"] for event in fleet.opened()]
     assert sorted(numbers) == list(range(1, len(numbers) + 1))
     assert fleet.firing() == fleet.alerts() == []
+
+
+@pytest.mark.parametrize(("severity", "pages"), [(2.5, False), (4.0, True)])
+def test_a_host_that_was_away_is_taught_a_dismissal_unless_it_is_much_worse(severity, pages):
+    fleet, sent = OnCall(timeout_s=1), []
+    fleet.find("n0", severity=1.5)
+    fleet.stop_node("n0", cleanly=True)
+    fleet.wait(5)
+    fleet.dismiss(1)
+    fleet.start_node("n0")
+    fleet.coordinator.triage.take = lambda *news: None  # the test speaks for it
+    fleet.wait(1)
+    del fleet.coordinator.triage.take
+    fleet.coordinator.board.tell = lambda node, message: sent.append(message.tag)
+    fleet.find("n0", edition=1, severity=severity)
+    fleet.triage.take(fleet.watch.name, OpenEpisodes("n0", fleet.watch.name, (0,)))
+    fleet.wait(0)
+    assert any(event.cause == "node" for event in fleet.firing()) == pages
+    assert (Dismissal.tag in sent) != pages
