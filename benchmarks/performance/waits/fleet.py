@@ -60,7 +60,7 @@ def fleet(bench):
     inputs.metrics(14 * inputs.DAY_ROWS).to_csv("dated.csv", index=False)
     source = "--source=dated.csv", "--follow", "--time=time", "--name=dated", "--state=none"
     command = sys.executable, "-m", "eigenwatch", "node", "--coordinator", listening["address"]
-    bench.start(*command, *source, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    bench.start(*command, *source, stdout=subprocess.DEVNULL)
     for first in range(0, count, _NODES_PER_PROCESS):
         hosts = listening["address"], first, first + _NODES_PER_PROCESS
         bench.start(sys.executable, "-P", _HOSTS, *hosts)
