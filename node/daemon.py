@@ -29,6 +29,7 @@ from eigenwatch.system.errors import InputError
 from eigenwatch.system.files import hold_folder
 from eigenwatch.tables import TableFormat
 from eigenwatch.tables.source import Position
+from eigenwatch.watches import kinds  # noqa: F401  (to read their records)
 
 if TYPE_CHECKING:
     from eigenwatch.node.checkpoint.checkpointer import Checkpointer, Hold

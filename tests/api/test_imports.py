@@ -20,3 +20,11 @@ KINDS = "from eigenwatch.watches.kinds import kinds; next(kinds())"
 def test_a_node_that_watches_a_covariance_imports_nothing_heavy(program):
     command = sys.executable, "-c", f"{program}; import sys; print(*sys.modules)"
     assert not HEAVY & set(subprocess.check_output(command, text=True).split())
+
+
+@pytest.mark.parametrize(
+    "program", ["from eigenwatch import Node", "import eigenwatch.agentless.nodes"]
+)
+def test_a_node_knows_the_kinds_of_watch_with_no_other_import(program):
+    command = sys.executable, "-c", f"{program}; import sys; print(*sys.modules)"
+    assert "eigenwatch.watches.kinds" in subprocess.check_output(command, text=True).split()

@@ -25,6 +25,7 @@ from eigenwatch.protocol.transport.link import Link
 from eigenwatch.protocol.tree import Profile, Tag
 from eigenwatch.system.errors import InputError
 from eigenwatch.tables import TIME
+from eigenwatch.watches import kinds  # noqa: F401  (to read their records)
 from eigenwatch.watches.host.relearning import Past, RelearningCheck
 
 _DRAINED = 0.1
