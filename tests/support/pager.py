@@ -92,13 +92,13 @@ class Pager:
             assert told, f"no webhook knows of {key}"
             assert any(_fires(labels, key) for labels in alerts), f"no alert fires for {key}"
         gone = set(fleet.coordinator.membership.members) - set(fleet.nodes)
-        unheard = gone | self.starved()
+        unheard, present = gone | self.starved(), fleet.open()
         for number, events in heard.items():
             # What only a host that cannot be heard could end must stay open.
             own = {node.name for event in events for node in event.nodes}
-            waits = (
-                unheard & own if events[-1].node_count and events[0].cause != "fleet" else unheard
-            )
+            # Its hosts may have recovered since, and left a pooled move that needs every host.
+            pooled = any(e.cause == "fleet" and e.incident == number for e in (events[0], *present))
+            waits = unheard & own if events[-1].node_count and not pooled else unheard
             holds = any(_tells(event, key) for event in events for key, *_ in holding)
             assert holds or waits or self._is_hidden(number), (
                 f"{events[-1].text!r} fires for nothing"

@@ -10,7 +10,7 @@ def test_the_fleet_recovers_from_seeded_faults_and_keeps_its_promise(first):
 
 
 @pytest.mark.parametrize(
-    "seed", [472, 1339, 1355, 3511, 6047, 8776, 15663, 33469, 36444, 61886, 71598]
+    "seed", [472, 1339, 1355, 3511, 6047, 8776, 15663, 33469, 36444, 61886, 71598, 76880]
 )
 def test_seeds_that_once_found_a_fault(seed):
     assert failure(seed) is None
