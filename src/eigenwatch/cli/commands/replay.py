@@ -46,7 +46,8 @@ class ReplayOptions(IncidentOptions):
     nodes: int | None = option("N", "Split one file: row i goes to node i mod N.")
     step: int | None = option(
         "ROWS",
-        "Talk after every so many rows. Default: where the model is due to change.",
+        "Talk after every so many rows. Default: where the model is due to change. "
+        "A window by time has 200 steps, and takes only 1, to talk at each.",
         min=1,
         max=limits.MAX_WINDOW_VALUES,
     )
@@ -171,7 +172,7 @@ def simulate(
     watch: WatchOptions = WatchOptions(),
     replay: ReplayOptions = ReplayOptions(),
     table: TableOptions = TableOptions(),
-    seed: int = option("N", "Decides the delay of every message.", 0),
+    seed: int = option("N", "Decides the delay of each host's messages.", 0),
     as_json: bool = JSON,
     history: HistoryOptions = HistoryOptions(),
 ) -> None:
