@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from eigenwatch.coordinator.incidents.merging import recover
 from eigenwatch.coordinator.pair.messages import (
     ACTIVE,
     ALONE,
@@ -183,7 +184,11 @@ class Pair:
         if self._is_peer_silent():
             was_active = role == ASKING and any(t.peer == self._peer for t in self._terms[-1:])
             if role != ACTIVE and (joins or was_active or self.can_feed):
+                # The other goes on telling by itself once it has waited a timeout for this one.
+                out_of_touch = peer is None or self._silent > 2 * _BEATS_PER_TIMEOUT
                 self._lead(ACTIVE, "the other coordinator does not answer")
+                if self.journal and out_of_touch:
+                    recover(self.journal.machine.triage, ())
             elif role in (ASKING, STANDBY) and self._silent > 2 * _BEATS_PER_TIMEOUT:
                 self._lead(ALONE, "it hears neither the other coordinator nor any node")
         elif peer and self._outranks(peer):

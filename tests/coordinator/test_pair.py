@@ -149,6 +149,28 @@ def calm_pair():
     return storm, storm.rig.host, standby
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_standby_that_was_out_of_touch_pages_again_for_what_has_come_back(restarts):
+    storm, active, standby = calm_pair()
+    network, supply = storm.network, storm.rig.nodes["n0"].supply
+    supply.fault = "has lost its source"
+    storm.wait(3)
+    network.impairments = replace(network.impairments, cut_off={standby.address})
+    storm.wait(5)
+    supply.fault = ""
+    storm.trickle()
+    storm.wait(3)
+    assert not [event for event in storm.rig.firing() if event.cause == "stalled"]
+    active.crash()
+    supply.fault = "has lost its source"
+    if restarts:
+        standby.crash()
+        standby.start()
+    network.impairments = replace(network.impairments, cut_off=set())
+    storm.wait(6)
+    assert [event for event in storm.rig.firing() if event.cause == "stalled"]
+
+
 def test_a_page_that_the_standby_repeats_after_its_end_is_resolved_again():
     storm, active, standby = calm_pair()
     notify, active._notify = active._notify, lambda: None
