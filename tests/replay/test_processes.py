@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from support.fleets import write_tables
+from support.fleets import calm, write_tables
 from support.processes import eventually
 from support.truth import check_replay, gap
 
@@ -139,3 +139,12 @@ async def test_a_live_node_without_a_column_exits_with_the_cause(daemons):
     outcome = await node.finish()
     assert outcome.code == 2
     assert "standard input: no column named 'c'" in outcome.err.splitlines()[-1]
+
+
+def test_the_printed_traffic_counts_all_that_was_sent(cli, tmp_path):
+    tables = calm(2, 600)
+    tables[0, 400:420, 0] += 30
+    command = "simulate", *write_tables(tmp_path, tables), "--window=200"
+    (sent,) = cli(*command, "--json").events("summary")
+    size = sent["bytes"] + sent["symptom_bytes"] + sent["overhead_bytes"]
+    assert sent["symptom_bytes"] > 500 and f"read), {size / 1e3:.1f} kB" in cli(*command).out

@@ -34,8 +34,8 @@ def status_lines(answer: Json) -> Iterator[str]:
     sent = answer["traffic"]
     yield (
         f"traffic: {counted(sent['messages'], 'message')} ({sent['bytes']:,} bytes), "
-        f"{sent['overhead_messages']:,} for joining and liveness, "
-        f"{sent['dropped_messages']:,} dropped"
+        f"{sent['symptom_messages']:,} more for findings, {sent['overhead_messages']:,} for "
+        f"joining and liveness, {sent['dropped_messages']:,} dropped"
     )
     below: dict[str | None, list[Json]] = {}
     for node in reversed(answer["nodes"]):

@@ -61,13 +61,18 @@ def _incident(event: Incident) -> Iterator[str]:
 
 
 def _summary(event: Summary) -> Iterator[str]:
-    rows, nodes, size = event.rows, event.nodes, event.bytes / 1e3
+    rows, nodes = event.rows, event.nodes
+    messages = event.messages + event.symptom_messages + event.overhead_messages
+    size = (event.bytes + event.symptom_bytes + event.overhead_bytes) / 1e3
     yield f"Read {rows:,} rows on {counted(len(nodes), 'node')} in {counted(event.steps, 'step')}"
     if event.rebuilds:
         yield f"{'models':8} rebuilt {counted(event.rebuilds, 'time')}"
-    sent = f"{counted(event.messages, 'message')} ({event.messages / rows:.2%} of the rows read)"
+    sent = f"{counted(messages, 'message')} ({messages / rows:.2%} of the rows read)"
     yield f"{'traffic':8} {sent}, " + (f"{size / 1e3:,.1f} MB" if size >= 1e3 else f"{size:.1f} kB")
-    yield f"{'':8} and {event.overhead_messages:,} more for joining, liveness and replay pacing"
+    yield (
+        f"{'':8} {event.symptom_messages:,} were for hosts' findings, "
+        f"and {event.overhead_messages:,} for joining, liveness and replay pacing"
+    )
     alike, by_column = dict[str, list[str]](), Counter[str]()
     for node in nodes:
         by_column.update(node.missing)
