@@ -61,27 +61,29 @@ class SlightMoves:
     """
 
     def __init__(self) -> None:
-        self._held: dict[Episode, Finding] = {}
+        self._held: set[Episode] = set()
         self._moves: dict[Episode, tuple[float, Finding]] = {}
         """Those that are open or recent, held or not, with when each was first heard of."""
 
     def take(self, finding: Finding, now: float, needed: int) -> Finding | None:
         """Returns it unless it is too slight, with any chart that was held back."""
         episode = Episode(finding.name, finding.episode)
-        first_heard, _ = self._moves.pop(episode, (now, None))
-        if held := self._held.pop(episode, None):
-            finding = finding.replace(trace=finding.trace or held.trace)
+        first_heard, last = self._moves.pop(episode, (now, finding))
+        if episode in self._held:
+            self._held.remove(episode)
+            finding = finding.replace(trace=finding.trace or last.trace)
         is_slight = (finding.weight or needed) < needed and not finding.settled
         if finding.weight:
             self._moves[episode] = first_heard, finding
-            self._held |= {episode: finding} if is_slight else {}
+            if is_slight:
+                self._held.add(episode)
         if len(self._moves) > MAX_NODES:  # a host that has gone never ends its moves
             self._forget([next(iter(self._moves))])
         return None if is_slight else finding
 
     def keep_only(self, node: str, still_open: Collection[int]) -> None:
         """A host that has lost track of a move would never end it, so it must not be released."""
-        own = (key for key, one in self._held.items() if key.node == node and not one.ended)
+        own = (key for key in self._held if key.node == node and not self._moves[key][1].ended)
         self._forget([key for key in own if key.number not in still_open])
 
     def release(self, since: float, needed: int) -> list[Finding]:
@@ -91,7 +93,7 @@ class SlightMoves:
         """
         self._forget([k for k, (heard, one) in self._moves.items() if one.ended and heard < since])
         recent = {key: one for key, (heard, one) in self._moves.items() if heard >= since}
-        if self._held.keys().isdisjoint(recent):
+        if self._held.isdisjoint(recent):
             return []
         edges = [(_place(one.began), False, key) for key, one in recent.items()]
         edges += [(_place(one.ended), True, key) for key, one in recent.items() if one.ended]
@@ -102,11 +104,13 @@ class SlightMoves:
                 (waiting[name].discard if ends else waiting[name].add)(key)
                 if not ends and weights[name] >= needed:
                     heavy |= waiting.pop(name)
-        return [self._held.pop(key) for key in recent if key in heavy and key in self._held]
+        released = heavy & self._held
+        self._held -= released
+        return [one for key, one in recent.items() if key in released]
 
     def _forget(self, episodes: list[Episode]) -> None:
         for episode in episodes:
-            self._held.pop(episode, None)
+            self._held.discard(episode)
             del self._moves[episode]
 
 

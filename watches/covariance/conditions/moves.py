@@ -31,12 +31,12 @@ from eigenwatch.watches.covariance.conditions.memory import MEMORY_SPANS, PastMo
 from eigenwatch.watches.covariance.conditions.pooled import PooledMove, PooledMoves, Replacements
 from eigenwatch.watches.covariance.events import Alert, ModelBuilt
 from eigenwatch.watches.host.conditions import HostReporter
+from eigenwatch.watches.host.scoring.rhythm import DAY_S
 
 if TYPE_CHECKING:
     from eigenwatch.watches.covariance.watch import CovarianceWatch
 
 
-_DAY_S = 86_400
 _DAYS_REMEMBERED = 8
 _DAYS_TO_LEARN = 2
 _SAME_HOUR_S = 1_800
@@ -79,8 +79,8 @@ class Routine(msgspec.Struct):
             is_recent = move.last - earlier.first < MEMORY_SPANS * span
             bursts += is_recent and earlier.of_one_host and earlier.is_relation == move.is_relation
             ago_s = move.began_s - earlier.began_s if move.began_s and earlier.began_s else 0.0
-            day = round(ago_s / _DAY_S)
-            same_hour = 1 <= day <= _DAYS_REMEMBERED and abs(ago_s - day * _DAY_S) <= _SAME_HOUR_S
+            day = round(ago_s / DAY_S)
+            same_hour = 1 <= day <= _DAYS_REMEMBERED and abs(ago_s - day * DAY_S) <= _SAME_HOUR_S
             if same_hour and alike(move.columns, earlier.columns):
                 days.add(day)
         return len(days) >= _DAYS_TO_LEARN or bool(move.culprit and bursts >= _BURSTS_TO_LEARN)

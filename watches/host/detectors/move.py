@@ -116,8 +116,8 @@ class IllColumn:
         if score > self.worst:
             # Of the two buckets whose mean has changed, the one that changed it.
             latest = history.means.item(bucket % history.capacity, column)
-            further = max(latest, 2 * recent - latest, key=lambda seen: abs(seen - self.expected))
-            self.worst, self.seen = score, level if lasting > sudden else further
+            reading = max(latest, 2 * recent - latest, key=lambda seen: abs(seen - self.expected))
+            self.worst, self.seen = score, level if lasting > sudden else reading
 
         # Its level may be within its limit, and yet halfway to where it was at its worst.
         low, high = self.usual[:, slots_of(history.instant(bucket).time_s)].tolist()
@@ -170,9 +170,12 @@ class Move:
         )
         return max(constants.CALMS_TO_SETTLE * calm, (self.age - still_for) // 2) - still_for
 
+    def is_calming(self, calm: int) -> bool:
+        return self.well_for >= calm // 3
+
     def give_way(self, score: float, calm: int) -> None:
         """What is far worse than a move that was calming is another fault, so this one ends."""
-        if self.well_for >= calm // 3 and score > MUCH_WORSE * self.trouble.severity:
+        if self.is_calming(calm) and score > MUCH_WORSE * self.trouble.severity:
             for ill in self.ill:
                 ill.well_for = calm
 
@@ -192,8 +195,7 @@ class Move:
 
     def news(self, scorer: Scorer, bucket: int, calm: int) -> News | None:
         """Ends the move, if it is time."""
-        well_for = self.well_for
-        calming = well_for >= calm // 3
+        well_for, calming = self.well_for, self.is_calming(calm)
         if self.dismissed or well_for >= calm or (self.settles_in(calm) <= 0 and not calming):
             return self._end(scorer, bucket, calm)
         if worse := any(ill.worst > _WORSE * ill.told for ill in self.ill):
